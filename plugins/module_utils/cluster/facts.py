@@ -1,0 +1,51 @@
+"""What `cluster_info` returns, and so what a snapshot stores of the cluster."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypedDict
+
+from ..node.facts import Problem
+
+
+class Cordon(TypedDict):
+    """Our mark on a node that we cordoned."""
+
+    since: str  # ISO 8601, UTC
+    holder: str
+    allocatable: dict[str, int]  # nvidia.com/* before the drain
+    failure: str | None  # why the node was left cordoned
+
+
+class ClusterNode(TypedDict):
+    name: str
+    boot_id: str
+    addresses: list[str]
+    ready: bool
+    unschedulable: bool
+    cordon: Cordon | None  # None with `unschedulable` means that the cordon is someone else's
+    gpu_node: bool
+    labels: dict[str, str]
+    allocatable: dict[str, int]  # nvidia.com/*
+    kubelet: str
+    runtime: str  # containerd://1.7.24
+    os_image: str
+    pods: int  # that a drain would evict
+    gpu_pods: int
+
+
+class DrainBlocker(TypedDict):
+    kind: Literal["budget", "several-budgets", "bare-pod", "empty-dir", "no-room"]
+    pod: str  # namespace/name
+    budgets: list[str]  # namespace/name
+
+
+class ClusterFacts(TypedDict):
+    schema: int
+    uid: str  # of the kube-system namespace
+    server: str
+    kubernetes: str
+    nodes: dict[str, ClusterNode]
+    drain: dict[str, list[DrainBlocker]]  # by node name; nodes that would drain freely are left out
+    addons: dict[str, str]  # stack key: version
+    operator: dict[str, Any] | None  # see operator/facts.py
+    problems: list[Problem]

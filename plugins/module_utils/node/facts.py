@@ -1,0 +1,192 @@
+"""What `node_info` returns, and so what a snapshot stores of a node.
+
+Versions are upstream's text (580.178.04, 1.7.24), without epoch or packaging suffix. None means absent; what could not
+be read is also listed under `problems`.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypedDict
+
+Flavor = Literal["open", "proprietary"]
+
+
+class OsFacts(TypedDict):
+    id: str  # os-release ID
+    version: str  # os-release VERSION_ID
+    codename: str
+    name: str
+    family: Literal["debian", "rhel", "other"]
+    arch: str  # uname -m
+    glibc: str | None
+
+
+class KernelFacts(TypedDict):
+    running: str
+    next: str | None  # the one that boots next
+
+
+class MigInstance(TypedDict):
+    profile: str
+    uuid: str | None
+
+
+class GpuFacts(TypedDict):
+    address: str  # 0000:19:00.0
+    device_id: str  # four upper-case hex digits
+    subsystem_id: str | None
+    numa_node: int | None
+    bound_driver: str | None
+    model: str | None
+    uuid: str | None
+    mig_mode: Literal["enabled", "disabled", "unsupported"] | None
+    mig_pending: Literal["enabled", "disabled", "unsupported"] | None
+    mig_instances: list[MigInstance]
+    fabric: str | None  # "Completed/Success" when healthy; None without a fabric
+
+
+class KubeletFacts(TypedDict):
+    running: bool
+    runs_pods: bool
+    endpoint: str | None
+    cgroup_driver: str | None
+
+
+class DriverFacts(TypedDict):
+    owner: Literal["packages", "operator", "runfile", "none"]
+    source: Literal["nvidia", "distro"] | None
+    loaded: str | None
+    loaded_flavor: Flavor | None
+    on_disk: str | None  # the module of the kernel that boots next
+    on_disk_flavor: Flavor | None
+    libraries: str | None
+    installed: str | None  # by the package manager
+    packages: dict[str, str]  # name: package version
+    in_lockstep: bool  # every package of the set, Fabric Manager included, is at `installed`
+    pinned: bool  # the whole set, to the exact build
+    foreign_holds: list[str]
+    missing_packages: list[str]  # what this hardware needs and lacks, such as Fabric Manager
+    extra_modules: list[str]  # loaded companions, such as nvidia_peermem
+    cdmm: bool | None  # None where the mode cannot be read
+    smi_error: str | None
+
+
+class ConfigFile(TypedDict):
+    path: str
+    text: str  # secrets redacted
+    sha256: str  # of the real file
+
+
+class ContainerdFacts(TypedDict):
+    owner: Literal["host", "k3s", "rke2", "kubespray", "deckhouse"]
+    source: Literal["distro", "docker", "tarball", "embedded"]
+    version: str | None  # of the binary on disk
+    running_version: str | None
+    binary: str
+    socket: str
+    config_path: str
+    config_files: list[ConfigFile]  # the main file first, then its imports
+    effective: dict[str, Any]  # the settings that we judge and keep, as containerd resolves them
+    cri_serving: bool
+    restart_owed: bool  # the daemon is older than its binary or our config change
+    open_file_limit: str | None
+    deprecations: list[str]
+    packages: dict[str, str]
+    pinned: bool
+    foreign_holds: list[str]
+
+
+class CrioFacts(TypedDict):
+    version: str | None
+    socket: str
+    cri_serving: bool
+
+
+class ToolkitFacts(TypedDict):
+    owner: Literal["packages", "operator", "none"]
+    version: str | None  # of the oldest package
+    packages: dict[str, str]
+    in_lockstep: bool  # all four, at one version
+    pinned: bool
+    foreign_holds: list[str]
+
+
+class CdiSpecFacts(TypedDict):
+    path: str
+    schema: str | None
+    driver: str | None
+    devices: list[str]
+    stale: list[str]  # reasons; empty where the spec matches the live driver
+
+
+class CdiFacts(TypedDict):
+    specs: list[CdiSpecFacts]  # of kind nvidia.com/gpu
+    duplicates: list[str]
+    survives_reboot: bool
+    current: bool  # the `cdi` module would change nothing
+
+
+class RebootFacts(TypedDict):
+    owed: bool
+    reasons: list[str]
+
+
+class Baseline(TypedDict):
+    """What worked before the first change: `node_verify` holds the node to it, and a rollback returns to it."""
+
+    driver: str | None
+    driver_flavor: Flavor | None
+    containerd: str | None
+    toolkit: str | None
+    cdi: bool
+    gpus: list[GpuFacts]
+    extra_modules: list[str]
+
+
+class JournalFacts(TypedDict):
+    # staged: a way back is secured, nothing has changed. changing and restoring: a run was or is under way.
+    state: Literal["staged", "changing", "done", "restoring", "restored"]
+    updated: str  # ISO 8601, UTC
+    before: Baseline
+    target: dict[str, str]  # component: version
+    unsecured: list[str]  # why a rollback would be incomplete; empty where it is secured
+    failure: str | None  # why the last upgrade was rolled back
+
+
+class Problem(TypedDict):
+    component: str
+    message: str
+
+
+class NodeFacts(TypedDict):
+    schema: int
+    hostname: str
+    boot_id: str
+    os: OsFacts
+    kernel: KernelFacts
+    cgroup_version: int
+    selinux: Literal["enforcing", "permissive", "disabled"]
+    secure_boot: bool | None
+    package_manager: Literal["apt", "dnf"] | None
+    packages_interrupted: bool  # a transaction was cut short
+    gpus: list[GpuFacts]
+    nvswitch: bool
+    nvlink5: bool
+    kubelet: KubeletFacts
+    driver: DriverFacts
+    containerd: ContainerdFacts | None  # the one that the kubelet uses
+    crio: CrioFacts | None
+    toolkit: ToolkitFacts
+    cdi: CdiFacts
+    reboot: RebootFacts
+    journal: JournalFacts | None
+    problems: list[Problem]
+
+
+class Offer(TypedDict):
+    """What `package_info` found for one component."""
+
+    versions: dict[str, list[str]]  # source: installable versions, oldest first
+    source: str  # the one that would be used unless the user names another
+    restorable: bool  # what is installed now can still be fetched, for a rollback
+    errors: dict[str, str]  # source: why it could not be read
