@@ -1,0 +1,105 @@
+"""A lab's background processes. Each lives in a cgroup of the lab, which is how they are found again after a crash."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+from .errors import wait_for
+
+CGROUPS = Path("/sys/fs/cgroup")
+
+
+def _parents() -> list[Path]:
+    """Where a lab's cgroups go: one folder for each hierarchy."""
+    if (CGROUPS / "cgroup.controllers").exists():
+        # Version 2 gives no controllers to the children of a cgroup that has processes, as the caller's has.
+        return [CGROUPS]
+    found = []
+    for line in Path("/proc/self/cgroup").read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        hierarchy = CGROUPS / (controllers.removeprefix("name=") or "unified")
+        if hierarchy.is_dir():
+            own = hierarchy / path.lstrip("/")
+            found.append(own if own.is_dir() else hierarchy)
+    return found
+
+
+def _make(cgroup: Path) -> None:
+    parent = cgroup.parent
+    if (parent / "cgroup.controllers").exists():
+        enabled = (parent / "cgroup.subtree_control").read_text().split()
+        for controller in set((parent / "cgroup.controllers").read_text().split()) - set(enabled):
+            with contextlib.suppress(OSError):
+                (parent / "cgroup.subtree_control").write_text(f"+{controller}")
+    cgroup.mkdir(exist_ok=True)
+    if not (parent / "cgroup.controllers").exists() and (parent / "cpuset.cpus").exists():
+        for setting in ("cpuset.cpus", "cpuset.mems"):
+            (cgroup / setting).write_text((parent / setting).read_text())
+
+
+def _below(cgroups: list[Path]) -> list[Path]:
+    """These cgroups and their descendants, children first."""
+    return [Path(folder) for cgroup in cgroups for folder, _, _ in os.walk(cgroup, topdown=False)]
+
+
+class Processes:
+    def __init__(self, folder: Path, cgroup: str) -> None:
+        self._record = folder / "cgroups.json"
+        self._logs = folder / "logs"
+        self._cgroup = cgroup
+
+    def create(self) -> None:
+        self._logs.mkdir()
+        roots = [parent / self._cgroup for parent in _parents()]
+        self._record.write_text(json.dumps([str(root) for root in roots]))
+        for root in roots:
+            _make(root)
+
+    def _cgroups(self, name: str) -> list[Path]:
+        roots = json.loads(self._record.read_text() or "[]") if self._record.exists() else []
+        return [Path(root, name) for root in roots]
+
+    def log(self, name: str) -> Path:
+        return self._logs / f"{name}.log"
+
+    def start(self, name: str, *argv: str | Path, env: dict[str, str] | None = None, cwd: Path = Path("/")) -> None:
+        """Start a program that outlives the caller, in the caller's network."""
+        script = ""
+        for cgroup in self._cgroups(name):
+            _make(cgroup)
+            script += f"echo $$ > {shlex.quote(str(cgroup / 'cgroup.procs'))} && "
+        # It joins the cgroups before it detaches, so that at no moment is it out of reach of stop().
+        command = ["sh", "-c", script + 'exec setsid --fork "$@"', "sh", *map(str, argv)]
+        with self.log(name).open("ab") as log:
+            subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env, cwd=cwd, check=True)
+
+    def pids(self, name: str = "") -> set[int]:
+        found: set[int] = set()
+        for cgroup in _below(self._cgroups(name)):
+            with contextlib.suppress(OSError):
+                found.update(map(int, (cgroup / "cgroup.procs").read_text().split()))
+        # The kernel shows processes of other PID namespaces as 0, which kill() takes for the caller's group.
+        return found - {0}
+
+    def stop(self, name: str = "") -> None:
+        """Kill what was started under this name, or everything, and remove its cgroups."""
+
+        def gone() -> bool:
+            for pid in self.pids(name):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            for cgroup in _below(self._cgroups(name)):
+                with contextlib.suppress(OSError):
+                    # A frozen process does not die, and runc freezes containers while it updates them.
+                    if (cgroup / "freezer.state").exists():
+                        (cgroup / "freezer.state").write_text("THAWED")
+                    cgroup.rmdir()
+            return not _below(self._cgroups(name))
+
+        wait_for(f"{name or 'the lab'} to stop", gone, timeout=60, interval=0.05)
