@@ -1,0 +1,77 @@
+"""Judges a whole stack."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from datetime import date
+from functools import partial
+
+from ...module_utils.findings import Finding, Waiver, is_blocking, worst_first
+from ...module_utils.version import Version
+from .cuda import judge_cuda
+from .hardware import judge_gpu
+from .lifecycle import judge_age, judge_version
+from .model import Component, Matrix, highest_at
+from .rules import judge_rule, rule_keys
+from .stack import Check, Stack, read_stack
+from .support import judge_recommendation, judge_support
+from .waivers import apply_waivers, read_waivers
+
+
+def _alone(matrix: Matrix, component: Component, as_of: date, stack: Stack) -> list[Finding]:
+    version = stack.versions.get(component.key)
+    return judge_version(matrix, component, version, as_of) if version else []
+
+
+def _pair(owner: Component, other: Component, stack: Stack) -> list[Finding]:
+    if owner.key not in stack.versions or other.key not in stack.versions:
+        return []
+    return judge_support(owner, other, stack.versions) + judge_recommendation(owner, other, stack.versions)
+
+
+def _cuda(matrix: Matrix, stack: Stack) -> list[Finding]:
+    return judge_cuda(matrix, stack) if "cuda" in stack and "driver" in stack else []
+
+
+def checks_for(matrix: Matrix, keys: Collection[str], as_of: date) -> Iterator[Check]:
+    """Every check that can say something about a stack with some or all of these keys."""
+    for key, component in matrix.components.items():
+        if key in keys:
+            yield Check((key,), partial(_alone, matrix, component, as_of))
+            for other in component.partners:
+                if other in keys:
+                    yield Check((key, other), partial(_pair, component, matrix.components[other]))
+    for rule in matrix.rules:
+        if all(key in keys for key in rule.versions):
+            yield Check(rule_keys(rule), partial(judge_rule, matrix, rule))
+    if "cuda" in keys:
+        yield Check(("cuda", "driver", "cuda_ptx", "cuda_forward_compat"), partial(_cuda, matrix))
+    if "gpu" in keys:
+        yield Check(("driver", "cuda", "mig"), judge_gpu)
+
+
+def judge(matrix: Matrix, stack: Stack, as_of: date) -> list[Finding]:
+    checks = checks_for(matrix, {*stack.versions, *stack.settings}, as_of)
+    return [item for check in checks for item in check.run(stack)]
+
+
+def compat_check(
+    matrix: Matrix, stack: Mapping[str, object], as_of: date, waivers: Iterable[Waiver] = (), subject: str = ""
+) -> list[Finding]:
+    """All findings about `stack` on that day, worst first."""
+    parsed = read_stack(matrix, stack)
+    findings = judge(matrix, parsed, as_of) + judge_age(matrix, parsed, as_of)
+    for item in findings:
+        item["subject"] = subject
+    return worst_first(apply_waivers(findings, read_waivers(list(waivers)), as_of))
+
+
+def is_compatible(findings: Iterable[Finding]) -> bool:
+    """No unwaived error and no unwaived unknown."""
+    return not any(is_blocking(item) or (item.get("unknown") and "waived" not in item) for item in findings)
+
+
+def max_cdi_schema(matrix: Matrix, runtime: str, version: object) -> Version | None:
+    """The highest CDI schema that this runtime is known to read. None if it reads none, as far as the matrix knows."""
+    component = matrix.component("crio" if runtime.strip().lower() == "cri-o" else runtime)
+    return highest_at(component.cdi_schemas, component.read(version, runtime))

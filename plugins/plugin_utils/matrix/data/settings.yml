@@ -1,0 +1,10 @@
+---
+# docs/matrix.md describes every field of the files in this folder.
+settings:
+  checked: 2026-12-25
+  # How long before an end of life the warning starts.
+  warn_days: 90
+  # How long after its `checked` date an entry counts as old.
+  stale_days: 180
+  # The first driver branch on which open kernel modules are the default.
+  open_modules_from: "560"

@@ -1,0 +1,77 @@
+"""The hops that one component's vendor supports, whatever else is in the stack."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+from ...module_utils.errors import RolloutError
+from ...module_utils.findings import Finding, finding
+from ...module_utils.version import Version
+from .lifecycle import sentence
+from .model import Component
+
+MAX_UNLISTED_LINES = 24
+_POLICIES = {
+    "next_line": "one line at a time",
+    "next_line_or_lts": "one line at a time, or from one LTS line to the next",
+}
+
+
+def hop_id(component: Component) -> str:
+    return f"{component.slug}-unsupported-hop"
+
+
+def unsupported_hop(component: Component, start: Version, end: Version) -> Finding:
+    message = f"{component.label(start)} to {end} is not a supported hop: it moves up {_POLICIES[component.hops]}."
+    fix = f"Choose a target that supported hops reach, or waive {hop_id(component)} to hop directly."
+    return finding(hop_id(component), "error", component.key, "", sentence(message), fix, component.source)
+
+
+def _lines_between(component: Component, start: Version, end: Version) -> list[Version]:
+    """The lines from `start` to `end`, with unlisted ones filled in where the component counts its minors by one."""
+    lines = {start, end, *(line for line in component.lines if start < line < end)}
+    known = [line.parts for line in component.lines]
+    if component.line_fields == 2 and all(b[0] > a[0] or b[1] == a[1] + 1 for a, b in pairwise(known)):
+        for low, high in pairwise(sorted(lines)):
+            major = low.parts[0]
+            minors = range(low.parts[1] + 1 if major == high.parts[0] else high.parts[1], high.parts[1])
+            if len(minors) > MAX_UNLISTED_LINES:
+                raise RolloutError(
+                    sentence(f"{component.label(low)} and {high} are too far apart for a path."), "Check both versions."
+                )
+            lines.update(Version((major, minor), f"{major}.{minor}") for minor in minors)
+    return sorted(lines)
+
+
+def supported_hops(component: Component, start: Version, end: Version) -> dict[Version, list[Version]]:
+    """For each version on the way from `start` to `end`, where it may go next. The longest hop comes first."""
+    first, last = start.head(component.line_fields), end.head(component.line_fields)
+    if component.hops == "any" or first == last:
+        return {start: [end]}
+    if last < first:
+        return {start: []}
+    lines = _lines_between(component, first, last)
+    # A stop on the way is the line's newest release where the matrix lists releases, as a chart needs an exact one.
+    stops = {line: release.version if (release := component.newest_release(line)) else line for line in lines}
+    stops.update({first: start, last: end})
+    hops = {stops[line]: [stops[following]] for line, following in pairwise(lines)}
+    if component.hops == "next_line_or_lts":
+        lts = [line for line in lines if line in component.lines and component.lines[line].kind == "lts"]
+        for line, following in pairwise(lts):
+            if stops[following] not in hops[stops[line]]:
+                hops[stops[line]].insert(0, stops[following])
+    return hops
+
+
+def hop_reason(component: Component, start: Version | None, end: Version, is_last: bool, is_waived: bool) -> str:
+    """Why this hop is in the path, and what to look at before it."""
+    if start is None:
+        reason = "First install."
+    elif is_waived:
+        reason = f"A direct hop that the vendor does not support; {hop_id(component)} is waived."
+    else:
+        reason = "The target." if is_last else sentence(f"{component.title} moves {_POLICIES[component.hops]}.")
+    if component.lines and not component.lines_of(end):
+        reason += sentence(f" {component.label(end)} is unknown to the matrix.")
+    crossed = [line for line in component.lines.values() if start and start.head(2) < line.version <= end.head(2)]
+    return " ".join([reason, *(change for line in crossed for change in line.changes)])

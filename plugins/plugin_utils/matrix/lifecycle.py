@@ -1,0 +1,178 @@
+"""What can be said of one version alone: is it known, is it supported, is it patched."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import date
+from typing import TypedDict
+
+from ...module_utils.findings import Finding, finding, unknown
+from ...module_utils.version import Version
+from .model import Advisory, Component, Line, Matrix
+from .ranges import at_least, span_of
+from .stack import UNDECIDED, Stack, read_stack, undecided
+
+ADD_TO_OVERLAY = "Update the collection, or check the vendor's notes and add it in a matrix overlay."
+
+
+class Deadline(TypedDict):
+    date: str
+    component: str
+    event: str
+
+
+def sentence(text: str) -> str:
+    """containerd and cert-manager keep their small letter at the start of a sentence; `driver` does not."""
+    return f"D{text[1:]}" if text.startswith(("driver ", "device ")) else text
+
+
+def is_unlisted_release(component: Component, version: Version) -> bool:
+    """Whether this is a build that is missing from a line which lists what each of its builds bundles."""
+    line = component.line(version)
+    if line is None or not any(release.bundles for release in line.releases):
+        return False
+    return component.newest_release(version) is None
+
+
+def _unknown(component: Component, version: Version) -> Finding:
+    message = sentence(f"{component.label(version)} is unknown to the matrix, so it could not be fully judged.")
+    return unknown(f"{component.slug}-unknown", component.key, "", message, ADD_TO_OVERLAY, component.source)
+
+
+def _move_on(component: Component, version: Version, as_of: date, warn_days: int) -> str:
+    if component.advice:
+        return component.advice
+    lasting = [
+        line
+        for line in component.lines.values()
+        if line.version > version
+        and line.verified
+        and (line.kind, line.status) in {(kind, "supported") for kind in ("regular", "lts", "production")}
+        and (line.end_of_life is None or (line.end_of_life - as_of).days > warn_days)
+    ]
+    best = next((line for line in lasting if line.kind == "lts"), lasting[0] if lasting else None)
+    return f"Upgrade to {component.label(best.version)} or later." if best else "Upgrade to a supported release."
+
+
+def _support(matrix: Matrix, component: Component, version: Version, line: Line, as_of: date) -> list[Finding]:
+    label = sentence(component.label(version.head(component.line_fields)))
+    end = line.end_of_life
+    severity = component.end_of_life_severity
+    if line.has_ended(as_of):
+        when = f" on {end}" if end and line.version.covers(version) else ""
+        verb = "was due to reach" if line.planned else "reached"
+        name, message = "end-of-life", f"{label} {verb} its end of life{when} and gets no more fixes."
+    elif end and (end - as_of).days <= matrix.warn_days:
+        verb = "is planned to reach" if line.planned else "reaches"
+        name, severity, message = "end-of-life-soon", "warning", f"{label} {verb} its end of life on {end}."
+    elif line.status == "deprecated":
+        name, severity, message = "deprecated", "warning", f"{label} is deprecated."
+    elif line.kind == "feature":
+        name, severity = "feature-branch", "warning"
+        message = f"{label} is a feature branch, with no promised support period."
+    else:
+        return []
+    fix = _move_on(component, version, as_of, matrix.warn_days)
+    return [finding(f"{component.slug}-{name}", severity, component.key, "", message, fix, line.source)]
+
+
+def _floor(component: Component, version: Version, line: Line) -> list[Finding]:
+    if line.floor is None or at_least(version, line.floor):
+        return []
+    id, label = f"{component.slug}-security-floor", sentence(component.label(version))
+    fix = f"Install {line.floor} or a later build of that branch."
+    if version == line.version:
+        message = f"{label} is undecided without an exact version; it is judged as {line.floor}, its security floor."
+        return [finding(id + UNDECIDED, "info", component.key, "", message, fix, line.source)]
+    if version.covers(line.floor):
+        return [undecided(id, "error", component.key, f"the security floor is {line.floor}.", line.source)]
+    message = f"{label} is below {line.floor}, the first build of its branch with the current security fixes."
+    return [finding(id, "error", component.key, "", message, fix, line.source)]
+
+
+def _affects(advisory: Advisory, version: Version) -> bool | None:
+    span, fixed = span_of(version), span_of(advisory.fixed).start
+    first = span_of(advisory.first).start if advisory.first else ()
+    if span.start >= fixed or span.end <= first:
+        return False
+    return True if first <= span.start and span.end <= fixed else None
+
+
+def _advisories(component: Component, version: Version) -> list[Finding]:
+    verdicts = [(advisory, _affects(advisory, version)) for advisory in component.advisories]
+    certain = [advisory for advisory, verdict in verdicts if verdict]
+    possible = [advisory for advisory, verdict in verdicts if verdict is not False]
+    if not possible:
+        return []
+    id, label, severity = f"{component.slug}-cve", component.label(version), component.advisory_severity
+    latest = max(possible, key=lambda advisory: advisory.fixed)
+    names = ", ".join(f"{item.name} (CVSS {item.score})" if item.score else item.name for item in certain or possible)
+    if not certain:
+        return [undecided(id, severity, component.key, f"{label} has {names} before {latest.fixed}.", latest.source)]
+    fix = f"Upgrade to {max(latest.fixed, component.install_floor or latest.fixed)} or later."
+    return [finding(id, severity, component.key, "", sentence(f"{label} has {names}."), fix, latest.source)]
+
+
+def _outside_the_data(matrix: Matrix, component: Component, version: Version, as_of: date) -> list[Finding]:
+    if not component.lines:
+        return []
+    if component.is_older_than_data(version):
+        oldest = next(iter(component.lines.values()))
+        if oldest.has_ended(as_of):
+            return _support(matrix, component, version, oldest, as_of)
+    return [_unknown(component, version)]
+
+
+def judge_version(matrix: Matrix, component: Component, version: Version, as_of: date) -> list[Finding]:
+    findings = _advisories(component, version)
+    lines = component.lines_of(version)
+    if not lines:
+        return findings + _outside_the_data(matrix, component, version, as_of)
+    line = lines[-1]
+    if len({(item.has_ended(as_of), item.end_of_life) for item in lines}) > 1:
+        doubt = f"the lines of {component.label(version)} end on different dates."
+        return [*findings, undecided(f"{component.slug}-end-of-life", "error", component.key, doubt, line.source)]
+    release = component.newest_release(version)
+    if is_unlisted_release(component, version):
+        findings.append(_unknown(component, version))
+    elif len(lines) == 1 and not (release or line).verified:
+        message = sentence(f"{component.label(version)} is in the matrix, but not confirmed by its vendor's pages.")
+        fix = "Check the vendor's notes, then set verified: true for it in a matrix overlay."
+        findings.append(unknown(f"{component.slug}-unverified", component.key, "", message, fix, line.source))
+    return findings + _support(matrix, component, version, line, as_of) + _floor(component, version, line)
+
+
+def judge_age(matrix: Matrix, stack: Stack, as_of: date) -> list[Finding]:
+    """One warning if the data that this stack was judged by is old."""
+    checked = {}
+    for key, version in stack.versions.items():
+        component = matrix.components[key]
+        checked[key] = min((line.checked for line in component.lines_of(version)), default=component.checked)
+    oldest = min(checked, key=checked.__getitem__, default=None)
+    if oldest is None or (as_of - checked[oldest]).days <= matrix.stale_days:
+        return []
+    message = f"The matrix was last checked on {checked[oldest]}, so it may miss later releases and vulnerabilities."
+    fix = "Update the collection, or recheck the entries that you use and date them in a matrix overlay."
+    return [finding("matrix-outdated", "warning", oldest, "", message, fix)]
+
+
+def _dates(component: Component, version: Version, line: Line) -> set[tuple[date, str]]:
+    dates = set(line.events)
+    if line.end_of_life:
+        label = sentence(component.label(version.head(component.line_fields)))
+        dates.add((line.end_of_life, f"{label} reaches its end of life{' (planned)' if line.planned else ''}"))
+    return dates
+
+
+def deadlines(matrix: Matrix, stack: Mapping[str, object], as_of: date) -> list[Deadline]:
+    """What is due for this stack on or after `as_of`, soonest first."""
+    due = []
+    for key, version in read_stack(matrix, stack).versions.items():
+        component = matrix.components[key]
+        lines = component.lines_of(version)
+        for line in lines:
+            # A bare major version speaks for its lines where they all end together, as Helm 3's do.
+            together = all(other.end_of_life == line.end_of_life for other in lines)
+            dates = _dates(component, version if together else line.version, line)
+            due += [(day, key, event) for day, event in dates if day >= as_of]
+    return [Deadline(date=day.isoformat(), component=key, event=event) for day, key, event in sorted(set(due))]

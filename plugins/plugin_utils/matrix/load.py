@@ -1,0 +1,104 @@
+"""Reads the data files and lays a site's overlay over them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from datetime import date
+from functools import lru_cache
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ...module_utils.errors import RolloutError
+from ...module_utils.version import parse_version
+from .inputs import plain_name, read_fields, shown, suggestion
+from .model import Matrix
+from .schema import SECTIONS, build_matrix
+
+DATA = Path(__file__).parent / "data"
+MAX_DEPTH = 12
+MAX_VALUES = 20_000
+OVERLAY_SOURCE = "the site's overlay"
+
+_BY_VERSION = ("lines", "releases", "cdi_schemas", "minimum_drivers")
+_BY_NAME = ("rules", "gpus", "advisories", "events")
+_SOURCED = ("lines", "releases", "rules", "gpus", "generations", "advisories")
+
+
+def _key(key: object, parent: str, where: str) -> str:
+    """One spelling for each key, so that `R580` overrides `580` and `GPU-Operator` overrides `gpu_operator`."""
+    if parent not in _BY_VERSION:
+        return str(key).strip() if parent in _BY_NAME else plain_name(key)
+    # 1.38 has lost no zero; 1.4 may have.
+    exact = isinstance(key, float) and len(str(key).partition(".")[2]) > 1
+    return parse_version(str(key) if exact else key, where).text
+
+
+def _plain(value: object, where: str, parent: str, depth: int, seen: Iterator[int]) -> Any:
+    if depth > MAX_DEPTH or next(seen) > MAX_VALUES:
+        raise RolloutError(
+            f"overlay: it is nested deeper than {MAX_DEPTH} levels or has more than {MAX_VALUES} values.",
+            "Give only the entries that you add or change.",
+        )
+    if isinstance(value, Mapping):
+        result = {}
+        for key, item in value.items():
+            name = _key(key, parent, where)
+            if name in result:
+                raise RolloutError(f"{where}: {name} is given twice.", "Keep one of them.")
+            result[name] = _plain(item, f"{where}.{name}", name, depth + 1, seen)
+            if parent in _SOURCED and isinstance(result[name], dict):
+                result[name].setdefault("source", OVERLAY_SOURCE)
+        return result
+    if isinstance(value, (list, tuple)):
+        return [_plain(item, where, "", depth + 1, seen) for item in value]
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    if isinstance(value, date):
+        return value.isoformat()
+    raise RolloutError(f"{where}: {shown(value)} is not plain data.", "Use text, numbers, lists and dictionaries.")
+
+
+def _merged(base: object, over: object) -> Any:
+    if not (isinstance(base, dict) and isinstance(over, dict)):
+        return over
+    return {**base, **{key: _merged(base.get(key), value) for key, value in over.items()}}
+
+
+@lru_cache(maxsize=1)
+def _shipped() -> dict[str, Any]:
+    document: dict[str, Any] = {}
+    for path in sorted(DATA.glob("*.yml")):
+        try:
+            part = yaml.load(path.read_bytes(), Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        except yaml.YAMLError as error:
+            raise RolloutError(f"{path} is not valid YAML: {error}", "Correct that line.") from error
+        document = _merged(document, read_fields(part, SECTIONS, path.name))
+    return document
+
+
+@lru_cache(maxsize=16)
+def _load(overlay_json: str) -> Matrix:
+    overlay = json.loads(overlay_json)
+    shipped = _shipped()
+    for key, entry in read_fields(overlay, SECTIONS, "overlay").items():
+        if not isinstance(entry, dict):
+            raise RolloutError(f"overlay.{key}: expected a dictionary, got {shown(entry)}.", "Write name: entry.")
+    overlay = {key: entry for key, entry in overlay.items() if entry is not None}
+    for key, entry in overlay.get("components", {}).items():
+        if entry is None:
+            raise RolloutError(f"overlay.components.{key} is empty.", "Fill it in or leave it out.")
+        if key not in shipped["components"] and not (isinstance(entry, dict) and entry.get("source")):
+            raise RolloutError(
+                f"overlay.components: {shown(key)} is not a known component.",
+                f"{suggestion(key, shipped['components'])} To add a component, give it a source.",
+            )
+    return build_matrix(_merged(shipped, overlay), "overlay" if overlay else "matrix")
+
+
+def load_matrix(overlay: Mapping[str, Any] | None = None) -> Matrix:
+    """The matrix, with `overlay` merged in: dictionaries merge, other values replace, and null removes an entry."""
+    return _load("{}" if overlay is None else json.dumps(_plain(overlay, "overlay", "", 0, count())))

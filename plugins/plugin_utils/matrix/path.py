@@ -1,0 +1,232 @@
+"""Searches for the shortest order of supported hops that brings in no new error on the way."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import date
+from typing import NamedTuple, TypedDict
+
+from ...module_utils.errors import RolloutError
+from ...module_utils.findings import Finding, Waiver, worst_first
+from ...module_utils.version import Version
+from .check import checks_for, judge
+from .hops import hop_id, hop_reason, supported_hops, unsupported_hop
+from .model import Matrix
+from .stack import Stack, read_stack
+from .waivers import in_force, read_waivers
+
+Step = TypedDict("Step", {"component": str, "from": "str | None", "to": str, "reason": str})
+Value = Version | str | None
+State = tuple[int, ...]
+
+MAX_STATES = 200_000
+# One drain covers a run of these. Where the order is free they go first, in this order.
+NODE_KEYS = ("containerd", "crio", "docker", "podman", "driver", "toolkit")
+_LAST_KEYS = ("kubernetes", "cuda")
+
+
+class NoPath(RolloutError):
+    """No order of hops works. `findings` are the rules that collide."""
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        self.findings = worst_first(findings)
+        causes = " ".join(f"[{item['id']}] {item['message']}" for item in self.findings)
+        fixes = " ".join(dict.fromkeys(item["fix"] for item in self.findings))
+        super().__init__(f"No upgrade path exists. {causes}", fixes, findings=self.findings)
+
+
+@dataclass
+class _Track:
+    """The values that one key may pass through. A state holds an index into each track; 0 is the start."""
+
+    key: str
+    values: list[Value]
+    hops: list[list[int]]
+    waived_from: int | None = None
+
+    def __post_init__(self) -> None:
+        self.hops_left = [0] * len(self.values)
+        for index in reversed(range(len(self.values) - 1)):
+            self.hops_left[index] = 1 + min(self.hops_left[following] for following in self.hops[index])
+
+
+class _Move(NamedTuple):
+    track: int
+    start: int
+    end: int
+    cured: frozenset[str]
+
+
+def _track(matrix: Matrix, key: str, start: Value, end: Value, waived: Mapping[str, Waiver]) -> _Track:
+    if not (isinstance(start, Version) and isinstance(end, Version)):
+        return _Track(key, [start, end], [[1], []])
+    component = matrix.components[key]
+    if component.hops != "any" and min(len(start.parts), len(end.parts)) < component.line_fields:
+        raise RolloutError(f"{key}: a path from {start} to {end} needs both minor versions.", "Write them like '2.3'.")
+    hops = supported_hops(component, start, end)
+    values: list[Value] = [*hops, end]
+    indexes = [[values.index(following) for following in ends] for ends in hops.values()]
+    if end not in hops[start] and hop_id(component) in waived:
+        indexes[0].insert(0, len(values) - 1)
+        return _Track(key, values, [*indexes, []], waived_from=0)
+    if not indexes[0]:
+        raise NoPath([unsupported_hop(component, start, end)])
+    return _Track(key, values, [*indexes, []])
+
+
+class _Search:
+    """A* over the tracks. It minimises hops, then node rolls, and breaks ties by the order of the tracks."""
+
+    def __init__(self, matrix: Matrix, start: Stack, tracks: list[_Track], as_of: date, waived: Iterable[str]) -> None:
+        self.start, self.tracks, self.waived = start, tracks, frozenset(waived)
+        self.on_node = [track.key in NODE_KEYS for track in tracks]
+        self.checks = list(checks_for(matrix, {*start.versions, *start.settings, *(t.key for t in tracks)}, as_of))
+        self.reads = [[i for i, track in enumerate(tracks) if track.key in check.keys] for check in self.checks]
+        self.read_by = [[n for n, reads in enumerate(self.reads) if i in reads] for i in range(len(tracks))]
+        self.known: dict[tuple[int, ...], dict[str, Finding]] = {}
+
+    def errors(self, number: int, state: State) -> dict[str, Finding]:
+        """One check's unwaived errors. It reads two or three tracks, so most states share an answer."""
+        key = (number, *[state[index] for index in self.reads[number]])
+        if key not in self.known:
+            stack = self.start.changed(
+                {track.key: track.values[i] for track, i in zip(self.tracks, state, strict=True)}
+            )
+            findings = self.checks[number].run(stack)
+            errors = [item for item in findings if item["severity"] == "error" and item["id"] not in self.waived]
+            self.known[key] = {item["id"]: item for item in errors}
+        return self.known[key]
+
+    def difference(self, checks: Iterable[int], before: State, after: State) -> tuple[list[Finding], frozenset[str]]:
+        """The errors that `after` adds, and the ids of those that it cures."""
+        added: list[Finding] = []
+        cured: list[str] = []
+        for number in checks:
+            old, new = self.errors(number, before), self.errors(number, after)
+            if old or new:
+                added += [item for id, item in new.items() if id not in old]
+                cured += [id for id in old if id not in new]
+        return added, frozenset(cured)
+
+    def moves(self, state: State) -> Iterator[tuple[_Move, State, list[Finding]]]:
+        for index, track in enumerate(self.tracks):
+            for end in track.hops[state[index]]:
+                after = (*state[:index], end, *state[index + 1 :])
+                added, cured = self.difference(self.read_by[index], state, after)
+                yield _Move(index, state[index], end, cured), after, added
+
+    def hops_left(self, state: State) -> int:
+        return sum(track.hops_left[index] for track, index in zip(self.tracks, state, strict=True))
+
+    def run(self) -> list[_Move]:
+        first: State = (0,) * len(self.tracks)
+        goal = tuple(len(track.values) - 1 for track in self.tracks)
+        added, _ = self.difference(range(len(self.checks)), first, goal)
+        if added:
+            raise NoPath(added)
+        nodes = sum(self.on_node)
+        queue: list[tuple[int, int, tuple[int, ...], int, State, bool, tuple[_Move, ...]]]
+        queue = [(0, 0, (), 0, first, False, ())]
+        seen: set[tuple[State, bool]] = set()
+        while queue and len(seen) < MAX_STATES:
+            _, _, order, rolls, state, rolling, path = heapq.heappop(queue)
+            if state == goal:
+                return list(path)
+            if (state, rolling) in seen:
+                continue
+            seen.add((state, rolling))
+            for move, after, added in self.moves(state):
+                on_node = self.on_node[move.track]
+                if added or (after, on_node) in seen:
+                    continue
+                spent = rolls + (on_node and not rolling)
+                owed = not on_node and after[:nodes] != goal[:nodes]
+                # Off the nodes, a hop that cures an error goes before one that could make it worse.
+                rank = move.track + (0 if on_node or move.cured else len(self.tracks))
+                hops = len(path) + 1 + self.hops_left(after)
+                heapq.heappush(queue, (hops, spent + owed, (*order, rank), spent, after, on_node, (*path, move)))
+        if queue:
+            raise RolloutError(f"The search gave up after {MAX_STATES} states.", "Move fewer components at once.")
+        nearest = min((state for state, _ in seen), key=lambda state: (self.hops_left(state), state))
+        raise NoPath({item["message"]: item for _, _, added in self.moves(nearest) for item in added}.values())
+
+    def unblocked(self, path: list[_Move], position: int) -> list[str]:
+        """The errors that a later hop would bring in if the hop at `position` were left out."""
+        skipped = path[position]
+        state = [0] * len(self.tracks)
+        for move in path[:position]:
+            state[move.track] = move.end
+        for move in path[position + 1 :]:
+            if move.track == skipped.track:
+                break
+            before = tuple(state)
+            state[move.track] = move.end
+            added, _ = self.difference(self.read_by[move.track], before, tuple(state))
+            if added:
+                track = self.tracks[move.track]
+                return [f"Must come before {track.key} {track.values[move.end]} ({added[0]['id']})."]
+        return []
+
+
+def _changes(matrix: Matrix, start: Stack, target: Stack, as_of: date) -> dict[str, Version | str]:
+    """What has to move. A build stays under a target that names its line, unless the line would cure an error."""
+    wanted: dict[str, Version | str] = {**target.versions, **target.settings}
+    changes = {key: value for key, value in wanted.items() if key != "gpu" and value != start.get(key)}
+    for key, line in target.versions.items():
+        present = start.versions.get(key)
+        if present and key in changes and line.covers(present):
+            moved, kept = (
+                {item["id"] for item in judge(matrix, start.changed(values), as_of) if item["severity"] == "error"}
+                for values in (changes, {**changes, key: present})
+            )
+            release = matrix.components[key].newest_release(line)
+            if kept <= moved:
+                del changes[key]
+            elif release:
+                changes[key] = release.version
+    return changes
+
+
+def _place(key: str, matrix: Matrix) -> int:
+    middle = [name for name in matrix.components if name not in (*NODE_KEYS, *_LAST_KEYS)]
+    order = [*NODE_KEYS, *middle, *_LAST_KEYS]
+    return order.index(key) if key in order else len(order)
+
+
+def _step(matrix: Matrix, search: _Search, path: list[_Move], position: int) -> Step:
+    move = path[position]
+    track = search.tracks[move.track]
+    start, end = track.values[move.start], track.values[move.end]
+    reasons = search.unblocked(path, position)
+    if move.cured:
+        reasons.append(f"Cures {', '.join(sorted(move.cured))}.")
+    is_last = move.end == len(track.values) - 1
+    if isinstance(end, Version) and not isinstance(start, str):
+        is_waived = is_last and move.start == track.waived_from
+        reasons.append(hop_reason(matrix.components[track.key], start, end, is_last, is_waived))
+    origin = None if start is None else str(start)
+    return {"component": track.key, "from": origin, "to": str(end), "reason": " ".join(reasons) or "The target."}
+
+
+def upgrade_path(
+    matrix: Matrix,
+    stack: Mapping[str, object],
+    target: Mapping[str, object],
+    as_of: date,
+    waivers: Iterable[Waiver] = (),
+) -> list[Step]:
+    """The steps from `stack` to `target`. Keys that the target leaves out stay as they are."""
+    start, goal = read_stack(matrix, stack), read_stack(matrix, target, "target")
+    if "gpu" in goal and "gpu" not in start:
+        start = Stack(start.versions, {**start.settings, "gpu": goal.settings["gpu"]}, goal.gpu)
+    elif "gpu" in goal and goal.gpu != start.gpu:
+        raise RolloutError("target: gpu differs from the stack's, and a path changes no hardware.", "Leave it out.")
+    waived = in_force(read_waivers(list(waivers)), as_of)
+    changes = _changes(matrix, start, goal, as_of)
+    keys = sorted(changes, key=lambda key: (_place(key, matrix), key))
+    tracks = [_track(matrix, key, start.get(key), changes[key], waived) for key in keys]
+    search = _Search(matrix, start, tracks, as_of, waived)
+    path = search.run()
+    return [_step(matrix, search, path, position) for position in range(len(path))]
