@@ -1,0 +1,98 @@
+"""The kubelet of a node: whether it runs pods, and which container runtime it talks to."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+from ..errors import RolloutError
+from .facts import KubeletFacts
+from .host import Host
+
+_DEFAULT_ENDPOINT = "unix:///run/containerd/containerd.sock"
+_K3S_ENDPOINT = "unix:///run/k3s/containerd/containerd.sock"
+_K3S_NAMES = ("k3s", "k3s-server", "k3s-agent")
+# The kernel cuts a process name to 15 characters.
+_CONTAINER_KEEPERS = ("containerd-shim", "conmon")
+_FLAG_FILES = (
+    "/var/lib/kubelet/kubeadm-flags.env",
+    "/etc/kubernetes/kubelet.env",
+    "/etc/default/kubelet",
+    "/etc/sysconfig/kubelet",
+)
+_SETTINGS = ("containerRuntimeEndpoint", "cgroupDriver")
+
+
+def kubelet_facts(host: Host) -> KubeletFacts:
+    """Read from the running process. For a stopped kubelet, from the files that it would start with."""
+    found = dict(_processes(host, ("kubelet", *_K3S_NAMES, *_CONTAINER_KEEPERS)))
+    k3s = next((found[name] for name in _K3S_NAMES if name in found), None)
+    command = found.get("kubelet") or k3s
+    flags = _flags(command or _saved_arguments(host))
+    config = _config(host, flags, running=command is not None)
+    endpoint = flags.get("container-runtime-endpoint") or config.get("containerRuntimeEndpoint")
+    cgroup_driver = flags.get("cgroup-driver") or config.get("cgroupDriver")
+    if "kubelet" in found:
+        endpoint, cgroup_driver = endpoint or _DEFAULT_ENDPOINT, cgroup_driver or "cgroupfs"
+    elif k3s:
+        endpoint = endpoint or _K3S_ENDPOINT
+    has_pods = bool(host.glob(f"{flags.get('root-dir', '/var/lib/kubelet')}/pods/*"))
+    return KubeletFacts(
+        running=command is not None,
+        # Containers outlive a stopped kubelet.
+        runs_pods=has_pods and bool(found),
+        endpoint=f"unix://{endpoint}" if endpoint and endpoint.startswith("/") else endpoint,
+        cgroup_driver=cgroup_driver,
+    )
+
+
+def _processes(host: Host, names: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+    """Name and arguments of the host's own processes. A cluster inside a pod has a kubelet too."""
+    own_namespace = host.link("/proc/self/ns/pid")
+    for folder in host.glob("/proc/[0-9]*"):
+        try:
+            name = (host.read(f"{folder}/comm") or "").strip()
+            if name not in names or host.link(f"{folder}/ns/pid") not in (own_namespace, None):
+                continue
+            arguments = [part for part in (host.read(f"{folder}/cmdline") or "").split("\0") if part]
+        except OSError:
+            continue
+        if arguments:
+            yield name, arguments
+
+
+def _saved_arguments(host: Host) -> list[str]:
+    lines = [line for path in _FLAG_FILES for line in (host.read(path) or "").splitlines()]
+    return re.findall(r"""--[\w-]+(?:=[^\s"']+)?""", " ".join(x for x in lines if not x.lstrip().startswith("#")))
+
+
+def _flags(arguments: list[str]) -> dict[str, str]:
+    flags = {}
+    for argument, following in zip(arguments, [*arguments[1:], ""]):
+        if argument.startswith("--"):
+            name, equals, value = argument[2:].partition("=")
+            flags[name] = value if equals or following.startswith("-") else following
+    return flags
+
+
+def _config(host: Host, flags: dict[str, str], running: bool) -> dict[str, str]:
+    main = flags.get("config") or (None if running else "/var/lib/kubelet/config.yaml")
+    drop_ins = host.glob(f"{flags['config-dir']}/*.conf") if flags.get("config-dir") else []
+    settings: dict[str, str] = {}
+    for path in [main, *drop_ins] if main else drop_ins:
+        settings.update(_settings(path, (host.read(path) or "").lstrip("\ufeff")))
+    return settings
+
+
+def _settings(path: str, text: str) -> dict[str, str]:
+    """Two top-level scalars, from a file that may be YAML or JSON."""
+    if text.lstrip().startswith("{"):
+        try:
+            document = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise RolloutError(f"The kubelet's {path} is not valid JSON: {error}.", "Correct the file.") from error
+        return {key: str(document[key]) for key in _SETTINGS if document.get(key)}
+    pattern = rf"""["']?({_SETTINGS[0]}|{_SETTINGS[1]})["']?\s*:\s*["']?([^\s"'#]+)"""
+    matches = (re.match(pattern, line.strip()) for line in text.splitlines())
+    return {match[1]: match[2] for match in matches if match}
