@@ -7,7 +7,7 @@ from .cuda import cuda_support, driver_branch, max_cuda, min_driver
 from .gpus import Gpu
 from .hardware import module_flavor
 from .inputs import read_date
-from .lifecycle import Deadline, deadlines
+from .lifecycle import Deadline, deadlines, is_about_age
 from .load import load_matrix
 from .model import Line, Matrix
 from .path import NoPath, Step, upgrade_path
@@ -29,6 +29,7 @@ __all__ = [
     "cuda_support",
     "deadlines",
     "driver_branch",
+    "is_about_age",
     "is_compatible",
     "load_matrix",
     "max_cdi_schema",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from ...module_utils.findings import Finding, finding
+from ...module_utils.findings import Finding, Severity, finding
 from ...module_utils.version import Version
 from .gpus import Gpu
 from .model import Matrix, highest_at
@@ -74,7 +74,7 @@ def max_cuda(matrix: Matrix, driver: object, gpu: object = None) -> str:
     version = component.read(driver, "driver")
     if component.line(version) is None or (gpu is not None and model is None):
         return "unknown"
-    lines = reversed(matrix.components["cuda"].lines)
+    lines = sorted(matrix.components["cuda"].lines, reverse=True)
     return next((line.text for line in lines if _support(matrix, version, line, model) == "native"), "none")
 
 
@@ -116,5 +116,6 @@ def judge_cuda(matrix: Matrix, stack: Stack) -> list[Finding]:
         " (cudaErrorCallRequiresNewerDriver)."
     )
     if stack.settings.get("cuda_ptx") == "true":
-        return [finding("cuda-ptx-needs-newer-driver", "error", "driver", "", message, fix, source)]
+        severity: Severity = "error" if component.lines_of(cuda)[0].verified else "warning"
+        return [finding("cuda-ptx-needs-newer-driver", severity, "driver", "", message, fix, source)]
     return [finding("cuda-minor-compat", "warning", "driver", "", message, fix, source)]

@@ -43,8 +43,7 @@ def module_flavor(
     component = matrix.components["driver"]
     driver = component.read(driver_version, "driver")
     choice = read_choice(wanted, ("auto", *FLAVOURS), "kernel module flavour")
-    newest = next(reversed(component.lines.values()))
-    line = newest if component.is_newer_than_data(driver) else component.line(driver)
+    line = component.newest if component.is_newer_than_data(driver) else component.line(driver)
     limits = {component.label(driver.head(1)): line.modules if line else FLAVOURS}
     has_unknown = False
     for gpu in map(matrix.gpu, gpus):

@@ -72,6 +72,6 @@ def hop_reason(component: Component, start: Version | None, end: Version, is_las
     else:
         reason = "The target." if is_last else sentence(f"{component.title} moves {_POLICIES[component.hops]}.")
     if component.lines and not component.lines_of(end):
-        reason += sentence(f" {component.label(end)} is unknown to the matrix.")
+        reason += " " + sentence(f"{component.label(end)} is unknown to the matrix.")
     crossed = [line for line in component.lines.values() if start and start.head(2) < line.version <= end.head(2)]
     return " ".join([reason, *(change for line in crossed for change in line.changes)])

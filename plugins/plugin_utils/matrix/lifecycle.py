@@ -13,6 +13,7 @@ from .ranges import at_least, span_of
 from .stack import UNDECIDED, Stack, read_stack, undecided
 
 ADD_TO_OVERLAY = "Update the collection, or check the vendor's notes and add it in a matrix overlay."
+_AGE = ("-end-of-life", "-end-of-life-soon", "-deprecated", "-security-floor", "-cve")
 
 
 class Deadline(TypedDict):
@@ -24,6 +25,11 @@ class Deadline(TypedDict):
 def sentence(text: str) -> str:
     """containerd and cert-manager keep their small letter at the start of a sentence; `driver` does not."""
     return f"D{text[1:]}" if text.startswith(("driver ", "device ")) else text
+
+
+def is_about_age(item: Finding) -> bool:
+    """Whether this says that a version is old or unpatched, as opposed to not working with the rest of the stack."""
+    return item["id"].removesuffix(UNDECIDED).endswith(_AGE)
 
 
 def is_unlisted_release(component: Component, version: Version) -> bool:
@@ -57,7 +63,7 @@ def _move_on(component: Component, version: Version, as_of: date, warn_days: int
 def _support(matrix: Matrix, component: Component, version: Version, line: Line, as_of: date) -> list[Finding]:
     label = sentence(component.label(version.head(component.line_fields)))
     end = line.end_of_life
-    severity = component.end_of_life_severity
+    severity = component.end_of_life_severity if line.verified else "warning"
     if line.has_ended(as_of):
         when = f" on {end}" if end and line.version.covers(version) else ""
         verb = "was due to reach" if line.planned else "reached"
@@ -87,7 +93,7 @@ def _floor(component: Component, version: Version, line: Line) -> list[Finding]:
     if version.covers(line.floor):
         return [undecided(id, "error", component.key, f"the security floor is {line.floor}.", line.source)]
     message = f"{label} is below {line.floor}, the first build of its branch with the current security fixes."
-    return [finding(id, "error", component.key, "", message, fix, line.source)]
+    return [finding(id, "error" if line.verified else "warning", component.key, "", message, fix, line.source)]
 
 
 def _affects(advisory: Advisory, version: Version) -> bool | None:
@@ -116,10 +122,8 @@ def _advisories(component: Component, version: Version) -> list[Finding]:
 def _outside_the_data(matrix: Matrix, component: Component, version: Version, as_of: date) -> list[Finding]:
     if not component.lines:
         return []
-    if component.is_older_than_data(version):
-        oldest = next(iter(component.lines.values()))
-        if oldest.has_ended(as_of):
-            return _support(matrix, component, version, oldest, as_of)
+    if component.is_older_than_data(version) and component.oldest.has_ended(as_of):
+        return _support(matrix, component, version, component.oldest, as_of)
     return [_unknown(component, version)]
 
 

@@ -90,6 +90,7 @@ class Component:
     advisories: tuple[Advisory, ...]
     cdi_schemas: Mapping[Version, Version]
     minimum_drivers: Mapping[Version, Version]
+    recommends_source: str
     source: str
     checked: date
 
@@ -103,6 +104,14 @@ class Component:
         tables = [table for line in self.lines.values() for table in (line.supports, line.recommends)]
         tables += [release.supports for line in self.lines.values() for release in line.releases]
         return sorted({key for table in tables for key in table})
+
+    @cached_property
+    def newest(self) -> Line:
+        return self.lines[max(self.lines)]
+
+    @cached_property
+    def oldest(self) -> Line:
+        return self.lines[min(self.lines)]
 
     def label(self, version: Version) -> str:
         """`Kubernetes 1.36`, `driver R580`."""
@@ -144,10 +153,10 @@ class Component:
         return [line] if line else []
 
     def is_newer_than_data(self, version: Version) -> bool:
-        return bool(self.lines) and version.head(self.line_fields) > next(reversed(self.lines))
+        return bool(self.lines) and version.head(self.line_fields) > self.newest.version
 
     def is_older_than_data(self, version: Version) -> bool:
-        return bool(self.lines) and span_of(version).end <= span_of(next(iter(self.lines))).start
+        return bool(self.lines) and span_of(version).end <= span_of(self.oldest.version).start
 
     def span(self, version: Version) -> Span:
         """The builds that `version` may mean. A bare branch starts at its floor: nothing lower would be installed."""

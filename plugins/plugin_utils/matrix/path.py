@@ -13,7 +13,7 @@ from ...module_utils.findings import Finding, Waiver, worst_first
 from ...module_utils.version import Version
 from .check import checks_for, judge
 from .hops import hop_id, hop_reason, supported_hops, unsupported_hop
-from .model import Matrix
+from .model import SETTINGS, Matrix
 from .stack import Stack, read_stack
 from .waivers import in_force, read_waivers
 
@@ -24,6 +24,7 @@ State = tuple[int, ...]
 MAX_STATES = 200_000
 # One drain covers a run of these. Where the order is free they go first, in this order.
 NODE_KEYS = ("containerd", "crio", "docker", "podman", "driver", "toolkit")
+_OURS = (*NODE_KEYS, "gpu_operator", *SETTINGS)
 _LAST_KEYS = ("kubernetes", "cuda")
 
 
@@ -44,7 +45,8 @@ class _Track:
     key: str
     values: list[Value]
     hops: list[list[int]]
-    waived_from: int | None = None
+    # Whether the hop from the first value straight to the last is there only by a waiver.
+    waived: bool = False
 
     def __post_init__(self) -> None:
         self.hops_left = [0] * len(self.values)
@@ -59,6 +61,21 @@ class _Move(NamedTuple):
     cured: frozenset[str]
 
 
+class _Route(NamedTuple):
+    """The start of a path. Routes compare by their first five fields, so those say what "best" means."""
+
+    least_hops: int
+    worsenings: int
+    # Minus the position of each step that someone else must make: the later they come, the more one run gets done.
+    handovers: tuple[int, ...]
+    least_rolls: int
+    order: tuple[int, ...]
+    rolls: int
+    state: State
+    rolling: bool
+    moves: tuple[_Move, ...]
+
+
 def _track(matrix: Matrix, key: str, start: Value, end: Value, waived: Mapping[str, Waiver]) -> _Track:
     if not (isinstance(start, Version) and isinstance(end, Version)):
         return _Track(key, [start, end], [[1], []])
@@ -70,14 +87,14 @@ def _track(matrix: Matrix, key: str, start: Value, end: Value, waived: Mapping[s
     indexes = [[values.index(following) for following in ends] for ends in hops.values()]
     if end not in hops[start] and hop_id(component) in waived:
         indexes[0].insert(0, len(values) - 1)
-        return _Track(key, values, [*indexes, []], waived_from=0)
+        return _Track(key, values, [*indexes, []], waived=True)
     if not indexes[0]:
         raise NoPath([unsupported_hop(component, start, end)])
     return _Track(key, values, [*indexes, []])
 
 
 class _Search:
-    """A* over the tracks. It minimises hops, then node rolls, and breaks ties by the order of the tracks."""
+    """A* over the tracks. An error may stay from one state to the next, but none may appear, nor come back."""
 
     def __init__(self, matrix: Matrix, start: Stack, tracks: list[_Track], as_of: date, waived: Iterable[str]) -> None:
         self.start, self.tracks, self.waived = start, tracks, frozenset(waived)
@@ -86,6 +103,7 @@ class _Search:
         self.reads = [[i for i, track in enumerate(tracks) if track.key in check.keys] for check in self.checks]
         self.read_by = [[n for n, reads in enumerate(self.reads) if i in reads] for i in range(len(tracks))]
         self.known: dict[tuple[int, ...], dict[str, Finding]] = {}
+        self.starts_broken = any(self.errors(number, (0,) * len(tracks)) for number in range(len(self.checks)))
 
     def errors(self, number: int, state: State) -> dict[str, Finding]:
         """One check's unwaived errors. It reads two or three tracks, so most states share an answer."""
@@ -120,40 +138,53 @@ class _Search:
     def hops_left(self, state: State) -> int:
         return sum(track.hops_left[index] for track, index in zip(self.tracks, state, strict=True))
 
+    def worsens(self, move: _Move, after: State) -> bool:
+        """Whether this hop moves one side of a broken pair while the side that would cure it still has hops to make."""
+        waiting = {t.key for i, t in enumerate(self.tracks) if i != move.track and t.hops_left[after[i]]}
+        errors = (item for number in self.read_by[move.track] for item in self.errors(number, after).values())
+        return any(item["component"] in waiting for item in errors)
+
+    def extended(self, route: _Route, move: _Move, after: State) -> _Route:
+        on_node, position = self.on_node[move.track], len(route.moves)
+        rolls = route.rolls + (on_node and not route.rolling)
+        owes_roll = not on_node and any(t.hops_left[after[i]] for i, t in enumerate(self.tracks) if self.on_node[i])
+        return _Route(
+            least_hops=position + 1 + self.hops_left(after),
+            worsenings=route.worsenings + (self.starts_broken and self.worsens(move, after)),
+            handovers=route.handovers if self.tracks[move.track].key in _OURS else (*route.handovers, -position),
+            least_rolls=rolls + owes_roll,
+            order=(*route.order, move.track),
+            rolls=rolls,
+            state=after,
+            rolling=on_node,
+            moves=(*route.moves, move),
+        )
+
     def run(self) -> list[_Move]:
         first: State = (0,) * len(self.tracks)
         goal = tuple(len(track.values) - 1 for track in self.tracks)
         added, _ = self.difference(range(len(self.checks)), first, goal)
         if added:
             raise NoPath(added)
-        nodes = sum(self.on_node)
-        queue: list[tuple[int, int, tuple[int, ...], int, State, bool, tuple[_Move, ...]]]
-        queue = [(0, 0, (), 0, first, False, ())]
+        queue = [_Route(0, 0, (), 0, (), 0, first, False, ())]
         seen: set[tuple[State, bool]] = set()
         while queue and len(seen) < MAX_STATES:
-            _, _, order, rolls, state, rolling, path = heapq.heappop(queue)
-            if state == goal:
-                return list(path)
-            if (state, rolling) in seen:
+            route = heapq.heappop(queue)
+            if route.state == goal:
+                return list(route.moves)
+            if (route.state, route.rolling) in seen:
                 continue
-            seen.add((state, rolling))
-            for move, after, added in self.moves(state):
-                on_node = self.on_node[move.track]
-                if added or (after, on_node) in seen:
-                    continue
-                spent = rolls + (on_node and not rolling)
-                owed = not on_node and after[:nodes] != goal[:nodes]
-                # Off the nodes, a hop that cures an error goes before one that could make it worse.
-                rank = move.track + (0 if on_node or move.cured else len(self.tracks))
-                hops = len(path) + 1 + self.hops_left(after)
-                heapq.heappush(queue, (hops, spent + owed, (*order, rank), spent, after, on_node, (*path, move)))
+            seen.add((route.state, route.rolling))
+            for move, after, added in self.moves(route.state):
+                if not added and (after, self.on_node[move.track]) not in seen:
+                    heapq.heappush(queue, self.extended(route, move, after))
         if queue:
             raise RolloutError(f"The search gave up after {MAX_STATES} states.", "Move fewer components at once.")
         nearest = min((state for state, _ in seen), key=lambda state: (self.hops_left(state), state))
         raise NoPath({item["message"]: item for _, _, added in self.moves(nearest) for item in added}.values())
 
-    def unblocked(self, path: list[_Move], position: int) -> list[str]:
-        """The errors that a later hop would bring in if the hop at `position` were left out."""
+    def unblocks(self, path: list[_Move], position: int) -> str:
+        """Names the first later hop that would bring in an error if the hop at `position` were left out."""
         skipped = path[position]
         state = [0] * len(self.tracks)
         for move in path[:position]:
@@ -166,8 +197,8 @@ class _Search:
             added, _ = self.difference(self.read_by[move.track], before, tuple(state))
             if added:
                 track = self.tracks[move.track]
-                return [f"Must come before {track.key} {track.values[move.end]} ({added[0]['id']})."]
-        return []
+                return f"Must come before {track.key} {track.values[move.end]} ({added[0]['id']})."
+        return ""
 
 
 def _changes(matrix: Matrix, start: Stack, target: Stack, as_of: date) -> dict[str, Version | str]:
@@ -199,15 +230,20 @@ def _step(matrix: Matrix, search: _Search, path: list[_Move], position: int) -> 
     move = path[position]
     track = search.tracks[move.track]
     start, end = track.values[move.start], track.values[move.end]
-    reasons = search.unblocked(path, position)
+    reasons = [search.unblocks(path, position)]
     if move.cured:
         reasons.append(f"Cures {', '.join(sorted(move.cured))}.")
     is_last = move.end == len(track.values) - 1
     if isinstance(end, Version) and not isinstance(start, str):
-        is_waived = is_last and move.start == track.waived_from
+        is_waived = track.waived and is_last and move.start == 0
         reasons.append(hop_reason(matrix.components[track.key], start, end, is_last, is_waived))
     origin = None if start is None else str(start)
-    return {"component": track.key, "from": origin, "to": str(end), "reason": " ".join(reasons) or "The target."}
+    return {
+        "component": track.key,
+        "from": origin,
+        "to": str(end),
+        "reason": " ".join(filter(None, reasons)) or "The target.",
+    }
 
 
 def upgrade_path(

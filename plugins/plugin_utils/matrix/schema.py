@@ -27,7 +27,7 @@ _PCI_IDS = re.compile(r"([0-9A-Fa-f]{4})(?:-([0-9A-Fa-f]{4}))?")
 
 _COMPONENT = (
     "title line_fields hops end_of_life_severity advisory_severity advice install_floor lines advisories cdi_schemas"
-    " minimum_drivers source checked"
+    " minimum_drivers recommends_source source checked"
 )
 _LINE = (
     "kind status end_of_life planned floor install_floor supports recommends releases events changes modules"
@@ -170,6 +170,7 @@ def _component(key: str, value: object, where: str, components: Collection[str],
         advisories=tuple(_advisory(*item) for item in entry.table("advisories")),
         cdi_schemas=entry.version_table("cdi_schemas"),
         minimum_drivers=entry.version_table("minimum_drivers"),
+        recommends_source=entry.need("recommends_source", read_text, ""),
         source=entry.need("source", read_text),
         checked=entry.need("checked", read_date, checked),
     )

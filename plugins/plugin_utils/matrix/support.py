@@ -34,9 +34,9 @@ def _claims(owner: Component, version: Version, other: str) -> list[_Claim]:
     if is_unlisted_release(owner, version):
         entries, upper = [lines[0]], False
     elif owner.is_newer_than_data(version):
-        entries, upper = [next(reversed(owner.lines.values()))], False
+        entries, upper = [owner.newest], False
     elif owner.is_older_than_data(version):
-        entries, lower = [next(iter(owner.lines.values()))], False
+        entries, lower = [owner.oldest], False
     else:
         for line in lines:
             entries += [release for release in line.releases if version.covers(release.version)] or [line]
@@ -91,7 +91,8 @@ def judge_recommendation(owner: Component, other: Component, versions: Mapping[s
     if holds:
         return []
     id, ours = f"{other.slug}-not-recommended-for-{owner.slug}", owner.label(line.version)
+    source = owner.recommends_source or line.source
     if holds is None:
-        return [undecided(id, "warning", other.key, f"for {ours}, {other.title} should be {advised}.", line.source)]
+        return [undecided(id, "warning", other.key, f"for {ours}, {other.title} should be {advised}.", source)]
     message = sentence(f"{other.label(versions[other.key])} is not among the versions recommended for {ours}.")
-    return [finding(id, "warning", other.key, "", message, f"Use {other.title} {advised}.", line.source)]
+    return [finding(id, "warning", other.key, "", message, f"Use {other.title} {advised}.", source)]

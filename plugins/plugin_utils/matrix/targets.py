@@ -46,7 +46,7 @@ def _named(component: Component, wanted: Version, stack: Stack) -> Choice:
     installed, label = stack.versions.get(component.key), component.label(wanted)
     line, minimum = wanted.head(component.line_fields), component.install_floor
     if len(wanted.parts) < component.line_fields:
-        raise RolloutError(sentence(f"{label} names no line."), f"Give one, like '{next(reversed(component.lines))}'.")
+        raise RolloutError(sentence(f"{label} names no line."), f"Give one, like '{component.newest.version}'.")
     if minimum and not (at_least(wanted, minimum) or wanted.covers(minimum)):
         raise RolloutError(f"{label} is below {minimum}, the oldest that is installed.", f"Choose {minimum} or later.")
     if line not in component.lines and not (installed and line.covers(installed)):
@@ -133,13 +133,13 @@ def _auto_toolkit(component: Component, stack: Stack) -> Choice:
     floor = _floor(component, installed) if installed else None
     if installed and (floor is None or installed.head(2) >= floor.head(2)):
         return _on_line(component, installed.head(2), installed, "it is new enough.")
-    newest = next(reversed(component.lines))
+    newest = component.newest.version
     present = f"{component.label(installed)} is below {floor}" if installed else "No toolkit is installed"
     return _on_line(component, newest, installed, f"{present}; {newest} is the current line.")
 
 
 def choose_target(matrix: Matrix, component: str, wanted: object, stack: Mapping[str, object], as_of: date) -> Choice:
-    """The target for `component` on a node whose present stack, with the run's other targets laid over it, is `stack`."""
+    """The target for `component`. `stack` is the node's present one, with the run's other targets laid over it."""
     key = read_choice(component, ("driver", "containerd", "toolkit"), "component")
     entry, present = matrix.components[key], read_stack(matrix, stack)
     if plain_name(wanted) != "auto":

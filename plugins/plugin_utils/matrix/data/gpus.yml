@@ -5,14 +5,15 @@ generations:
     modules: proprietary
     last_branch: "470"
     last_cuda: "11"
-    pci_ids: [0FC0-103F, 1180-12FF]
+    # Takes in the generations before Kepler too.
+    pci_ids: [0000-133F]
     source: &architectures https://docs.nvidia.com/datacenter/tesla/drivers/
     checked: &checked 2026-12-25
   maxwell:
     modules: proprietary
     last_branch: "580"
     last_cuda: "12"
-    pci_ids: [1340-143F, 1600-17FF]
+    pci_ids: [1340-15EF, 1600-1AFF]
     source: *architectures
     checked: *checked
   pascal:

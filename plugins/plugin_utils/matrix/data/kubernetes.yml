@@ -5,8 +5,8 @@ components:
     hops: next_line
     source: https://kubernetes.io/releases/
     checked: 2026-12-25
-    # `recommends` is the table in https://github.com/containerd/containerd/blob/main/RELEASES.md. The newest line that
-    # it names for a Kubernetes version is read as "or later".
+    # The newest line that this table names for a Kubernetes version is read as "or later".
+    recommends_source: https://github.com/containerd/containerd/blob/main/RELEASES.md
     lines:
       "1.29": {end_of_life: 2025-02-28}
       "1.30": {end_of_life: 2025-07-15}
