@@ -1,0 +1,62 @@
+"""Which add-ons a cluster runs. Judged by image, which holds however they were installed and needs no Secret."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from ..node.facts import Problem
+from ..version import Version, find_version
+from .client import Json, Kube
+
+# By stack key, how the image's repository ends. Mirrors keep the end, though some flatten its slashes.
+_IMAGES = {
+    "calico": r"calico[/-]node",
+    "cert_manager": r"cert-manager-controller",
+    "cilium": r"cilium",
+    "device_plugin": r"nvidia[/-]k8s-device-plugin",
+    "ingress_nginx": r"ingress-nginx[/-]controller(?:-chroot)?|nginx-ingress-controller",
+}
+_IMAGE = re.compile("(?:^|[/-])(?:" + "|".join(f"(?P<{key}>{end})" for key, end in _IMAGES.items()) + ")$")
+
+
+def installed_addons(kube: Kube) -> tuple[dict[str, str], list[Problem]]:
+    """Versions by stack key, and the add-ons that are there but do not tell theirs."""
+    return addons_in(chain(kube.list("/apis/apps/v1/daemonsets"), kube.list("/apis/apps/v1/deployments")))
+
+
+def addons_in(workloads: Iterable[Json]) -> tuple[dict[str, str], list[Problem]]:
+    """The same for given Deployments and DaemonSets. Of several installations, the oldest counts."""
+    oldest: dict[str, Version] = {}
+    problems = []
+    for workload in workloads:
+        for key, version in _addons(workload):
+            if version:
+                oldest[key] = min(version, oldest.get(key, version))
+                continue
+            metadata = workload.get("metadata") or {}
+            subject = f"{workload.get('kind')}/{metadata.get('namespace', 'default')}/{metadata.get('name')}"
+            message = f"{subject} runs {key}, but neither its image tag nor its labels give the version."
+            problems.append(Problem(component=key, message=message))
+    return {key: str(version) for key, version in sorted(oldest.items())}, problems
+
+
+def _addons(workload: Json) -> Iterator[tuple[str, Version | None]]:
+    template = (workload.get("spec") or {}).get("template") or {}
+    labels = {
+        **((workload.get("metadata") or {}).get("labels") or {}),
+        **((template.get("metadata") or {}).get("labels") or {}),
+    }
+    for container in (template.get("spec") or {}).get("containers") or []:
+        folder, slash, last = str(container.get("image", "")).partition("@")[0].rpartition("/")
+        name, _colon, tag = last.partition(":")
+        match = _IMAGE.search(folder + slash + name)
+        if match and match.lastgroup:
+            yield match.lastgroup, _release(tag) or _release(str(labels.get("app.kubernetes.io/version", "")))
+
+
+def _release(text: str) -> Version | None:
+    version = find_version(text)
+    # A lone number is a build counter or a date.
+    return version if version and len(version.parts) > 1 else None

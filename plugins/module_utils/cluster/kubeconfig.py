@@ -1,0 +1,151 @@
+"""Finds and reads cluster credentials the way kubectl does.
+
+The library's own errors quote the kubeconfig, tokens included, so none of their text is passed on.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import RolloutError
+
+MAX_BYTES = 8 * 1024 * 1024
+_CHECK = "Check it with `kubectl config view`."
+
+
+@dataclass(frozen=True)
+class Access:
+    configuration: Any  # kubernetes.client.Configuration
+    impersonate: tuple[tuple[str, str], ...] = ()  # request headers
+
+
+def load_access(kubeconfig: str | None, context: str | None) -> Access:
+    """From the given file, else KUBECONFIG, else ~/.kube/config, else the pod's service account."""
+    try:
+        # Imported late: it takes a third of a second, and callers that only read manifests do without it.
+        import kubernetes
+    except ImportError:
+        raise RolloutError(
+            f"The Python library kubernetes is missing for {sys.executable}.",
+            f"Install it: {sys.executable} -m pip install kubernetes",
+        ) from None
+
+    configuration = kubernetes.client.Configuration()
+    named = (kubeconfig or os.environ.get("KUBECONFIG", "")).strip()
+    wanted = [os.path.expanduser(path) for path in (named or "~/.kube/config").split(os.pathsep) if path]
+    paths = [path for path in wanted if os.path.exists(path)]
+    if paths:
+        return _from_files(kubernetes, configuration, paths, (context or "").strip())
+    if not named and not context and os.environ.get("KUBERNETES_SERVICE_HOST"):
+        try:
+            kubernetes.config.load_incluster_config(client_configuration=configuration)
+        except kubernetes.config.ConfigException:
+            pass  # A pod without a service account token needs a kubeconfig like any other machine.
+        else:
+            return Access(configuration)
+    raise RolloutError(
+        f"No cluster access: there is no kubeconfig at {' or '.join(wanted)}.",
+        "Set rollout_kubeconfig (the kubeconfig option) or KUBECONFIG. "
+        "For hosts that are in no cluster, set rollout_cluster: false.",
+    )
+
+
+def _from_files(kubernetes: Any, configuration: Any, paths: list[str], context: str) -> Access:
+    files = {path: _read(path) for path in paths}
+    where = os.pathsep.join(paths)
+    contexts = _entries(files, "context")
+    # kubectl takes the first file's current context. The library would take the last, which may be another cluster.
+    name = context or next((str(file["current-context"]) for file in files.values() if file.get("current-context")), "")
+    if name not in contexts:
+        raise RolloutError(
+            f"The kubeconfig {where} has no " + (f"context {name!r}." if name else "current context."),
+            f"Set rollout_kube_context (the context option) to one of: {', '.join(sorted(contexts))}."
+            if contexts
+            else "It defines none: get a kubeconfig from the cluster's administrator.",
+        )
+    chosen = contexts[name][1]
+    cluster_folder, cluster = _entries(files, "cluster").get(str(chosen.get("cluster")), ("", {}))
+    user_folder, user = _entries(files, "user").get(str(chosen.get("user")), (cluster_folder, {}))
+    if not isinstance(cluster.get("server"), str):
+        raise RolloutError(f"Context {name!r} of the kubeconfig {where} names no cluster with a server.", _CHECK)
+    _locate(cluster, cluster_folder, "certificate-authority")
+    for key in ("client-certificate", "client-key", "tokenFile"):
+        _locate(user, user_folder, key)
+
+    logging.disable(logging.ERROR)  # The library logs what a credential plugin printed.
+    try:
+        if "auth-provider" in user:
+            # A refreshed OIDC token replaces the old one, so it has to be written back to the user's file.
+            kubernetes.config.load_kube_config(where, name, configuration)
+        else:
+            only = {
+                "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+                "clusters": [{"name": name, "cluster": cluster}],
+                "users": [{"name": name, "user": user}],
+            }
+            loader = kubernetes.config.kube_config.KubeConfigLoader(only, name, config_base_path=user_folder)
+            loader.load_and_set(configuration)
+    except Exception:
+        raise RolloutError(
+            f"The certificates or credentials of context {name!r} in the kubeconfig {where} are damaged.", _CHECK
+        ) from None
+    if isinstance(user.get("exec"), dict) and not configuration.api_key and not configuration.cert_file:
+        raise RolloutError(
+            f"The credential plugin {user['exec'].get('command')} of context {name!r} gave no credential.",
+            "Install it or log in again; `kubectl get nodes` shows its own message.",
+        )
+    return Access(configuration, _impersonation(user))
+
+
+def _read(path: str) -> dict[str, Any]:
+    import yaml  # The kubernetes library depends on it.
+
+    try:
+        with open(path, "rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise RolloutError(
+            f"The kubeconfig {path} cannot be read: {error.strerror}.", "Name a file that this user may read."
+        ) from None
+    if len(content) > MAX_BYTES:
+        raise RolloutError(f"{path} is larger than {MAX_BYTES >> 20} MiB.", "Name a kubeconfig file.")
+    try:
+        document = yaml.safe_load(content)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        line = f" (line {mark.line + 1})" if mark else ""
+        raise RolloutError(f"The kubeconfig {path} is not valid YAML{line}.", _CHECK) from None
+    if document is not None and not isinstance(document, dict):
+        raise RolloutError(f"{path} is not a kubeconfig.", _CHECK)
+    return document or {}
+
+
+def _entries(files: dict[str, dict[str, Any]], kind: str) -> dict[str, tuple[str, dict[str, Any]]]:
+    """Each context, cluster or user by name, with its file's folder. The first definition wins."""
+    found: dict[str, tuple[str, dict[str, Any]]] = {}
+    for path, document in files.items():
+        entries = document.get(f"{kind}s") or []
+        for entry in entries if isinstance(entries, list) else [None]:
+            if not isinstance(entry, dict) or not isinstance(entry.get(kind) or {}, dict):
+                raise RolloutError(f"The {kind}s of the kubeconfig {path} are malformed.", _CHECK)
+            settings = {key: value for key, value in (entry.get(kind) or {}).items() if value not in (None, "")}
+            found.setdefault(str(entry.get("name")), (os.path.dirname(os.path.abspath(path)), settings))
+    return found
+
+
+def _locate(settings: dict[str, Any], folder: str, key: str) -> None:
+    if key in settings and f"{key}-data" not in settings:
+        settings[key] = os.path.join(folder, str(settings[key]))
+        if not os.access(settings[key], os.R_OK):
+            raise RolloutError(f"The file that the kubeconfig names as {key} is missing or unreadable.", _CHECK)
+
+
+def _impersonation(user: dict[str, Any]) -> tuple[tuple[str, str], ...]:
+    """The library ignores `as`, and would act with more rights than the user chose."""
+    if "as" not in user:
+        return ()
+    return (("Impersonate-User", str(user["as"])), *(("Impersonate-Group", str(g)) for g in user.get("as-groups", [])))
