@@ -1,0 +1,54 @@
+"""The node's package manager, behind one interface.
+
+A change has two halves. The first alters nothing live, and is safe on a node that still serves:
+
+    with packages.index(repository) as index:
+        builds = index.offered("containerd")["containerd"]
+        transaction = index.simulate(Request("containerd", {"containerd": builds[-1].version}))
+        staged = index.stage(transaction, builds[-1].upstream)
+
+The second needs no network: `packages.install(packages.staged("containerd", version))`.
+"""
+
+from __future__ import annotations
+
+from ...errors import RolloutError
+from ..facts import OsFacts
+from ..host import Host
+from .apt import Apt
+from .index import Index
+from .manager import PackageManager
+from .model import Package, Request, Staged, Transaction, package_diff
+from .repository import COMMON_ARGUMENTS, LOCK_TIMEOUT, REPOSITORY_OPTIONS, Repository, fetch
+
+__all__ = [
+    "COMMON_ARGUMENTS",
+    "REPOSITORY_OPTIONS",
+    "Index",
+    "Package",
+    "PackageManager",
+    "Repository",
+    "Request",
+    "Staged",
+    "Transaction",
+    "fetch",
+    "package_diff",
+    "package_manager",
+    "require_package_manager",
+]
+
+
+def package_manager(host: Host, os_facts: OsFacts, lock_timeout: int = LOCK_TIMEOUT) -> PackageManager | None:
+    if os_facts["family"] == "debian" and host.which("apt-get"):
+        return Apt(host, lock_timeout)
+    return None
+
+
+def require_package_manager(host: Host, os_facts: OsFacts, lock_timeout: int = LOCK_TIMEOUT) -> PackageManager:
+    packages = package_manager(host, os_facts, lock_timeout)
+    if packages is None:
+        raise RolloutError(
+            f"{os_facts['name']} is not supported: it has neither apt nor dnf.",
+            "Use Debian, Ubuntu, or RHEL or a rebuild of it.",
+        )
+    return packages

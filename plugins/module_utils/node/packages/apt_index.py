@@ -1,0 +1,227 @@
+"""apt with sources, lists, preferences and caches of its own."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ...errors import RolloutError
+from ..host import Output
+from .apt_sources import (
+    HEADER,
+    Source,
+    key_path,
+    read_sources,
+    refuse_conflicts,
+    source_for,
+    source_path,
+    stanzas,
+)
+from .index import Index
+from .keys import trusted_key
+from .model import Package, Request, Transaction, matches
+from .repository import KEY_LIMIT, Repository, local_path, redact, same_place, unreachable
+
+if TYPE_CHECKING:
+    from .apt import Apt
+
+_HELPER = "/usr/lib/apt/apt-helper"
+_STEP = re.compile(r"^(Inst|Remv|Purg) (\S+)(?: \[[^\]]*\])?(?: \((\S+) )?", re.MULTILINE)
+# The site's proxies and credentials still apply. Its hooks do not: they would write outside the folder.
+_CONFIG = """\
+Dir::Etc::SourceList "{folder}/none";
+Dir::Etc::SourceParts "{folder}/sources";
+Dir::Etc::Preferences "{folder}/preferences";
+Dir::Etc::PreferencesParts "{folder}/preferences.d";
+Dir::State::Lists "{folder}/lists";
+Dir::Cache "{folder}/cache";
+Dir::Cache::archives "archives";
+Dir::Cache::pkgcache "pkgcache.bin";
+Dir::Cache::srcpkgcache "srcpkgcache.bin";
+Dir::Log::Planner "";
+Acquire::Languages "none";
+Acquire::Retries "2";
+Acquire::AllowInsecureRepositories "false";
+Acquire::AllowDowngradeToInsecureRepositories "false";
+APT::Get::AllowUnauthenticated "false";
+APT::Get::AutomaticRemove "false";
+APT::Install-Recommends "false";
+APT::Install-Suggests "false";
+APT::Default-Release "";
+#clear APT::Update::Pre-Invoke;
+#clear APT::Update::Post-Invoke;
+#clear APT::Update::Post-Invoke-Success;
+#clear APT::Install::Pre-Invoke;
+#clear AptCli::Hooks;
+#clear Acquire::IndexTargets::deb::DEP-11;
+#clear Acquire::IndexTargets::deb::CNF;
+#clear Acquire::IndexTargets::deb::Contents-deb;
+"""
+
+
+def private_config(packages: Apt, folder: str) -> str:
+    """Lay out an apt with no sources in `folder`. Returns the file to give to `-c`."""
+    for part in ("sources", "preferences.d", "lists/partial", "cache/archives/partial"):
+        packages.host.path(f"{folder}/{part}").mkdir(parents=True)
+    packages.host.path(f"{folder}/none").touch()
+    packages.host.path(f"{folder}/apt.conf").write_text(_CONFIG.format(folder=packages.real(folder)))
+    return packages.real(f"{folder}/apt.conf")
+
+
+def preferences(versions: Mapping[str, str]) -> str:
+    # Above 1000, apt takes the version even as a downgrade, and NVIDIA's pinning packages (1000) give way.
+    return "\n".join(
+        f"Package: {name}\nPin: version {versions[name]}\nPin-Priority: 1001\n" for name in sorted(versions)
+    )
+
+
+def planned(output: str) -> tuple[dict[str, str], list[str]]:
+    """The installs and removals in a simulation."""
+    steps = _STEP.findall(output)
+    install = {name: version for action, name, version in steps if action == "Inst"}
+    return install, sorted({name for action, name, _version in steps if action != "Inst" and name not in install})
+
+
+def explain(output: Output) -> str:
+    """The lines in which apt or dpkg says what went wrong."""
+    telling = re.compile(r"^E: |^dpkg: error|Depends: |Conflicts: |Breaks: |^Error!|No space left", re.IGNORECASE)
+    lines = [
+        " ".join(line.split()) for line in f"{output.stdout}\n{output.stderr}".splitlines() if telling.search(line)
+    ]
+    return " ".join(list(dict.fromkeys(lines))[:8]) or output.tail
+
+
+class AptIndex(Index):
+    packages: Apt
+
+    def __init__(self, packages: Apt, folder: str, repositories: Sequence[Repository]) -> None:
+        super().__init__(packages, folder)
+        self._config = private_config(packages, folder)
+        ours = [source_path(repository.name) for repository in repositories]
+        sources = [source for source in read_sources(self.host, packages.architecture) if source.file not in ours]
+        refuse_conflicts(sources)
+        required = [self._add(repository, sources) for repository in repositories]
+        text = "\n".join(dict.fromkeys(source.checked().render() for source in sources))
+        self.host.write(f"{folder}/sources/all.sources", text, mode=0o600)
+        for position, path in enumerate(packages.site_preferences()):
+            self.host.write(f"{folder}/preferences.d/{position:03}.pref", self.host.read(path) or "")
+        self._update(required)
+
+    def download(self, versions: Mapping[str, str], folder: str) -> dict[str, str]:
+        if not versions:
+            return {}
+        wanted = [f"{name}={version}" for name, version in versions.items()]
+        output = self.packages.run(
+            "env", "-C", self.packages.real(folder), "apt-get", "-c", self._config, "-qy", "download", *wanted
+        )
+        files = {name: self.packages.file_in(folder, name, version) for name, version in versions.items()}
+        if not output.ok or not all(files.values()):
+            raise RolloutError(
+                f"apt could not download the packages: {explain(output)}",
+                "Check the repository and the node's free space, then run again.",
+            )
+        return {name: path for name, path in files.items() if path}
+
+    def _offered(self, patterns: tuple[str, ...]) -> list[Package]:
+        names = [name for name in self._names if matches(name, patterns)]
+        names += [name for name in patterns if ":" in name]
+        listing = self._apt("apt-cache", "show", *names).stdout if names else ""
+        return [
+            Package(
+                self.packages.qualified(fields["package"], fields.get("architecture", "all")),
+                fields["version"],
+                fields.get("maintainer", ""),
+                fields.get("depends", ""),
+            )
+            for fields in stanzas(listing)
+            if "filename" in fields
+        ]
+
+    def _resolve(self, request: Request) -> Transaction:
+        exact = {name: version for name, version in request.install.items() if version}
+        self.host.write(f"{self.folder}/preferences", preferences({**request.prefer, **exact}))
+        wanted = [f"{name}={version}" if version else name for name, version in request.install.items()]
+        wanted += [f"{name}-" for name in self.packages.versions(request.remove)]
+        # Holds are ignored here so that they are reported as holds, not as broken dependencies.
+        options = ["--simulate", "--yes", "--allow-downgrades", "--ignore-hold", "--allow-change-held-packages"]
+        options += ["--fix-broken"] * self.packages.interrupted()
+        output = self._apt("apt-get", *options, "install", *wanted)
+        if not output.ok:
+            raise RolloutError(
+                f"apt cannot install the {request.component}: {explain(output)}{self.caveat}",
+                "Check that the repositories carry these packages and all that they depend on.",
+            )
+        install, remove = planned(output.stdout)
+        installed = self.packages.installed()
+        # apt only configures these, but a power cut may have left their files short.
+        again = {name: exact[name] for name in exact if name in installed and not installed[name].complete}
+        return Transaction(request, {**again, **install}, remove)
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return self._apt("apt-cache", "pkgnames").stdout.split()
+
+    def _apt(self, program: str, *arguments: str) -> Output:
+        return self.packages.run(program, "-c", self._config, *arguments)
+
+    def _add(self, repository: Repository, sources: list[Source]) -> Source:
+        """Add a repository to `sources`, unless the site lists it already."""
+        live = source_for(repository, key_path(repository.name))
+        existing = [source for source in sources if same_place(source.location, live.location)]
+        if existing:
+            self.settings.update({live.file: None, key_path(repository.name): None})
+            if not any(source.unchecked for source in existing):
+                return existing[0]
+            sources[:] = [source for source in sources if source not in existing]
+        key = self._key(repository)
+        if not existing:
+            self.settings.update({key_path(repository.name): key, live.file: HEADER + live.render()})
+        self.host.write(f"{self.folder}/{repository.name}.asc", key)
+        sources.append(source_for(repository, self.packages.real(f"{self.folder}/{repository.name}.asc")))
+        return sources[-1]
+
+    def _key(self, repository: Repository) -> str:
+        path = local_path(repository.key_url)
+        if path is None:
+            # apt's own downloader knows the site's proxies, certificates and auth.conf.
+            path = f"{self.folder}/lists/partial/{repository.name}.key"
+            output = self._apt(_HELPER, "download-file", repository.key_url, self.packages.real(path))
+            if not output.ok:
+                raise unreachable(repository.key_url, explain(output))
+        if not self.host.path(path).is_file():
+            raise unreachable(repository.key_url, "there is no such file on the node")
+        with self.host.path(path).open("rb") as file:
+            return trusted_key(file.read(KEY_LIMIT), repository.fingerprints, redact(repository.key_url))
+
+    def _update(self, required: list[Source]) -> None:
+        lists = self.host.path(f"{self.folder}/lists")
+        # Starting from the live lists spares the mirror; but after a failure apt would go on using them.
+        seeds = self.host.glob("/var/lib/apt/lists/*_InRelease") + self.host.glob("/var/lib/apt/lists/*_Packages*")
+        for seed in seeds:
+            shutil.copy2(self.host.path(seed), lists, follow_symlinks=False)
+        self.problems = self._fetch_lists()
+        if self.problems and seeds:
+            shutil.rmtree(lists)
+            (lists / "partial").mkdir(parents=True)
+            self.problems = self._fetch_lists()
+        for source in required if self.problems else []:
+            place = re.sub(r"^[\w+]+:/*([^/]*@)?", "", source.uri).rstrip("/")
+            reasons = [problem for problem in self.problems if re.search(rf"{re.escape(place)}[/ ]", problem)]
+            if reasons:
+                listed = "" if "gpufleet-rollout" in source.file else f", listed in {source.file},"
+                raise RolloutError(
+                    f"The repository {redact(source.uri)}{listed} cannot be read: {' '.join(reasons[:2])}",
+                    "Check its address and key and the node's proxy settings, or point it at a mirror.",
+                )
+
+    def _fetch_lists(self) -> list[str]:
+        output = self._apt("apt-get", "-q", "update")
+        if "list of sources could not be read" in output.stderr:
+            raise RolloutError(
+                f"apt cannot read its sources: {explain(output)}", "Mend them until `apt-get update` runs."
+            )
+        failure = re.compile(r"E: (?!Some index)|W: (Failed to fetch|GPG error|OpenPGP|An error occurred)")
+        return [line[3:] for line in output.stderr.splitlines() if failure.match(line)]

@@ -1,0 +1,97 @@
+"""Staged transactions on disk: one folder for each component and version."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+
+from ...errors import RolloutError
+from ...version import Version, find_version
+from ..host import CACHE_DIR, Host
+from .model import Request, Staged, Transaction
+
+_ROOT = f"{CACHE_DIR}/packages"
+_MANIFEST = "staged.json"
+# Enough for the installed version and the longest chain of containerd hops.
+_KEPT = 6
+
+
+def folder_for(component: str, version: Version) -> str:
+    return f"{_ROOT}/{component}/{version}"
+
+
+def save(host: Host, staged: Staged) -> bool:
+    """Record a staged transaction, and drop the files and old folders that it does not need. True if it is new."""
+    manifest = f"{staged.folder}/{_MANIFEST}"
+    for path in host.glob(f"{staged.folder}/*"):
+        if path != manifest and path not in staged.files.values() and host.path(path).is_file():
+            host.remove(path)
+    document = {
+        "schema": 1,
+        "request": asdict(staged.transaction.request),
+        "install": staged.transaction.install,
+        "remove": staged.transaction.remove,
+        "files": staged.files,
+        "sha256": {path: digest(host.path(path)) for path in staged.files.values()},
+        "settings": staged.settings,
+        "notes": staged.notes,
+    }
+    # A mirror's URL may hold a password.
+    changed = host.write(manifest, json.dumps(document, indent=1, sort_keys=True), mode=0o600)
+    os.utime(host.path(staged.folder))
+    folders = sorted(host.path(staged.folder).parent.iterdir(), key=lambda folder: folder.stat().st_mtime)
+    for folder in folders[:-_KEPT]:
+        shutil.rmtree(folder)
+    return changed
+
+
+def load(host: Host, folder: str) -> Staged | None:
+    version = find_version(os.path.basename(folder))
+    try:
+        document = json.loads(host.read(f"{folder}/{_MANIFEST}") or "")
+        transaction = Transaction(Request(**document["request"]), document["install"], document["remove"])
+        files, settings, notes = document["files"], document["settings"], document["notes"]
+    except (ValueError, KeyError, TypeError):
+        return None
+    return Staged(transaction, version, folder, files, settings, notes) if version else None
+
+
+def load_all(host: Host, component: str = "*") -> list[Staged]:
+    """Oldest version first."""
+    found = (load(host, folder) for folder in host.glob(f"{_ROOT}/{component}/*"))
+    return sorted((staged for staged in found if staged), key=lambda staged: staged.version)
+
+
+def verify(host: Host, staged: Staged) -> None:
+    """Signatures were checked at the download; this shows that the files are still those."""
+    recorded = json.loads(host.read(f"{staged.folder}/{_MANIFEST}") or "{}").get("sha256", {})
+    for path in staged.files.values():
+        if not host.exists(path) or digest(host.path(path)) != recorded.get(path):
+            raise RolloutError(f"The staged package {path} is missing or damaged.", "Run again, to download it anew.")
+
+
+def drop_older(host: Host, staged: Staged) -> None:
+    """What is installed stays, as a way back from the next upgrade; so do later hops."""
+    for other in load_all(host, staged.transaction.request.component):
+        if other.version < staged.version:
+            shutil.rmtree(host.path(other.folder))
+
+
+def find(host: Host, name: str, version: str) -> str | None:
+    """The file of a package that was staged earlier."""
+    for staged in load_all(host):
+        if staged.transaction.install.get(name) == version and host.exists(staged.files.get(name, "/missing")):
+            return staged.files[name]
+    return None
+
+
+def digest(path: Path) -> str:
+    checksum = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            checksum.update(block)
+    return checksum.hexdigest()

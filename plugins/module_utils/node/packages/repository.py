@@ -1,0 +1,131 @@
+"""A vendor's package repository, or a site's mirror of it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from ...errors import RolloutError
+
+LOCK_TIMEOUT = 600
+KEY_LIMIT = 1 << 20
+
+REPOSITORY_OPTIONS: dict[str, Any] = {
+    "url": {"type": "str"},
+    "key_url": {"type": "str", "no_log": False},
+    "key_fingerprint": {"type": "str", "no_log": False},
+    "manage": {"type": "bool", "default": True},
+}
+COMMON_ARGUMENTS: dict[str, Any] = {
+    "download_only": {"type": "bool", "default": False},
+    "offline": {"type": "bool", "default": False},
+    "lock_timeout": {"type": "int", "default": LOCK_TIMEOUT},
+}
+
+
+@dataclass(frozen=True)
+class Repository:
+    name: str  # names the source and key files: driver, toolkit, docker
+    url: str  # the folder that apt or dnf is pointed at
+    key_url: str  # a URL, a path on the node, or a name relative to `url`
+    fingerprints: tuple[str, ...]
+    suite: str = "/"  # apt; "/" is a flat repository
+    components: str = ""  # apt
+    signs_metadata: bool = False  # dnf: the index is signed, and the packages need not be
+
+    def configured(self, options: Mapping[str, Any] | None, **placeholders: str) -> Repository | None:
+        """This repository as the user's options have it, with {placeholders} filled. None: left to the site."""
+        options = options or {}
+        if options.get("manage") is False:
+            return None
+        url = self._address("url", options.get("url") or self.url, placeholders).rstrip("/")
+        key_url = str(options.get("key_url") or self.key_url).strip()
+        if "://" not in key_url and not key_url.startswith("/") and not key_url.startswith("file:"):
+            key_url = _relative(url, key_url)
+        fingerprint = options.get("key_fingerprint")
+        return replace(
+            self,
+            url=url,
+            key_url=self._address("key_url", key_url, placeholders),
+            fingerprints=(self._fingerprint(str(fingerprint)),) if fingerprint else self.fingerprints,
+        )
+
+    def _address(self, option: str, text: str, placeholders: Mapping[str, str]) -> str:
+        address = re.sub(r"\{(\w+)\}", lambda match: placeholders.get(match[1], match[0]), text.strip())
+        address = f"file://{address}" if address.startswith("/") else address
+        if not re.fullmatch(r"(https?://[^\s{}#/]+|file:/)[^\s{}#]*", address):
+            known = ", ".join(f"{{{name}}}" for name in placeholders) or "none"
+            raise RolloutError(
+                f"The {self.name} repository's {option} {redact(text)!r} is not an address.",
+                f"Give an http, https or file URL without spaces. Placeholders: {known}.",
+            )
+        return address
+
+    def _fingerprint(self, text: str) -> str:
+        digits = re.sub(r"^0X|[\s:]", "", text.strip().upper())
+        if not re.fullmatch(r"[0-9A-F]{40}|[0-9A-F]{64}", digits):
+            raise RolloutError(
+                f"The {self.name} repository's key_fingerprint {text!r} is not a full fingerprint.",
+                "Give all 40 hex digits, as `gpg --show-keys KEYFILE` prints them.",
+            )
+        return digits
+
+
+def _relative(url: str, name: str) -> str:
+    while name.startswith("../"):
+        name = name[3:]
+        url = url.rsplit("/", 1)[0] if url.count("/") > 2 else url
+    return f"{url}/{name}"
+
+
+def redact(text: str) -> str:
+    """`text` without the credentials of any URL in it."""
+    return re.sub(r"(?<=://)[^/\s]*@", "***@", text)
+
+
+def same_place(one: str, other: str) -> bool:
+    """Whether two URLs name one repository. Like apt, this ignores scheme, credentials and trailing slashes."""
+
+    def place(url: str) -> str:
+        return re.sub(r"^[\w+]+:/*([^/]*@)?", "", url).rstrip("/")
+
+    return place(one) == place(other)
+
+
+def local_path(url: str) -> str | None:
+    return unquote(urlsplit(url).path) if url.startswith("file:") else None
+
+
+def fetch(url: str, limit: int = KEY_LIMIT, proxy: str | None = None) -> bytes:
+    """A small file, through `proxy` or else the environment's, with the URL's credentials."""
+    # Importing these takes longer than reading all package facts, and few calls need them.
+    import http.client
+    import urllib.request
+
+    handlers: list[urllib.request.BaseHandler] = []
+    if proxy:
+        handlers.append(urllib.request.ProxyHandler({"http": proxy, "https": proxy}))
+    try:
+        parts = urlsplit(url)
+        address = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+        if parts.username:
+            passwords = urllib.request.HTTPPasswordMgrWithPriorAuth()
+            passwords.add_password(None, address, unquote(parts.username), unquote(parts.password or ""), True)
+            handlers.append(urllib.request.HTTPBasicAuthHandler(passwords))
+        with urllib.request.build_opener(*handlers).open(address, timeout=30) as response:
+            data: bytes = response.read(limit + 1)
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise unreachable(url, str(error)) from error
+    if len(data) > limit:
+        raise RolloutError(f"{redact(url)} is larger than {limit} bytes.", "Check the address.")
+    return data
+
+
+def unreachable(url: str, reason: str) -> RolloutError:
+    return RolloutError(
+        redact(f"Cannot fetch {url}: {reason.rstrip('.')}."),
+        "Check the address and the node's proxy settings, or point the repository at a mirror.",
+    )
