@@ -1,0 +1,238 @@
+"""What the planner knows of the GPU stack on a cluster. Of the Helm values, only the few named here are read."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypedDict
+
+from ...version import find_version
+from ..client import Forbidden, Json, Kube, api_path
+from . import deckhouse
+from .installed import Installed, find_installed, listed
+from .monitoring import PROMETHEUS_API, MonitoringObject, monitoring_objects
+from .names import MIG_FILE, OURS, VALUES_DIGEST, Mode
+from .values import lookup, merged
+from .workloads import GpuUsers
+
+SETTINGS = (
+    "cdi.nriPluginEnabled",
+    "dcgmExporter.enabled",
+    "dcgmExporter.serviceMonitor.enabled",
+    "devicePlugin.config.name",
+    "devicePlugin.enabled",
+    "devicePlugin.version",
+    "driver.enabled",
+    "driver.nvidiaDriverCRD.enabled",
+    "driver.version",
+    "gds.enabled",
+    "mig.strategy",
+    "migManager.config.name",
+    "migManager.enabled",
+    "toolkit.enabled",
+    "toolkit.version",
+)
+# Elsewhere a ClusterPolicy's spec has the shape of the chart's values.
+_SPEC_KEYS = {"driver.nvidiaDriverCRD.enabled": "driver.useNvidiaDriverCRD"}
+
+
+class Components(TypedDict):
+    """What the Operator runs on nodes. None where it is switched off, or is given by digest and not by version."""
+
+    driver: str | None
+    toolkit: str | None
+    device_plugin: str | None
+
+
+class OperatorFacts(TypedDict):
+    platform: Literal["operator", "deckhouse"]
+    version: str | None
+    namespace: str
+    release: str | None
+    managed_by: Literal["helm", "flux", "other", "unknown"]
+    # Of the latest revision, as Helm names it. `revision` is the last one that was deployed.
+    status: str | None
+    revision: int | None
+    ready: bool
+    mode: Mode
+    both_modes: bool
+    moving_to: Mode | None  # a mode change was started and not finished
+    components: Components
+    driver_crd: bool
+    mig_strategy: str | None
+    gds: bool
+    settings: dict[str, Any]  # SETTINGS, as they are in effect
+    explicit: list[str]  # the settings that the release's own values hold, at that value
+    patched: list[str]  # the settings that someone changed on the resource, past Helm
+    values_digest: str | None  # of the user's values, where we applied them to this revision
+    toolkit_reads_file: bool  # RUNTIME_CONFIG_SOURCE
+    plugin_configs: list[str]  # ours
+    has_default_plugin_config: bool
+    mig_configs: dict[str, list[Json]] | None  # None where the Operator's own are in use
+    prometheus: list[str]  # the Prometheus operator's kinds that the cluster serves
+    monitoring: dict[str, MonitoringObject]
+    workloads: list[str] | None  # the users of `mode`; None where they were not asked for
+    deckhouse: deckhouse.DeckhouseFacts | None
+
+
+def operator_facts(kube: Kube, *, workloads: bool = False) -> OperatorFacts | None:
+    """None where the cluster has no GPU stack that we know. `workloads` reads every pod, and a mode change needs it."""
+    installed = find_installed(kube)
+    platform = None if installed else deckhouse.deckhouse_facts(kube)
+    if installed:
+        facts = _of_operator(kube, installed)
+    elif platform:
+        facts = blank_facts(deckhouse.NAMESPACE)
+        facts["platform"], facts["deckhouse"], facts["ready"] = "deckhouse", platform, True
+        facts["mode"] = "dra" if platform["dra"] else "device_plugin"
+    else:
+        return None
+    if workloads:
+        facts["workloads"] = GpuUsers(kube, facts["mode"], facts["namespace"]).workloads()
+    return facts
+
+
+def blank_facts(namespace: str) -> OperatorFacts:
+    return OperatorFacts(
+        platform="operator",
+        version=None,
+        namespace=namespace,
+        release=None,
+        managed_by="other",
+        status=None,
+        revision=None,
+        ready=False,
+        mode="device_plugin",
+        both_modes=False,
+        moving_to=None,
+        components=Components(driver=None, toolkit=None, device_plugin=None),
+        driver_crd=False,
+        mig_strategy=None,
+        gds=False,
+        settings={},
+        explicit=[],
+        patched=[],
+        values_digest=None,
+        toolkit_reads_file=False,
+        plugin_configs=[],
+        has_default_plugin_config=False,
+        mig_configs=None,
+        prometheus=[],
+        monitoring={},
+        workloads=None,
+        deckhouse=None,
+    )
+
+
+def live_setting(resource: Json, key: str) -> Any:
+    return lookup(resource.get("spec"), _SPEC_KEYS.get(key, key))
+
+
+def prometheus_kinds(kube: Kube) -> list[str]:
+    return sorted({"PrometheusRule", "ServiceMonitor"} & {item["kind"] for item in kube.resources(PROMETHEUS_API)})
+
+
+def release_secret(namespace: str, release: str, revision: int) -> str:
+    return api_path("v1", "secrets", namespace, f"sh.helm.release.v1.{release}.v{revision}")
+
+
+def _of_operator(kube: Kube, installed: Installed) -> OperatorFacts:
+    stored = installed.move or installed.release
+    values = stored.values if stored else {}
+    computed = merged(stored.chart_values, values) if stored else {}
+    facts = blank_facts(stored.namespace if stored else "")
+    if installed.move:
+        facts["mode"], facts["moving_to"] = installed.move.source, installed.move.target
+    elif installed.resources:
+        facts["mode"] = next(iter(installed.resources))
+    elif lookup(computed, "gpuCluster.deployCR"):
+        facts["mode"] = "dra"
+    resource = {} if installed.move else installed.resources.get(facts["mode"], {})
+    facts["both_modes"] = len(installed.resources) > 1
+    facts["ready"] = lookup(resource, "status.state") == "ready"
+    facts["namespace"] = facts["namespace"] or lookup(resource, "status.namespace") or ""
+    _add_release(kube, facts, installed, resource)
+    _add_settings(kube, facts, resource, values, computed)
+    effective = merged(computed, resource.get("spec") or {})
+    sources = [e.get("value") for e in lookup(effective, "toolkit.env") or [] if e["name"] == "RUNTIME_CONFIG_SOURCE"]
+    facts["toolkit_reads_file"] = any(str(source).startswith("file") for source in sources)
+    facts["has_default_plugin_config"] = bool(lookup(effective, "devicePlugin.config.default"))
+    facts["prometheus"] = prometheus_kinds(kube)
+    try:
+        _add_sharing(kube, facts, values)
+        facts["monitoring"] = monitoring_objects(kube)
+    except Forbidden:
+        facts["managed_by"] = "unknown"
+    return facts
+
+
+def _add_release(kube: Kube, facts: OperatorFacts, installed: Installed, resource: Json) -> None:
+    labels = lookup(resource, "metadata.labels") or {}
+    stored, release = installed.move or installed.release, installed.release
+    facts["version"] = _plain_version(stored.version if stored else labels.get("app.kubernetes.io/version"))
+    if not installed.readable:
+        facts["managed_by"] = "unknown"
+    elif stored:
+        facts["managed_by"] = "flux" if "helm.toolkit.fluxcd.io/name" in labels else "helm"
+    if installed.move:
+        facts["release"] = installed.move.release
+    elif release:
+        facts["release"], facts["status"] = release.name, release.status
+        facts["revision"] = release.revision if release.deployed else None
+        secret = kube.find(release_secret(release.namespace, release.name, release.revision))
+        facts["values_digest"] = (lookup(secret, "metadata.annotations") or {}).get(VALUES_DIGEST)
+
+
+def _add_settings(kube: Kube, facts: OperatorFacts, resource: Json, values: Json, computed: Json) -> None:
+    live = {key: live_setting(resource, key) for key in SETTINGS}
+    if live["driver.nvidiaDriverCRD.enabled"] or facts["mode"] == "dra":
+        drivers = listed(kube, api_path("nvidia.com/v1alpha1", "nvidiadrivers"))
+        default = next((item for item in drivers if item["metadata"]["name"] == "default"), None)
+        live["driver.version"] = lookup(default, "spec.version")
+    settings = {key: lookup(computed, key) if value is None else value for key, value in live.items()}
+    settings = {key: value for key, value in settings.items() if value not in (None, "")}
+    facts["settings"] = settings
+    facts["explicit"] = [key for key, value in settings.items() if str(lookup(values, key)) == str(value)]
+    facts["patched"] = [key for key, value in settings.items() if computed and str(lookup(computed, key)) != str(value)]
+    facts["driver_crd"] = bool(settings.get("driver.nvidiaDriverCRD.enabled"))
+    facts["gds"] = bool(settings.get("gds.enabled"))
+
+    def running(name: str) -> str | None:
+        is_on = settings.get(f"{name}.enabled", True) and (name == "driver" or facts["mode"] == "device_plugin")
+        return _plain_version(settings.get(f"{name}.version")) if is_on else None
+
+    facts["components"] = Components(
+        driver=running("driver"), toolkit=running("toolkit"), device_plugin=running("devicePlugin")
+    )
+    facts["mig_strategy"] = settings.get("mig.strategy") if facts["mode"] == "device_plugin" else None
+
+
+def _add_sharing(kube: Kube, facts: OperatorFacts, values: Json) -> None:
+    def data_of(component: str) -> Json | None:
+        name = facts["settings"].get(f"{component}.config.name")
+        if not name or name == "default-mig-parted-config" or not facts["namespace"]:
+            return None
+        found = kube.find(api_path("v1", "configmaps", facts["namespace"], name))
+        return dict((found.get("data") if found else lookup(values, f"{component}.config.data")) or {})
+
+    facts["plugin_configs"] = sorted(key for key in data_of("devicePlugin") or {} if key.startswith(OURS))
+    mig = data_of("migManager")
+    facts["mig_configs"] = None if mig is None else _mig_configs(mig.get(MIG_FILE, ""))
+
+
+def _mig_configs(text: str) -> dict[str, list[Json]]:
+    import yaml  # The kubernetes client depends on it.
+
+    try:
+        configs = lookup(yaml.safe_load(text), "mig-configs")
+    except (yaml.YAMLError, RecursionError):
+        return {}
+    fields = ("devices", "device-filter", "mig-enabled", "mig-devices")
+    return {
+        str(name): [{key: entry[key] for key in fields if key in entry} for entry in entries if isinstance(entry, dict)]
+        for name, entries in (configs.items() if isinstance(configs, dict) else ())
+        if isinstance(entries, list)
+    }
+
+
+def _plain_version(tag: object) -> str | None:
+    version = find_version(str(tag))
+    return version.text if version else None

@@ -1,0 +1,99 @@
+"""Finds the GPU Operator that is installed: its resource, its Helm release, and a mode change under way."""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...errors import RolloutError
+from ..client import Forbidden, Json, Kube, NotFound, api_path
+from ..helm_releases import Release, helm_releases
+from .names import CHART, OURS, PART_LABEL, RESOURCE_PATHS, Mode
+
+_MOVE_SECRET = f"{OURS}mode-change"
+
+
+@dataclass(frozen=True)
+class Move:
+    """Outlives the release that a mode change removes, so that an interrupted one can be finished."""
+
+    namespace: str
+    release: str
+    version: str
+    source: Mode
+    target: Mode
+    values: Json = field(repr=False)
+    chart_values: Json = field(repr=False)
+
+    @property
+    def path(self) -> str:
+        return api_path("v1", "secrets", self.namespace, _MOVE_SECRET)
+
+    def save(self, kube: Kube) -> None:
+        metadata = {"name": _MOVE_SECRET, "labels": {PART_LABEL: "mode-change"}}
+        data = {"move": base64.b64encode(json.dumps(vars(self)).encode()).decode()}
+        kube.apply(self.path, {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}, force=True)
+
+
+@dataclass(frozen=True)
+class Installed:
+    resources: dict[Mode, Json]  # the ClusterPolicy and the GPUCluster; both only by mistake
+    release: Release | None
+    move: Move | None
+    readable: bool  # false where we may not read Secrets
+
+
+def listed(kube: Kube, path: str, **selectors: Any) -> Iterator[Json]:
+    """The objects of a kind that the cluster may not serve."""
+    try:
+        yield from kube.list(path, **selectors)
+    except NotFound:
+        return
+
+
+def operator_resources(kube: Kube) -> dict[Mode, Json]:
+    found: dict[Mode, Json] = {}
+    for mode, path in RESOURCE_PATHS.items():
+        for item in listed(kube, path):
+            if mode not in found or found[mode].get("status", {}).get("state") == "ignored":
+                found[mode] = item
+    return found
+
+
+def find_installed(kube: Kube) -> Installed | None:
+    # Every way of installing the Operator starts with its CRDs, and none of ours removes them.
+    if "nvidia.com" not in kube.groups():
+        return None
+    resources = operator_resources(kube)
+    try:
+        installed = Installed(resources, _release(kube, resources), _move(kube), readable=True)
+    except Forbidden:
+        installed = Installed(resources, None, None, readable=False)
+    return installed if resources or installed.release or installed.move else None
+
+
+def _release(kube: Kube, resources: dict[Mode, Json]) -> Release | None:
+    releases: list[Release] = []
+    for resource in resources.values():
+        notes = resource["metadata"].get("annotations") or {}
+        if "meta.helm.sh/release-name" in notes:
+            releases += helm_releases(
+                kube, notes.get("meta.helm.sh/release-namespace"), notes["meta.helm.sh/release-name"]
+            )
+    candidates = releases if resources else helm_releases(kube, unreadable=[])
+    return next((release for release in candidates if release.chart == CHART), None)
+
+
+def _move(kube: Kube) -> Move | None:
+    for secret in kube.list(api_path("v1", "secrets"), label_selector=f"{PART_LABEL}=mode-change"):
+        try:
+            return Move(**json.loads(base64.b64decode(secret["data"]["move"])))
+        except (KeyError, TypeError, ValueError):
+            raise RolloutError(
+                f"Secret {secret['metadata']['namespace']}/{_MOVE_SECRET}, the record of a mode change, is damaged.",
+                "Restore it, or delete it and give the Operator's values again.",
+            ) from None
+    return None

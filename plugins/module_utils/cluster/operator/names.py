@@ -1,0 +1,33 @@
+"""The labels, paths and object names that we share with the GPU Operator, and our own."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+Mode = Literal["device_plugin", "dra"]
+
+CHART = "gpu-operator"
+REPOSITORY = "https://helm.ngc.nvidia.com/nvidia"
+RESOURCE_PATHS: dict[Mode, str] = {
+    "device_plugin": "/apis/nvidia.com/v1/clusterpolicies",
+    "dra": "/apis/nvidia.com/v1alpha1/gpuclusters",
+}
+NODES = "/api/v1/nodes"
+DRA_API = "resource.k8s.io/v1"
+DRA_DRIVER = "gpu.nvidia.com"
+
+DEPLOY = "nvidia.com/gpu.deploy."
+PLUGIN_CONFIG_LABEL = "nvidia.com/device-plugin.config"
+MIG_CONFIG_LABEL = "nvidia.com/mig.config"
+MIG_STATE_LABEL = "nvidia.com/mig.config.state"
+MIG_OFF = "all-disabled"
+MIG_FILE = "config.yaml"
+NODE_GROUP_LABEL = "node.deckhouse.io/group"
+
+# Starts the name of every ConfigMap, device plugin config and MIG layout that we make.
+OURS = "gpufleet-"
+PLUGIN_CONFIG_MAP = "gpufleet-device-plugin"
+MIG_CONFIG_MAP = "gpufleet-mig-layouts"
+PART_LABEL = "rollout.gpufleet.io/part"
+VALUES_DIGEST = "rollout.gpufleet.io/values-digest"
+MOVE_TAINT = "rollout.gpufleet.io/mode-change"

@@ -1,0 +1,1 @@
+"""The GPU stack on the cluster: Operator, sharing, DRA and monitoring."""
