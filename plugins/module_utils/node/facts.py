@@ -78,7 +78,7 @@ class ConfigFile(TypedDict):
 
 
 class ContainerdFacts(TypedDict):
-    owner: Literal["host", "k3s", "rke2", "kubespray", "deckhouse"]
+    owner: Literal["host", "k3s", "rke2", "kubespray", "deckhouse", "other"]
     source: Literal["distro", "docker", "tarball", "embedded"]
     version: str | None  # of the binary on disk
     running_version: str | None

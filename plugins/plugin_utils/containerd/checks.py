@@ -1,0 +1,221 @@
+"""What is wrong with a config, or would be under the target."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from ...module_utils.findings import Finding, Severity, finding
+from ...module_utils.version import Version
+from . import layout
+from .document import Document, Key, below, dotted, literal
+from .effective import default_runtime_name, runtimes, uses_systemd
+from .layout import PAUSE, REGISTRY, RUNC_V2, RUNTIME
+
+RELEASES = "https://github.com/containerd/containerd/blob/main/RELEASES.md"
+OPERATOR_TOOLKIT = "/usr/local/nvidia/toolkit/"
+_SHOWN = 4
+_USE_RUNC_V2 = f'Set runtime_type = "{RUNC_V2}".'
+_TRACING = "Use the OTEL_* environment variables in containerd's unit."
+# Removed in, setting, fix.
+_REMOVED_KEYS: tuple[tuple[tuple[int, ...], Key, str], ...] = (
+    ((2,), (*RUNTIME, "systemd_cgroup"), "Set SystemdCgroup in each runtime's options instead."),
+    ((2,), (*RUNTIME, "disable_cgroup"), "Remove it."),
+    ((2,), (*RUNTIME, "containerd", "no_pivot"), "Set NoPivotRoot in the runtime's options instead."),
+    (
+        (2,),
+        (*RUNTIME, "containerd", "default_runtime", "runtime_type"),
+        "Define it under `runtimes` and name it in default_runtime_name.",
+    ),
+    (
+        (2,),
+        (*RUNTIME, "containerd", "untrusted_workload_runtime", "runtime_type"),
+        "Define it as `runtimes.untrusted`.",
+    ),
+    ((2, 1), ("plugin_dir",), "Run the plugins as proxy or binary plugins, and remove it."),
+    ((2, 4), ("plugins", "io.containerd.tracing.processor.v1.otlp", "endpoint"), _TRACING),
+    ((2, 4), ("plugins", "io.containerd.internal.v1.tracing", "service_name"), _TRACING),
+)
+_REMOVED_RUNTIME_KEYS: dict[Key, str] = {
+    ("runtime_engine",): "Set options.BinaryName instead.",
+    ("runtime_root",): "Set options.Root instead.",
+    ("options", "CriuPath"): "Put criu on containerd's PATH instead.",
+}
+# What only the daemon can tell. Its other warnings come from the config, which may have been corrected since.
+_REMOVED_USES: dict[str, tuple[tuple[int, ...], str, str]] = {
+    "pull-schema-1-image": (
+        (2,),
+        "Docker schema 1 images",
+        "Rebuild the images labelled io.containerd.image/converted-docker-schema1, and remove the old ones.",
+    ),
+    "cri-api-v1alpha2": ((2,), "the CRI v1alpha2 API", "Update the client that calls it, often a monitoring agent."),
+    "aufs-snapshotter": ((2,), "the aufs snapshotter", "Move to overlayfs."),
+    "runtime-v1": ((2,), "the runtime io.containerd.runtime.v1.linux", _USE_RUNC_V2),
+    "runtime-runc-v1": ((2,), "the runtime io.containerd.runc.v1", _USE_RUNC_V2),
+    "restart-logpath": ((2,), "the label containerd.io/restart.logpath", "Use containerd.io/restart.loguri."),
+    "go-plugin-library": ((2, 1), "Go library plugins", "Run them as proxy or binary plugins."),
+}
+_DEPRECATED = {
+    "cri-registry-mirrors": "Move registry.mirrors to hosts.toml files under registry.config_path.",
+    "cri-registry-auths": "Replace registry.auths with image pull secrets.",
+    "cri-registry-configs": "Replace registry.configs with hosts.toml files and image pull secrets.",
+    "cri-cni-bin-dir": "Replace cni.bin_dir with cni.bin_dirs.",
+    "cgroup-v1": "Boot the node with cgroup v2.",
+}
+
+
+def report(id: str, severity: Severity, message: str, fix: str, source: str = "") -> Finding:
+    return finding(id, severity, "containerd", "", message, fix, source)
+
+
+def removed_features(values: Mapping[Key, Any], uses: Sequence[str], target: Version) -> Iterator[Finding]:
+    found = [(since, _name(key), fix) for since, key, fix in _REMOVED_KEYS if values.get(key)]
+    if values.get(layout.SNAPSHOTTER) == "aufs":
+        found.append(_REMOVED_USES["aufs-snapshotter"])
+    for name, runtime in runtimes(values, target).items():
+        if runtime.get(("runtime_type",)) in ("io.containerd.runtime.v1.linux", "io.containerd.runc.v1"):
+            found.append(((2,), f"{runtime['runtime_type',]} (runtime {name})", _USE_RUNC_V2))
+        found += [
+            ((2,), f"{dotted(key)} (runtime {name})", fix)
+            for key, fix in _REMOVED_RUNTIME_KEYS.items()
+            if runtime.get(key)
+        ]
+    for since, what, fix in (_REMOVED_USES[use] for use in uses if use in _REMOVED_USES):
+        found.append((since, what, f"{fix} The warning lasts until containerd restarts."))
+    for since, what, fix in found:
+        if target.parts >= since:
+            message = f"The node uses {what}, which containerd {target} no longer has."
+            yield report("containerd-removed-feature", "error", message, fix, RELEASES)
+        elif target.parts < (2,) and since < (2, 4):
+            message = f"The node uses {what}, which containerd 2 no longer has."
+            yield report("containerd-deprecated", "warning", message, fix, RELEASES)
+
+
+def deprecations(uses: Sequence[str]) -> Iterator[Finding]:
+    for use in uses:
+        if use not in _REMOVED_USES:
+            fix = _DEPRECATED.get(use, "See `ctr deprecations list` on the node.")
+            yield report("containerd-deprecated", "warning", f"containerd reports {use} as deprecated.", fix, RELEASES)
+
+
+def changed_settings(
+    before: Mapping[Key, Any], after: Mapping[Key, Any], ours: Iterable[Key], target: Version
+) -> Iterator[Finding]:
+    """Any setting, other than ours, that would stop or start to apply."""
+    prefixes = tuple(ours)
+    changed = [
+        key
+        for key in dict.fromkeys([*before, *after])
+        if before.get(key) != after.get(key) and not any(key[: len(prefix)] == prefix for prefix in prefixes)
+        if not _is_immaterial(key, before, after)
+    ]
+    if changed:
+        listed = [f"{_name(key)} from {_shown(before, key)} to {_shown(after, key)}" for key in changed]
+        yield report(
+            "containerd-settings-would-change",
+            "error",
+            f"Under containerd {target} these settings would change: {_some(listed)}. Versions of containerd differ "
+            "in how they merge imports and in which keys they read at each config version.",
+            "Put the settings that should apply into one file, with the keys of that file's `version`, "
+            "and remove the others.",
+        )
+
+
+def ignored_settings(written: Mapping[Key, Any], values: Mapping[Key, Any], version: Version) -> Iterator[Finding]:
+    ignored = [_name(key) for key, value in written.items() if value and key not in values]
+    if ignored:
+        yield report(
+            "containerd-settings-ignored",
+            "warning",
+            f"containerd {version} ignores {_some(ignored)}. On 1.x an import replaces a plugin's whole table, and "
+            "keys of one config version do not count in a file of another.",
+            "Put the CRI settings into one file, with the keys of that file's `version`.",
+        )
+
+
+def runtime_problems(
+    values: Mapping[Key, Any], target: Version, cgroup_driver: str | None, enters_2x: bool
+) -> Iterator[Finding]:
+    found = runtimes(values, target)
+    default = default_runtime_name(values)
+    if default not in found:
+        message = f"The default runtime {default!r} is not defined, so CRI does not load."
+        yield report("containerd-runtime-incomplete", "error", message, "Define it, or change default_runtime_name.")
+    for name, runtime in found.items():
+        if not runtime.get(("runtime_type",)):
+            yield report(
+                "containerd-runtime-incomplete",
+                "error" if name == default else "warning",
+                f"The runtime {name!r} has no runtime_type, so its pods cannot start.",
+                _USE_RUNC_V2,
+            )
+        elif cgroup_driver and runtime["runtime_type",] == RUNC_V2:
+            if uses_systemd(runtime) == (cgroup_driver == "systemd"):
+                continue
+            decides = enters_2x and name == default
+            yield report(
+                "containerd-cgroup-driver-mismatch",
+                "error" if decides else "warning",
+                f"The kubelet's cgroup driver is {cgroup_driver}, and the runtime {name!r} has SystemdCgroup = "
+                f"{literal(uses_systemd(runtime))}."
+                + (" With containerd 2 the kubelet would switch to the runtime's." if decides else ""),
+                f"Set SystemdCgroup = {literal(cgroup_driver == 'systemd')} in that runtime's options.",
+            )
+
+
+def pull_problems(values: Mapping[Key, Any], current: Version | None, target: Version) -> Iterator[Finding]:
+    if current and current.parts[:2] != target.parts[:2] and not values.get(PAUSE):
+        yield report(
+            "containerd-pause-image-default",
+            "warning",
+            f"The config names no pause image, so the node moves to the default of containerd {target} and may have "
+            "to pull it from registry.k8s.io.",
+            "Where nodes cannot reach that registry, name the image in the config first.",
+        )
+    registry = below(values, REGISTRY)
+    if target.parts >= (2, 1) and ":" in registry.get(("config_path",), ""):
+        yield report(
+            "containerd-registry-path-list",
+            "warning",
+            f"registry.config_path lists several folders. containerd {target} does not split it for pulls through "
+            "the transfer service, and then ignores their hosts.toml files.",
+            "Set it to one folder.",
+            "https://github.com/containerd/containerd/issues/12636",
+        )
+
+
+def operator_drop_in(documents: Sequence[Document], values: Mapping[Key, Any], target: Version) -> Iterator[Finding]:
+    """The Operator's toolkit takes its drop-in's version from `config dump`, which always prints the newest."""
+    binaries = [runtime.get(("options", "BinaryName"), "") for runtime in runtimes(values, target).values()]
+    newest = layout.highest_config(target)
+    if documents[0].version < newest > 2 and any(binary.startswith(OPERATOR_TOOLKIT) for binary in binaries):
+        yield report(
+            "containerd-operator-drop-in-newer",
+            "warning",
+            f"The GPU Operator's toolkit will write a version {newest} drop-in beside {documents[0].path}, which is "
+            f"at version {documents[0].version}. containerd {target} then "
+            + ("does not start." if newest > 3 else "ignores the main file's CRI settings."),
+            "Set rollout_containerd_migrate_config: true, or give the Operator's toolkit (1.20.0 or later) "
+            "RUNTIME_CONFIG_SOURCE=file.",
+            "https://github.com/NVIDIA/aicr/issues/1688",
+        )
+
+
+def _is_immaterial(key: Key, before: Mapping[Key, Any], after: Mapping[Key, Any]) -> bool:
+    """Keys that a migration drops as gone, or spells out as containerd would derive them."""
+    if key in after:
+        return key not in before and (key[0] == "ttrpc" or key[:2] == layout.GRPC_TCP)
+    return layout.is_gone(key, before[key])
+
+
+def _name(key: Key) -> str:
+    return dotted(key[2:] if key[:2] in (RUNTIME, layout.IMAGES) else key)
+
+
+def _shown(values: Mapping[Key, Any], key: Key) -> str:
+    return literal(values[key]) if key in values else "its default"
+
+
+def _some(items: Sequence[str]) -> str:
+    more = f" and {len(items) - _SHOWN} more" if len(items) > _SHOWN else ""
+    return "; ".join(items[:_SHOWN]) + more

@@ -1,0 +1,211 @@
+"""The settings that a given containerd takes from a main file and its imports.
+
+1.x lets an import replace a plugin's whole table. 2.0 to 2.2 merge key by key and then convert the result, going by
+the version of the last file. From 2.3 each file is converted first, and none may be newer than the main one.
+"""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...module_utils.version import Version
+from . import layout
+from .document import ConfigError, Document, Key, Values, below, dotted, filled
+from .layout import CNI_DIR, CNI_DIRS, CRI, DEFAULT_RUNTIME, DISABLED, IMAGES, RUNC_V2, RUNTIME, RUNTIMES
+
+_PLUGIN_LISTS = (DISABLED, ("required_plugins",))
+_TYPES: dict[Key, tuple[type, str]] = {
+    **dict.fromkeys((*_PLUGIN_LISTS, ("imports",), layout.CDI_DIRS, CNI_DIRS), (list, "a list of strings")),
+    **dict.fromkeys((DEFAULT_RUNTIME, CNI_DIR, layout.PAUSE, (*layout.REGISTRY, "config_path")), (str, "a string")),
+    layout.ENABLE_CDI: (bool, "true or false"),
+}
+
+
+def effective(documents: Sequence[Document], containerd: Version) -> Values:
+    """What the files set, without containerd's defaults. Raises where that containerd would not start on them."""
+    _check_files(documents, containerd)
+    if containerd.parts < (2,):
+        values = _as_1x_merges(documents, containerd)
+    elif containerd.parts < (2, 3):
+        values = _merged_then_converted(documents)
+    else:
+        values = _merged([_converted(_with_uris(d)) if d.version < 4 else _unconverted(d.values) for d in documents])
+    if containerd.parts >= (2, 4):
+        values.pop(CNI_DIR, None)
+    return _comparable(values)
+
+
+def as_written(documents: Sequence[Document]) -> Values:
+    """What the files mean to say, whether or not any containerd reads them so."""
+    moved = [
+        {new: item for key, value in _with_uris(d).items() for new, item in layout.to_version_3(key, value).items()}
+        for d in documents
+    ]
+    return _comparable(_merged(moved))
+
+
+def runtimes(values: Mapping[Key, Any], containerd: Version) -> dict[str, Values]:
+    """Each runtime with its settings. 1.x drops the built-in runc as soon as the config has a runtime of its own."""
+    found: dict[str, Values] = {}
+    for key, value in below(values, RUNTIMES).items():
+        found.setdefault(key[0], {})[key[1:]] = value
+    if containerd.parts >= (2,) or not found:
+        found["runc"] = {("runtime_type",): RUNC_V2, **found.get("runc", {})}
+    return found
+
+
+def default_runtime_name(values: Mapping[Key, Any]) -> str:
+    return str(values.get(DEFAULT_RUNTIME, "runc"))
+
+
+def uses_systemd(runtime: Mapping[Key, Any]) -> bool:
+    return runtime.get(("options", "SystemdCgroup")) is True
+
+
+def cri_disabled(values: Mapping[Key, Any]) -> bool:
+    return any(name in layout.CRI_PLUGINS for name in values.get(DISABLED, []))
+
+
+def _check_files(documents: Sequence[Document], containerd: Version) -> None:
+    known = {document.path for document in documents}
+    for document in documents:
+        check_types(document)
+        if document.version > layout.highest_config(containerd):
+            raise ConfigError(
+                "containerd-config-too-new",
+                f"{document.path} is at config version {document.version}, and containerd {containerd} reads up to "
+                f"{layout.highest_config(containerd)}.",
+                "Write the file at the version of the main config, or choose a newer containerd.",
+            )
+        if containerd.parts >= (2, 3) and (document.declared_version or 0) > (documents[0].declared_version or 4):
+            raise drop_in_too_new(document, documents[0])
+        for name in document.values.get(("imports",), []):
+            path = posixpath.normpath(posixpath.join(posixpath.dirname(document.path), name))
+            if "*" not in path and path not in known:
+                raise ConfigError(
+                    "containerd-import-missing",
+                    f"{document.path} imports {path}, which does not exist. containerd will not start.",
+                    "Restore that file or take it out of `imports`.",
+                )
+        short = [name for key in _PLUGIN_LISTS for name in document.values.get(key, []) if "." not in name]
+        if short and document.version > 1:
+            raise _short_name(document, short[0], containerd)
+
+
+def drop_in_too_new(drop_in: Document, main: Document) -> ConfigError:
+    return ConfigError(
+        "containerd-drop-in-newer",
+        f"{drop_in.path} is at config version {drop_in.version} and {main.path} at {main.version}. containerd up to "
+        "2.2 then ignores the main file's CRI settings, and from 2.3 it does not start.",
+        f"Write the drop-in at version {max(main.version, 2)}, or move every file to the newest version with "
+        "rollout_containerd_migrate_config: true.",
+    )
+
+
+def check_types(document: Document) -> None:
+    for written, value in filled(document.values).items():
+        for key in layout.to_version_3(*layout.to_version_2(written, value).popitem()):
+            kind, wanted = _expected_type(key)
+            items = value if kind is list and isinstance(value, list) else []
+            if not isinstance(value, kind) or not all(isinstance(item, str) for item in items):
+                raise ConfigError(
+                    "containerd-config-unreadable",
+                    f"In {document.path}, {dotted(written)} has to be {wanted}.",
+                    "Correct the file.",
+                )
+
+
+def _expected_type(key: Key) -> tuple[type, str]:
+    if key[:4] == RUNTIMES and key[5:] == ("options", "SystemdCgroup"):
+        return bool, "true or false"
+    if key[:4] == RUNTIMES and key[5:] in (("runtime_type",), ("options", "BinaryName")):
+        return str, "a string"
+    if key[:4] == (*layout.REGISTRY, "mirrors") and key[5:] == ("endpoint",):
+        return list, "a list of strings"
+    if (key and key == RUNTIMES[: len(key)]) or (key[:4] == RUNTIMES and key[5:] in ((), ("options",))):
+        return dict, "a table"
+    return _TYPES.get(key, (object, ""))
+
+
+def _short_name(document: Document, name: str, containerd: Version) -> ConfigError:
+    return ConfigError(
+        "containerd-plugin-name-invalid",
+        f'{document.path} names the plugin "{name}" as config version 1 does, beside a higher `version`. '
+        f"containerd {containerd} will not start.",
+        f'Write "{layout.plugin_uri(name)}".',
+    )
+
+
+def _as_1x_merges(documents: Sequence[Document], containerd: Version) -> Values:
+    version = next((d.declared_version for d in reversed(documents) if d.declared_version), 1)
+    values: Values = {}
+    for document in documents:
+        tables = {key[:2] for key in document.values if key[0] == "plugins" and len(key) > 1}
+        short = sorted(name for _plugins, name in tables if "." not in name)
+        if short and version > 1:
+            raise _short_name(document, short[0], containerd)
+        values = _merged([{key: value for key, value in values.items() if key[:2] not in tables}, document.values])
+    result: Values = {}
+    for key, value in values.items():
+        is_plugin = key[0] == "plugins" and len(key) > 1
+        if not (is_plugin and ((version == 1 and "." in key[1]) or key[:2] in (RUNTIME, IMAGES))):
+            for item in layout.to_version_2(key, value).items():
+                result.update(layout.to_version_3(*item))
+    return result
+
+
+def _merged_then_converted(documents: Sequence[Document]) -> Values:
+    values = _merged([_with_uris(document) for document in documents])
+    # A version 1 file takes on the version so far, which starts at 3: its CRI keys are then never converted.
+    version = next((d.version for d in reversed(documents) if d.version > 1), 3)
+    return _converted(values) if version < 3 else _unconverted(values)
+
+
+def _with_uris(document: Document) -> Mapping[Key, Any]:
+    if document.version > 1:
+        return document.values
+    return {new: item for old in document.values.items() for new, item in layout.to_version_2(*old).items()}
+
+
+def _converted(values: Mapping[Key, Any]) -> Values:
+    """As containerd converts version 2 keys, with its losses."""
+    result = _unconverted(values)
+    taken = {key[:4] for key in result if key[:2] == RUNTIME}
+    has_runtimes = any(key[:4] == (*CRI, "containerd", "runtimes") for key in values)
+    for old, value in values.items():
+        if not layout.is_old_key(old) or (old[-1] in layout.UNPACK_KEYS and len(old) == 4 and not has_runtimes):
+            continue
+        for key, item in layout.to_version_3(old, value).items():
+            if key == CNI_DIR:
+                result.update({CNI_DIRS: [item]} if item else {})
+            elif key[:4] not in taken:
+                result[key] = item
+    return result
+
+
+def _unconverted(values: Mapping[Key, Any]) -> Values:
+    return {key: value for key, value in values.items() if not layout.is_old_key(key)}
+
+
+def _merged(files: Sequence[Mapping[Key, Any]]) -> Values:
+    """Later files win. Top-level lists add up, and a top-level zero does not count as a value."""
+    result: Values = {}
+    for values in files:
+        for key, value in values.items():
+            if key in _PLUGIN_LISTS:
+                result[key] = list(dict.fromkeys([*result.get(key, []), *value]))
+            elif value or key[0] == "plugins":
+                result[key] = value
+    return result
+
+
+def _comparable(values: Mapping[Key, Any]) -> Values:
+    result = layout.from_version_4(filled(values))
+    for key in (("version",), ("imports",)):
+        result.pop(key, None)
+    if CNI_DIR in result:
+        folder = result.pop(CNI_DIR)
+        result.update({CNI_DIRS: [folder]} if folder else {})
+    return result

@@ -1,0 +1,185 @@
+"""One judgement of a node's config, shared by the planner and the module so that they cannot disagree."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from ...module_utils.findings import Finding, is_blocking
+from ...module_utils.node.facts import ContainerdFacts
+from ...module_utils.version import Version, find_version
+from . import checks, owners, registry
+from .document import ConfigError, Document, Values, below
+from .edit import Wanted, edit
+from .effective import as_written, check_types, cri_disabled, effective
+from .layout import CNI_DIRS, REGISTRY
+
+
+@dataclass(frozen=True)
+class ConfigReview:
+    changed: bool
+    diff: str
+    findings: list[Finding]
+
+
+@dataclass(frozen=True)
+class Change:
+    path: str
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
+class ConfigPlan:
+    """No changes where a finding is an error. All text is redacted, as the facts were."""
+
+    changes: tuple[Change, ...]
+    findings: tuple[Finding, ...]
+    diff: str = ""
+
+
+@dataclass(frozen=True)
+class _Node:
+    """What the judgement depends on. Like nodes are judged once."""
+
+    documents: tuple[Document, ...]
+    config_path: str
+    current: Version | None
+    owner: str
+    embedded: bool
+    deprecations: tuple[str, ...]
+
+
+def review_config(
+    facts: ContainerdFacts,
+    target: Version,
+    kubelet_cgroup_driver: str | None,
+    default_runtime: bool,
+    migrate: bool,
+    source: str = "keep",
+    configure: bool = True,
+) -> ConfigReview:
+    plan = plan_config(facts, target, kubelet_cgroup_driver, default_runtime, migrate, source, configure)
+    return ConfigReview(bool(plan.changes), plan.diff, [item.copy() for item in plan.findings])
+
+
+def plan_config(
+    facts: ContainerdFacts,
+    target: Version,
+    kubelet_cgroup_driver: str | None,
+    default_runtime: bool,
+    migrate: bool,
+    source: str = "keep",
+    configure: bool = True,
+) -> ConfigPlan:
+    node = _Node(
+        documents_of(facts),
+        facts["config_path"],
+        version_in_effect(facts),
+        facts["owner"],
+        facts["source"] == "embedded",
+        tuple(facts["deprecations"]),
+    )
+    if node.current and len(target.parts) < 3 and target.covers(node.current):
+        target = node.current
+    leaves_debian = is_debian_build(facts) and source not in ("keep", "distro")
+    return _plan(node, Wanted(target, kubelet_cgroup_driver, default_runtime, migrate, leaves_debian), configure)
+
+
+def documents_of(facts: ContainerdFacts) -> tuple[Document, ...]:
+    return tuple(Document(file["path"], file["text"]) for file in facts["config_files"])
+
+
+def version_in_effect(facts: ContainerdFacts) -> Version | None:
+    return find_version(facts["running_version"] or facts["version"] or "")
+
+
+def is_debian_build(facts: ContainerdFacts) -> bool:
+    return facts["source"] == "distro" and any(
+        mark in facts["packages"].get("containerd", "") for mark in ("~ds", "+ds")
+    )
+
+
+@lru_cache(maxsize=1024)
+def _plan(node: _Node, wanted: Wanted, configure: bool) -> ConfigPlan:
+    findings: list[Finding] = []
+    changes: list[Change] = []
+    try:
+        for item in _judge(node, wanted, configure, changes):
+            findings.append(item)
+    except ConfigError as error:
+        findings.append(checks.report(error.id, "error", error.cause, error.fix))
+    if any(map(is_blocking, findings)):
+        return ConfigPlan((), tuple(findings))
+    return ConfigPlan(tuple(changes), tuple(findings), "".join(map(_diff, changes)))
+
+
+def _judge(node: _Node, wanted: Wanted, configure: bool, changes: list[Change]) -> Iterator[Finding]:
+    target = wanted.target
+    if node.owner != "host" and node.current != target:
+        yield owners.version_advice(node.owner, node.embedded, target)
+    documents: Sequence[Document] = node.documents or [Document(node.config_path, "")]
+    before = _in_effect(documents, node.current)
+    yield from checks.removed_features(before, node.deprecations, target)
+    yield from checks.deprecations(node.deprecations)
+    if configure and node.owner == "host":
+        draft = edit(documents, before, wanted)
+        after, ours = draft.values, draft.ours
+        pairs = [
+            *((Document(new.path, ""), new) for new in draft.hosts_files),
+            *zip(documents, draft.documents, strict=True),
+        ]
+        changes += [Change(new.path, old.text, new.text) for old, new in pairs if old != new]
+        documents = draft.documents
+    else:
+        after, ours = effective(documents, target), set()
+        yield from _unedited(after, wanted)
+        if node.owner != "host":
+            yield from owners.config_advice(node.owner, after, target, wanted.default_runtime)
+    yield from checks.changed_settings(before, after, ours, target)
+    yield from checks.ignored_settings(as_written(documents), after, target)
+    enters_2x = node.current is not None and node.current.parts < (2,) <= target.parts
+    yield from checks.runtime_problems(after, target, wanted.cgroup_driver, enters_2x)
+    yield from checks.pull_problems(after, node.current, target)
+    yield from checks.operator_drop_in(documents, after, target)
+
+
+def _in_effect(documents: Sequence[Document], current: Version | None) -> Values:
+    """Where the installed containerd cannot read the files, as after an interrupted upgrade, their word counts."""
+    for document in documents:
+        check_types(document)
+    try:
+        return effective(documents, current) if current else as_written(documents)
+    except ConfigError:
+        return as_written(documents)
+
+
+def _unedited(values: Values, wanted: Wanted) -> Iterator[Finding]:
+    """What an edit would have repaired."""
+    if cri_disabled(values):
+        message = "The config disables CRI, and it is not ours to edit."
+        yield checks.report("containerd-cri-disabled", "error", message, "Take CRI out of disabled_plugins.")
+    if registry.needs_hosts_files(below(values, REGISTRY), wanted.target):
+        yield checks.report(
+            "containerd-registry-conflict",
+            "error",
+            f"Inline registry mirrors or TLS settings stop working with containerd {wanted.target}, and the config "
+            "is not ours to edit.",
+            "Move them to hosts.toml files under registry.config_path.",
+        )
+    if wanted.leaves_debian_build and CNI_DIRS not in values:
+        yield checks.report(
+            "containerd-settings-would-change",
+            "error",
+            "Only Debian's build of containerd looks for CNI plugins in /usr/lib/cni by default.",
+            "Name the folder in the config's cni table.",
+        )
+
+
+def _diff(change: Change) -> str:
+    lines = difflib.unified_diff(
+        change.before.splitlines(), change.after.splitlines(), change.path, change.path, lineterm=""
+    )
+    return "".join(f"{line}\n" for line in lines)
