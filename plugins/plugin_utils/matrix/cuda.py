@@ -33,7 +33,7 @@ def _minor_driver(matrix: Matrix, cuda: Version) -> Version | None:
     limits = [
         line.minor_driver
         for line in component.lines.values()
-        if line.minor_driver and line.version <= cuda and line.version.head(1) == cuda.head(1)
+        if line.minor_driver and cuda.parts[:1] <= line.version.parts <= cuda.parts
     ]
     return limits[-1] if limits else highest_at(component.minimum_drivers, cuda)
 

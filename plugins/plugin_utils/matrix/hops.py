@@ -23,15 +23,22 @@ def hop_id(component: Component) -> str:
 
 def unsupported_hop(component: Component, start: Version, end: Version) -> Finding:
     message = f"{component.label(start)} to {end} is not a supported hop: it moves up {_POLICIES[component.hops]}."
-    fix = f"Choose a target that supported hops reach, or waive {hop_id(component)} to hop directly."
+    if start < end and component.is_older_than_data(start):
+        message += f" The matrix does not list the lines before {component.oldest.version}."
+    fix = f"Choose another target, add missing lines in an overlay, or waive {hop_id(component)} to hop directly."
     return finding(hop_id(component), "error", component.key, "", sentence(message), fix, component.source)
+
+
+def _counts_by_one(component: Component) -> bool:
+    """True for 1.35, 1.36, 1.37. False for calendar versions, whose unlisted lines cannot be guessed."""
+    known = [line.parts for line in component.lines]
+    return component.line_fields == 2 and all(b[0] > a[0] or b[1] == a[1] + 1 for a, b in pairwise(known))
 
 
 def _lines_between(component: Component, start: Version, end: Version) -> list[Version]:
     """The lines from `start` to `end`, with unlisted ones filled in where the component counts its minors by one."""
     lines = {start, end, *(line for line in component.lines if start < line < end)}
-    known = [line.parts for line in component.lines]
-    if component.line_fields == 2 and all(b[0] > a[0] or b[1] == a[1] + 1 for a, b in pairwise(known)):
+    if _counts_by_one(component):
         for low, high in pairwise(sorted(lines)):
             major = low.parts[0]
             minors = range(low.parts[1] + 1 if major == high.parts[0] else high.parts[1], high.parts[1])
@@ -48,7 +55,7 @@ def supported_hops(component: Component, start: Version, end: Version) -> dict[V
     first, last = start.head(component.line_fields), end.head(component.line_fields)
     if component.hops == "any" or first == last:
         return {start: [end]}
-    if last < first:
+    if last < first or (component.is_older_than_data(start) and not _counts_by_one(component)):
         return {start: []}
     lines = _lines_between(component, first, last)
     # A stop on the way is the line's newest release where the matrix lists releases, as a chart needs an exact one.

@@ -51,9 +51,10 @@ def _move_on(component: Component, version: Version, as_of: date, warn_days: int
     lasting = [
         line
         for line in component.lines.values()
-        if line.version > version
+        if line.version.parts > version.parts
         and line.verified
-        and (line.kind, line.status) in {(kind, "supported") for kind in ("regular", "lts", "production")}
+        and line.kind != "feature"
+        and line.status == "supported"
         and (line.end_of_life is None or (line.end_of_life - as_of).days > warn_days)
     ]
     best = next((line for line in lasting if line.kind == "lts"), lasting[0] if lasting else None)

@@ -94,7 +94,7 @@ class Component:
     source: str
     checked: date
 
-    @property
+    @cached_property
     def slug(self) -> str:
         return self.key.replace("_", "-")
 
@@ -104,6 +104,10 @@ class Component:
         tables = [table for line in self.lines.values() for table in (line.supports, line.recommends)]
         tables += [release.supports for line in self.lines.values() for release in line.releases]
         return sorted({key for table in tables for key in table})
+
+    @cached_property
+    def _by_parts(self) -> dict[tuple[int, ...], Line]:
+        return {version.parts: line for version, line in self.lines.items()}
 
     @cached_property
     def newest(self) -> Line:
@@ -143,7 +147,7 @@ class Component:
         return (major, minor) in known or minor * 10 > max((parts[-1] for parts in known), default=99) + 10
 
     def line(self, version: Version) -> Line | None:
-        return self.lines.get(version.head(self.line_fields))
+        return self._by_parts.get(version.parts[: self.line_fields])
 
     def lines_of(self, version: Version) -> list[Line]:
         """The known lines that `version` may mean: one at most, unless it is a bare major version."""
@@ -153,14 +157,14 @@ class Component:
         return [line] if line else []
 
     def is_newer_than_data(self, version: Version) -> bool:
-        return bool(self.lines) and version.head(self.line_fields) > self.newest.version
+        return bool(self.lines) and version.parts[: self.line_fields] > self.newest.version.parts
 
     def is_older_than_data(self, version: Version) -> bool:
         return bool(self.lines) and span_of(version).end <= span_of(self.oldest.version).start
 
     def span(self, version: Version) -> Span:
         """The builds that `version` may mean. A bare branch starts at its floor: nothing lower would be installed."""
-        line = self.lines.get(version)
+        line = self._by_parts.get(version.parts)
         span = span_of(version)
         return Span(span_of(line.floor).start, span.end) if line and line.floor else span
 

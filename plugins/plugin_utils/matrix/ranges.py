@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from ...module_utils.errors import RolloutError
@@ -32,8 +33,13 @@ def _after(parts: tuple[int, ...]) -> Point:
     return _point((*parts[:-1], parts[-1] + 1))
 
 
+@lru_cache(maxsize=4096)
+def _span(parts: tuple[int, ...]) -> Span:
+    return Span(_point(parts), _after(parts))
+
+
 def span_of(version: Version) -> Span:
-    return Span(_point(version.parts), _after(version.parts))
+    return _span(version.parts)
 
 
 def at_least(version: Version, minimum: Version) -> bool:

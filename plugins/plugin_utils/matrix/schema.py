@@ -22,6 +22,7 @@ T = TypeVar("T")
 FLAVOURS = ("open", "proprietary")
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 SECTIONS = ("settings", "components", "rules", "generations", "gpus")
+_CHOSEN_FROM_LINES = ("driver", "containerd", "toolkit")
 _RULE_ID = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")
 _PCI_IDS = re.compile(r"([0-9A-Fa-f]{4})(?:-([0-9A-Fa-f]{4}))?")
 
@@ -176,6 +177,8 @@ def _component(key: str, value: object, where: str, components: Collection[str],
     )
     others = [name for name in components if name != key]
     lines = sorted((_line(*item, component, others) for item in entry.table("lines")), key=lambda line: line.version)
+    if not lines and key in _CHOSEN_FROM_LINES:
+        raise RolloutError(f"{where}: it needs at least one line.", "Remove single lines, not all of them.")
     return replace(component, lines={line.version: line for line in lines})
 
 
@@ -217,6 +220,13 @@ def _pci_block(value: object, where: str) -> tuple[int, int]:
     return int(match[1], 16), int(match[2] or match[1], 16)
 
 
+def _gpu_name(value: object, where: str) -> str:
+    name = words(read_text(value, where))
+    if not name.strip():
+        raise RolloutError(f"{where}: {shown(value)} has no letter or digit.", "Name the model, like H100.")
+    return name
+
+
 def _generation(name: str, entry: _Entry) -> Gpu:
     entry.get("checked", read_date)
     return Gpu(
@@ -255,7 +265,7 @@ def _gpus(data: _Entry) -> GpuTable:
             datacenter=entry.need("datacenter", read_switch, True),
             source=entry.need("source", read_text, family.source),
         )
-        by_name.update({words(alias): gpu for alias in (name, *entry.each("names", read_text))})
+        by_name.update(dict.fromkeys((_gpu_name(name, where), *entry.each("names", _gpu_name)), gpu))
         for first, last in entry.each("pci_ids", _pci_block):
             by_pci_id.update(dict.fromkeys(range(first, last + 1), gpu))
     by_name = dict(sorted(by_name.items(), key=lambda item: -len(item[0])))

@@ -9,9 +9,9 @@ components:
     recommends_source: https://github.com/containerd/containerd/blob/main/RELEASES.md
     lines:
       "1.29": {end_of_life: 2025-02-28}
-      "1.30": {end_of_life: 2025-07-15}
-      "1.31": {end_of_life: 2025-11-11}
-      "1.32": {end_of_life: 2026-02-28}
+      "1.30": {end_of_life: 2025-07-15, recommends: {containerd: [1.6.28+, 1.7.13+, ">=2.0"]}}
+      "1.31": {end_of_life: 2025-11-11, recommends: {containerd: [1.6.34+, 1.7.20+, ">=2.0"]}}
+      "1.32": {end_of_life: 2026-02-28, recommends: {containerd: [1.6.36+, 1.7.24+, ">=2.0.1"]}}
       "1.33":
         end_of_life: 2026-06-28
         recommends: {containerd: [1.6.36+, 1.7.24+, 2.0.4+, ">=2.1"]}
@@ -31,9 +31,10 @@ components:
         events: *patches
         changes:
           - In Kubernetes 1.36 gitRepo volumes can no longer be switched on.
-          - The metric volume_operation_total_errors becomes volume_operation_errors_total; update dashboards and alerts.
+          - The metric volume_operation_total_errors becomes volume_operation_errors_total; update its queries.
       "1.37":
         end_of_life: 2027-10-28
+        # Reported by others; containerd's own table had no row for 1.37 when it was read.
         recommends: {containerd: ">=2.3"}
         events: *patches
         changes:
@@ -80,7 +81,7 @@ components:
     source: https://docs.tigera.io/calico/latest/getting-started/kubernetes/requirements
     checked: 2026-12-25
     lines:
-      "3.31": {supports: {kubernetes: ">=1.32, <=1.35"}, verified: false}
+      "3.31": {supports: {kubernetes: ">=1.32, <=1.35"}}
       "3.32": {supports: {kubernetes: ">=1.34, <=1.36"}}
       "3.33": {supports: {kubernetes: ">=1.35, <=1.37"}, verified: false}
 

@@ -43,6 +43,7 @@ rules:
     when: {mode: dra, crio: "<1.23.2"}
     message: DRA mode needs a runtime with CDI, which CRI-O {crio} lacks.
     fix: Upgrade CRI-O first, or stay in device-plugin mode.
+    verified: false
     source: https://github.com/cncf-tags/container-device-interface
     checked: 2026-12-25
 

@@ -6,9 +6,10 @@ components:
     source: https://github.com/containerd/containerd/blob/main/RELEASES.md
     checked: 2026-12-25
     lines:
-      "1.6": {kind: lts, status: ended}
+      "1.6": {kind: lts, end_of_life: 2025-08-23}
       # 1.7.16 is the first build that reads the CDI specs of a current toolkit.
       "1.7": {kind: lts, end_of_life: 2026-09, install_floor: 1.7.16}
+      # Its support is extended, but it is not the LTS line that a hop or `auto` should aim at.
       "2.0":
         end_of_life: 2027-03
         changes:
@@ -26,7 +27,7 @@ components:
     advisories:
       CVE-2026-53495: {first: 2.3.0, fixed: 2.3.5, source: "https://github.com/moby/moby/pull/53589"}
     # From this version on: the highest schema of the CDI library that it vendors.
-    cdi_schemas: {1.7.15: 0.6.0, 1.7.16: 0.7.0, 1.7.34: 0.8.0, 2.0.11: 1.0.0, 2.2.7: 1.1.0}
+    cdi_schemas: {1.7.0: 0.5.0, 1.7.14: 0.6.0, 1.7.16: 0.7.0, 1.7.27: 0.8.0, 2.0.5: 1.0.0, 2.2.1: 1.1.0}
 
   # The matrix lists no lines for these three, so only their CDI support is judged.
   crio:
@@ -53,13 +54,43 @@ components:
     checked: 2026-12-25
     lines: {"1.16": {}, "1.17": {}, "1.18": {}, "1.19": {}, "1.20": {}}
     advisories:
-      CVE-2024-0132: {fixed: 1.16.2, score: 9.0, source: &b5582 "https://github.com/NVIDIA/product-security/tree/main/2024/5582"}
-      CVE-2024-0133: {fixed: 1.16.2, score: 4.1, source: *b5582}
-      CVE-2024-0134: {fixed: 1.17.0, score: 4.1, source: "https://github.com/NVIDIA/product-security/tree/main/2024/5585"}
-      CVE-2024-0135: {fixed: 1.17.3, score: 7.6, source: &b5599 "https://github.com/NVIDIA/product-security/tree/main/2025/5599"}
-      CVE-2024-0136: {fixed: 1.17.3, score: 7.6, source: *b5599}
-      CVE-2024-0137: {fixed: 1.17.3, score: 5.5, source: *b5599}
-      CVE-2025-23359: {fixed: 1.17.4, score: 8.3, source: "https://github.com/NVIDIA/product-security/tree/main/2025/5616"}
-      CVE-2025-23266: {fixed: 1.17.8, score: 9.0, source: &b5659 "https://github.com/NVIDIA/product-security/tree/main/2025/5659"}
-      CVE-2025-23267: {fixed: 1.17.8, score: 8.5, source: *b5659}
-      CVE-2026-24260: {fixed: 1.19.1, score: 8.5, source: "https://github.com/NVIDIA/product-security/tree/main/2026/5850"}
+      CVE-2024-0132:
+        fixed: 1.16.2
+        score: 9.0
+        source: https://github.com/NVIDIA/product-security/tree/main/2024/5582
+      CVE-2024-0133:
+        fixed: 1.16.2
+        score: 4.1
+        source: https://github.com/NVIDIA/product-security/tree/main/2024/5582
+      CVE-2024-0134:
+        fixed: 1.17.0
+        score: 4.1
+        source: https://github.com/NVIDIA/product-security/tree/main/2024/5585
+      CVE-2024-0135:
+        fixed: 1.17.3
+        score: 7.6
+        source: https://github.com/NVIDIA/product-security/tree/main/2025/5599
+      CVE-2024-0136:
+        fixed: 1.17.3
+        score: 7.6
+        source: https://github.com/NVIDIA/product-security/tree/main/2025/5599
+      CVE-2024-0137:
+        fixed: 1.17.3
+        score: 5.5
+        source: https://github.com/NVIDIA/product-security/tree/main/2025/5599
+      CVE-2025-23359:
+        fixed: 1.17.4
+        score: 8.3
+        source: https://github.com/NVIDIA/product-security/tree/main/2025/5616
+      CVE-2025-23266:
+        fixed: 1.17.8
+        score: 9.0
+        source: https://github.com/NVIDIA/product-security/tree/main/2025/5659
+      CVE-2025-23267:
+        fixed: 1.17.8
+        score: 8.5
+        source: https://github.com/NVIDIA/product-security/tree/main/2025/5659
+      CVE-2026-24260:
+        fixed: 1.19.1
+        score: 8.5
+        source: https://github.com/NVIDIA/product-security/tree/main/2026/5850
