@@ -53,6 +53,10 @@ class Conflict(ApiError):
     """The object exists already, or has changed since it was read."""
 
 
+class BadSelector(ApiError):
+    """A label selector that the API server cannot parse."""
+
+
 class Unreachable(RolloutError):
     """The API server does not answer."""
 
@@ -79,7 +83,7 @@ class Kube:
         from kubernetes.client.rest import RESTClientObject
 
         urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
-        self._http = urllib3
+        self._http: Any = urllib3
         self._access = access
         self._pool = RESTClientObject(access.configuration).pool_manager
         self._patience = patience
@@ -292,6 +296,9 @@ class Kube:
                 page = self.request("GET", path, query={**query, "continue": token}, accept=accept)
             except ApiError as error:
                 restarts += 1
+                if error.status == 400 and label_selector:
+                    cause = f"{label_selector!r} is not a label selector: {error.message}."
+                    raise BadSelector(cause, "Write it as for kubectl, like app=trainer.", 400, error.body) from None
                 if error.status != 410 or restarts > 5:
                     raise
                 # The list has expired. The server usually offers to go on from a newer state; else start over.

@@ -16,6 +16,13 @@ class Cordon(TypedDict):
     failure: str | None  # why the node was left cordoned
 
 
+class Deferral(TypedDict):
+    """Why the node's last drain was given up."""
+
+    since: str  # the first of an unbroken series of attempts
+    reason: str
+
+
 class ClusterNode(TypedDict):
     name: str
     boot_id: str
@@ -29,8 +36,10 @@ class ClusterNode(TypedDict):
     kubelet: str
     runtime: str  # containerd://1.7.24
     os_image: str
-    pods: int  # that a drain would evict
+    pods: int  # that a drain would evict; both counts are 0 unless the drain forecast was gathered
     gpu_pods: int
+    stale_mark: bool  # someone lifted our cordon; `node_maintenance` released removes what is left, paused operands too
+    deferred: Deferral | None
 
 
 class DrainBlocker(TypedDict):
@@ -48,4 +57,5 @@ class ClusterFacts(TypedDict):
     drain: dict[str, list[DrainBlocker]]  # by node name; nodes that would drain freely are left out
     addons: dict[str, str]  # stack key: version
     operator: dict[str, Any] | None  # see operator/facts.py
+    prometheus: list[str]  # the Prometheus operator's kinds that the cluster serves; read with the operator
     problems: list[Problem]

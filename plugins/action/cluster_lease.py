@@ -1,0 +1,62 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The controller half of cluster_lease: it knows which run this is, and keeps the heartbeat."""
+
+from __future__ import annotations
+
+import getpass
+import hashlib
+import os
+import socket
+from collections.abc import Mapping
+from typing import Any
+
+from ansible import constants
+
+from ..module_utils.cluster.lease import RENEWAL_SECONDS
+from ..plugin_utils.action import Action
+from ..plugin_utils.heartbeat import Heartbeat
+
+
+class ActionModule(Action):
+    def act(self, args: dict[str, Any]) -> Mapping[str, Any]:
+        args = {
+            **args,
+            "holder": str(args.get("holder") or "").strip() or _this_user(),
+            # Ansible makes this folder, with a random name, once per ansible-playbook process.
+            "run_id": args.get("run_id") or _digest(socket.gethostname(), constants.DEFAULT_LOCAL_TMP),
+        }
+        state = args.get("state") or "present"
+        if self._task.check_mode or state == "held":
+            return self.call("cluster_lease", args)
+        heartbeat = Heartbeat(_digest(self._task.delegate_to, args.get("kubeconfig"), args.get("context")))
+        if state == "absent":
+            heartbeat.stop()
+        result = self.call("cluster_lease", args)
+        if state == "present":
+            # Each later call makes and removes a temporary folder of its own on the task's host.
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+            heartbeat.start(
+                RENEWAL_SECONDS,
+                beat=lambda: bool(self._call_again(args, "held")["held"]),
+                farewell=lambda: self._call_again(args, "absent"),
+            )
+        return result
+
+    def _call_again(self, args: Mapping[str, Any], state: str) -> dict[str, Any]:
+        """Over the task's own connection, which is how the heartbeat reaches a cluster behind a bastion."""
+        try:
+            return self.call("cluster_lease", {**args, "state": state})
+        finally:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+
+
+def _this_user() -> str:
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):
+        user = f"uid {os.getuid()}"
+    return f"{user}@{socket.gethostname()} (pid {os.getppid()})"
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:16]

@@ -1,0 +1,93 @@
+"""What keeps a pod from being evicted: the API server's rules for budgets, and kubectl's for consent."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from .client import Json, Kube, api_path
+from .facts import DrainBlocker
+from .pods import Pod
+from .selectors import Selector, matches, selector
+
+
+@dataclass(frozen=True)
+class Budget:
+    key: str  # namespace/name
+    selector: Selector
+    spec: Json
+    status: Json
+
+    def refuses(self, pod: Pod) -> bool:
+        if not pod.ready:
+            if self.spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow":
+                return False
+            if self.status.get("currentHealthy", 0) >= self.status.get("desiredHealthy", 0) > 0:
+                return False
+        return bool(self.status.get("disruptionsAllowed", 0) <= 0)
+
+    @property
+    def all_healthy(self) -> bool:
+        """If such a budget refuses, no pod's recovery will change its mind."""
+        return bool(self.status.get("currentHealthy", 0) >= self.status.get("expectedPods", 0))
+
+
+class Budgets:
+    """PodDisruptionBudgets, filed by label so that a pod is compared with few of them."""
+
+    def __init__(self, items: Iterable[Json]) -> None:
+        self._by_label: dict[tuple[str, str, str], list[Budget]] = defaultdict(list)
+        self._broad: dict[str, list[Budget]] = defaultdict(list)
+        for item in items:
+            namespace, spec = item["metadata"]["namespace"], item.get("spec") or {}
+            # A missing selector matches nothing; an empty one, the whole namespace.
+            if spec.get("selector") is not None:
+                wanted = selector(spec["selector"].get("matchLabels"), spec["selector"].get("matchExpressions"))
+                key = f"{namespace}/{item['metadata']['name']}"
+                self._file(namespace, Budget(key, wanted, spec, item.get("status") or {}))
+
+    @classmethod
+    def read(cls, kube: Kube, namespaces: Iterable[str | None] = (None,)) -> Budgets:
+        return cls(
+            item for name in namespaces for item in kube.list(api_path("policy/v1", "poddisruptionbudgets", name))
+        )
+
+    def _file(self, namespace: str, budget: Budget) -> None:
+        choices = [
+            [(namespace, requirement.key, value) for value in set(requirement.values)]
+            for requirement in budget.selector
+            if requirement.operator == "In"
+        ]
+        if not choices:
+            self._broad[namespace].append(budget)
+            return
+        for label in min(choices, key=lambda labels: sum(len(self._by_label.get(label, ())) for label in labels)):
+            self._by_label[label].append(budget)
+
+    def guarding(self, pod: Pod) -> list[Budget]:
+        """The budgets that an eviction of this pod has to satisfy."""
+        if pod.phase == "Pending" or pod.finished or pod.terminating:
+            return []
+        namespace, labels = pod.namespace, pod.labels
+        candidates = [*self._broad.get(namespace, ())]
+        for key, value in labels.items():
+            candidates += self._by_label.get((namespace, key, value), ())
+        return sorted((budget for budget in candidates if matches(budget.selector, labels)), key=lambda b: b.key)
+
+
+def blockers_of(pod: Pod, budgets: Budgets) -> list[DrainBlocker]:
+    """Everything that stands in the way of evicting this pod now, if no consent is given."""
+    if pod.stays or pod.finished or pod.terminating:
+        return []
+    found = []
+    guards = budgets.guarding(pod)
+    if len(guards) > 1:
+        found.append(DrainBlocker(kind="several-budgets", pod=pod.key, budgets=[budget.key for budget in guards]))
+    elif guards and guards[0].refuses(pod):
+        found.append(DrainBlocker(kind="budget", pod=pod.key, budgets=[guards[0].key]))
+    if pod.controller is None:
+        found.append(DrainBlocker(kind="bare-pod", pod=pod.key, budgets=[]))
+    if pod.has_empty_dir:
+        found.append(DrainBlocker(kind="empty-dir", pod=pod.key, budgets=[]))
+    return found

@@ -1,0 +1,323 @@
+"""Takes a node out of service, disturbing as little as possible for as long as the drain may still be given up."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from ..errors import RolloutError
+from . import operands
+from .blockers import Budgets, blockers_of
+from .client import Json, Unreachable
+from .clock import Deadline, timestamp
+from .dra import claimed_devices, published_devices
+from .eviction import Blocked, Obstacle, evict
+from .managed_node import ManagedNode, marked
+from .marks import DEFERRED, Mark, deferral_annotation, other_cordoners
+from .pods import Pod
+
+# After a reboot the kubelet reports the new boot, or the node turns NotReady, within this time.
+_BOOT_REPORT_SECONDS = 90
+
+
+@dataclass(frozen=True)
+class DrainOptions:
+    holder: str = ""
+    boot_id: str | None = None
+    timeout: float = 600
+    force: bool = False
+    delete_emptydir_data: bool = False
+    wait_selector: str | None = None
+    wait_timeout: float = 3600
+    evict_after_wait: bool = False
+    defer: bool = False
+
+
+class Drain:
+    def __init__(self, node: ManagedNode, options: DrainOptions) -> None:
+        self._node = node
+        self._options = options
+        self._evicted: dict[str, Pod] = {}
+        self._seen: set[str] = set()
+        self._report: Json = {"deferred": False, "blockers": [], "gpu_holders": [], "wait_seconds": 0.0}
+
+    def run(self) -> Json:
+        clock = Deadline(0)
+        self._check_machine()
+        try:
+            self._drain()
+        except Blocked as blocked:
+            self._give_up(blocked)
+        except Unreachable:
+            raise
+        except RolloutError as error:
+            self._undo()
+            error.details.update(self._node.result())
+            raise
+        return {**self._result(), "drain_seconds": round(max(0, clock.elapsed - self._report["wait_seconds"]), 1)}
+
+    def _result(self) -> Json:
+        result = self._node.result()
+        evicted = sorted(pod.key for pod in self._evicted.values())
+        diff = {
+            "before": {**result["diff"]["before"], "pods": evicted},
+            "after": {**result["diff"]["after"], "pods": []},
+        }
+        return {
+            **result,
+            **self._report,
+            "changed": result["changed"] or bool(evicted),
+            "evicted": evicted,
+            "diff": diff,
+        }
+
+    def _drain(self) -> None:
+        node = self._node
+        self._refuse_others_cordon()
+        if self._was_drained() and not node.ready:
+            # A resumed run: no kubelet is there to end pods, and the repair must not wait for one.
+            self._pause([*operands.CLIENTS, *operands.DRA_DRIVER])
+            return
+        pods = node.pods()
+        awaited = {pod.uid for pod in self._awaited()}
+        leaving = [pod for pod in pods if not pod.stays]
+        self._refuse_permanent([pod for pod in leaving if pod.uid not in awaited], self._budgets(leaving))
+        self._cordon(pods)
+        if node.check_mode:
+            self._rehearse(leaving, awaited)
+            return
+        self._wait_for_work()
+        deadline = Deadline(self._options.timeout)
+        self._wait_for_budgets(deadline)
+        self._stop_operands(operands.CLIENTS, deadline)
+        self._evict_all(deadline)
+        self._stop_operands(operands.DRA_DRIVER, deadline)
+        self._finish()
+
+    def _check_machine(self) -> None:
+        node, wanted = self._node, self._options.boot_id
+        if not wanted:
+            return
+        # We may have rebooted this node ourselves, and its kubelet may be late or broken.
+        resuming = self._was_drained()
+        for _attempt in Deadline(min(self._options.timeout, _BOOT_REPORT_SECONDS) if resuming else 0).attempts():
+            if resuming:
+                node.refresh()
+            if node.boot_id == wanted or (resuming and not node.ready):
+                return
+        raise RolloutError(
+            f"Node {node.name} of the cluster at {node.kube.server} is not this host: "
+            f"its boot ID is {node.boot_id or 'unknown'}, and the host's is {wanted}.",
+            "Check that the kubeconfig and context are for this host's cluster, and that its kubelet is running.",
+        )
+
+    def _was_drained(self) -> bool:
+        mark = self._node.our_cordon
+        return mark is not None and (mark.drained or mark.failure is not None)
+
+    def _refuse_others_cordon(self) -> None:
+        node = self._node
+        if node.cordoned and not node.our_cordon:
+            who = ", ".join(other_cordoners(node.raw))
+            raise Blocked(
+                f"Node {node.name} was cordoned by someone else{f' (with {who})' if who else ''}.",
+                "It is left alone. Run again once they have uncordoned it.",
+            )
+
+    def _own_mark(self) -> Mark:
+        mark = self._node.our_cordon
+        if mark is None:
+            raise Blocked(
+                f"Someone lifted or took over the cordon of {self._node.name} during its drain.",
+                "Find out why, then run again.",
+            )
+        return mark
+
+    def _budgets(self, pods: Collection[Pod]) -> Budgets:
+        return Budgets.read(self._node.kube, sorted({pod.namespace for pod in pods}))
+
+    def _refuse_permanent(self, pods: Collection[Pod], budgets: Budgets) -> None:
+        """No wait helps against these."""
+        passable = {"budget": True, "bare-pod": self._options.force, "empty-dir": self._options.delete_emptydir_data}
+        found = [
+            Obstacle(**item) for pod in pods for item in blockers_of(pod, budgets) if not passable.get(item["kind"])
+        ]
+        if found:
+            raise Blocked.by(self._node.name, found)
+
+    def _cordon(self, pods: Collection[Pod]) -> None:
+        node = self._node
+
+        def decide() -> Json | None:
+            self._refuse_others_cordon()
+            if node.our_cordon:
+                return None
+            since, holder, stale = timestamp(node.kube.now()), self._options.holder, node.mark
+            if stale and stale.paused:
+                # With its operands still paused, the node's present counts say nothing.
+                return marked(replace(stale, since=since, holder=holder, drained=False, failure=None), cordoned=True)
+            mark = Mark(
+                since=since,
+                holder=holder,
+                allocatable={resource: count for resource, count in node.allocatable.items() if count},
+                devices=published_devices(node.kube, node.name).get(node.name, 0),
+                plugins=operands.serving(operands.PLUGINS, pods),
+            )
+            return marked(mark, cordoned=True)
+
+        if node.change(decide):
+            node.event("RolloutCordoned", f"Cordoned for maintenance by {self._options.holder or 'gpufleet.rollout'}.")
+
+    def _rehearse(self, leaving: Collection[Pod], awaited: Collection[str]) -> None:
+        """Budgets that refuse now may relent in a real run, so they are only listed."""
+        budgets = self._budgets(leaving)
+        self._evicted = {pod.uid: pod for pod in leaving if pod.uid not in awaited and not pod.terminating}
+        self._report["blockers"] = [
+            item for pod in self._evicted.values() for item in blockers_of(pod, budgets) if item["kind"] == "budget"
+        ]
+        self._pause([*operands.CLIENTS, *operands.DRA_DRIVER])
+
+    def _awaited(self) -> list[Pod]:
+        selector = self._options.wait_selector
+        return [pod for pod in self._node.pods(selector) if not pod.stays and not pod.finished] if selector else []
+
+    def _wait_for_work(self) -> None:
+        if not self._awaited():
+            return
+        deadline = Deadline(self._options.wait_timeout)
+        self._node.event("RolloutWaiting", f"Waiting up to {deadline.seconds:g} s for {self._options.wait_selector}.")
+        for _attempt in deadline.attempts():
+            running = self._awaited()
+            self._report["wait_seconds"] = round(deadline.elapsed, 1)
+            if not running:
+                return
+            self._node.refresh()
+            self._own_mark()
+        if not self._options.evict_after_wait:
+            raise Blocked.by(self._node.name, [Obstacle("still-running", pod.key) for pod in running], deadline.seconds)
+
+    def _leaving(self) -> list[Pod]:
+        """The pods that have yet to go, as long as the cordon is ours."""
+        self._node.refresh()
+        self._own_mark()
+        # A replacement that lands on a cordoned node tolerates the cordon or names the node, and would do so again.
+        replaced = {pod.controller["uid"] for pod in self._evicted.values() if pod.controller}
+        leaving = [pod for pod in self._node.pods() if not pod.stays]
+        self._seen.update(pod.uid for pod in leaving if not pod.controller or pod.controller["uid"] not in replaced)
+        return [pod for pod in leaving if pod.uid in self._seen]
+
+    def _wait_for_budgets(self, deadline: Deadline) -> None:
+        """Disturb nothing while a budget refuses although all its pods are healthy.
+
+        It is still worth the wait: some operators answer a cordon by moving their primary or adding a replica.
+        """
+        for _attempt in deadline.attempts():
+            pods = self._leaving()
+            budgets = self._budgets(pods)
+            self._refuse_permanent(pods, budgets)
+            stuck = [
+                Obstacle("budget", pod.key, [budget.key])
+                for pod in pods
+                for budget in budgets.guarding(pod)
+                if budget.refuses(pod) and budget.all_healthy
+            ]
+            if not stuck:
+                return
+        raise Blocked.by(self._node.name, stuck, deadline.seconds)
+
+    def _pause(self, group: Sequence[str]) -> None:
+        def decide() -> Json | None:
+            mark = self._own_mark()
+            running = operands.labelled(self._node.labels, group, "true")
+            if not running:
+                return None
+            labels = dict.fromkeys(running, operands.PAUSED)
+            return marked(replace(mark, paused=sorted({*mark.paused, *running})), labels=labels)
+
+        self._node.change(decide)
+
+    def _stop_operands(self, group: Sequence[str], deadline: Deadline) -> None:
+        self._pause(group)
+        paused = [label for label in self._own_mark().paused if label in group]
+        if not paused:
+            return
+        for _attempt in deadline.attempts():
+            left = operands.pods_of(paused, self._node.pods())
+            if not left:
+                return
+        obstacles = [Obstacle("terminating", pod.key, detail="a paused GPU Operator operand") for pod in left]
+        raise Blocked.by(self._node.name, obstacles, deadline.seconds)
+
+    def _evict_all(self, deadline: Deadline) -> None:
+        for _attempt in deadline.attempts():
+            pods = self._leaving()
+            if not pods:
+                return
+            refusals = self._evict([pod for pod in pods if not pod.terminating])
+            if permanent := [item for item in refusals if item.kind == "several-budgets"]:
+                raise Blocked.by(self._node.name, permanent)
+        if left := refusals or [Obstacle("terminating", pod.key) for pod in self._leaving()]:
+            raise Blocked.by(self._node.name, left, deadline.seconds)
+
+    def _evict(self, pods: Collection[Pod]) -> list[Obstacle]:
+        """Pods under a budget go first: if one is refused to the end, the others have not been lost for nothing."""
+        budgets = self._budgets(pods)
+        self._refuse_permanent(pods, budgets)
+        guards = {pod.uid: [budget.key for budget in budgets.guarding(pod)] for pod in pods}
+        refusals: list[Obstacle] = []
+        for guarded in (True, False):
+            for pod in pods:
+                if bool(guards[pod.uid]) != guarded:
+                    continue
+                if refusal := evict(self._node.kube, pod, guards[pod.uid]):
+                    refusals.append(refusal)
+                else:
+                    self._evicted[pod.uid] = pod
+            if refusals:
+                break
+        return refusals
+
+    def _finish(self) -> None:
+        node = self._node
+
+        def decide() -> Json | None:
+            mark = self._own_mark()
+            return None if mark.drained else marked(replace(mark, drained=True), annotations={DEFERRED: None})
+
+        staying = [pod for pod in node.pods() if not pod.finished]
+        claimed = claimed_devices(node.kube) if any("resourceClaims" in pod.spec for pod in staying) else {}
+        self._report["gpu_holders"] = sorted(pod.key for pod in staying if pod.gpus(claimed) or pod.sees_gpus_unasked)
+        if returned := sorted(pod.key for pod in staying if not pod.stays):
+            node.warnings.append(f"These pods came back to {node.name} despite the cordon: {', '.join(returned)}.")
+        if node.change(decide):
+            node.event("RolloutDrained", f"Drained; pods evicted: {len(self._evicted)}.")
+
+    def _undo(self) -> bool:
+        """Put the node back in service, unless an earlier run may have begun to change it."""
+        if self._was_drained():
+            return False
+        if self._node.changed or self._node.our_cordon:
+            self._node.restore_operands()
+            self._node.uncordon()
+        return True
+
+    def _give_up(self, blocked: Blocked) -> None:
+        node = self._node
+        untouched = self._undo()
+        if untouched and not node.cordoned:
+            now = timestamp(node.kube.now())
+
+            def decide() -> Json | None:
+                note = deferral_annotation(node.raw, now, blocked.cause)
+                noted = node.raw["metadata"].get("annotations", {}).get(DEFERRED) == note
+                return None if noted else {"metadata": {"annotations": {DEFERRED: note}}}
+
+            node.change(decide)
+        if untouched:
+            node.event("RolloutDeferred", blocked.cause, warning=True)
+        self._report.update(blocked.details)
+        if untouched and self._options.defer:
+            self._report.update(deferred=True, msg=str(blocked))
+            return
+        kept = "" if untouched else " It stays cordoned, since an earlier run may have left it half changed."
+        raise RolloutError(blocked.cause + kept, blocked.fix, **self._result())

@@ -1,0 +1,86 @@
+"""One request to the Eviction API, and the words for why a pod is still there."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..errors import RolloutError
+from .client import ApiError, Kube, api_path
+from .pods import Pod
+
+# By kind: what is the matter, and what to do about it.
+_WORDS = {
+    "budget": ("is protected by the disruption budget {budgets}", "Add a replica or loosen the budget."),
+    "several-budgets": (
+        "is under several disruption budgets ({budgets}), so the API server never evicts it",
+        "Leave one budget per pod.",
+    ),
+    "bare-pod": ("has no controller to replace it", "Remove bare pods, or consent to losing them with force."),
+    "empty-dir": ("would lose its emptyDir data", "Consent to losing emptyDir data with delete_emptydir_data."),
+    "still-running": ("has not finished", "Run again later, or wait longer."),
+    "terminating": ("has not terminated", "Check the pod's finalizers and grace period, and the node's kubelet."),
+    "refused": ("could not be evicted", "Run again when that is resolved."),
+}
+_NAMED_IN_MESSAGE = 5
+
+
+class Obstacle(NamedTuple):
+    kind: str
+    pod: str
+    budgets: Sequence[str] = ()
+    detail: str = ""
+
+    def __str__(self) -> str:
+        matter = _WORDS[self.kind][0].format(budgets=", ".join(self.budgets))
+        return f"pod {self.pod} {matter}" + (f" ({self.detail})" if self.detail else "")
+
+
+class Blocked(RolloutError):
+    """The drain cannot go on, through no fault of the node."""
+
+    def __init__(self, cause: str, fix: str, obstacles: Sequence[Obstacle] = ()) -> None:
+        blockers = [{"kind": item.kind, "pod": item.pod, "budgets": list(item.budgets)} for item in obstacles]
+        super().__init__(cause, fix, blockers=blockers)
+
+    @classmethod
+    def by(cls, node: str, obstacles: Sequence[Obstacle], after: float | None = None) -> Blocked:
+        named = [str(item) for item in obstacles[:_NAMED_IN_MESSAGE]]
+        if len(obstacles) > len(named):
+            named.append(f"and {len(obstacles) - len(named)} more")
+        waited = "" if after is None else f" after {after:g} s"
+        fixes = dict.fromkeys(_WORDS[item.kind][1] for item in obstacles)
+        return cls(f"The drain of {node} is blocked{waited}: {'; '.join(named)}.", " ".join(fixes), obstacles)
+
+
+def evict(kube: Kube, pod: Pod, budgets: Sequence[str]) -> Obstacle | None:
+    """None if the pod is on its way out, or gone. `budgets` are those known to guard it."""
+    body = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod.name, "namespace": pod.namespace},
+        # A StatefulSet's replacement has the same name, and may already run on another node.
+        "deleteOptions": {"preconditions": {"uid": pod.uid}},
+    }
+    try:
+        kube.request("POST", api_path("v1", "pods", pod.namespace, pod.name) + "/eviction", body, retry_refusals=False)
+    except ApiError as error:
+        return _obstacle(error, pod, budgets)
+    return None
+
+
+def _obstacle(error: ApiError, pod: Pod, budgets: Sequence[str]) -> Obstacle | None:
+    said = error.message
+    causes = {cause.get("reason") for cause in error.body.get("details", {}).get("causes", ())}
+    if error.status == 404 or (error.status == 409 and "UID" in said):
+        return None
+    if error.status == 401 or (error.status == 403 and "cannot create resource" in said):
+        raise error
+    if error.status == 500 and "more than one PodDisruptionBudget" in said:
+        return Obstacle("several-budgets", pod.key, budgets)
+    if "NamespaceTerminating" in causes:
+        return Obstacle("terminating", pod.key, detail="its namespace is being deleted")
+    if "DisruptionBudget" in causes or (error.status == 403 and "poddisruptionbudget" in said.lower()):
+        return Obstacle("budget", pod.key, budgets)
+    # Throttling, a webhook, a busy server: all may pass.
+    return Obstacle("refused", pod.key, budgets, said or f"HTTP {error.status}")

@@ -1,0 +1,73 @@
+"""What would block each GPU node's drain, worked out in one pass over the pods."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from .blockers import Budgets, blockers_of
+from .client import Json
+from .dra import DRA_GPU
+from .facts import ClusterNode, DrainBlocker
+from .placement import Demand, Placement, Room, demand_of
+from .pods import Pod
+
+
+@dataclass(frozen=True)
+class Fleet:
+    nodes: Mapping[str, ClusterNode]
+    taints: Mapping[str, Sequence[Json]]
+    devices: Mapping[str, int]  # published through DRA
+
+
+@dataclass
+class Forecast:
+    """By node name."""
+
+    blockers: dict[str, list[DrainBlocker]] = field(default_factory=dict)
+    pods: Counter[str] = field(default_factory=Counter)
+    gpu_pods: Counter[str] = field(default_factory=Counter)
+
+
+def forecast_drains(
+    fleet: Fleet, pods: Iterable[Json], budgets: Budgets, claimed: Mapping[str, int], awaited: Container[str] = ()
+) -> Forecast:
+    """No pod is kept, so `pods` may be a stream. `awaited` are the UIDs of pods that will be left to finish."""
+    result = Forecast()
+    used: dict[str, Counter[str]] = defaultdict(Counter)
+    moving: dict[str, dict[str, Demand]] = defaultdict(dict)
+    demands: dict[Demand, Demand] = {}
+    for pod in map(Pod, pods):
+        node = pod.spec.get("nodeName", "")
+        if node not in fleet.nodes or pod.finished:
+            continue
+        gpus = pod.gpus(claimed)
+        if gpus:
+            used[node].update(gpus)
+        if pod.stays:
+            continue
+        result.pods[node] += 1
+        result.gpu_pods[node] += bool(gpus)
+        if not fleet.nodes[node]["gpu_node"] or pod.terminating or pod.uid in awaited:
+            continue
+        if found := blockers_of(pod, budgets):
+            result.blockers.setdefault(node, []).extend(found)
+        # Nothing replaces a bare pod, so it needs no room.
+        if pod.controller and any(gpus.values()):
+            demand = demand_of(pod, gpus)
+            moving[node][pod.key] = demands.setdefault(demand, demand)
+
+    placement = Placement(_rooms(fleet, used))
+    for node, leaving in moving.items():
+        for key in placement.homeless(node, leaving):
+            result.blockers.setdefault(node, []).append(DrainBlocker(kind="no-room", pod=key, budgets=[]))
+    return result
+
+
+def _rooms(fleet: Fleet, used: Mapping[str, Counter[str]]) -> Iterable[Room]:
+    for name, node in fleet.nodes.items():
+        if node["ready"] and not node["unschedulable"]:
+            offered = {**node["allocatable"], DRA_GPU: fleet.devices.get(name, 0)}
+            free = {resource: count - used[name][resource] for resource, count in offered.items()}
+            yield Room(name, node["labels"], fleet.taints.get(name, ()), free)

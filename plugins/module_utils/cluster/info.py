@@ -1,0 +1,142 @@
+"""Everything that `cluster_info` reads."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+
+from ..errors import RolloutError
+from ..node.facts import Problem
+from .addons import installed_addons
+from .blockers import Budgets
+from .client import BadSelector, Json, Kube, Unreachable
+from .dra import claimed_devices, published_devices
+from .facts import ClusterFacts, ClusterNode, Cordon
+from .forecast import Fleet, forecast_drains
+from .marks import is_cordoned, our_cordon, read_deferral, read_mark
+from .operator.facts import operator_facts, prometheus_kinds
+from .pods import is_ready, nvidia_resources
+
+DEFAULT_PARTS = ("nodes", "drain", "addons", "operator")
+PARTS = (*DEFAULT_PARTS, "workloads")
+_RUNNING = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
+# NVIDIA's own label, then Node Feature Discovery's for its display and 3D controllers.
+_PRESENT_LABELS = (
+    "nvidia.com/gpu.present",
+    *(f"feature.node.kubernetes.io/pci-{device}10de.present" for device in ("", "0300_", "0302_")),
+)
+# Where GKE and AKS name the accelerator.
+_CLOUD_LABELS = ("cloud.google.com/gke-accelerator", "kubernetes.azure.com/accelerator")
+
+
+def cluster_facts(
+    kube: Kube, gather: Collection[str], inventory: Collection[str] = (), awaited: str | None = None
+) -> ClusterFacts:
+    """Nodes must be readable. Any other part that is not becomes a problem, so that the rest is still reported."""
+    facts = ClusterFacts(
+        schema=1,
+        kubernetes=kube.get("/version")["gitVersion"].removeprefix("v"),
+        uid=kube.get("/api/v1/namespaces/kube-system")["metadata"]["uid"],
+        server=kube.server,
+        nodes={},
+        drain={},
+        addons={},
+        operator=None,
+        prometheus=[],
+        problems=[],
+    )
+    problems = facts["problems"]
+    if "nodes" in gather or "drain" in gather:
+        fleet = _read_fleet(kube, {name.strip().lower() for name in inventory}, problems)
+        facts["nodes"] = dict(fleet.nodes)
+        if "drain" in gather:
+            with _noting(problems, "drain", "Drains could not be forecast"):
+                _add_forecast(kube, facts, fleet, awaited)
+    if "addons" in gather:
+        with _noting(problems, "kubernetes", "Add-on versions could not be read"):
+            facts["addons"], unknown = installed_addons(kube)
+            problems.extend(unknown)
+    if "operator" in gather or "workloads" in gather:
+        with _noting(problems, "gpu_operator", "The GPU Operator could not be read"):
+            facts["prometheus"] = prometheus_kinds(kube)
+            operator = operator_facts(kube, workloads="workloads" in gather)
+            facts["operator"] = dict(operator) if operator else None
+    return facts
+
+
+@contextmanager
+def _noting(problems: list[Problem], component: str, what: str) -> Iterator[None]:
+    try:
+        yield
+    except (Unreachable, BadSelector):
+        raise
+    except RolloutError as error:
+        problems.append(Problem(component=component, message=f"{what}. {error}"))
+
+
+def _read_fleet(kube: Kube, inventory: set[str], problems: list[Problem]) -> Fleet:
+    devices: dict[str, int] = {}
+    with _noting(problems, "node", "GPU nodes that only a ResourceSlice reveals may be missing"):
+        devices = published_devices(kube)
+    nodes, taints = {}, {}
+    for item in kube.list("/api/v1/nodes"):
+        node = _node_facts(item)
+        name = node["name"]
+        known_as = {name, name.partition(".")[0], *(address.lower() for address in node["addresses"])}
+        node["gpu_node"] |= name in devices or not inventory.isdisjoint(known_as)
+        with _noting(problems, "node", f"A cordon of {name} counts as someone else's"):
+            if mark := our_cordon(item):
+                node["cordon"] = Cordon(
+                    since=mark.since, holder=mark.holder, allocatable=mark.allocatable, failure=mark.failure
+                )
+            node["stale_mark"] = mark is None and read_mark(item) is not None
+        nodes[name], taints[name] = node, item.get("spec", {}).get("taints", ())
+    return Fleet(nodes, taints, devices)
+
+
+def _node_facts(item: Json) -> ClusterNode:
+    status, labels = item.get("status", {}), item["metadata"].get("labels", {})
+    system = status.get("nodeInfo", {})
+    return ClusterNode(
+        name=item["metadata"]["name"],
+        boot_id=system.get("bootID", ""),
+        addresses=[entry["address"] for entry in status.get("addresses", ())],
+        ready=is_ready(item),
+        unschedulable=is_cordoned(item),
+        cordon=None,
+        gpu_node=bool(nvidia_resources(status.get("capacity"))) or _has_gpu_label(labels),
+        labels=labels,
+        allocatable=nvidia_resources(status.get("allocatable")),
+        kubelet=system.get("kubeletVersion", "").removeprefix("v"),
+        runtime=system.get("containerRuntimeVersion", ""),
+        os_image=system.get("osImage", ""),
+        pods=0,
+        gpu_pods=0,
+        stale_mark=False,
+        deferred=read_deferral(item),
+    )
+
+
+def _has_gpu_label(labels: Mapping[str, str]) -> bool:
+    return (
+        any(labels.get(key) == "true" for key in _PRESENT_LABELS)
+        or "nvidia.com/gpu.product" in labels
+        or any(labels.get(key, "").startswith("nvidia") for key in _CLOUD_LABELS)
+    )
+
+
+def _add_forecast(kube: Kube, facts: ClusterFacts, fleet: Fleet, awaited: str | None) -> None:
+    result = forecast_drains(
+        fleet,
+        kube.list("/api/v1/pods", field_selector=_RUNNING),
+        Budgets.read(kube),
+        claimed_devices(kube) if fleet.devices else {},
+        _selected(kube, awaited) if awaited else (),
+    )
+    facts["drain"] = result.blockers
+    for name, node in facts["nodes"].items():
+        node["pods"], node["gpu_pods"] = result.pods[name], result.gpu_pods[name]
+
+
+def _selected(kube: Kube, selector: str) -> set[str]:
+    return {pod["metadata"]["uid"] for pod in kube.list("/api/v1/pods", label_selector=selector, metadata_only=True)}

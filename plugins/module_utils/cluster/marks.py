@@ -1,0 +1,97 @@
+"""What we record on a Node, and how our cordon is told from anyone else's."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+
+from ..errors import RolloutError
+from .client import FIELD_MANAGER, Json
+from .facts import Deferral
+
+CORDON = "rollout.gpufleet.io/cordon"
+DEFERRED = "rollout.gpufleet.io/deferred"
+SCHEMA = 1
+# Names under which the API server files changes whose author it no longer knows.
+_NOBODY = {"ancient-changes", "before-first-apply"}
+
+
+@dataclass(frozen=True)
+class Mark:
+    """Written in the same patch as each change that it describes, so that any later run can undo it."""
+
+    since: str
+    holder: str
+    allocatable: dict[str, int] = field(default_factory=dict)  # before the drain
+    devices: int = 0  # published through DRA before the drain
+    plugins: list[str] = field(default_factory=list)  # labels of the operands that offered those GPUs
+    paused: list[str] = field(default_factory=list)  # labels of the operands that we paused
+    drained: bool = False  # from here on the node may be half changed
+    failure: str | None = None
+
+    def annotation(self) -> str:
+        return json.dumps({"schema": SCHEMA, **asdict(self)})
+
+
+_TYPES = {"since": str, "holder": str, "allocatable": dict, "devices": int, "plugins": list, "paused": list}
+
+
+def read_mark(node: Json) -> Mark | None:
+    """The mark on the node, in force or stale."""
+    if CORDON not in node["metadata"].get("annotations", {}):
+        return None
+    stored = _document(node, CORDON)
+    if (
+        all(isinstance(stored.get(key), kind) for key, kind in _TYPES.items())
+        and all(isinstance(count, int) for count in stored["allocatable"].values())
+        and all(isinstance(label, str) for label in stored["plugins"] + stored["paused"])
+    ):
+        failure = stored.get("failure")
+        return Mark(
+            **{key: stored[key] for key in _TYPES},
+            drained=stored.get("drained") is not False,
+            failure=None if failure is None else str(failure),
+        )
+    name = node["metadata"]["name"]
+    raise RolloutError(
+        f"The annotation {CORDON} of node {name} is damaged, or from a newer release of this collection.",
+        f"Use that release, or check the node and remove it: kubectl annotate node {name} {CORDON}-",
+    )
+
+
+def is_cordoned(node: Json) -> bool:
+    return bool(node.get("spec", {}).get("unschedulable"))
+
+
+def other_cordoners(node: Json) -> list[str]:
+    """The programs other than ours that the API server records as having set the present cordon."""
+    managers = {
+        entry.get("manager", "")
+        for entry in node["metadata"].get("managedFields", ())
+        if "f:unschedulable" in entry.get("fieldsV1", {}).get("f:spec", {})
+    }
+    return sorted(managers - _NOBODY - {FIELD_MANAGER})
+
+
+def our_cordon(node: Json) -> Mark | None:
+    """The mark, if the cordon is still the one that we set: a mark outlives `kubectl uncordon` and a new cordon."""
+    mark = read_mark(node)
+    return mark if is_cordoned(node) and not other_cordoners(node) else None
+
+
+def read_deferral(node: Json) -> Deferral | None:
+    stored = _document(node, DEFERRED)
+    return Deferral(since=str(stored["since"]), reason=str(stored.get("reason", ""))) if "since" in stored else None
+
+
+def deferral_annotation(node: Json, now: str, reason: str) -> str:
+    earlier = read_deferral(node)
+    return json.dumps({"schema": SCHEMA, "since": earlier["since"] if earlier else now, "reason": reason})
+
+
+def _document(node: Json, annotation: str) -> Json:
+    try:
+        stored = json.loads(node["metadata"].get("annotations", {}).get(annotation, "{}"))
+    except (ValueError, RecursionError):
+        return {}
+    return stored if isinstance(stored, dict) and stored.get("schema") == SCHEMA else {}

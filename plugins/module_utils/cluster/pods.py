@@ -1,0 +1,119 @@
+"""A pod as a drain sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from .client import Json, Kube
+from .dra import DRA_GPU
+
+NVIDIA = "nvidia.com/"
+_SUFFIXES = {"k": 10**3, "M": 10**6, "G": 10**9, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "m": 0.001}
+
+
+@dataclass(frozen=True)
+class Pod:
+    raw: Json
+
+    @property
+    def uid(self) -> str:
+        return str(self.raw["metadata"]["uid"])
+
+    @property
+    def namespace(self) -> str:
+        return str(self.raw["metadata"]["namespace"])
+
+    @property
+    def name(self) -> str:
+        return str(self.raw["metadata"]["name"])
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return self.raw["metadata"].get("labels") or {}
+
+    @property
+    def spec(self) -> Json:
+        return self.raw.get("spec") or {}
+
+    @property
+    def phase(self) -> str:
+        return str(self.raw.get("status", {}).get("phase", "Pending"))
+
+    @property
+    def ready(self) -> bool:
+        return is_ready(self.raw)
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def terminating(self) -> bool:
+        return "deletionTimestamp" in self.raw["metadata"]
+
+    @property
+    def controller(self) -> Json | None:
+        return next(
+            (owner for owner in self.raw["metadata"].get("ownerReferences", ()) if owner.get("controller")), None
+        )
+
+    @property
+    def stays(self) -> bool:
+        """Static and DaemonSet pods belong to the node: evicted, they would be back at once."""
+        mirror = "kubernetes.io/config.mirror" in self.raw["metadata"].get("annotations", ())
+        return mirror or (self.controller or {}).get("kind") == "DaemonSet"
+
+    @property
+    def has_empty_dir(self) -> bool:
+        return any("emptyDir" in volume for volume in self.spec.get("volumes", ()))
+
+    def gpus(self, claimed: Mapping[str, int]) -> dict[str, int]:
+        """The GPU resources that the scheduler has set aside for it. `claimed` is from `claimed_devices`."""
+        running: dict[str, int] = {}
+        starting: dict[str, int] = {}
+        for group in ("containers", "initContainers"):
+            for container in self.spec.get(group, ()):
+                keeps_running = group == "containers" or container.get("restartPolicy") == "Always"
+                for resource, count in nvidia_resources(container.get("resources", {}).get("limits")).items():
+                    if keeps_running:
+                        running[resource] = running.get(resource, 0) + count
+                    else:
+                        starting[resource] = max(starting.get(resource, 0), count)
+        needs = {name: max(running.get(name, 0), starting.get(name, 0)) for name in {**running, **starting}}
+        needs = {name: count for name, count in needs.items() if count}
+        return {**needs, DRA_GPU: claimed[self.uid]} if self.uid in claimed else needs
+
+    @property
+    def sees_gpus_unasked(self) -> bool:
+        """Whether it gets GPUs from the NVIDIA runtime without requesting them."""
+        return any(
+            variable["name"] == "NVIDIA_VISIBLE_DEVICES" and variable.get("value", "set") not in ("", "void", "none")
+            for container in self.spec.get("containers", ())
+            for variable in container.get("env", ())
+        )
+
+
+def is_ready(item: Json) -> bool:
+    """For a pod or a node."""
+    conditions = item.get("status", {}).get("conditions") or ()
+    return any(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)
+
+
+def nvidia_resources(quantities: Mapping[str, str] | None) -> dict[str, int]:
+    return {name: _count(str(text)) for name, text in (quantities or {}).items() if name.startswith(NVIDIA)}
+
+
+def _count(quantity: str) -> int:
+    # The server writes 1000 time slices as 1k.
+    number = quantity.rstrip("kKMGim")
+    return round(float(number) * _SUFFIXES.get(quantity[len(number) :], 1))
+
+
+def pods_on(kube: Kube, node: str, label_selector: str | None = None) -> list[Pod]:
+    found = kube.list("/api/v1/pods", field_selector=f"spec.nodeName={node}", label_selector=label_selector)
+    return [Pod(item) for item in found]

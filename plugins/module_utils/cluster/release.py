@@ -1,0 +1,85 @@
+"""The ways in which a node's maintenance goes on or ends after the drain."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ..errors import RolloutError
+from . import operands
+from .client import Json
+from .clock import Deadline, seconds_between
+from .dra import DRA_GPU, published_devices
+from .managed_node import ManagedNode, marked
+from .marks import Mark
+
+_MAX_REASON = 2000
+
+
+def resume(node: ManagedNode) -> Json:
+    node.restore_operands()
+    return node.result()
+
+
+def release(node: ManagedNode, boot_id: str | None, allocatable: Mapping[str, int] | None, timeout: float) -> Json:
+    """Uncordon once the node can serve GPU pods: one that the kubelet admits before then fails for good."""
+    mark = node.our_cordon
+    node.restore_operands()
+    deadline = Deadline(timeout)
+    if mark and not node.check_mode:
+        for _attempt in deadline.attempts():
+            node.refresh()
+            missing = _missing(node, mark, boot_id, allocatable)
+            if not missing:
+                break
+        else:
+            raise RolloutError(
+                f"Node {node.name} is not back after {timeout:g} s, and stays cordoned: {'; '.join(missing)}.",
+                "Check its kubelet and its GPU device plugin or DRA driver, then run again.",
+                **node.result(),
+            )
+    waited = round(deadline.elapsed, 1)
+    cordoned_seconds = 0
+    if node.uncordon() and mark:
+        cordoned_seconds = round(seconds_between(mark.since, node.kube.now()) or 0)
+        node.event("RolloutReleased", f"Back in service after {cordoned_seconds} s.")
+    result = {**node.result(), "wait_seconds": waited, "cordoned_seconds": cordoned_seconds}
+    if node.cordoned:
+        result["msg"] = f"Node {node.name} was cordoned by someone else, and stays cordoned."
+    return result
+
+
+def _missing(node: ManagedNode, mark: Mark, boot_id: str | None, exactly: Mapping[str, int] | None) -> list[str]:
+    missing = []
+    if boot_id and node.boot_id != boot_id:
+        missing.append(f"its kubelet has not reported the boot {boot_id}")
+    if not node.ready:
+        missing.append("it is not Ready")
+    wanted = exactly or {**mark.allocatable, DRA_GPU: mark.devices}
+    offered = node.allocatable
+    if wanted.get(DRA_GPU) or (exactly and DRA_GPU in exactly):
+        offered[DRA_GPU] = published_devices(node.kube, node.name).get(node.name, 0)
+    for resource, count in wanted.items():
+        found = offered.get(resource, 0)
+        if found != count if exactly else found < count:
+            missing.append(f"it offers {found} {resource} instead of {count}")
+    # The counts lag behind a plugin that was stopped a moment ago, so its pod has to be back as well.
+    if plugins := operands.labelled(node.labels, mark.plugins, "true"):
+        back = operands.serving(plugins, node.pods())
+        missing += [f"its {label.rpartition('.')[2]} pod is not Ready" for label in plugins if label not in back]
+    return missing
+
+
+def fail(node: ManagedNode, reason: str) -> Json:
+    """Keep a node that we drained out of service, and say why. One that we never cordoned is not cordoned now."""
+    reason = reason.strip()[:_MAX_REASON] or "No reason was given."
+
+    def decide() -> Json | None:
+        mark = node.mark
+        if mark is None or (node.cordoned and mark.failure == reason):
+            return None
+        return marked(replace(mark, failure=reason), cordoned=None if node.cordoned else True)
+
+    if node.change(decide) or node.mark is None:
+        node.event("RolloutFailed", reason, warning=True)
+    return node.result()

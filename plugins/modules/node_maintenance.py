@@ -1,0 +1,216 @@
+#!/usr/bin/python
+# Copyright: gpufleet.rollout contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: node_maintenance
+short_description: Cordon and drain a GPU node, and release it when its GPUs are back
+version_added: 1.0.0
+description:
+  - Takes a Kubernetes node out of service through the Eviction API, so that disruption budgets always hold.
+  - Its cordons carry the annotation C(rollout.gpufleet.io/cordon), and it lifts no other. All progress is kept there,
+    so each state can be run again after a crash. It waits out a restart of the API server, and records Events on the
+    Node.
+  - A drain goes in this order. Check O(boot_id). Refuse pods that no wait can help, which are those under several
+    budgets and those that need consent. Cordon. Wait for O(wait_for), and for budgets that allow nothing although all
+    their pods are healthy. Pause the GPU Operator's operands. Evict the pods under a budget, then the others. Pause the
+    DRA driver.
+  - If a drain is blocked, the node goes back into service, and the annotation C(rollout.gpufleet.io/deferred) says why
+    and since when. A node that an earlier run had drained stays cordoned instead, because it may be half changed.
+author: gpufleet.rollout maintainers (@gpufleet)
+extends_documentation_fragment: gpufleet.rollout.kube
+attributes:
+  check_mode:
+    description: Can run in check mode.
+    support: full
+    details: Nothing is waited for. Budgets that refuse at this moment are listed in RV(blockers).
+  diff_mode:
+    description: Shows the cordon, the paused operands and the evicted pods.
+    support: full
+options:
+  name:
+    description: The name of the Node.
+    type: str
+    required: true
+  state:
+    description: Where the node should be in its maintenance.
+    type: str
+    choices:
+      drained: Cordoned by us, with its operands paused and only DaemonSet and static pods left.
+      resumed: Still cordoned, with its operands restored.
+      released: Operands restored, and uncordoned once it is Ready with the GPUs that it had before the drain.
+      failed: Kept cordoned, with O(reason) recorded. A node that we never cordoned only gets an Event.
+    default: drained
+  boot_id:
+    description:
+      - The host's present C(/proc/sys/kernel/random/boot_id).
+      - V(drained) refuses a Node that reports another, since it is then a different machine.
+        V(released) waits until the Node reports this one.
+    type: str
+  holder:
+    description: Who is doing the maintenance, for the annotation and the Events.
+    type: str
+  timeout:
+    description: Seconds that the drain may take after O(wait_for), or that the release waits for the node.
+    type: int
+    default: 600
+  force:
+    description: Consent to evict pods that no controller will replace. It never bypasses a budget.
+    type: bool
+    default: false
+  delete_emptydir_data:
+    description: Consent to evict pods with C(emptyDir) volumes, whose data is lost.
+    type: bool
+    default: false
+  wait_for:
+    description: Pods, such as training jobs, that may finish on the cordoned node before anything is disturbed.
+    type: dict
+    suboptions:
+      selector:
+        description: A label selector, as for C(kubectl --selector). Without one nothing is waited for.
+        type: str
+      timeout:
+        description: Seconds to wait.
+        type: int
+        default: 3600
+      on_timeout:
+        description: What becomes of pods that are still running then.
+        type: str
+        choices:
+          block: They block the drain.
+          evict: They are evicted like any other pod.
+        default: block
+  defer:
+    description:
+      - Return RV(deferred) instead of failing when the drain is blocked and the node is back in service, or when
+        someone else has cordoned it.
+    type: bool
+    default: false
+  allocatable:
+    description:
+      - The exact counts that V(released) waits for, instead of at least the earlier ones. For a change of MIG or
+        sharing.
+      - Keys are C(nvidia.com/*) resources, or C(gpu.nvidia.com) for the devices in the node's ResourceSlices.
+    type: dict
+  reason:
+    description: Why the node failed.
+    type: str
+notes:
+  - C(kubectl cordon) on a node that is cordoned already sends nothing, so it cannot keep the node from being released.
+    To take a cordon over, remove the annotation, or uncordon the node and cordon it again.
+seealso:
+  - module: gpufleet.rollout.cluster_info
+"""
+
+EXAMPLES = r"""
+- name: Drain the node, after giving training jobs two hours
+  gpufleet.rollout.node_maintenance:
+    name: "{{ inventory_hostname }}"
+    state: drained
+    wait_for:
+      selector: workload=training
+      timeout: 7200
+    delete_emptydir_data: true
+  delegate_to: localhost
+
+- name: Reboot
+  ansible.builtin.reboot:
+  become: true
+
+- name: Read the new boot ID
+  ansible.builtin.slurp:
+    src: /proc/sys/kernel/random/boot_id
+  register: boot
+
+- name: Release the node once its GPUs are back
+  gpufleet.rollout.node_maintenance:
+    name: "{{ inventory_hostname }}"
+    state: released
+    boot_id: "{{ boot.content | b64decode }}"
+  delegate_to: localhost
+"""
+
+RETURN = r"""
+cordoned:
+  description: Whether the node is cordoned now, by anyone.
+  returned: success, or when the drain is blocked or the node is not back
+  type: bool
+deferred:
+  description: Whether the drain was given up and the node must not be changed. C(msg) then says why.
+  returned: when O(state=drained)
+  type: bool
+blockers:
+  description:
+    - The pods in the way, each with C(kind), C(pod) and C(budgets).
+    - C(kind) is V(budget), V(several-budgets), V(bare-pod), V(empty-dir), V(still-running), V(terminating) or
+      V(refused).
+  returned: when O(state=drained)
+  type: list
+  elements: dict
+  sample: [{kind: budget, pod: serving/llm-0, budgets: [serving/llm]}]
+evicted:
+  description: The pods that were evicted, as C(namespace/name).
+  returned: when O(state=drained)
+  type: list
+  elements: str
+gpu_holders:
+  description:
+    - Pods that stay on the drained node, such as a DaemonSet's, and request, claim or are shown GPUs.
+    - They keep the driver in use until a reboot.
+  returned: when O(state=drained)
+  type: list
+  elements: str
+drain_seconds:
+  description: How long the drain took, without RV(wait_seconds).
+  returned: when O(state=drained) succeeds
+  type: float
+wait_seconds:
+  description: How long it waited for the pods of O(wait_for), or for the node to be back.
+  returned: when O(state=drained) or O(state=released) succeeds
+  type: float
+cordoned_seconds:
+  description: How long our cordon lasted, across runs; 0 if there was none to lift.
+  returned: when O(state=released) succeeds
+  type: int
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.cluster.client import KUBE_ARGUMENTS
+from ..module_utils.cluster.maintenance import maintain
+from ..module_utils.runner import run_module
+
+
+def main() -> None:
+    module = AnsibleModule(
+        argument_spec={
+            **KUBE_ARGUMENTS,
+            "name": {"type": "str", "required": True},
+            "state": {"type": "str", "choices": ["drained", "resumed", "released", "failed"], "default": "drained"},
+            "boot_id": {"type": "str"},
+            "holder": {"type": "str"},
+            "timeout": {"type": "int", "default": 600},
+            "force": {"type": "bool", "default": False},
+            "delete_emptydir_data": {"type": "bool", "default": False},
+            "wait_for": {
+                "type": "dict",
+                "options": {
+                    "selector": {"type": "str"},
+                    "timeout": {"type": "int", "default": 3600},
+                    "on_timeout": {"type": "str", "choices": ["block", "evict"], "default": "block"},
+                },
+            },
+            "defer": {"type": "bool", "default": False},
+            "allocatable": {"type": "dict"},
+            "reason": {"type": "str"},
+        },
+        supports_check_mode=True,
+    )
+    run_module(module, lambda: maintain(module.params, module.check_mode, module.warn))
+
+
+if __name__ == "__main__":
+    main()
