@@ -8,7 +8,6 @@ import json
 import secrets
 import ssl
 from pathlib import Path
-from typing import Any
 
 from . import cache, conda
 from .errors import LabError, call, wait_for
@@ -131,9 +130,6 @@ class ControlPlane:
             return None
         finally:
             connection.close()
-
-    def items(self, path: str) -> list[dict[str, Any]]:
-        return list(json.loads(self.get(path) or "{}").get("items", []))
 
     def _write_kubeconfig(self) -> None:
         cluster = {

@@ -9,18 +9,40 @@ import shutil
 import subprocess
 import sys
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import conda, host, network
+from . import conda, host, images, inventory, network
 from .control_plane import CONTROLLER_MANAGER_PORT, ControlPlane
-from .errors import LabError, call
+from .errors import LabError, call, wait_for
+from .kinds import KINDS
+from .node import Node
+from .packages import repositories
 from .processes import Processes
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 LABS = Path(os.environ.get("LAB_STATE", "/var/lib/gpufleet-lab"))
 
+DEFAULT_NODES = dict.fromkeys(("gpu1", "gpu2", "gpu3"), "outdated")
+LAB_FAULTS = {"repository-down": "the repositories refuse connections", "api-server-down": "the API server is killed"}
+
 Result = subprocess.CompletedProcess[str]
+
+
+def _build(kinds: dict[str, str]) -> None:
+    """Check the request, then install and build what it needs."""
+    for name, kind in kinds.items():
+        if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?", name):
+            raise LabError(f"{name!r} cannot name a node. Use up to 40 small letters, digits and hyphens.")
+        if kind not in KINDS:
+            raise LabError(f"There is no node kind {kind!r}. The kinds are: {', '.join(KINDS)}.")
+    if reason := host.obstacle():
+        raise LabError(reason)
+    host.install(host.CONTROL_PLANE_NEEDS | (host.NODE_NEEDS if kinds else {}))
+    conda.kubernetes()
+    for kind in set(kinds.values()):
+        images.layers(KINDS[kind].software)
 
 
 class Lab:
@@ -36,29 +58,101 @@ class Lab:
         self.control_plane = ControlPlane(self.folder, self.processes)
         self.kubeconfig = self.control_plane.kubeconfig
         self.inventory = self.folder / "inventory.yml"
+        # What the repositories' web server offers.
+        self.served = self.folder / "www"
 
-    def up(self, *, api_only: bool = False) -> Lab:
-        """Replace whatever runs under this name with a fresh lab."""
-        if reason := host.obstacle():
-            raise LabError(reason)
-        host.install(host.CONTROL_PLANE_NEEDS)
-        conda.kubernetes()
+    def up(
+        self,
+        nodes: dict[str, str] | None = None,
+        *,
+        cluster: bool = True,
+        api_only: bool = False,
+        workloads: bool | None = None,
+        python39: bool = False,
+        **kinds: str,
+    ) -> Lab:
+        """Replace whatever runs under this name with a fresh lab, and return when all of it is ready.
+
+        Nodes are given as name="kind". With none, there are three outdated ones, which run the workloads.
+        """
+        kinds = (nodes or {}) | kinds
+        if not kinds and not api_only:
+            kinds, workloads = DEFAULT_NODES, workloads is not False
+        _build(kinds)
         self.down()
         LABS.mkdir(parents=True, exist_ok=True)
         self.folder.mkdir(0o700)
         self.processes.create()
         network.create(self.namespace)
         self.inventory.write_text("gpu_nodes: {}\n")
-        with self.network():
-            self.control_plane.start(real_nodes=not api_only)
+        if cluster:
+            with self.network():
+                self.control_plane.start(real_nodes=bool(kinds))
+        if kinds:
+            self._boot_nodes(kinds, cluster=cluster, python39=python39)
+        if cluster and workloads:
+            self.kubectl("apply", "--filename", Path(__file__).with_name("workloads.yml"))
+            self.kubectl("wait", "--for=jsonpath={.status.readyReplicas}=3", "--timeout=180s", "deployment/web")
+            self.kubectl("rollout", "status", "--timeout=180s", "deployment/inference")
         return self
+
+    def _boot_nodes(self, kinds: dict[str, str], *, cluster: bool, python39: bool) -> None:
+        repositories.lay_out((KINDS[kind].software.system for kind in kinds.values()), self.served)
+        self.fault("repository-down", on=False)
+        for number, (name, kind) in enumerate(kinds.items(), 1):
+            self.node(name).create(kind, number, self.kubeconfig if cluster else None, python39=python39)
+        self.inventory.write_text(inventory.render([self.node(name) for name in kinds], python39=python39))
+        for node in self.nodes:
+            node.wait_until_up()
+        self.wait_until_ready(*(node.name for node in self.nodes if node.record["joins"]))
+
+    def wait_until_ready(self, *names: str) -> None:
+        """Wait until these nodes are Ready since their last boot, and offer their GPUs."""
+
+        def is_ready(node: Node, boot_id: str) -> bool:
+            found = json.loads(self.control_plane.get(f"/api/v1/nodes/{node.name}") or "{}")
+            status = found.get("status", {})
+            offered = [count for name, count in status.get("allocatable", {}).items() if name.startswith("nvidia.com/")]
+            return (
+                any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", []))
+                and status["nodeInfo"]["bootID"] == boot_id
+                and not any("not-ready" in taint["key"] for taint in found["spec"].get("taints", []))
+                and (not node.record["gpus"] or any(count != "0" for count in offered))
+            )
+
+        with self.network():
+            for node in map(self.node, names):
+                wait_for(f"{node.name} to be Ready with its GPUs", partial(is_ready, node, node.boot_id()))
 
     def down(self) -> None:
         """Remove every process, cgroup, namespace and file of this lab. Its mounts end with its processes."""
+        for connection in self.folder.glob("ssh/*"):
+            call("ssh", "-O", "exit", "-S", connection, "node", check=False)
         self.processes.stop()
         network.remove(self.namespace)
         if self.folder.exists():
             shutil.rmtree(self.folder)
+
+    def node(self, name: str) -> Node:
+        return Node(name, self.folder, self.namespace, self.processes)
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [self.node(folder.name) for folder in sorted(self.folder.glob("nodes/*"))]
+
+    def fault(self, name: str, *, on: bool = True) -> None:
+        """Switch one of LAB_FAULTS on or off."""
+        if name == "api-server-down":
+            self.stop_api_server() if on else self.restart_api_server()
+        elif name == "repository-down":
+            self.processes.stop("repositories")
+            if not on:
+                server = ("http.server", "--directory", self.served, "--bind", network.GATEWAY, str(repositories.PORT))
+                with self.network():
+                    self.processes.start("repositories", sys.executable, "-m", *server)
+                wait_for("the repositories", lambda: self.run("ss", "-Hltn", f"sport {repositories.PORT}").stdout)
+        else:
+            raise LabError(f"A lab has no fault {name!r}, only {' and '.join(LAB_FAULTS)}. Name a node for the others.")
 
     def network(self) -> AbstractContextManager[None]:
         """Move the calling thread into the lab's network, for clients that run in this process."""

@@ -68,14 +68,18 @@ class Processes:
     def log(self, name: str) -> Path:
         return self._logs / f"{name}.log"
 
-    def start(self, name: str, *argv: str | Path, env: dict[str, str] | None = None, cwd: Path = Path("/")) -> None:
-        """Start a program that outlives the caller, in the caller's network."""
+    def joining(self, name: str, *argv: str | Path) -> list[str]:
+        """A command line that runs argv in the cgroups of this name."""
         script = ""
         for cgroup in self._cgroups(name):
             _make(cgroup)
             script += f"echo $$ > {shlex.quote(str(cgroup / 'cgroup.procs'))} && "
+        return ["sh", "-c", script + 'exec "$@"', "sh", *map(str, argv)]
+
+    def start(self, name: str, *argv: str | Path, env: dict[str, str] | None = None, cwd: Path = Path("/")) -> None:
+        """Start a program that outlives the caller, in the caller's network."""
         # It joins the cgroups before it detaches, so that at no moment is it out of reach of stop().
-        command = ["sh", "-c", script + 'exec setsid --fork "$@"', "sh", *map(str, argv)]
+        command = self.joining(name, "setsid", "--fork", *argv)
         with self.log(name).open("ab") as log:
             subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env, cwd=cwd, check=True)
 
@@ -91,7 +95,7 @@ class Processes:
         """Kill what was started under this name, or everything, and remove its cgroups."""
 
         def gone() -> bool:
-            for pid in self.pids(name):
+            for pid in sorted(self.pids(name)):
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
             for cgroup in _below(self._cgroups(name)):

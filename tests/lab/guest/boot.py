@@ -1,0 +1,85 @@
+"""What firmware, kernel and udev do at each boot. Every mount here is the node's own."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from . import driver, initramfs, kmod, machine
+from .machine import MACHINE, RUN
+
+# The kubelet insists on these. They are plain files here, so the machine's own values stay as they are.
+KUBELET_SETTINGS = {"vm/overcommit_memory": 1, "kernel/panic": 10, "kernel/panic_on_oops": 1}
+
+
+def _mount(*arguments: str | Path) -> None:
+    subprocess.run(["mount", *arguments], check=True)
+
+
+def _prepare_mounts() -> None:
+    for line in Path("/proc/mounts").read_text().splitlines():
+        _, point, kind, *_ = line.split()
+        if kind in ("cgroup", "cgroup2") or (point, kind) == ("/sys", "tmpfs"):
+            _mount("-o", "remount,bind,rw", point)
+    for folder in ("/sys/module", "/sys/firmware", "/sys/bus/pci", "/proc/driver"):
+        os.makedirs(folder, exist_ok=True)
+        _mount("-t", "tmpfs", "-o", "mode=755", "tmpfs", folder)
+    files = {f"/proc/sys/{name}": f"{value}\n" for name, value in KUBELET_SETTINGS.items()}
+    # A kernel without loadable modules has no /proc/modules to mount on.
+    files |= {path: Path(path).read_text() for path in ("/proc/devices", "/proc/modules") if os.path.exists(path)}
+    for target, text in files.items():
+        machine.write(RUN / Path(target).name, text)
+        _mount("--bind", RUN / Path(target).name, target)
+    _mount("--make-rshared", "/")
+
+
+def _show_pci(address: str, vendor: str, device: str, pci_class: str) -> None:
+    for name, value in {"vendor": vendor, "device": device, "class": pci_class, "subsystem_vendor": vendor}.items():
+        machine.write(driver.PCI / address / name, f"0x{value}\n")
+
+
+def show_firmware() -> None:
+    variable = Path("/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c")
+    machine.write(variable, bytes([6, 0, 0, 0, machine.fault("secure-boot") is not None]))
+
+
+def _load_modules(has_gpus: bool) -> None:
+    errors = []
+    for name, content in initramfs.read(initramfs.path()).items():
+        if name.endswith("/nvidia.ko"):
+            errors.append(kmod.load("nvidia", content))
+    if has_gpus and not kmod.settings("blacklist", "nouveau"):
+        errors.append(kmod.load("nouveau"))
+    names = ["nvidia", "nvidia_uvm"] if has_gpus and kmod.find("nvidia") else []
+    for file in [*Path("/etc/modules-load.d").glob("*.conf"), *Path("/usr/lib/modules-load.d").glob("*.conf")]:
+        if file.exists():
+            names += [line.strip() for line in file.read_text().splitlines() if line.strip()[:1].isalpha()]
+    errors += [kmod.load(name) for name in names]
+    print(*filter(None, errors), sep="\n", file=sys.stderr)
+
+
+def boot() -> None:
+    _prepare_mounts()
+    show_firmware()
+    hardware = machine.hardware()
+    gpus = hardware["gpus"]
+    if (missing := machine.fault("gpu-missing")) is not None:
+        on_disk = kmod.find("nvidia")
+        if not missing or (on_disk and kmod.notes(on_disk.read_bytes())["version"].startswith(missing)):
+            gpus = gpus[:-1]
+    (driver.PCI.parent / "drivers").mkdir()
+    _show_pci("0000:00:00.0", "8086", "09a2", "060000")
+    for address in hardware["switches"]:
+        _show_pci(address, "10de", "22a3", "068000")
+    for gpu in gpus:
+        _show_pci(gpu["address"], "10de", gpu["device"], "030200")
+        # Ampere remembers MIG mode. Later GPUs forget it, and all forget their instances.
+        mig = (MACHINE / f"mig-{gpu['minor']}").exists() and gpu["architecture"] == "Ampere"
+        gpu.update(mig=mig, mig_pending=mig, instances=[])
+    devices = "".join(line for line in (RUN / "devices").read_text().splitlines(True) if "nvidia" not in line)
+    driver.save(
+        {"gpus": gpus, "switches": hardware["switches"], "modules": {}, "devices": devices}, modules_changed=True
+    )
+    _load_modules(bool(gpus))

@@ -1,0 +1,172 @@
+"""A node's file system, as layers on the base image. Each is built by the node's own package manager."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+import shutil
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+from . import base_image, cache
+from .errors import call
+from .kinds import Software
+from .network import GATEWAY
+from .packages import repositories, toolkit
+from .packages.model import Files, write_files
+
+GUEST = Path(__file__).with_name("guest")
+WORKLOAD_IMAGE = "registry.example.test/busybox:1"
+
+# Runs in namespaces of its own, so that its mounts and its web server end with it.
+BUILD = """
+set -e
+mount -t overlay overlay -o "lowerdir=$LOWER,upperdir=$LAYER/root,workdir=$LAYER/work" root
+mkdir -p root/opt/lab root/proc
+mount --bind "$GUEST" root/opt/lab
+mount -t proc proc root/proc
+if [ -d www ]; then
+    ip link set lo up
+    ip address add "$GATEWAY/32" dev lo
+    "$PYTHON" -m http.server --directory www --bind "$GATEWAY" "$PORT" 2>/dev/null >&2 &
+    until ss -Hltn | grep -q .; do sleep 0.1; done
+    unset http_proxy https_proxy
+else
+    cp --remove-destination /etc/resolv.conf /etc/hosts root/etc/
+fi
+PATH=/usr/sbin:/usr/bin LC_ALL=C DEBIAN_FRONTEND=noninteractive TMPDIR=/tmp chroot root sh -ec "$SCRIPT"
+"""
+# The real dnf and rpm, from Debian, take the place of apt and dpkg.
+DNF = """
+apt-get -qq update
+apt-get -qq install --no-install-recommends dnf dnf-plugins-core rpm gpg gpg-agent
+dpkg --purge --force-depends containerd runc
+rm -rf /etc/apt /var/lib/apt /var/cache/apt /var/lib/dpkg /usr/bin/apt* /usr/bin/dpkg* /etc/debian_version
+mkdir -p /etc/rpm /etc/dnf/plugins
+echo '%_dbpath /var/lib/rpm' > /etc/rpm/macros.db
+printf '[main]\\ngpgcheck=1\\nbest=True\\nskip_if_unavailable=False\\n' > /etc/dnf/dnf.conf
+printf '[main]\\nenabled=1\\nlocklist=/etc/dnf/plugins/versionlock.list\\n' > /etc/dnf/plugins/versionlock.conf
+touch /etc/dnf/plugins/versionlock.list
+echo /usr/lib64 > /etc/ld.so.conf.d/lib64.conf
+"""
+IDENTITIES: dict[str, Files] = {
+    "debian": {},
+    "ubuntu": {
+        "/usr/lib/os-release": 'PRETTY_NAME="Ubuntu 24.04.3 LTS"\nNAME="Ubuntu"\nVERSION_ID="24.04"\n'
+        "VERSION_CODENAME=noble\nID=ubuntu\nID_LIKE=debian\nUBUNTU_CODENAME=noble\n",
+        "/var/lib/shim-signed/mok/.keep": "",
+    },
+    "el": {
+        "/usr/lib/os-release": 'NAME="Rocky Linux"\nID="rocky"\nID_LIKE="rhel centos fedora"\nVERSION_ID="9.6"\n'
+        'PLATFORM_ID="platform:el9"\nPRETTY_NAME="Rocky Linux 9.6 (Blue Onyx)"\n',
+        "/etc/redhat-release": "Rocky Linux release 9.6 (Blue Onyx)\n",
+    },
+}
+
+
+def _image_archive(path: Path) -> None:
+    """A container image with a static busybox. It serves as the pause image too."""
+    busybox = base_image.folder() / "root/usr/bin/busybox"
+    layer = io.BytesIO()
+    with tarfile.open(fileobj=layer, mode="w") as archive:
+        for name in ("bin", "etc", "tmp"):
+            archive.add(busybox.parent, name, recursive=False)
+        archive.add(busybox, "bin/busybox")
+        for applet in set(call(busybox, "--list").stdout.split()) - {"busybox"}:
+            link = tarfile.TarInfo(f"bin/{applet}")
+            link.type, link.linkname = tarfile.SYMTYPE, "busybox"
+            archive.addfile(link)
+    config = {
+        "architecture": "amd64",
+        "os": "linux",
+        "config": {"Env": ["PATH=/usr/bin:/bin"], "Cmd": ["sh", "-c", "trap exit TERM; sleep 9999999 & wait"]},
+        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer.getvalue()).hexdigest()}"]},
+    }
+    manifest = [{"Config": "config.json", "RepoTags": [WORKLOAD_IMAGE], "Layers": ["layer.tar"]}]
+    members = {
+        "layer.tar": layer.getvalue(),
+        "config.json": json.dumps(config).encode(),
+        "manifest.json": json.dumps(manifest).encode(),
+    }
+    with tarfile.open(path, "w") as archive:
+        for name, content in members.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+
+
+def guest() -> Path:
+    """The folder that nodes see as /opt/lab."""
+
+    def build(folder: Path) -> None:
+        shutil.copytree(GUEST, folder / "guest", ignore=shutil.ignore_patterns("__pycache__"))
+        (folder / "machine").mkdir()
+        _image_archive(folder / "busybox.tar")
+
+    return cache.entry("guest", build, GUEST, base_image.folder(), Path(__file__))
+
+
+def _layer(name: str, lower: list[Path], files: Files, script: str, system: str | None) -> Path:
+    """Run a script on the lower layers: with a system's lab repositories, or else with the machine's network."""
+
+    def build(layer: Path) -> None:
+        (layer / "work").mkdir()
+        write_files(layer / "root", files)
+        with tempfile.TemporaryDirectory() as scratch:
+            Path(scratch, "root").mkdir()
+            if system:
+                repositories.lay_out([system], Path(scratch, "www"))
+            values = {"LOWER": ":".join(map(str, lower)), "LAYER": layer, "GUEST": guest(), "SCRIPT": script}
+            values |= {"PYTHON": sys.executable, "GATEWAY": GATEWAY, "PORT": repositories.PORT}
+            unshare = ["unshare", "--mount", "--pid", "--fork", "--kill-child", *(["--net"] if system else [])]
+            call(*unshare, "env", *(f"{key}={value}" for key, value in values.items()), "sh", "-c", BUILD, cwd=scratch)
+
+    content = [guest(), *repositories.trees([system])] if system else []
+    return cache.entry(name, build, BUILD, files, script, *lower, *content) / "root"
+
+
+def _apt_script(software: Software) -> str:
+    flavour = "generic" if software.system == "ubuntu" else "amd64"
+    containerd = base_image.package_version(software.containerd, "containerd")
+    wanted = [software.packages, *(f"{name}={software.toolkit}-1" for name in toolkit.NAMES if software.toolkit)]
+    pin = f"Package: *nvidia* cuda-* libcuda*\\nPin: version {software.driver}-*\\nPin-Priority: 1000\\n"
+    return f"""
+        printf '{pin}' > /etc/apt/preferences.d/first-install
+        apt-get -qq update
+        apt-get -qq install linux-image-{flavour} mokutil containerd={containerd}
+        {f"apt-get -qq install linux-headers-{flavour}" if software.driver else ""}
+        apt-get -qq install {" ".join(wanted)}
+        rm /etc/apt/preferences.d/first-install
+        apt-get clean
+    """
+
+
+def _dnf_script(software: Software) -> str:
+    containerd = base_image.upstream_version(software.containerd, "containerd")
+    script = f"""
+        dnf -y --releasever=9 install rocky-release kmod dracut
+        dnf -y install kernel-core mokutil containerd.io-{containerd}
+    """
+    if software.driver:
+        toolkit_packages = " ".join(f"{name}-{software.toolkit}" for name in toolkit.NAMES)
+        script += f"""
+            dnf -y module enable nvidia-driver:{software.driver.partition(".")[0]}-dkms
+            dnf -y install kernel-devel-matched {software.packages} {toolkit_packages}
+        """
+    return script
+
+
+def layers(software: Software) -> list[Path]:
+    """Top first."""
+    system, lower = software.system, [base_image.folder() / "root"]
+    if system == "el":
+        debian: Files = {"/etc/apt/sources.list": base_image.folder() / "downloads/sources.list"}
+        lower.insert(0, _layer("dnf", lower, debian, DNF, None))
+    files = IDENTITIES[system] | repositories.sources(
+        system, nvidia=software.from_nvidia, toolkit=bool(software.toolkit)
+    )
+    script = (_dnf_script if system == "el" else _apt_script)(software) + software.finish
+    return [_layer(f"node-{system}", lower, files, script, system), *lower]

@@ -1,0 +1,62 @@
+"""Builds .deb files and signed apt indexes."""
+
+from __future__ import annotations
+
+import gzip
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..errors import call
+from . import keys
+from .model import Files, Package, write_files
+
+
+def _control_files(package: Package, size: int) -> Files:
+    fields = {
+        "Package": package.name,
+        "Source": package.source,
+        "Version": package.version,
+        "Architecture": "amd64",
+        "Maintainer": "The lab <lab@example.invalid>",
+        "Installed-Size": str(size // 1024 + 1),
+        "Depends": ", ".join(package.depends),
+        "Provides": ", ".join(package.provides),
+        "Conflicts": ", ".join(package.replaces),
+        "Replaces": ", ".join(package.replaces),
+        "Description": "stand-in for tests",
+    }
+    files = {
+        "control": "".join(f"{key}: {value}\n" for key, value in fields.items() if value),
+        "conffiles": "".join(f"{path}\n" for path in package.files if path.startswith("/etc/") and "/apt/" not in path),
+        "postinst": package.installed and f"#!/bin/sh\nset -e\n{package.installed}",
+        "prerm": package.removing and f"#!/bin/sh\nset -e\n{package.removing}",
+    }
+    return {f"DEBIAN/{name}": text for name, text in files.items() if text}
+
+
+def build(packages: Iterable[Package], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for package in packages:
+        with tempfile.TemporaryDirectory() as scratch:
+            root = Path(scratch, "root")
+            write_files(root, package.files)
+            write_files(root, _control_files(package, sum(path.lstat().st_size for path in root.rglob("*"))))
+            call("dpkg-deb", "-Zgzip", "-z1", "--build", root, folder / f"{package.name}_{package.version}_amd64.deb")
+
+
+def publish(root: Path, key: str, origin: str, suite: str = "", component: str = "main") -> None:
+    """Index and sign the packages below root. Without a suite the repository is flat."""
+    top = root / "dists" / suite if suite else root
+    index = top / component / "binary-amd64" if suite else root
+    listing = call("apt-ftparchive", "packages", ".", cwd=root).stdout.encode()
+    write_files(index, {"Packages": listing, "Packages.gz": gzip.compress(listing)})
+    fields = {"Origin": origin, "Label": origin}
+    if suite:
+        fields |= {"Suite": suite, "Codename": suite, "Components": component, "Architectures": "amd64"}
+    options = [f"-oAPT::FTPArchive::Release::{name}={value}" for name, value in fields.items()]
+    (top / "Release").write_text(call("apt-ftparchive", *options, "release", ".", cwd=top).stdout)
+    with keys.signer(key) as home:
+        gpg = ("gpg", "--homedir", home, "--batch", "--digest-algo=SHA512")
+        call(*gpg, "--clearsign", "--output=InRelease", "Release", cwd=top)
+        call(*gpg, "--armor", "--detach-sign", "--output=Release.gpg", "Release", cwd=top)
