@@ -1,0 +1,79 @@
+"""Proof, before a reboot, that the node will come back with the right driver."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...errors import RolloutError
+from ...version import Version, find_version
+from ..facts import DriverFacts
+from ..packages import PackageManager
+from ..system import System
+from .initramfs import initramfs_problem, rebuild_initramfs
+from .module import ENROL, KernelModule, dkms_key_problem, enforces_signatures, module_for
+from .settings import blocks_nouveau
+from .state import reboot_facts, stored_facts
+
+
+def check_boot(
+    system: System, packages: PackageManager | None, wanted: Version | None, flavor: str | None, check: bool
+) -> dict[str, Any]:
+    host, kernel = system.host, system.kernel["next"]
+    driver = stored_facts(host, packages, system)
+    reasons = reboot_facts(host, system, driver)["reasons"] or _not_loaded(system, driver, wanted, flavor)
+    result = {"changed": False, "reboot_required": bool(reasons), "reasons": reasons, "kernel": kernel}
+    if not reasons or (driver["owner"] == "none" and wanted is None):
+        return result
+    if kernel is None:
+        raise _refusal("it is unknown which kernel boots next.", "Check /boot and the boot loader's default entry.")
+    module = _right_module(system, kernel, driver, wanted, flavor)
+    _require_signature(system, module)
+    if any(gpu["bound_driver"] == "nouveau" for gpu in system.gpus) and not blocks_nouveau(host):
+        raise _refusal("nouveau would take the GPUs again.", "Add `blacklist nouveau` to a file in /etc/modprobe.d.")
+    result["changed"] = initramfs_problem(host, kernel, module) is not None
+    if result["changed"] and not check:
+        rebuild_initramfs(host, kernel)
+        problem = initramfs_problem(host, kernel, module)
+        if problem:
+            raise _refusal(
+                f"even after a rebuild, {problem}.", "Find what puts it there, then run again.", changed=True
+            )
+    return result
+
+
+def _not_loaded(system: System, driver: DriverFacts, wanted: Version | None, flavor: str | None) -> list[str]:
+    loaded = find_version(driver["loaded"] or "")
+    if wanted is None or driver["owner"] == "operator" or not system.gpus:
+        return []
+    if loaded and wanted.covers(loaded) and flavor in (None, driver["loaded_flavor"]):
+        return []
+    return [f"The {flavor + ' ' if flavor else ''}driver {wanted} is not loaded."]
+
+
+def _right_module(
+    system: System, kernel: str, driver: DriverFacts, wanted: Version | None, flavor: str | None
+) -> KernelModule:
+    module = module_for(system.host, kernel)
+    fix = f"Install the driver and the headers of {kernel}, or make a kernel that has the module the default."
+    if module is None:
+        raise _refusal(f"{kernel}, the kernel that boots next, has no NVIDIA module.", fix)
+    version = find_version(module.version)
+    if wanted and not (version and wanted.covers(version)):
+        raise _refusal(f"{kernel} would load driver {module.version}, not {wanted}.", fix)
+    if flavor not in (None, module.flavor):
+        raise _refusal(f"{kernel} would load the {module.flavor} module, not the {flavor} one.", fix)
+    if driver["libraries"] not in (None, module.version):
+        raise _refusal(f"{kernel} would load driver {module.version} under libraries of {driver['libraries']}.", fix)
+    return module
+
+
+def _require_signature(system: System, module: KernelModule) -> None:
+    if not enforces_signatures(system.host, system):
+        return
+    problem = dkms_key_problem(system.host) if module.built_here else None
+    if problem or not module.signer:
+        raise _refusal(f"Secure Boot would reject {module.path}: {problem or 'it is not signed'}.", ENROL)
+
+
+def _refusal(cause: str, fix: str, **details: Any) -> RolloutError:
+    return RolloutError(f"A reboot is owed but not safe: {cause}", fix, reboot_required=True, **details)

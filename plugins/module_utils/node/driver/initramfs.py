@@ -1,0 +1,69 @@
+"""The boot image: a module or setting in it wins over the one on disk."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+import tempfile
+
+from ...errors import RolloutError
+from ..host import Host
+from .module import KernelModule, read_module
+from .settings import blocks_nouveau, modprobe_files
+
+_NVIDIA = re.compile(r"\S*/nvidia(?:-current)?\.ko(?:\.\w+)?$", re.MULTILINE)
+_NOUVEAU = re.compile(r"/nouveau\.ko(?:\.\w+)?$", re.MULTILINE)
+
+
+def initramfs_problem(host: Host, kernel: str, module: KernelModule) -> str | None:
+    """What in the boot image would keep `module` from being loaded as it is configured."""
+    image = next(filter(host.exists, (f"/boot/initrd.img-{kernel}", f"/boot/initramfs-{kernel}.img")), None)
+    if image is None:
+        return None
+    listing = host.run("lsinitramfs" if host.which("lsinitramfs") else "lsinitrd", str(host.path(image)), timeout=300)
+    if not listing.ok:
+        return f"{image} cannot be read: {listing.tail}"
+    holds_nvidia = _NVIDIA.findall(listing.stdout)
+    for member in holds_nvidia:
+        packed = _packed_module(host, image, member)
+        if packed is None and _is_older(host, image, module.path):
+            return f"{image} holds an NVIDIA module from before this driver was installed"
+        if packed and (packed.version, packed.flavor) != (module.version, module.flavor):
+            return f"{image} holds the {packed.flavor} module {packed.version}"
+    words = ["nvidia"] * bool(holds_nvidia) + ["nouveau"] * bool(
+        _NOUVEAU.search(listing.stdout) and blocks_nouveau(host)
+    )
+    for path in modprobe_files(host):
+        # Package managers keep the dates of the files they ship, and rebuild the image themselves.
+        matters = path.startswith("/etc/") and any(word in (host.read(path) or "") for word in words)
+        if matters and host.path(image).stat().st_mtime < host.path(path).stat().st_mtime:
+            return f"{image} is older than {path}"
+    return None
+
+
+def rebuild_initramfs(host: Host, kernel: str) -> None:
+    if host.which("update-initramfs"):
+        output = host.run("update-initramfs", "-u", "-k", kernel)
+    else:
+        output = host.run("dracut", "--force", "--kver", kernel)
+    if not output.ok:
+        raise RolloutError(
+            f"The initramfs of {kernel} could not be rebuilt: {output.tail}",
+            "Do not reboot. Check the free space in /boot, then run again.",
+        )
+
+
+def _packed_module(host: Host, image: str, member: str) -> KernelModule | None:
+    with tempfile.TemporaryDirectory(prefix="gpufleet-rollout.", dir=host.path("/var/tmp")) as folder:
+        if host.which("unmkinitramfs"):
+            host.run("unmkinitramfs", str(host.path(image)), folder, timeout=300)
+        else:
+            host.run("env", "-C", folder, "lsinitrd", "--unpack", str(host.path(image)), member, timeout=300)
+        # An image with early microcode unpacks into parts.
+        inside = f"/var/tmp/{posixpath.basename(folder)}"
+        files = host.glob(f"{inside}/{member}") + host.glob(f"{inside}/*/{member}")
+        return read_module(host, str(host.path(files[0]))) if files else None
+
+
+def _is_older(host: Host, image: str, path: str) -> bool:
+    return not host.exists(path) or host.path(image).stat().st_mtime < host.path(path).stat().st_ctime

@@ -1,0 +1,27 @@
+"""The driver builds that a node could take, by source."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..facts import DriverFacts, Flavor, Offer
+from ..packages import Index
+from ..system import System
+from .catalog import Catalog
+from .names import Source, package_names
+from .resolve import choose_prebuilt, choose_source
+
+
+def driver_offer(index: Index, system: System, driver: DriverFacts, params: Mapping[str, Any]) -> Offer:
+    flavor = params["driver_flavor"]
+    flavors: list[Flavor] = ["open", "proprietary"] if flavor == "auto" else [flavor]
+    chosen = choose_source(system, driver, params["driver_source"])
+    sources: list[Source] = ["nvidia", "distro"] if system.os["id"] == "ubuntu" else [chosen]
+    versions: dict[str, list[str]] = {}
+    for source in sources:
+        names = package_names(system.os, source, params["package_names"] if source == chosen else None)
+        prebuilt = choose_prebuilt(system, driver, names, params["kernel_modules"] if source == chosen else "auto")
+        versions[source] = list(map(str, Catalog(index, system, source, names, prebuilt).versions(flavors)))
+    errors = {source: " ".join(index.problems[:3]) for source in versions if index.problems and not versions[source]}
+    return Offer(versions=versions, source=chosen, restorable=not index.missing(driver["packages"]), errors=errors)

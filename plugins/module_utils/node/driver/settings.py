@@ -1,0 +1,90 @@
+"""Kernel module settings: nouveau, the Grace memory mode, and the modules that load at boot."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+
+from ...version import Version
+from ..host import Host
+from ..system import System, loaded_modules
+
+_NOUVEAU = "/etc/modprobe.d/gpufleet-rollout-nouveau.conf"
+# The last value of an option wins, and files are read in order of their names.
+_CDMM = "/etc/modprobe.d/zz-gpufleet-rollout-cdmm.conf"
+_AT_BOOT = "/etc/modules-load.d/gpufleet-rollout.conf"
+MANAGED_PATHS = (_NOUVEAU, _CDMM, _AT_BOOT)
+
+_HEADER = "# Written by gpufleet.rollout.\n"
+_GRACE = ("2342", "2348", "2941", "31C2")
+_CDMM_SINCE = 580
+_CDMM_DEFAULT_SINCE = 615
+_COMPANIONS = ("nvidia_peermem", "nvidia_fs", "gdrdrv", "nv_peer_mem")
+
+
+def is_grace(system: System) -> bool:
+    return any(gpu["device_id"] in _GRACE for gpu in system.gpus)
+
+
+def extra_modules(host: Host) -> list[str]:
+    loaded = loaded_modules(host)
+    return [name for name in _COMPANIONS if name in loaded or host.exists(f"/sys/module/{name}/initstate")]
+
+
+def loaded_cdmm(host: Host, system: System, loaded: Version | None) -> bool | None:
+    params = host.read("/proc/driver/nvidia/params") if is_grace(system) else None
+    if params is None or loaded is None:
+        return None
+    mode = re.search(r'^CoherentGPUMemoryMode:\s*"?(\w*)', params, re.MULTILINE)
+    return _is_cdmm(mode[1] if mode else "", loaded)
+
+
+def configured_cdmm(host: Host, version: Version) -> bool:
+    """The mode that this driver would load in."""
+    lines = re.findall(r"^\s*options\s+nvidia\s.*", _modprobe_settings(host), re.MULTILINE)
+    text = " ".join([*lines, *re.findall(r"\bnvidia\.(\S+)", host.read("/proc/cmdline") or "")])
+    modes = re.findall(r'NVreg_CoherentGPUMemoryMode="?(\w*)', text)
+    return _is_cdmm(modes[-1] if modes else "", version)
+
+
+def supports_cdmm(version: Version) -> bool:
+    return version.parts[0] >= _CDMM_SINCE
+
+
+def cdmm_settings(host: Host, version: Version, cdmm: bool | None) -> dict[str, str]:
+    """The file that gives this mode, unless the node would get it anyway."""
+    if cdmm is None or not supports_cdmm(version) or configured_cdmm(host, version) == cdmm:
+        return {}
+    return {_CDMM: f"{_HEADER}options nvidia NVreg_CoherentGPUMemoryMode={'driver' if cdmm else 'numa'}\n"}
+
+
+def boot_settings(host: Host, system: System) -> dict[str, str]:
+    """The files, new or changed, with which a reboot brings back what is loaded now and keeps nouveau away."""
+    files = {}
+    if not host.exists(_NOUVEAU):
+        # Also where a package has one: that may leave with the old branch.
+        files[_NOUVEAU] = f"{_HEADER}blacklist nouveau\noptions nouveau modeset=0\n"
+    listed = [line for line in (host.read(_AT_BOOT) or "").splitlines() if line and not line.startswith("#")]
+    wanted = {*extra_modules(host), *["ib_umad"] * system.nvlink5}
+    if wanted - set(listed):
+        files[_AT_BOOT] = _HEADER + "".join(f"{name}\n" for name in sorted({*listed, *wanted}))
+    return files
+
+
+def blocks_nouveau(host: Host) -> bool:
+    return re.search(r"^\s*blacklist\s+nouveau\b", _modprobe_settings(host), re.MULTILINE) is not None
+
+
+def modprobe_files(host: Host) -> list[str]:
+    """In the order in which modprobe reads them. A file in /etc hides a packaged one of the same name."""
+    folders = ("/lib", "/usr/lib", "/etc")
+    files = {posixpath.basename(path): path for folder in folders for path in host.glob(f"{folder}/modprobe.d/*.conf")}
+    return [files[name] for name in sorted(files)]
+
+
+def _modprobe_settings(host: Host) -> str:
+    return "\n".join(host.read(path) or "" for path in modprobe_files(host)).replace("\\\n", " ").replace("\ufeff", "")
+
+
+def _is_cdmm(mode: str, version: Version) -> bool:
+    return supports_cdmm(version) and (mode == "driver" if mode else version.parts[0] >= _CDMM_DEFAULT_SINCE)

@@ -1,0 +1,131 @@
+"""The driver as it is loaded, on disk, in its libraries and in the package manager."""
+
+from __future__ import annotations
+
+import re
+from typing import Literal
+
+from ...errors import RolloutError
+from ...version import Version, find_version
+from ..facts import DriverFacts, RebootFacts
+from ..gpus import OPERATOR_DRIVER_ROOT, loaded_driver
+from ..host import Host
+from ..packages import PackageManager
+from ..system import System
+from .members import COMPONENT, driver_packages, hardware_entries, is_strict, members, set_source, set_version, stem
+from .module import boot_kernel, module_for
+from .names import Names, alternatives, package_names
+from .settings import configured_cdmm, extra_modules, loaded_cdmm
+
+_LIBRARY_FOLDERS = ("/usr/lib/*-linux-gnu", "/usr/lib/*-linux-gnu/nvidia/current", "/usr/lib64")
+
+
+def driver_facts(host: Host, packages: PackageManager | None, system: System) -> DriverFacts:
+    facts = stored_facts(host, packages, system)
+    facts["smi_error"] = system.survey.error
+    return facts
+
+
+def stored_facts(
+    host: Host, packages: PackageManager | None, system: System, names: Names | None = None
+) -> DriverFacts:
+    """All that can be known without nvidia-smi."""
+    installed = members(packages) if packages else []
+    version, source = set_version(installed), set_source(installed)
+    loaded, loaded_flavor = loaded_driver(host)
+    module = module_for(host, boot_kernel(system))
+    libraries = _libraries(host)
+    whole_set = driver_packages(packages) if packages else []
+    names = names or package_names(system.os, source if source and system.os["id"] == "ubuntu" else "nvidia")
+    return DriverFacts(
+        owner=_owner(host, version is not None, bool(libraries and module)),
+        source=source,
+        loaded=loaded,
+        loaded_flavor=loaded_flavor,
+        on_disk=module.version if module else None,
+        on_disk_flavor=module.flavor if module else None,
+        libraries=libraries,
+        installed=str(version) if version else None,
+        packages=packages.versions(whole_set) if packages else {},
+        in_lockstep=version is not None
+        and all(member.complete and (member.upstream == version or not is_strict(member)) for member in installed),
+        pinned=packages is not None and packages.is_pinned(COMPONENT, [member.name for member in installed]),
+        foreign_holds=packages.foreign_holds(whole_set) if packages else [],
+        missing_packages=_missing(packages, system, names, version) if packages and version else [],
+        extra_modules=extra_modules(host),
+        cdmm=loaded_cdmm(host, system, find_version(loaded or "")),
+        smi_error=None,
+    )
+
+
+def reboot_facts(host: Host, system: System, driver: DriverFacts, cdmm: bool | None = None) -> RebootFacts:
+    """Whether the driver in use differs from the one that a reboot would load. `cdmm` stands for a setting to come."""
+    reasons = [] if driver["owner"] in ("operator", "none") else _reboot_reasons(host, system, driver, cdmm)
+    if driver["owner"] == "none" and driver["loaded"] and not driver["on_disk"]:
+        reasons = [f"Driver {driver['loaded']} is loaded, but no longer installed."]
+    return RebootFacts(owed=bool(reasons), reasons=reasons)
+
+
+def refuse_other_owner(driver: DriverFacts) -> None:
+    if driver["owner"] == "runfile":
+        raise RolloutError(
+            "The driver on this node came from NVIDIA's .run installer, and packages must not be laid over it.",
+            "Upgrade it with that installer, or drain the node, run nvidia-uninstall and run again.",
+        )
+    if driver["owner"] == "operator":
+        raise RolloutError(
+            "The GPU Operator runs the driver on this node, and a second copy would fight with it.",
+            "Set driver.version in the Operator's values, or driver.enabled to false to hand it over.",
+        )
+
+
+def _reboot_reasons(host: Host, system: System, driver: DriverFacts, cdmm: bool | None) -> list[str]:
+    loaded, on_disk = driver["loaded"], driver["on_disk"]
+    bound = {gpu["bound_driver"] for gpu in system.gpus}
+    if "nouveau" in bound:
+        return ["nouveau holds a GPU."]
+    if loaded is None:
+        # GPUs that are passed through to virtual machines never get the driver.
+        idle = bound - {"vfio-pci"}
+        return [f"Driver {on_disk or driver['installed']} is installed, but not loaded."] if idle else []
+    reasons = []
+    if on_disk and on_disk != loaded:
+        reasons.append(f"Driver {loaded} is loaded, and {on_disk} is on disk.")
+    elif on_disk and driver["on_disk_flavor"] != driver["loaded_flavor"]:
+        reasons.append(f"The {driver['loaded_flavor']} module is loaded, and the {driver['on_disk_flavor']} on disk.")
+    elif driver["libraries"] not in (None, loaded):
+        reasons.append(f"Driver {loaded} is loaded, and its libraries are {driver['libraries']}.")
+    version = find_version(on_disk or loaded)
+    if version and driver["cdmm"] not in (None, configured_cdmm(host, version) if cdmm is None else cdmm):
+        reasons.append("The coherent GPU memory mode has been changed since the driver was loaded.")
+    return reasons
+
+
+def _owner(host: Host, packaged: bool, has_files: bool) -> Literal["packages", "operator", "runfile", "none"]:
+    if host.exists("/usr/bin/nvidia-uninstall"):
+        return "runfile"
+    if host.exists(f"{OPERATOR_DRIVER_ROOT}/usr/bin/nvidia-smi") and not host.link(OPERATOR_DRIVER_ROOT):
+        return "operator"
+    if packaged:
+        return "packages"
+    return "runfile" if has_files else "none"
+
+
+def _libraries(host: Host) -> str | None:
+    """The version of NVML that programs get."""
+    folders = [folder for pattern in _LIBRARY_FOLDERS for folder in host.glob(pattern) if "i386" not in folder]
+    links = [host.link(f"{folder}/libnvidia-ml.so.1") or "" for folder in folders]
+    files = [path for folder in folders for path in host.glob(f"{folder}/libnvidia-ml.so.*.*")]
+    for paths in (links, files):
+        versions = [find_version(text) for path in paths for text in re.findall(r"\.so\.(\d{3,}\.[\d.]+)$", path)]
+        if any(versions):
+            return str(max(filter(None, versions)))
+    return None
+
+
+def _missing(packages: PackageManager, system: System, names: Names, version: Version) -> list[str]:
+    present = {stem(member.name) for member in members(packages)}
+    choices = [alternatives(entry, version.head(1)) for entry in hardware_entries(system, names)]
+    missing = [options[0] for options in choices if not present & set(map(stem, options))]
+    tools = [alternatives(entry, version.head(1)) for entry in names["nvlink5"] * system.nvlink5]
+    return missing + [options[0] for options in tools if not packages.versions(options)]
