@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ansible.errors import AnsibleConnectionFailure
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.errors import RolloutError
@@ -43,13 +43,13 @@ class Action(ActionBase):
         self.task_vars = task_vars or {}
         try:
             super().run(tmp, task_vars)
-            return {"changed": False, **self.act(plain(self._task.args))}
+            return {"changed": False, **self.act(plain(self._task.args)), **self._discovery()}
         except RolloutError as error:
             return {"failed": True, "msg": str(error), **error.details}
         except AnsibleConnectionFailure as error:
             if not self.task_vars.get(_LOST_IS_FAILED):
                 raise
-            self._connection._shell.tmpdir = None
+            self.forget_connection()
             return {"failed": True, "lost": True, "msg": f"The host is unreachable: {error}"}
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
@@ -62,9 +62,69 @@ class Action(ActionBase):
             raise RolloutError(str(result.pop("msg", "The module failed.")), **_details(result))
         return result
 
+    def call_action(self, name: str, args: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Like `call`, for one of our modules that has a controller half."""
+        other: Action = self._shared_loader_obj.action_loader.get(
+            f"gpufleet.rollout.{name}",
+            task=self._task,
+            connection=self._connection,
+            play_context=self._play_context,
+            loader=self._loader,
+            templar=self._templar,
+            shared_loader_obj=self._shared_loader_obj,
+        )
+        other.task_vars = self.task_vars
+        return other.act(dict(args))
+
     def variable(self, name: str, default: Any = None) -> Any:
         """A variable of the task's host, templated."""
         return plain(self._templar.template(self.task_vars[name])) if name in self.task_vars else default
+
+    def variables(self, names: Iterable[str]) -> dict[str, Any]:
+        """Those of the names that are set for the task's host."""
+        try:
+            return {name: self.variable(name) for name in names if name in self.task_vars}
+        except AnsibleError as error:
+            raise RolloutError(f"A variable cannot be evaluated: {error.message}", "Mend its template.") from None
+
+    def variables_of(self, host: str, names: Iterable[str]) -> dict[str, Any]:
+        theirs = self.task_vars["hostvars"][host]
+        return {name: plain(theirs[name]) for name in names if name in theirs}
+
+    def play_variable(self, name: str) -> Any:
+        """A variable as a play's `hosts` sees it: from -e or the play, never from the inventory."""
+        visible = self._task.get_variable_manager().get_vars(play=self._task.get_play())
+        return plain(self._templar.template(visible.get(name)))
+
+    def hosts_matching(self, pattern: Any) -> list[str]:
+        """Whatever --limit says."""
+        inventory = self._task.get_variable_manager()._inventory
+        return [host.name for host in inventory.get_hosts(pattern, ignore_limits=True, ignore_restrictions=True)]
+
+    @property
+    def host(self) -> str:
+        return str(self.task_vars["inventory_hostname"])
+
+    @property
+    def check_mode(self) -> bool:
+        return bool(self._task.check_mode)
+
+    def say(self, lines: Iterable[str]) -> None:
+        """Plain lines on the terminal, whichever callback is in use."""
+        self._display.display("\n".join(lines))
+
+    def warn(self, message: str) -> None:
+        self._display.warning(message)
+
+    def forget_connection(self) -> None:
+        """After a lost connection: cleaning up on the host would only fail again."""
+        self._connection._shell.tmpdir = None
+
+    def _discovery(self) -> dict[str, Any]:
+        """Hands on the Python that Ansible found, or every task would search for it again."""
+        if not self._discovered_interpreter_key:
+            return {}
+        return {"ansible_facts": {self._discovered_interpreter_key: self._discovered_interpreter}}
 
 
 def _details(result: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,36 @@
+---
+- name: Open the journal
+  ansible.builtin.import_role:
+    name: gpufleet.rollout.journal
+    rolespec_validate: false
+  vars:
+    journal_state: changing
+    journal_target: "{{ _rollout_order.target }}"
+  when: _rollout_order.journaled
+
+- name: Run the after-drain hooks
+  ansible.builtin.include_tasks: "{{ _rollout_hook }}"
+  loop: "{{ _rollout_settings.after_drain }}"
+  loop_control:
+    loop_var: _rollout_hook
+
+- name: Go back to the recorded state
+  ansible.builtin.import_role:
+    name: gpufleet.rollout.journal
+    rolespec_validate: false
+  vars:
+    journal_state: restoring
+  when: _rollout_order.restores
+
+- name: Install the packages
+  ansible.builtin.import_tasks: packages.yml
+  vars:
+    _rollout_phase: install
+
+- name: Bring the node back
+  ansible.builtin.import_tasks: revive.yml
+  vars:
+    _rollout_expected: "{{ _rollout_order.expected }}"
+    _rollout_sharing: "{{ _rollout_order.sharing }}"
+    _rollout_closing: "{{ _rollout_order.closing }}"
+    _rollout_outcome: done

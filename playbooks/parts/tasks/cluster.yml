@@ -1,0 +1,29 @@
+---
+- name: Change the GPU stack
+  block:
+    - name: Check that the run may go on
+      gpufleet.rollout.run_step:
+        step: open_stage
+        stage: "{{ _rollout_stage }}"
+      delegate_to: "{{ _rollout_settings.kube_host }}"
+      become: false
+      register: _rollout_gate
+
+    - name: Take the steps
+      when: not _rollout_gate.stopped
+      block:
+        - name: Drive the GPU Operator
+          ansible.builtin.include_role:
+            name: gpufleet.rollout.gpu_operator
+            rolespec_validate: false
+          vars:
+            gpu_operator_steps: "{{ _rollout_gate.steps }}"
+
+        - name: Note that the steps are done
+          gpufleet.rollout.run_step:
+            step: close_stage
+            stage: "{{ _rollout_stage }}"
+  rescue:
+    - name: Stop the run
+      gpufleet.rollout.run_step:
+        step: stop

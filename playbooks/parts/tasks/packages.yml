@@ -1,0 +1,26 @@
+---
+- name: Take containerd to its target
+  ansible.builtin.import_role:
+    name: gpufleet.rollout.containerd
+    rolespec_validate: false
+  vars:
+    containerd_hops: "{{ _rollout_order.containerd }}"
+    containerd_phase: "{{ _rollout_phase }}"
+
+- name: Take the driver to its target
+  ansible.builtin.import_role:
+    name: gpufleet.rollout.driver
+    rolespec_validate: false
+  vars:
+    driver_target: "{{ _rollout_order.driver }}"
+    driver_phase: "{{ _rollout_phase }}"
+  when: _rollout_order.driver is not none
+
+- name: Take the toolkit to its target
+  ansible.builtin.import_role:
+    name: gpufleet.rollout.container_toolkit
+    rolespec_validate: false
+  vars:
+    container_toolkit_target: "{{ _rollout_order.toolkit }}"
+    container_toolkit_phase: "{{ _rollout_phase }}"
+  when: _rollout_order.toolkit is not none

@@ -1,0 +1,61 @@
+---
+# The same way back into service follows an upgrade and a rollback.
+- name: Reboot if that is owed
+  ansible.builtin.import_role:
+    name: gpufleet.rollout.reboot
+    rolespec_validate: false
+  vars:
+    reboot_into: "{{ _rollout_expected }}"
+
+- name: Refresh CDI
+  ansible.builtin.import_role:
+    name: gpufleet.rollout.cdi
+    rolespec_validate: false
+  when: _rollout_expected.cdi
+
+# A host that was bare before has no GPU to prove once it is bare again.
+- name: Verify
+  ansible.builtin.import_role:
+    name: gpufleet.rollout.verify
+    rolespec_validate: false
+  vars:
+    verify_expected: "{{ _rollout_expected }}"
+  when: _rollout_settings.cluster or _rollout_expected.driver is not none
+
+- name: Change the MIG layout
+  ansible.builtin.include_role:
+    name: gpufleet.rollout.sharing
+    rolespec_validate: false
+  vars:
+    sharing_step: "{{ _rollout_sharing }}"
+    sharing_node: "{{ _rollout_order.node }}"
+  when: _rollout_sharing is not none
+
+- name: Run the before-release hooks
+  ansible.builtin.include_tasks: "{{ _rollout_hook }}"
+  loop: "{{ _rollout_settings.before_release }}"
+  loop_control:
+    loop_var: _rollout_hook
+
+- name: Close the journal
+  ansible.builtin.import_role:
+    name: gpufleet.rollout.journal
+    rolespec_validate: false
+  vars:
+    journal_state: "{{ _rollout_closing }}"
+  when: _rollout_closing is not none
+
+- name: Release
+  ansible.builtin.import_role:
+    name: gpufleet.rollout.release
+    rolespec_validate: false
+  vars:
+    release_node: "{{ _rollout_order.node }}"
+    release_boot_id: "{{ sharing_boot_id if _rollout_sharing is not none else verify_result.boot_id }}"
+    release_allocatable: "{{ sharing_allocatable if _rollout_sharing is not none else {} }}"
+  when: _rollout_settings.cluster
+
+- name: Note the outcome
+  gpufleet.rollout.run_step:
+    step: record
+    status: "{{ _rollout_outcome }}"

@@ -1,0 +1,16 @@
+---
+- name: Go back to the recorded state
+  ansible.builtin.import_role:
+    name: gpufleet.rollout.journal
+    rolespec_validate: false
+  vars:
+    journal_state: restoring
+    journal_failure: "{{ _rollout_failure.note }}"
+
+- name: Bring the node back as it was
+  ansible.builtin.import_tasks: revive.yml
+  vars:
+    _rollout_expected: "{{ journal_result.journal.before }}"
+    _rollout_sharing: null
+    _rollout_closing: restored
+    _rollout_outcome: rolled_back

@@ -1,0 +1,54 @@
+"""Findings for the nodes and the cluster as they are. Pure: it reads only the snapshot and the matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from ...module_utils.findings import Finding, unknown
+from ..fleet import Fleet, Node, Stack
+from ..matrix import apply_waivers
+from .fleet import CLUSTER, fleet_findings
+from .node import identity_findings, node_findings, review_containerd
+
+
+def about(subject: str, findings: Iterable[Finding]) -> Iterator[Finding]:
+    for item in findings:
+        copy = item.copy()
+        copy["subject"] = subject
+        yield copy
+
+
+def waived(fleet: Fleet, findings: Iterable[Finding]) -> list[Finding]:
+    """Each finding under the waivers of its node, or of the run where it is about something else."""
+    batches: dict[int, tuple[Node | None, list[Finding]]] = {}
+    for item in findings:
+        node = fleet.nodes.get(item["subject"])
+        batches.setdefault(id(node.settings) if node else 0, (node, []))[1].append(item)
+    result: list[Finding] = []
+    for node, items in batches.values():
+        result += apply_waivers(items, node.settings.waivers if node else fleet.waivers, fleet.as_of)
+    # An expired waiver is reported once, not once per batch.
+    return apply_waivers(result, [], fleet.as_of)
+
+
+def stack_findings(fleet: Fleet, stack: Stack, cluster_stack: Stack) -> list[Finding]:
+    """The matrix's findings on a node's stack, less those that hold for the cluster as a whole."""
+    shared = {item["id"] for item in fleet.judge(cluster_stack)}
+    return [item for item in fleet.judge(stack) if item["id"] not in shared]
+
+
+def audit(fleet: Fleet) -> list[Finding]:
+    findings = [*about(CLUSTER, fleet.judge(fleet.stack)), *fleet_findings(fleet)]
+    unwaivable: list[Finding] = []
+    for node in fleet.nodes.values():
+        if node.facts is None:
+            message = f"Nothing is known of this host: {node.error}"
+            findings.append(unknown("node-unknown", "node", node.host, message, "Check SSH and sudo, then run again."))
+            continue
+        unwaivable += identity_findings(fleet, node)
+        review = review_containerd(node, node.stack.get("containerd"), node.facts["toolkit"]["owner"] != "operator")
+        shared = chain(stack_findings(fleet, node.stack, fleet.stack), review.findings if review else ())
+        findings += [*about(node.host, shared), *node_findings(node)]
+    findings += (fleet.snapshot["scan"] or {}).get("findings", [])
+    return [*unwaivable, *waived(fleet, findings)]

@@ -1,0 +1,172 @@
+"""What is wrong with one node, apart from the versions that the matrix judges."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...module_utils.findings import Finding, finding, unknown
+from ...module_utils.node.facts import NodeFacts
+from ...module_utils.version import find_version
+from ..containerd.review import ConfigReview, review_config
+from ..fleet import Fleet, Node
+
+RUN_UPGRADE = "Run gpufleet.rollout.upgrade."
+
+
+def has_mismatch(facts: NodeFacts) -> bool:
+    driver = facts["driver"]
+    return len({driver["loaded"], driver["on_disk"], driver["libraries"]} - {None}) > 1
+
+
+def review_containerd(node: Node, version: str | None, configure: bool) -> ConfigReview | None:
+    """The config as containerd of that version would take it."""
+    containerd, target = node.known["containerd"], find_version(version or "")
+    if containerd is None or target is None:
+        return None
+    settings = node.settings
+    return review_config(
+        containerd,
+        target,
+        node.known["kubelet"]["cgroup_driver"],
+        settings.default_runtime,
+        settings.containerd_migrate_config,
+        settings.containerd_source,
+        configure,
+    )
+
+
+def identity_findings(fleet: Fleet, node: Node) -> Iterator[Finding]:
+    """Reasons to doubt that this host is one of this cluster's GPU nodes. No waiver covers them."""
+    facts, host = node.known, node.host
+    if not facts["gpus"]:
+        fix = "Take it out of the host group, or check that its GPUs are on the PCI bus."
+        yield finding("node-has-no-gpu", "error", "node", host, "The host has no NVIDIA GPU.", fix)
+    if fleet.cluster is None:
+        return
+    server = fleet.cluster["server"]
+    if node.member is None:
+        message = f"The cluster at {server} has no Node for this host."
+        fix = "Check the kubeconfig and context, set rollout_node_name, or use rollout_cluster: false."
+        yield finding("node-not-in-cluster", "error", "node", host, message, fix)
+    elif node.member["boot_id"] != facts["boot_id"] and not _is_rejoining(node):
+        message = f"The Node of this name at {server} has another boot ID, so it is not this machine."
+        fix = "Point rollout_kubeconfig and rollout_kube_context at the cluster that these hosts belong to."
+        yield finding("node-of-another-cluster", "error", "node", host, message, fix)
+
+
+def _is_rejoining(node: Node) -> bool:
+    """After our own reboot the kubelet may not have reported yet. Such a node is not cordoned again."""
+    journal = node.known["journal"]
+    return node.cordoned_by_us and journal is not None and journal["state"] in ("changing", "restoring")
+
+
+def node_findings(node: Node) -> Iterator[Finding]:
+    facts, host = node.known, node.host
+    for problem in facts["problems"]:
+        fix = "Mend the cause, then run again."
+        yield unknown("node-unreadable", problem["component"], host, problem["message"], fix)
+    if facts["gpus"]:
+        yield from _driver(facts, host)
+        yield from _toolkit(facts, host)
+        yield from _cdi(facts, host)
+    yield from _runtime(facts, host)
+    yield from _pins(facts, host)
+    yield from _unfinished(node)
+
+
+def _driver(facts: NodeFacts, host: str) -> Iterator[Finding]:
+    driver = facts["driver"]
+
+    def error(id: str, message: str, fix: str = RUN_UPGRADE) -> Finding:
+        return finding(id, "error", "driver", host, message, fix)
+
+    if driver["owner"] == "none":
+        yield error("driver-missing", "No NVIDIA driver is installed.")
+    elif has_mismatch(facts):
+        loaded, on_disk, libraries = (driver["loaded"], driver["on_disk"], driver["libraries"])
+        yield error(
+            "driver-mismatch",
+            f"The driver's parts disagree: loaded {loaded or 'none'}, on disk {on_disk or 'none'}, "
+            f"libraries {libraries or 'none'}. New GPU containers may fail to start.",
+        )
+    elif driver["loaded"] is None:
+        yield error("driver-not-loaded", "The driver is installed but not loaded.", "Read `dmesg`, then upgrade.")
+    elif driver["smi_error"]:
+        yield error("driver-not-working", f"nvidia-smi fails: {driver['smi_error']}", "Read `dmesg` on the node.")
+    if driver["owner"] == "packages" and not driver["in_lockstep"]:
+        yield error("driver-packages-out-of-step", "The driver's packages are not all at one version.")
+    if driver["owner"] == "packages" and driver["missing_packages"]:
+        yield error("driver-packages-missing", f"This hardware also needs {', '.join(driver['missing_packages'])}.")
+    if broken := [gpu["fabric"] for gpu in facts["gpus"] if gpu["fabric"] not in (None, "Completed/Success")]:
+        message = f"The NVLink fabric is {broken[0]}, so CUDA cannot start."
+        yield error("driver-fabric-not-ready", message, "Read Fabric Manager's log.")
+    if driver["owner"] == "runfile":
+        message = "The driver came from a .run installer, so it is left alone."
+        fix = "To move to packages, drain the node, run nvidia-uninstall, then upgrade."
+        yield finding("driver-from-runfile", "warning", "driver", host, message, fix)
+
+
+def _toolkit(facts: NodeFacts, host: str) -> Iterator[Finding]:
+    toolkit = facts["toolkit"]
+    if toolkit["owner"] == "none":
+        yield finding("toolkit-missing", "error", "toolkit", host, "No Container Toolkit is installed.", RUN_UPGRADE)
+    elif toolkit["owner"] == "packages" and not toolkit["in_lockstep"]:
+        message = "The toolkit's four packages are not all there at one version."
+        yield finding("toolkit-packages-out-of-step", "error", "toolkit", host, message, RUN_UPGRADE)
+
+
+def _cdi(facts: NodeFacts, host: str) -> Iterator[Finding]:
+    cdi = facts["cdi"]
+    if not cdi["specs"] and facts["toolkit"]["owner"] != "operator":
+        message = "There is no CDI spec. Without CDI, a systemd reload can take GPUs from running containers."
+        yield finding("cdi-missing", "warning", "cdi", host, message, RUN_UPGRADE)
+    elif cdi["specs"] and not cdi["survives_reboot"] and facts["toolkit"]["owner"] == "packages":
+        message = "Nothing writes the CDI spec again after a reboot."
+        yield finding("cdi-lost-at-reboot", "warning", "cdi", host, message, RUN_UPGRADE)
+    for spec in cdi["specs"]:
+        if spec["stale"]:
+            yield finding("cdi-stale", "error", "cdi", host, f"{spec['path']}: {spec['stale'][0]}", RUN_UPGRADE)
+    if cdi["duplicates"]:
+        message = f"More than one CDI spec defines the GPUs: {', '.join(cdi['duplicates'])}."
+        yield finding("cdi-duplicate", "warning", "cdi", host, message, "Keep one of the files.")
+
+
+def _runtime(facts: NodeFacts, host: str) -> Iterator[Finding]:
+    runtime = facts["containerd"] or facts["crio"]
+    if runtime and not runtime["cri_serving"] and facts["kubelet"]["running"]:
+        component = "containerd" if facts["containerd"] else "crio"
+        message = "The container runtime does not serve CRI, so no pod can start."
+        yield finding("cri-not-serving", "error", component, host, message, "Read the runtime's journal on the node.")
+
+
+def _pins(facts: NodeFacts, host: str) -> Iterator[Finding]:
+    for component, state in (
+        ("driver", facts["driver"]),
+        ("containerd", facts["containerd"]),
+        ("toolkit", facts["toolkit"]),
+    ):
+        if state and state["packages"] and not state["pinned"]:
+            message = (
+                f"The {component} packages are not pinned, so any system upgrade can move them under running jobs."
+            )
+            yield finding(f"{component}-not-pinned", "warning", component, host, message, RUN_UPGRADE)
+
+
+def _unfinished(node: Node) -> Iterator[Finding]:
+    facts, host = node.known, node.host
+    if facts["reboot"]["owed"]:
+        message = f"A reboot is owed: {'; '.join(facts['reboot']['reasons']).rstrip('.')}."
+        yield finding("node-reboot-owed", "warning", "node", host, message, RUN_UPGRADE)
+    if facts["packages_interrupted"]:
+        message = "A package transaction was cut short."
+        yield finding("node-packages-interrupted", "warning", "node", host, message, RUN_UPGRADE)
+    journal, cordon = facts["journal"], node.member and node.member["cordon"]
+    if cordon:
+        why = f" It failed: {cordon['failure']}" if cordon["failure"] else ""
+        message = f"An earlier rollout has kept the node cordoned since {cordon['since']}.{why}"
+    elif journal and journal["state"] in ("changing", "restoring"):
+        message = f"An earlier rollout stopped halfway on {journal['updated']}."
+    else:
+        return
+    fix = "Run gpufleet.rollout.upgrade to finish it, or gpufleet.rollout.rollback."
+    yield finding("node-unfinished", "warning", "node", host, message, fix)

@@ -1,0 +1,204 @@
+"""A snapshot, and the view of it that the audit and the planner work on."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cached_property
+from typing import Any, Literal, NotRequired, TypedDict
+
+from ..module_utils.cluster.facts import ClusterFacts, ClusterNode
+from ..module_utils.errors import RolloutError
+from ..module_utils.findings import Finding, Waiver
+from ..module_utils.node.facts import NodeFacts, Offer
+from ..module_utils.version import find_version
+from .matrix import Matrix, compat_check, load_matrix, read_version
+from .matrix.stack import read_stack
+from .settings import FleetSettings, NodeSettings, read_settings
+
+Stack = dict[str, Any]
+NODE_COMPONENTS = ("containerd", "driver", "toolkit")
+
+
+class SnapshotNode(TypedDict):
+    groups: list[str]
+    variables: dict[str, Any]
+    facts: NodeFacts | None
+    error: str | None  # why there are no facts
+    offers: dict[str, Offer] | None  # None where the repositories were not asked
+    sharing_by_group: NotRequired[dict[str, Any]]  # where groups of equal standing set rollout_sharing
+
+
+class Snapshot(TypedDict):
+    schema: int
+    kind: Literal["snapshot"]
+    created: str
+    variables: dict[str, Any]
+    group_size: int  # of the host pattern, whatever --limit says
+    nodes: dict[str, SnapshotNode]
+    cluster: ClusterFacts | None
+    scan: dict[str, Any] | None
+
+
+@dataclass
+class Node:
+    host: str
+    groups: list[str]
+    settings: NodeSettings
+    facts: NodeFacts | None
+    error: str | None
+    offers: dict[str, Offer] | None
+    member: ClusterNode | None
+    # The versions and modes that the matrix judges, as they are now.
+    stack: Stack = field(default_factory=dict)
+
+    @property
+    def known(self) -> NodeFacts:
+        if self.facts is None:
+            raise RolloutError(f"{self.host} could not be read: {self.error}")
+        return self.facts
+
+    @cached_property
+    def gpu_ids(self) -> tuple[str, ...]:
+        return tuple(sorted({gpu["device_id"] for gpu in self.known["gpus"]}))
+
+    @cached_property
+    def system(self) -> str:
+        system = self.known["os"]
+        return f"{system['id']} {system['version']} {system['arch']}"
+
+    @cached_property
+    def kind(self) -> str:
+        """The hardware and OS class: each gets a canary of its own."""
+        return f"{'+'.join(self.gpu_ids)}{' nvswitch' if self.known['nvswitch'] else ''} {self.system}"
+
+    @property
+    def cordoned_by_us(self) -> bool:
+        return bool(self.member and self.member["cordon"])
+
+
+class Fleet:
+    def __init__(self, snapshot: Snapshot, settings: FleetSettings, as_of: date) -> None:
+        self.snapshot, self.settings, self.as_of = snapshot, settings, as_of
+        self.cluster = snapshot["cluster"]
+        self.operator: Mapping[str, Any] = (self.cluster and self.cluster["operator"]) or {}
+        self.matrix: Matrix = load_matrix(settings.matrix_overlay or None)
+        self.stack = _cluster_stack(self.cluster)
+        self.goals = _goals(self.matrix, settings)
+        self._judged: dict[str, list[Finding]] = {}
+        self.nodes = {node.host: node for node in self._read_nodes()}
+
+    @cached_property
+    def waivers(self) -> list[Waiver]:
+        """For findings about the cluster: a waiver of any selected node, or of the run, counts."""
+        lists = [read_settings(NodeSettings, self.snapshot["variables"]).waivers]
+        lists += [node.settings.waivers for node in self.nodes.values()]
+        return list({(waiver["id"], waiver["until"]): waiver for waivers in lists for waiver in waivers}.values())
+
+    @cached_property
+    def gpu_members(self) -> dict[str, ClusterNode]:
+        """All the cluster's GPU nodes, whatever --limit says."""
+        selected = {node.member["name"] for node in self.nodes.values() if node.member}
+        members = self.cluster["nodes"] if self.cluster else {}
+        return {name: member for name, member in members.items() if member["gpu_node"] or name in selected}
+
+    @property
+    def size(self) -> int:
+        """What a percentage is of."""
+        return len(self.gpu_members) if self.cluster else self.snapshot["group_size"]
+
+    def judge(self, stack: Stack) -> list[Finding]:
+        """The matrix's findings, with no subject or waiver. Like nodes share one answer, which must not be changed."""
+        key = repr(sorted(stack.items()))
+        if key not in self._judged:
+            self._judged[key] = compat_check(self.matrix, stack, self.as_of)
+        return self._judged[key]
+
+    def _read_nodes(self) -> Iterator[Node]:
+        members = self.cluster["nodes"] if self.cluster else {}
+        by_boot_id = {member["boot_id"]: member for member in members.values() if member["boot_id"]}
+        by_address = {address: member for member in members.values() for address in member["addresses"]}
+        settings: dict[str, NodeSettings] = {}
+        for host, entry in self.snapshot["nodes"].items():
+            key = json.dumps(entry["variables"], sort_keys=True, default=str)
+            if key not in settings:
+                settings[key] = self._node_settings(host, entry["variables"])
+            facts, name = entry["facts"], settings[key].node_name
+            names = [name] if name else [host, host.split(".")[0], *([facts["hostname"]] if facts else [])]
+            member = by_boot_id.get(facts["boot_id"]) if facts and not name else None
+            member = member or next((members[n.lower()] for n in names if n.lower() in members), None)
+            member = member or (None if name else by_address.get(host))
+            node = Node(host, entry["groups"], settings[key], facts, entry["error"], entry["offers"], member)
+            node.stack = self._node_stack(node) if facts else {}
+            yield node
+
+    def _node_settings(self, host: str, variables: Mapping[str, Any]) -> NodeSettings:
+        try:
+            settings = read_settings(NodeSettings, variables)
+            for component in (*NODE_COMPONENTS, "cuda"):
+                wanted = getattr(settings, component)
+                if wanted is not None and str(wanted).strip().lower() != "auto":
+                    read_version(self.matrix, component, wanted, f"rollout_{component}")
+        except RolloutError as error:
+            raise RolloutError(f"{host}: {error.cause}", error.fix) from None
+        return settings
+
+    def _node_stack(self, node: Node) -> Stack:
+        facts = node.known
+        driver, bundled = facts["driver"], self.operator.get("components") or {}
+        toolkit = bundled.get("toolkit") if facts["toolkit"]["owner"] != "packages" else None
+        versions = {
+            "driver": driver["installed"] or driver["loaded"] or driver["on_disk"],
+            "containerd": facts["containerd"] and facts["containerd"]["version"],
+            "crio": facts["crio"] and facts["crio"]["version"],
+            "toolkit": facts["toolkit"]["version"] or toolkit,
+        }
+        stack: Stack = {**self.stack, **_readable(versions)}
+        if node.settings.cuda is not None:
+            stack["cuda"] = node.settings.cuda
+        if node.gpu_ids:
+            # The lowest ID is the oldest GPU, which sets the limits.
+            stack["gpu"] = f"10de:{node.gpu_ids[0]}"
+            modes = {gpu["mig_mode"] == "enabled" for gpu in facts["gpus"]}
+            stack["mig"] = "mixed" if len(modes) == 2 else "single" if True in modes else "none"
+        if driver["cdmm"] is not None:
+            stack["cdmm"] = driver["cdmm"]
+        if "nvidia_fs" in driver["extra_modules"]:
+            stack["gds"] = True
+        return stack
+
+
+def _readable(versions: Mapping[str, Any]) -> dict[str, str]:
+    found = {key: find_version(str(value)) for key, value in versions.items() if value}
+    return {key: version.text for key, version in found.items() if version}
+
+
+def _cluster_stack(cluster: ClusterFacts | None) -> Stack:
+    if cluster is None:
+        return {}
+    operator = cluster["operator"] or {}
+    versions = {
+        **cluster["addons"],
+        "kubernetes": cluster["kubernetes"],
+        "gpu_operator": operator.get("version"),
+        "device_plugin": (operator.get("components") or {}).get("device_plugin")
+        or cluster["addons"].get("device_plugin"),
+    }
+    return {**_readable(versions), **{key: operator[key] for key in ("mode", "gds") if operator.get(key)}}
+
+
+def _goals(matrix: Matrix, settings: FleetSettings) -> dict[str, str]:
+    """The cluster versions that the user named."""
+    goals = {}
+    for component, key, value in (
+        ("kubernetes", "rollout_kubernetes", settings.kubernetes),
+        ("gpu_operator", "rollout_operator", settings.operator),
+    ):
+        if value is not None:
+            goals[component] = read_version(matrix, component, value, key).text
+    addons = read_stack(matrix, settings.addons, "rollout_addons").versions
+    if ours := addons.keys() & {*NODE_COMPONENTS, "gpu_operator", "kubernetes", "cuda"}:
+        raise RolloutError(f"rollout_addons: {min(ours)} is not an add-on.", "It has a rollout_ variable of its own.")
+    return {**{key: version.text for key, version in addons.items()}, **goals}

@@ -1,0 +1,240 @@
+"""Steps, waves and blockers for a fleet. Pure: it reads only the snapshot, the matrix and the targets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...module_utils.findings import Finding, finding, is_blocking
+from ..audit import about, waived
+from ..audit.fleet import CLUSTER
+from ..audit.node import identity_findings
+from ..documents import SCHEMA
+from ..fleet import Fleet, Node
+from ..matrix import is_about_age
+from . import approval, checks
+from .availability import budget_for, hindrance, is_skipped, zone_of
+from .builds import Builds
+from .cluster import ClusterWork, plan_cluster
+from .model import Goal, LaterStep, NodePlan, Plan, Status, Step, changed_components, step
+from .rollback import rollback_steps
+from .route import OPERATOR, Route, Router, our_components, shared_hops
+from .steps import NodeSteps, drains, is_halfway
+from .waves import Candidate, plan_waves
+
+
+@dataclass
+class Planned:
+    plan: Plan
+    # What planning found out, beyond the audit. The plan's blockers are among them.
+    findings: list[Finding]
+    # The matrix's errors and warnings that would still hold afterwards, by host.
+    remaining: dict[str, set[str]]
+
+
+@dataclass
+class _Draft:
+    node: Node
+    route: Route = field(default_factory=Route)
+    steps: list[Step] = field(default_factory=list)
+    status: Status | None = None
+    note: str = ""
+
+
+def make_plan(fleet: Fleet, goal: Goal, approved: Plan | None = None) -> Planned:
+    return _Planner(fleet, goal, approved).run()
+
+
+def candidate(fleet: Fleet, node: Node) -> Candidate:
+    member = node.member
+    load = (member["gpu_pods"], member["pods"]) if member else (0, 0)
+    return Candidate(node.host, node.kind, zone_of(member, fleet.settings), load, node.cordoned_by_us)
+
+
+class _Planner:
+    def __init__(self, fleet: Fleet, goal: Goal, approved: Plan | None) -> None:
+        self.fleet, self.goal, self.approved = fleet, goal, approved
+        self.refusals: list[Finding] = []  # no waiver covers these
+        self.findings: list[Finding] = []  # unwaived errors among these block as well
+        self.remaining: dict[str, set[str]] = {}
+        self.drafts = [self._screen(node) for node in fleet.nodes.values()]
+        self.open = [draft for draft in self.drafts if draft.status is None]
+
+    def run(self) -> Planned:
+        if self.approved:
+            approval.check_usable(self.approved, self.fleet)
+        cluster = self._restore() if self.goal == "rollback" else self._advance()
+        for draft in self.open:
+            self._check(draft, cluster)
+        findings = [*self.refusals, *waived(self.fleet, self.findings)]
+        blockers = [item for item in findings if is_blocking(item)]
+        blocked = {item["subject"]: item["message"] for item in reversed(blockers)}
+        for draft in self.drafts:
+            if draft.node.host in blocked:
+                draft.status, draft.note = "blocked", blocked[draft.node.host]
+        waves = self._waves()
+        wave_of = {host: number for number, wave in enumerate(waves, 1) for host in wave}
+        plan = Plan(
+            schema=SCHEMA,
+            kind="plan",
+            goal=self.goal,
+            created=self.fleet.snapshot["created"],
+            as_of=self.fleet.as_of.isoformat(),
+            cluster=self.fleet.cluster["uid"] if self.fleet.cluster else None,
+            variables=self.fleet.snapshot["variables"],
+            max_unavailable=budget_for(self.fleet.settings, self.fleet.size, ()).total,
+            before=cluster.before,
+            waves=waves,
+            after=cluster.after,
+            later=self._later(cluster),
+            blockers=blockers,
+            nodes={draft.node.host: self._entry(draft, wave_of.get(draft.node.host)) for draft in self.drafts},
+        )
+        return Planned(plan, findings, self.remaining)
+
+    def _screen(self, node: Node) -> _Draft:
+        """Sets aside the nodes for which no steps can or should be derived."""
+        if is_skipped(node.member, self.fleet.settings):
+            return _Draft(node, status="skipped", note=f"It has the label {self.fleet.settings.skip_label}.")
+        if self.approved and self.approved["nodes"].get(node.host, {"status": "unknown"})["status"] in (
+            "unknown",
+            "skipped",
+        ):
+            return _Draft(node, status="skipped", note="The approved plan does not cover it.")
+        if node.facts is None:
+            return _Draft(node, status="unknown", note=node.error or "")
+        refusals = list(identity_findings(self.fleet, node))
+        if self.goal != "stack":
+            refusals += about(node.host, checks.platform_refusals(node))
+        self.refusals += refusals[:1]
+        return _Draft(node, status="blocked") if refusals else _Draft(node)
+
+    def _restore(self) -> ClusterWork:
+        for draft in self.open:
+            draft.steps = rollback_steps(draft.node)
+        return ClusterWork()
+
+    def _advance(self) -> ClusterWork:
+        router = Router(self.fleet)
+        for draft in self.open:
+            ours = our_components(self.fleet, draft.node) if self.goal == "upgrade" else ()
+            draft.route = router.route(draft.node, ours)
+            self.refusals += about(draft.node.host, draft.route.refusals)
+            if self.goal == "upgrade":
+                self.findings += about(draft.node.host, checks.unheeded_targets(draft.node, ours))
+        before, after = shared_hops(draft.route for draft in self.open)
+        builds = Builds((draft.node for draft in self.open), approval.approved_builds(self.approved))
+        for draft in self.open:
+            if len(draft.route.before) > len(before):
+                draft.route = Route(draft.route.choices, later=[*draft.route.roll, *draft.route.later])
+            if self.goal == "upgrade" and not draft.route.refusals:
+                self._derive(draft, builds)
+        cluster = plan_cluster(self.fleet, {d.node.host: d.steps for d in self.open}, before, after)
+        self.findings += cluster.findings
+        if self.approved and (stale := approval.cluster_staleness([*cluster.before, *cluster.after], self.approved)):
+            self.refusals += about(CLUSTER, [stale])
+        for draft in self.open:
+            self._add_sharing(draft, cluster)
+        return cluster
+
+    def _derive(self, draft: _Draft, builds: Builds) -> None:
+        node = draft.node
+        if self.approved and approval.is_finished(node, self.approved["nodes"][node.host]):
+            return
+        derived = NodeSteps(self.fleet, node, draft.route, builds)
+        draft.steps = derived.derive()
+        self.refusals += about(node.host, derived.refusals)
+        # A config that is not ours to change was judged by the audit, and holds nothing up.
+        if "containerd" in changed_components(draft.steps) or "containerd" in draft.route.choices:
+            self.findings += about(node.host, derived.config_findings)
+
+    def _add_sharing(self, draft: _Draft, cluster: ClusterWork) -> None:
+        if sharing := cluster.node_steps.get(draft.node.host):
+            draft.steps.append(sharing)
+        if self.goal != "stack":
+            return
+        if is_halfway(draft.node.known):
+            draft.status, draft.note = "deferred", "An upgrade stopped halfway on it. Finish that first."
+        elif draft.node.cordoned_by_us and not draft.steps:
+            draft.steps.append(step("node", "verify", None, None, "An earlier run did not finish."))
+
+    def _check(self, draft: _Draft, cluster: ClusterWork) -> None:
+        fleet, node, steps = self.fleet, draft.node, draft.steps
+        if self.approved and (stale := approval.staleness(node, steps, self.approved["nodes"][node.host])):
+            self.refusals += about(node.host, [stale])
+        stack = checks.end_stack(node, steps, cluster.changes)
+        self.remaining[node.host] = {item["id"] for item in fleet.judge(stack)}
+        errors = checks.resulting_errors(fleet, node, steps, stack)
+        self.findings += about(node.host, self._exempt(node, errors) if self.goal == "rollback" else errors)
+        if not drains(steps) or draft.status:
+            return
+        if reason := hindrance(node.member):
+            draft.status, draft.note = "deferred", reason
+            return
+        self.refusals += about(node.host, checks.live_pods_refusal(fleet, node))
+        self.findings += about(node.host, checks.drain_forecast(fleet, node))
+        for gap in self._gaps(draft):
+            message = f"A rollback would be incomplete: {gap.rstrip('.')}."
+            fix = "Put that version back in a repository that the node can reach, or accept the risk."
+            self.findings.append(finding("node-no-way-back", "warning", "node", node.host, message, fix))
+
+    def _exempt(self, node: Node, errors: Iterable[Finding]) -> list[Finding]:
+        """A recorded state worked, however old it is. Only the cluster may have moved on since."""
+        journal = node.known["journal"]
+        alone = {key: journal["before"].get(key) for key in ("driver", "containerd", "toolkit")} if journal else {}
+        own = {item["id"] for item in self.fleet.judge({key: value for key, value in alone.items() if value})}
+        return [item for item in errors if not is_about_age(item) and item["id"] not in own]
+
+    def _gaps(self, draft: _Draft) -> list[str]:
+        journal = draft.node.known["journal"]
+        if journal and (self.goal == "rollback" or is_halfway(draft.node.known)):
+            return journal["unsecured"]
+        return checks.missing_ways_back(draft.node, draft.steps)
+
+    def _waves(self) -> list[list[str]]:
+        fleet = self.fleet
+        rolling = {draft.node.host: draft for draft in self.open if draft.status is None and drains(draft.steps)}
+        resumed = {d.node.member["name"] for d in rolling.values() if d.node.member and d.node.cordoned_by_us}
+        others = (member for name, member in fleet.gpu_members.items() if name not in resumed)
+        budget = budget_for(fleet.settings, fleet.size, others)
+        if self.approved:
+            waves = [[host for host in wave if host in rolling] for wave in self.approved["waves"]]
+            waves = [wave for wave in waves if wave]
+            why = "It has no wave in the approved plan."
+        else:
+            waves = plan_waves((candidate(fleet, d.node) for d in rolling.values()), budget, fleet.settings.canary)
+            why = f"No room: {len(budget.out)} GPU node(s) are out already, and the budget is {budget.total}"
+            why += f" ({budget.per_zone} per {fleet.settings.topology_label})." if budget.per_zone else "."
+        for host in rolling.keys() - {host for wave in waves for host in wave}:
+            rolling[host].status, rolling[host].note = "deferred", why
+        return waves
+
+    def _later(self, cluster: ClusterWork) -> list[LaterStep]:
+        later: dict[tuple[Any, ...], LaterStep] = {}
+        for draft in self.open:
+            route = draft.route
+            for hop in (*route.before, *route.after, *route.later):
+                is_operator = hop["component"] == OPERATOR
+                if is_operator and hop["to"] in cluster.hops:
+                    continue
+                on_node = hop["component"] in route.choices
+                key = (hop["component"], hop["from"], hop["to"])
+                entry = later.setdefault(key, {**hop, "ours": is_operator or on_node, "hosts": []})
+                entry["hosts"] += [draft.node.host] if on_node else []
+        return list(later.values())
+
+    def _entry(self, draft: _Draft, wave: int | None) -> NodePlan:
+        node = draft.node
+        return NodePlan(
+            node=node.member["name"] if node.member else None,
+            status=draft.status or ("work" if draft.steps else "current"),
+            note=draft.note,
+            steps=draft.steps,
+            drains=drains(draft.steps),
+            reboots=any(item["action"] == "reboot" for item in draft.steps),
+            wave=wave,
+            no_way_back=self._gaps(draft) if draft.steps else [],
+            state=approval.relevant_state(node) if node.facts else {},
+            variables=self.fleet.snapshot["nodes"][node.host]["variables"],
+        )

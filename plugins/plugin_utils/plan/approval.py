@@ -1,0 +1,101 @@
+"""Holds a run to a plan that someone approved."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...module_utils.errors import RolloutError
+from ...module_utils.findings import Finding, finding
+from ...module_utils.version import find_version
+from ..fleet import NODE_COMPONENTS, Fleet, Node
+from .model import PACKAGE_ACTIONS, NodePlan, Plan, Step, end_versions
+from .steps import is_halfway
+
+PLAN_AGAIN = "Run gpufleet.rollout.plan again and have the new plan approved."
+
+
+def relevant_state(node: Node) -> dict[str, Any]:
+    facts = node.known
+    files = facts["containerd"]["config_files"] if facts["containerd"] else []
+    return {
+        **{component: node.stack.get(component) for component in NODE_COMPONENTS},
+        "loaded driver": facts["driver"]["loaded"],
+        "containerd config": " ".join(file["sha256"][:12] for file in files),
+        "GPUs": f"{len(facts['gpus'])} x {'+'.join(node.gpu_ids)}",
+        "system": node.system,
+        "next kernel": facts["kernel"]["next"],
+    }
+
+
+def check_usable(approved: Plan, fleet: Fleet) -> None:
+    if approved["blockers"]:
+        raise RolloutError(f"The plan is blocked: {approved['blockers'][0]['message']}", PLAN_AGAIN)
+    if approved["cluster"] != (fleet.cluster["uid"] if fleet.cluster else None):
+        raise RolloutError("The plan was made for another cluster.", "Check the kubeconfig, the context and the file.")
+
+
+def approved_builds(approved: Plan | None) -> dict[str, dict[str, list[str]]]:
+    builds: dict[str, dict[str, list[str]]] = {}
+    for host, entry in approved["nodes"].items() if approved else ():
+        for item in entry["steps"]:
+            builds.setdefault(host, {}).setdefault(item["component"], []).append(item["to"] or "")
+    return builds
+
+
+def is_finished(node: Node, approved: NodePlan) -> bool:
+    """Whether this plan has taken the node through its roll already. What is left belongs to a later plan."""
+    journal, ends = node.known["journal"], end_versions(approved["steps"])
+    moved = any(item["action"] in PACKAGE_ACTIONS and item["from"] != item["to"] for item in approved["steps"])
+    arrived = all(_covers(version, node.stack.get(component)) for component, version in ends.items())
+    return moved and arrived and journal is not None and journal["state"] == "done" and not node.cordoned_by_us
+
+
+def staleness(node: Node, steps: list[Step], approved: NodePlan) -> Finding | None:
+    """Why the steps that the node needs now are not the approved ones."""
+    if not steps:
+        return None
+    if is_halfway(node.known) or node.cordoned_by_us:
+        wanted = [item for item in steps if item["action"] in PACKAGE_ACTIONS]
+        extra = [item for item in wanted if not any(_same_target(item, planned) for planned in approved["steps"])]
+    else:
+        state = relevant_state(node)
+        for name, old in approved["state"].items():
+            if state.get(name) != old:
+                return _stale(f"Its {name} has changed since the plan was made, from {old} to {state.get(name)}.")
+        extra = [item for item in steps if not any(_same_step(item, planned) for planned in approved["steps"])]
+    if not extra:
+        return None
+    item = extra[0]
+    return _stale(
+        f"It needs a step that the plan lacks: {item['action']} {item['component']} {item['to'] or ''}".strip() + "."
+    )
+
+
+def cluster_staleness(steps: list[dict[str, Any]], approved: Plan) -> Finding | None:
+    planned = {(item["component"], item["to"]) for item in (*approved["before"], *approved["after"])}
+    for item in steps:
+        if (item["component"], item["to"]) not in planned:
+            return _stale(f"The cluster needs a step that the plan lacks: {item['component']} to {item['to']}.")
+    return None
+
+
+def _stale(message: str) -> Finding:
+    return finding("plan-stale", "error", "node", "", message, PLAN_AGAIN)
+
+
+def _covers(planned: str | None, actual: str | None) -> bool:
+    line, build = find_version(planned or ""), find_version(actual or "")
+    return line.covers(build) if line and build else planned == actual
+
+
+def _same_target(item: Step, planned: Step) -> bool:
+    # Until the repositories have been asked, `item` itself names only a branch.
+    either = _covers(planned["to"], item["to"]) or (
+        item.get("unresolved", False) and _covers(item["to"], planned["to"])
+    )
+    return item["component"] == planned["component"] and either
+
+
+def _same_step(item: Step, planned: Step) -> bool:
+    same_details = item.get("args") == planned.get("args") and item.get("diff") == planned.get("diff")
+    return item["action"] == planned["action"] and _same_target(item, planned) and same_details

@@ -1,0 +1,40 @@
+"""Which nodes are in service, for the plan and again before each wave."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ...module_utils.cluster.facts import ClusterNode
+from ..settings import FleetSettings
+from ..settings.values import nodes_of
+from .waves import Budget
+
+
+def is_out(member: ClusterNode) -> bool:
+    return member["unschedulable"] or not member["ready"]
+
+
+def is_skipped(member: ClusterNode | None, settings: FleetSettings) -> bool:
+    return member is not None and member["labels"].get(settings.skip_label, "false").lower() != "false"
+
+
+def hindrance(member: ClusterNode | None) -> str | None:
+    """Why a drain is not ours to start."""
+    if member is None or member["cordon"]:
+        return None
+    if member["unschedulable"]:
+        return "Someone else has cordoned it."
+    return None if member["ready"] else "It was not Ready before its turn."
+
+
+def zone_of(member: ClusterNode | None, settings: FleetSettings) -> str:
+    """Nodes without the label count as one zone: nothing says that they are apart."""
+    return member["labels"].get(settings.topology_label, "") if member and settings.topology_label else ""
+
+
+def budget_for(settings: FleetSettings, size: int, members: Iterable[ClusterNode]) -> Budget:
+    return Budget(
+        total=nodes_of(settings.max_unavailable, size),
+        per_zone=settings.max_unavailable_per_topology if settings.topology_label else None,
+        out=[zone_of(member, settings) for member in members if is_out(member)],
+    )

@@ -1,0 +1,98 @@
+"""What a node's steps would run into: errors that stop the run, and drains that would block."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...module_utils.findings import Finding, finding
+from ..fleet import NODE_COMPONENTS, Fleet, Node, Stack
+from .model import PACKAGE_ACTIONS, Step, changed_components
+
+_DRAIN_BLOCKERS = {
+    "budget": (
+        "Pod {pod} is under budget {budgets}, which allows no disruption now.",
+        "Add a replica or loosen the budget. Otherwise the node is deferred.",
+    ),
+    "several-budgets": (
+        "Pod {pod} is under several budgets ({budgets}), so Kubernetes refuses every eviction of it.",
+        "Make the budgets' selectors disjoint.",
+    ),
+    "bare-pod": (
+        "Pod {pod} has no controller, so nothing would recreate it.",
+        "Let it finish, or consent with rollout_evict_bare_pods: true.",
+    ),
+    "empty-dir": (
+        "Pod {pod} would lose its emptyDir data.",
+        "Let it finish, or consent with rollout_delete_emptydir_data: true.",
+    ),
+    "no-room": (
+        "Pod {pod} needs GPUs that no other node has free, so it would wait for this node.",
+        "Free some GPUs, or accept the pause.",
+    ),
+}
+
+
+def end_stack(node: Node, steps: list[Step], operator: Stack) -> Stack:
+    """The node's stack after the run. `operator` is what the Operator's hops change."""
+    stack = {**node.stack, **operator}
+    for item in steps:
+        if item["component"] in NODE_COMPONENTS:
+            stack[item["component"]] = item["to"]
+    if node.settings.cdmm is not None:
+        stack["cdmm"] = node.settings.cdmm
+    return {key: value for key, value in stack.items() if value is not None}
+
+
+def resulting_errors(fleet: Fleet, node: Node, steps: list[Step], stack: Stack) -> Iterator[Finding]:
+    """Errors that the steps would bring in, or would leave in a component that they change."""
+    present = {item["id"] for item in fleet.judge(node.stack) if item["severity"] == "error"}
+    changed = changed_components(steps)
+    for item in fleet.judge(stack):
+        if item["severity"] == "error" and (item["id"] not in present or item["component"] in changed):
+            yield item
+
+
+def platform_refusals(node: Node) -> Iterator[Finding]:
+    facts = node.known
+    if facts["package_manager"] is None or facts["os"]["family"] == "other":
+        fix = "Use Debian, Ubuntu, RHEL, Rocky or Alma, or take the host out of the group."
+        yield finding("node-unsupported-os", "error", "node", "", f"{facts['os']['name']} is not supported.", fix)
+    for problem in facts["problems"]:
+        if problem["component"] in NODE_COMPONENTS:
+            message = f"No safe plan can be made without knowing the {problem['component']}: {problem['message']}"
+            yield finding("node-unplannable", "error", problem["component"], "", message, "Mend it, then run again.")
+
+
+def unheeded_targets(node: Node, ours: tuple[str, ...]) -> Iterator[Finding]:
+    for component in NODE_COMPONENTS:
+        wanted, state = str(getattr(node.settings, component)), node.known[component]  # type: ignore[literal-required]
+        if component not in ours and state and wanted.strip().lower() != "auto":
+            owner = "the GPU Operator" if state["owner"] in ("operator", "none") else state["owner"]
+            message = f"rollout_{component} is {wanted}, but this node's {component} belongs to {owner} and stays."
+            yield finding(f"{component}-not-ours", "warning", component, "", message, "Set the version at its owner.")
+
+
+def live_pods_refusal(fleet: Fleet, node: Node) -> Iterator[Finding]:
+    if fleet.cluster is None and node.known["kubelet"]["runs_pods"]:
+        message = "The host's kubelet runs pods, and with rollout_cluster: false nothing would drain them."
+        yield finding("node-runs-pods", "error", "node", "", message, "Remove rollout_cluster: false.")
+
+
+def missing_ways_back(node: Node, steps: list[Step]) -> list[str]:
+    moved = {item["component"] for item in steps if item["action"] in PACKAGE_ACTIONS and item["from"]}
+    return [
+        f"{component} {node.stack[component]} is in no repository and no package cache"
+        for component, offer in (node.offers or {}).items()
+        if component in moved and component in node.stack and not offer["restorable"]
+    ]
+
+
+def drain_forecast(fleet: Fleet, node: Node) -> Iterator[Finding]:
+    if fleet.cluster is None or node.member is None:
+        return
+    consent = {"bare-pod": node.settings.evict_bare_pods, "empty-dir": node.settings.delete_emptydir_data}
+    for blocker in fleet.cluster["drain"].get(node.member["name"], ()):
+        if not consent.get(blocker["kind"]):
+            message, fix = _DRAIN_BLOCKERS[blocker["kind"]]
+            text = message.format(pod=blocker["pod"], budgets=", ".join(blocker["budgets"]))
+            yield finding(f"drain-{blocker['kind']}", "warning", "drain", "", text, fix)

@@ -1,0 +1,79 @@
+"""Joins the cluster's half of a run (Operator, sharing, DRA) to the node roll."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...module_utils.findings import Finding, finding
+from ..audit.fleet import CLUSTER
+from ..fleet import Fleet, Node, Stack
+from ..matrix import Step as Hop
+from ..stack.plan import StackNode, StackRequest, plan_stack
+from .model import Step, end_versions, step
+from .route import OPERATOR
+from .steps import has_host_toolkit
+
+
+@dataclass
+class ClusterWork:
+    before: list[dict[str, Any]] = field(default_factory=list)
+    after: list[dict[str, Any]] = field(default_factory=list)
+    hops: list[str] = field(default_factory=list)
+    node_steps: dict[str, Step] = field(default_factory=dict)  # by host
+    changes: Stack = field(default_factory=dict)  # what the steps do to every node's stack
+    findings: list[Finding] = field(default_factory=list)
+
+
+def plan_cluster(fleet: Fleet, steps: Mapping[str, list[Step]], before: list[Hop], after: list[Hop]) -> ClusterWork:
+    """`steps` are those of the nodes that the run may change, by host."""
+    settings, nodes = fleet.settings, [fleet.nodes[host] for host in steps]
+    if fleet.cluster is None:
+        asked = OPERATOR in fleet.goals or settings.mode or any(node.settings.sharing for node in nodes)
+        message = "rollout_operator, rollout_mode and rollout_sharing need a cluster, so they are passed over."
+        notice = finding("stack-needs-cluster", "warning", OPERATOR, CLUSTER, message, "Run again once nodes joined.")
+        return ClusterWork(findings=[notice] if asked else [])
+    hops = [hop["to"] for hop in (*before, *after)]
+    early = len(before) if any(end_versions(items) for items in steps.values()) else len(hops)
+    hosts = {node.member["name"]: node.host for node in nodes if node.member}
+    request = StackRequest(
+        cluster=fleet.cluster,
+        nodes={name: _stack_node(fleet, fleet.nodes[host], steps[host]) for name, host in hosts.items()},
+        as_of=fleet.as_of,
+        hops_before=hops[:early],
+        hops_after=hops[early:],
+        version=fleet.goals.get(OPERATOR),
+        mode=settings.mode,
+        options=settings.operator_options,
+    )
+    stack = plan_stack(fleet.matrix, request)
+    work = ClusterWork([dict(item) for item in stack.before], [dict(item) for item in stack.after], hops)
+    work.findings = [
+        {**item, "subject": hosts.get(item["subject"], item["subject"] or CLUSTER)} for item in stack.findings
+    ]
+    for name, item in stack.node_steps.items():
+        work.node_steps[hosts[name]] = step(item["component"], "partition", item["from"], item["to"], item["reason"])
+        work.node_steps[hosts[name]]["args"] = item["args"]
+    if hops:
+        plugin = fleet.matrix.operator_components(hops[-1]).get("device_plugin")
+        work.changes = {OPERATOR: hops[-1], "device_plugin": plugin}
+    if settings.mode:
+        work.changes["mode"] = settings.mode
+    return work
+
+
+def _stack_node(fleet: Fleet, node: Node, steps: list[Step]) -> StackNode:
+    ends = end_versions(steps)
+    return StackNode(
+        host=node.host,
+        groups=node.groups,
+        facts=node.facts,
+        sharing=node.settings.sharing,
+        host_driver=node.known["driver"]["owner"] in ("packages", "runfile") or "driver" in ends,
+        host_toolkit=has_host_toolkit(node, steps),
+        containerd=ends.get("containerd"),
+        driver=ends.get("driver"),
+        cdmm=node.settings.cdmm,
+        sharing_by_group=fleet.snapshot["nodes"][node.host].get("sharing_by_group", {}),
+    )

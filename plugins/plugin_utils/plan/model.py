@@ -1,0 +1,81 @@
+"""The shape of `plan.json`."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+from ...module_utils.findings import Finding
+from ..fleet import NODE_COMPONENTS
+
+Goal = Literal["upgrade", "rollback", "stack"]
+Status = Literal["work", "current", "skipped", "deferred", "unknown", "blocked"]
+
+# These put packages on the node, so they need a repository, a download and a way back.
+PACKAGE_ACTIONS = ("install", "upgrade", "downgrade", "repair")
+# These disturb no workload.
+QUIET_ACTIONS = ("pin", "refresh", "label")
+
+Step = TypedDict(
+    "Step",
+    {
+        "component": str,
+        "action": str,
+        "from": str | None,
+        "to": str | None,
+        "reason": str,
+        # `to` is only a branch or line: no repository was asked.
+        "unresolved": NotRequired[bool],
+        "diff": NotRequired[str],
+        "args": NotRequired[dict[str, Any]],
+    },
+)
+
+# A step that this run will not take. One that is not `ours` is never taken by this collection.
+LaterStep = TypedDict(
+    "LaterStep",
+    {"component": str, "from": str | None, "to": str, "reason": str, "ours": bool, "hosts": list[str]},
+)
+
+
+class NodePlan(TypedDict):
+    node: str | None
+    status: Status
+    note: str  # why a node is skipped, deferred, unknown or blocked
+    steps: list[Step]
+    drains: bool
+    reboots: bool
+    wave: int | None
+    no_way_back: list[str]
+    # What the steps were derived from; an approved plan is stale for a node where this has changed.
+    state: dict[str, Any]
+    variables: dict[str, Any]
+
+
+class Plan(TypedDict):
+    schema: int
+    kind: Literal["plan"]
+    goal: Goal
+    created: str
+    as_of: str
+    cluster: str | None  # its UID
+    variables: dict[str, Any]
+    max_unavailable: int
+    before: list[dict[str, Any]]  # cluster steps before the node roll
+    waves: list[list[str]]
+    after: list[dict[str, Any]]
+    later: list[LaterStep]
+    blockers: list[Finding]
+    nodes: dict[str, NodePlan]
+
+
+def step(component: str, action: str, start: str | None, end: str | None, reason: str) -> Step:
+    return {"component": component, "action": action, "from": start, "to": end, "reason": reason}
+
+
+def end_versions(steps: list[Step]) -> dict[str, str]:
+    """Where the steps leave each component that they name."""
+    return {item["component"]: item["to"] for item in steps if item["component"] in NODE_COMPONENTS and item["to"]}
+
+
+def changed_components(steps: list[Step]) -> set[str]:
+    return {item["component"] for item in steps if item["action"] in (*PACKAGE_ACTIONS, "configure", "restore")}

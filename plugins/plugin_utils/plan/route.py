@@ -1,0 +1,104 @@
+"""The path that each node takes through the matrix, cut to what one run does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+from ...module_utils.errors import RolloutError
+from ...module_utils.findings import Finding, finding
+from ...module_utils.version import find_version
+from ..fleet import NODE_COMPONENTS, Fleet, Node, Stack
+from ..matrix import Choice, NoPath, choose_target, upgrade_path
+from ..matrix import Step as Hop
+
+OPERATOR = "gpu_operator"
+
+
+@dataclass(frozen=True)
+class Route:
+    """The longest start of the path with one node roll and only our steps, and the rest."""
+
+    choices: dict[str, Choice] = field(default_factory=dict)
+    before: list[Hop] = field(default_factory=list)
+    roll: list[Hop] = field(default_factory=list)
+    after: list[Hop] = field(default_factory=list)
+    later: list[Hop] = field(default_factory=list)
+    refusals: list[Finding] = field(default_factory=list)
+
+
+def our_components(fleet: Fleet, node: Node) -> tuple[str, ...]:
+    """The components whose version is ours to change. Nothing gets a second copy beside its owner's."""
+    facts = node.known
+    from_chart = fleet.operator.get("components") or {}
+    containerd, driver, toolkit = facts["containerd"], facts["driver"]["owner"], facts["toolkit"]["owner"]
+    ours = {
+        "containerd": containerd["owner"] == "host" if containerd else facts["crio"] is None,
+        "driver": driver == "packages" or (driver == "none" and not from_chart.get("driver")),
+        "toolkit": toolkit == "packages" or (toolkit == "none" and not from_chart.get("toolkit")),
+    }
+    return tuple(component for component in NODE_COMPONENTS if ours[component])
+
+
+class Router:
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._routes: dict[str, Route] = {}
+
+    def route(self, node: Node, components: tuple[str, ...]) -> Route:
+        key = repr((id(node.settings), components, node.stack))
+        if key not in self._routes:
+            self._routes[key] = self._find(node, components)
+        return self._routes[key]
+
+    def _find(self, node: Node, components: tuple[str, ...]) -> Route:
+        fleet, choices = self._fleet, {}
+        for component in components:
+            wanted = getattr(node.settings, component)
+            try:
+                choices[component] = choose_target(
+                    fleet.matrix, component, wanted, {**node.stack, **fleet.goals}, fleet.as_of
+                )
+            except RolloutError as error:
+                return Route(refusals=[refusal(f"{component}-bad-target", component, error)])
+        target = {**fleet.goals, **{key: _goal(choice, node.stack.get(key)) for key, choice in choices.items()}}
+        try:
+            path = upgrade_path(fleet.matrix, _travelling(node.stack), target, fleet.as_of, node.settings.waivers)
+        except NoPath as error:
+            return Route(choices, refusals=error.findings)
+        except RolloutError as error:
+            return Route(choices, refusals=[refusal("plan-no-path", "node", error)])
+        before = _run_of(path, (OPERATOR,))
+        roll = _run_of(path[len(before) :], NODE_COMPONENTS)
+        after = _run_of(path[len(before) + len(roll) :], (OPERATOR,))
+        later = path[len(before) + len(roll) + len(after) :]
+        return Route(choices, before, roll, after, later) if roll else Route(choices, after=before, later=later)
+
+
+def refusal(id: str, component: str, error: RolloutError) -> Finding:
+    return finding(id, "error", component, "", error.cause, error.fix)
+
+
+def shared_hops(routes: Iterable[Route]) -> tuple[list[Hop], list[Hop]]:
+    """The Operator hops that suit every node, before and after the roll."""
+    routes = [route for route in routes if not route.refusals]
+    hops = min(([*route.before, *route.after] for route in routes), key=len, default=[])
+    early = max((len(route.before) for route in routes if len(route.before) <= len(hops)), default=0)
+    return hops[:early], hops[early:]
+
+
+def _goal(choice: Choice, present: str | None) -> str:
+    """A node on the right branch but below its floor still has somewhere to go."""
+    installed = find_version(present or "")
+    below_floor = installed and choice.floor and installed != choice.version and choice.version.covers(installed)
+    return str(choice.floor if below_floor else choice.version)
+
+
+def _travelling(stack: Stack) -> Stack:
+    """The device plugin moves with the Operator, so it must not hold the Operator's hops back."""
+    return {key: value for key, value in stack.items() if key != "device_plugin" or OPERATOR not in stack}
+
+
+def _run_of(path: list[Hop], components: tuple[str, ...]) -> list[Hop]:
+    return list(takewhile(lambda hop: hop["component"] in components, path))

@@ -1,0 +1,153 @@
+"""The steps that take one node from its state to its targets. Need comes from state, so a rerun is a resume."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ...module_utils.errors import RolloutError
+from ...module_utils.findings import Finding
+from ...module_utils.node.facts import NodeFacts
+from ...module_utils.version import parse_version
+from ..audit.node import review_containerd
+from ..fleet import Fleet, Node
+from ..matrix import module_flavor
+from .builds import Builds, source_of
+from .model import QUIET_ACTIONS, Step, changed_components, end_versions, step
+from .route import Route, refusal
+
+
+def is_halfway(facts: NodeFacts) -> bool:
+    return facts["journal"] is not None and facts["journal"]["state"] in ("changing", "restoring")
+
+
+def drains(steps: list[Step]) -> bool:
+    return any(item["action"] not in QUIET_ACTIONS for item in steps)
+
+
+def has_host_toolkit(node: Node, steps: list[Step]) -> bool:
+    """Whether CDI is ours to keep: the Operator's toolkit writes its own specs."""
+    return node.known["toolkit"]["owner"] == "packages" or "toolkit" in end_versions(steps)
+
+
+def driver_flavor(fleet: Fleet, node: Node, version: str) -> str:
+    """`auto` does not cost a node that stays on its build a reboot just to change modules."""
+    driver, wanted = node.known["driver"], node.settings.driver_flavor
+    if wanted == "auto" and driver["installed"] == driver["loaded"] == version and driver["on_disk_flavor"]:
+        return driver["on_disk_flavor"]
+    return module_flavor(fleet.matrix, [f"10de:{id}" for id in node.gpu_ids], version, wanted)
+
+
+@dataclass
+class NodeSteps:
+    fleet: Fleet
+    node: Node
+    route: Route
+    builds: Builds
+
+    def __post_init__(self) -> None:
+        self.facts = self.node.known
+        self.refusals: list[Finding] = []
+        self.config_findings: list[Finding] = []
+
+    def derive(self) -> list[Step]:
+        steps: list[Step] = []
+        for component in ("containerd", "driver", "toolkit"):
+            try:
+                steps += self._component(component)
+            except RolloutError as error:
+                self.refusals.append(refusal(f"{component}-not-installable", component, error))
+        if "driver" in changed_components(steps):
+            steps.append(step("node", "reboot", None, None, "Loads the new driver."))
+        elif self.facts["reboot"]["owed"]:
+            steps.append(step("node", "reboot", None, None, "; ".join(self.facts["reboot"]["reasons"])))
+        unfinished = is_halfway(self.facts) or self.node.cordoned_by_us
+        disturbed = unfinished or drains(steps)
+        if has_host_toolkit(self.node, steps) and (disturbed or not self.facts["cdi"]["current"]):
+            steps.append(step("cdi", "refresh", None, None, "One spec must match the live driver."))
+        if disturbed:
+            reason = "An earlier run did not finish." if unfinished else "Proves that the GPUs work before the release."
+            steps.append(step("node", "verify", None, None, reason))
+        return steps
+
+    def _component(self, component: str) -> list[Step]:
+        steps = list(self._moves(component)) or list(self._repairs(component))
+        present = self.node.stack.get(component)
+        if component == "containerd":
+            steps += self._config(steps[-1]["to"] if steps else present)
+        if component == "driver" and steps:
+            steps[-1]["args"] = {"flavor": driver_flavor(self.fleet, self.node, steps[-1]["to"] or "")}
+        state = self.facts[component]  # type: ignore[literal-required]
+        waits = any(hop["component"] == component for hop in self.route.later)
+        if not steps and component in self.route.choices and state and state["packages"] and not state["pinned"]:
+            reason = "Holds it until its turn." if waits else self.route.choices[component].reason
+            steps.append(step(component, "pin", present, present, reason))
+        return steps
+
+    def _moves(self, component: str) -> Iterator[Step]:
+        start = self.node.stack.get(component)
+        for hop in self.route.roll:
+            if hop["component"] != component:
+                continue
+            choice, stop = self.route.choices[component], parse_version(hop["to"], component)
+            is_target = choice.version.covers(stop)
+            wanted, floor = (choice.version, choice.floor) if is_target else (stop.head(2), None)
+            build = self.builds.resolve(self.node, component, wanted, floor)
+            reason = f"{choice.reason} {hop['reason']}".replace(" The target.", "") if is_target else hop["reason"]
+            move = step(component, _action(start, hop["to"]), start, build or wanted.text, reason)
+            if build is None:
+                move["unresolved"] = True
+                move["reason"] += f" Needs {floor} or later." if floor and floor != wanted else ""
+            yield move
+            start = move["to"]
+
+    def _repairs(self, component: str) -> Iterator[Step]:
+        present = self.node.stack.get(component)
+        if component not in self.route.choices or present is None:
+            return
+        if reason := self._fault(component, present):
+            self.builds.resolve(self.node, component, parse_version(present, component), None)
+            yield step(component, "repair", present, present, reason)
+
+    def _fault(self, component: str, present: str) -> str | None:
+        """Why a component that is at its target version still needs the package manager."""
+        state = self.facts[component]  # type: ignore[literal-required]
+        source = source_of(self.node, component)
+        if source and source != state["source"]:
+            return f"Moves to the {source} source."
+        if component != "containerd" and not state["in_lockstep"]:
+            return "Its packages are not all at one version."
+        return self._driver_fault(present) if component == "driver" else None
+
+    def _driver_fault(self, present: str) -> str | None:
+        driver, cdmm = self.facts["driver"], self.node.settings.cdmm
+        if driver["missing_packages"]:
+            return f"Adds {', '.join(driver['missing_packages'])}."
+        if driver["on_disk"] != present:
+            return "The kernel that boots next has no module of this version."
+        if (flavor := driver_flavor(self.fleet, self.node, present)) != driver["on_disk_flavor"]:
+            return f"Moves to {flavor} kernel modules."
+        if cdmm is not None and driver["cdmm"] not in (None, cdmm):
+            return f"Switches CDMM {'on' if cdmm else 'off'}."
+        return None
+
+    def _config(self, version: str | None) -> Iterator[Step]:
+        # With the Operator's toolkit, the runtime entry is the Operator's to write.
+        configure = self.facts["toolkit"]["owner"] == "packages" or "toolkit" in self.route.choices
+        review, containerd = review_containerd(self.node, version, configure), self.facts["containerd"]
+        if review is None or containerd is None:
+            return
+        self.config_findings = review.findings
+        if review.changed:
+            change = step("containerd", "configure", version, version, "Sets the NVIDIA runtime and CDI.")
+            change["diff"] = review.diff
+            yield change
+        elif containerd["restart_owed"] and is_halfway(self.facts):
+            yield step("containerd", "configure", version, version, "The daemon is older than its files.")
+
+
+def _action(start: str | None, end: str) -> str:
+    if start is None:
+        return "install"
+    old, new = parse_version(start, "from"), parse_version(end, "to")
+    return "downgrade" if new < old and not new.covers(old) else "upgrade"

@@ -1,0 +1,30 @@
+"""Writes a report in every format."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from ...module_utils.errors import RolloutError
+from ..documents import to_json, write_text
+from .model import Report
+from .terminal import plan_lines, summary_lines
+
+__all__ = ["plan_lines", "summary_lines", "write_file", "write_reports"]
+
+
+def write_file(folder: str, name: str, text: str, unless: str | None = None) -> Path:
+    """Write one file of the report folder, `unless` it is that file or lies in that folder."""
+    path = Path(folder).expanduser().resolve() / name
+    if unless and Path(unless).expanduser().resolve() in (path, path.parent):
+        return path
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_text(path, text)
+    except OSError as error:
+        raise RolloutError(f"{path} cannot be written: {error.strerror}.", "Set rollout_report_dir.") from None
+    return path
+
+
+def write_reports(report: Report, folder: str) -> Path:
+    """Returns the page to open."""
+    return write_file(folder, "report.json", to_json(report))

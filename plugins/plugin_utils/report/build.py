@@ -1,0 +1,190 @@
+"""Puts the audit, the plan and what then happened into one report."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from datetime import date
+
+from ...module_utils.findings import Finding, is_blocking, worst_first
+from ...module_utils.node.facts import GpuFacts
+from ..audit import audit
+from ..audit.fleet import CLUSTER
+from ..documents import SCHEMA
+from ..fleet import NODE_COMPONENTS, Fleet, Node
+from ..matrix import Matrix, deadlines
+from ..plan import Planned
+from ..plan.model import NodePlan, changed_components
+from .model import NodeStatus, Playbook, Report, ReportDeadline, ReportFinding, ReportGpu, ReportNode, Versions
+
+# The audit's own findings, and the component or action whose step cures each.
+_CURED_BY = {
+    **dict.fromkeys(("cdi-missing", "cdi-stale", "cdi-lost-at-reboot"), "refresh"),
+    **dict.fromkeys(("driver-mismatch", "node-reboot-owed"), "reboot"),
+    **dict.fromkeys(("driver-missing", "driver-packages-out-of-step", "driver-packages-missing"), "driver"),
+    **dict.fromkeys(("toolkit-missing", "toolkit-packages-out-of-step"), "toolkit"),
+    **{f"{component}-not-pinned": component for component in NODE_COMPONENTS},
+    "node-unfinished": "verify",
+}
+
+
+def empty_report(playbook: Playbook, dry_run: bool, created: str, as_of: date) -> Report:
+    return Report(
+        schema=SCHEMA,
+        kind="report",
+        playbook=playbook,
+        dry_run=dry_run,
+        created=created,
+        as_of=as_of.isoformat(),
+        verdict={"ok": False, "headline": ""},
+        error=None,
+        cluster=None,
+        findings=[],
+        nodes={},
+        max_unavailable=None,
+        waves=[],
+        cluster_steps=[],
+        later=[],
+        deadlines=[],
+        selinux=None,
+    )
+
+
+def add_fleet(report: Report, fleet: Fleet, planned: Planned | None) -> None:
+    findings = audit(fleet)
+    worst = {item["subject"]: item["severity"] for item in reversed(worst_first(findings)) if "waived" not in item}
+    for host, node in fleet.nodes.items():
+        severity = worst.get(host, "info")
+        status: NodeStatus = "unknown" if node.facts is None else "ok" if severity == "info" else severity
+        report["nodes"][host] = _node(fleet.matrix, node, status, planned.plan["nodes"][host] if planned else None)
+    report["findings"] = _merged(fleet, findings, planned)
+    add_cluster(report, fleet)
+    if planned:
+        plan = planned.plan
+        report["max_unavailable"], report["waves"], report["later"] = (
+            plan["max_unavailable"],
+            plan["waves"],
+            plan["later"],
+        )
+        report["cluster_steps"] = [
+            {**{key: value for key, value in item.items() if key != "args"}, "when": when, "done": False}
+            for when, items in (("before", plan["before"]), ("after", plan["after"]))
+            for item in items
+        ]
+
+
+def add_cluster(report: Report, fleet: Fleet) -> None:
+    report["selinux"] = (fleet.snapshot["scan"] or {}).get("selinux")
+    report["deadlines"] = _deadlines(fleet)
+    if fleet.cluster:
+        versions = {key: value for key, value in fleet.stack.items() if key in fleet.matrix.components}
+        report["cluster"] = {"server": fleet.cluster["server"], "gpu_nodes": fleet.size, "versions": versions}
+
+
+def versions_of(node: Node) -> Versions:
+    specs = node.known["cdi"]["specs"]
+    return Versions(
+        driver=node.stack.get("driver"),
+        containerd=node.stack.get("containerd"),
+        toolkit=node.stack.get("toolkit"),
+        cdi=bool(specs) and not any(spec["stale"] for spec in specs),
+    )
+
+
+def distinct(findings: Iterable[Finding]) -> list[ReportFinding]:
+    """Worst first, each once. The first of two alike keeps its marks."""
+    seen: dict[tuple[str, str, str], Finding] = {}
+    for item in findings:
+        seen.setdefault((item["id"], item["subject"], item["message"]), item)
+    ordered: list[ReportFinding] = worst_first(seen.values())  # type: ignore[assignment]
+    return sorted(ordered, key=lambda item: not item.get("blocks"))
+
+
+def _merged(fleet: Fleet, findings: list[Finding], planned: Planned | None) -> list[ReportFinding]:
+    if planned is None:
+        return distinct(findings)
+    added: list[Finding] = [
+        ReportFinding(**item, blocks=True) if is_blocking(item) else item for item in planned.findings
+    ]
+    cured = {host: _cured(fleet, planned, host) for host in planned.remaining}
+    cured[CLUSTER] = {item["id"] for item in fleet.judge(fleet.stack)} - set().union(*planned.remaining.values())
+    if not (planned.plan["before"] or planned.plan["after"]):
+        del cured[CLUSTER]
+    marked = (
+        ReportFinding(**item, fixed_by_plan=True) if item["id"] in cured.get(item["subject"], ()) else item
+        for item in findings
+    )
+    return distinct([*added, *marked])
+
+
+def _cured(fleet: Fleet, planned: Planned, host: str) -> set[str]:
+    entry = planned.plan["nodes"][host]
+    if entry["status"] != "work":
+        return set()
+    touched = {name for item in entry["steps"] for name in (item["component"], item["action"])}
+    judged = {item["id"] for item in fleet.judge(fleet.nodes[host].stack)} - planned.remaining[host]
+    drift = {f"{component}-drift" for component in changed_components(entry["steps"])}
+    return (
+        judged | drift | {id for id, cure in _CURED_BY.items() if cure in touched and planned.plan["goal"] == "upgrade"}
+    )
+
+
+def _node(matrix: Matrix, node: Node, status: NodeStatus, entry: NodePlan | None) -> ReportNode:
+    before = versions_of(node) if node.facts else None
+    return ReportNode(
+        node=node.member["name"] if node.member else None,
+        groups=node.groups,
+        status=entry["status"] if entry else status,
+        note=entry["note"] if entry else node.error or "",
+        system=node.system if node.facts else None,
+        gpus=[_gpu(matrix, gpu) for gpu in node.facts["gpus"]] if node.facts else [],
+        before=before,
+        after=_planned_versions(node, before, entry) if before and entry else None,
+        steps=entry["steps"] if entry else [],
+        drains=bool(entry and entry["drains"]),
+        reboots=bool(entry and entry["reboots"]),
+        wave=entry["wave"] if entry else None,
+        no_way_back=entry["no_way_back"] if entry else [],
+        seconds=None,
+    )
+
+
+def _planned_versions(node: Node, before: Versions, entry: NodePlan) -> Versions:
+    after, journal = before.copy(), node.known["journal"]
+    for item in entry["steps"]:
+        if item["component"] in NODE_COMPONENTS:
+            after[item["component"]] = item["to"]  # type: ignore[literal-required]
+        elif item["component"] == "cdi":
+            after["cdi"] = True
+        elif item["action"] == "restore" and journal:
+            after["cdi"] = journal["before"]["cdi"]
+    return after
+
+
+def _gpu(matrix: Matrix, gpu: GpuFacts) -> ReportGpu:
+    known = matrix.gpu(f"10de:{gpu['device_id']}")
+    capable = gpu["mig_mode"] != "unsupported" if gpu["mig_mode"] else known and known.mig
+    return {
+        **gpu,
+        "model": gpu["model"] or (known and known.model),
+        "generation": known and known.generation,
+        "mig_capable": capable,
+    }
+
+
+def _deadlines(fleet: Fleet) -> list[ReportDeadline]:
+    counts: Counter[tuple[str, str, str]] = Counter()
+    versions = Counter(
+        (component, node.stack[component])
+        for node in fleet.nodes.values()
+        for component in NODE_COMPONENTS
+        if component in node.stack
+    )
+    for stack, nodes in [(fleet.stack, 0), *(({key: version}, n) for (key, version), n in versions.items())]:
+        # Dates that have passed belong on the timeline too, so ask from the beginning.
+        for due in deadlines(fleet.matrix, stack, date.min):
+            counts[due["date"], due["component"], due["event"]] += nodes
+    return [
+        ReportDeadline(date=day, component=component, event=event, nodes=nodes)
+        for (day, component, event), nodes in sorted(counts.items())
+    ]

@@ -1,0 +1,116 @@
+"""The shape of `report.json`. Every other report is drawn from it."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypedDict
+
+from ...module_utils.findings import Finding
+from ...module_utils.node.facts import GpuFacts
+from ..plan.model import LaterStep, Step
+
+Playbook = Literal["audit", "plan", "upgrade", "rollback", "stack", "cluster_audit"]
+
+NodeStatus = Literal[
+    # audit: the node's worst unwaived finding
+    "ok",
+    "warning",
+    "error",
+    # plan, and the changing playbooks under --check
+    "work",
+    "blocked",
+    # upgrade, rollback and stack
+    "done",
+    "rolled_back",
+    "failed",
+    "in_progress",
+    "not_started",
+    # all but audit
+    "current",
+    "skipped",
+    "deferred",
+    # all
+    "unknown",
+]
+
+
+class ReportFinding(Finding, total=False):
+    blocks: bool  # it stops the plan
+    fixed_by_plan: bool
+
+
+class Versions(TypedDict):
+    driver: str | None
+    containerd: str | None
+    toolkit: str | None
+    cdi: bool
+
+
+class ReportGpu(GpuFacts):
+    generation: str | None
+    mig_capable: bool | None
+
+
+class Seconds(TypedDict):
+    """The time from cordon to release, and who spent it."""
+
+    cordoned: float
+    drain: float
+    packages: float
+    boot: float
+    ready: float  # waiting for the kubelet and the device plugin
+    ours: float  # the rest, with hooks and waiting for the other nodes of the wave
+
+
+class ReportNode(TypedDict):
+    node: str | None
+    groups: list[str]
+    status: NodeStatus
+    note: str
+    system: str | None
+    gpus: list[ReportGpu]
+    before: Versions | None
+    after: Versions | None  # planned or, once the node has been changed, read from it; None in an audit
+    steps: list[Step]
+    drains: bool
+    reboots: bool
+    wave: int | None
+    no_way_back: list[str]
+    seconds: Seconds | None
+
+
+class Verdict(TypedDict):
+    ok: bool  # the exit code is zero
+    headline: str
+
+
+class ReportCluster(TypedDict):
+    server: str
+    gpu_nodes: int
+    versions: dict[str, str]
+
+
+class ReportDeadline(TypedDict):
+    date: str
+    component: str
+    event: str
+    nodes: int  # 0 where it is about the cluster
+
+
+class Report(TypedDict):
+    schema: int
+    kind: Literal["report"]
+    playbook: Playbook
+    dry_run: bool  # nothing was, or would have been, changed
+    created: str
+    as_of: str
+    verdict: Verdict
+    error: str | None  # why the run ended early
+    cluster: ReportCluster | None
+    findings: list[ReportFinding]
+    nodes: dict[str, ReportNode]
+    max_unavailable: int | None
+    waves: list[list[str]]
+    cluster_steps: list[dict[str, Any]]  # component, from, to, reason, diff; `when`: before or after the roll; `done`
+    later: list[LaterStep]
+    deadlines: list[ReportDeadline]
+    selinux: dict[str, Any] | None

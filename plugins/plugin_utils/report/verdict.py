@@ -1,0 +1,91 @@
+"""The one sentence that heads a report, and with it the exit code."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from .model import Report, ReportFinding, Verdict
+
+_FAILING = {"error": ("error",), "warning": ("error", "warning"), "never": ()}
+_UNFINISHED = ("failed", "rolled_back", "in_progress", "deferred", "not_started", "unknown")
+_DONE = {"upgrade": "upgraded", "rollback": "rolled back", "stack": "changed"}
+_WORDS = {
+    "current": "with nothing to do",
+    "rolled_back": "failed and rolled back",
+    "in_progress": "in progress or cut off",
+    "not_started": "not started",
+    "unknown": "unreachable",
+}
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def verdict(report: Report, fail_on: str) -> Verdict:
+    if blockers := [item for item in report["findings"] if item.get("blocks")]:
+        return Verdict(ok=report["dry_run"] and fail_on == "never", headline=_blocked(blockers))
+    if report["error"] and (report["dry_run"] or not report["nodes"]):
+        return Verdict(ok=False, headline=report["error"])
+    if report["playbook"] in ("audit", "cluster_audit"):
+        return _of_audit(report, fail_on)
+    return _of_plan(report, fail_on) if report["dry_run"] else _of_run(report)
+
+
+def _blocked(blockers: list[ReportFinding]) -> str:
+    first = blockers[0]
+    subjects = list(dict.fromkeys(item["subject"] for item in blockers if item["message"] == first["message"]))
+    who = ", ".join(subjects[:3]) + (f" and {len(subjects) - 3:,} more" if len(subjects) > 3 else "")
+    others = len({item["message"] for item in blockers}) - 1
+    more = f" The report lists {counted(others, 'more blocker')}." if others else ""
+    return f"Blocked, and nothing was changed. {who}: {first['message']} {first['fix']} [{first['id']}]{more}"
+
+
+def _of_audit(report: Report, fail_on: str) -> Verdict:
+    severities = Counter(item["severity"] for item in report["findings"] if "waived" not in item)
+    headline = f"{counted(severities['error'], 'error')} and {counted(severities['warning'], 'warning')}"
+    statuses = Counter(node["status"] for node in report["nodes"].values())
+    if statuses:
+        headline += f"; {statuses['error']:,} of {counted(len(report['nodes']), 'node')} with errors"
+        headline += f", {statuses['unknown']:,} unknown" if statuses["unknown"] else ""
+    if report["selinux"]:
+        headline += f"; SELinux volumes: {report['selinux']['verdict']}"
+    return Verdict(ok=not any(severities[severity] for severity in _FAILING[fail_on]), headline=f"{headline}.")
+
+
+def _of_plan(report: Report, fail_on: str) -> Verdict:
+    work = [node for node in report["nodes"].values() if node["status"] == "work"]
+    parts = []
+    if work:
+        drains, reboots = sum(node["drains"] for node in work), sum(node["reboots"] for node in work)
+        parts.append(
+            f"{len(work):,} of {counted(len(report['nodes']), 'node')} to change, with {counted(drains, 'drain')} "
+            f"and {counted(reboots, 'reboot')} in {counted(len(report['waves']), 'wave')}"
+        )
+    if report["cluster_steps"]:
+        parts.append(counted(len(report["cluster_steps"]), "cluster step"))
+    headline = f"Ready: {'; '.join(parts)}" if parts else "Nothing to do"
+    statuses = Counter(node["status"] for node in report["nodes"].values())
+    aside = [f"{statuses[name]:,} {_WORDS.get(name, name)}" for name in ("deferred", "unknown") if statuses[name]]
+    left = any(
+        "waived" not in item and item["severity"] != "info" and not item.get("fixed_by_plan")
+        for item in report["findings"]
+    )
+    return Verdict(ok=not (fail_on == "warning" and left), headline="; ".join([headline, *aside]) + _later(report))
+
+
+def _of_run(report: Report) -> Verdict:
+    statuses = Counter(node["status"] for node in report["nodes"].values())
+    words = {**_WORDS, "done": _DONE[report["playbook"]]}
+    order = ("done", *_UNFINISHED, "current", "skipped")
+    counts = ", ".join(f"{statuses[name]:,} {words.get(name, name)}" for name in order if statuses[name])
+    steps = report["cluster_steps"]
+    if steps:
+        counts += f"; {sum(item['done'] for item in steps)} of {counted(len(steps), 'cluster step')} done"
+    ok = not report["error"] and not any(statuses[name] for name in _UNFINISHED) and all(s["done"] for s in steps)
+    opening = f"Stopped. {report['error']}" if report["error"] else "Done." if ok else "Not finished."
+    return Verdict(ok=ok, headline=f"{opening} Of {counted(len(report['nodes']), 'node')}: {counts}{_later(report)}")
+
+
+def _later(report: Report) -> str:
+    return f". {counted(len(report['later']), 'step')} left for later." if report["later"] else "."

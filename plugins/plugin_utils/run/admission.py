@@ -1,0 +1,165 @@
+"""The steps between waves: budgets, deadline, Lease, soak and confirmation."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+from ...module_utils.cluster.facts import ClusterNode
+from ...module_utils.errors import RolloutError
+from ..action import Action
+from ..plan.gate import Admission, gate
+from ..plan.waves import Candidate
+from ..report.verdict import counted
+from ..settings.values import nodes_of
+from .context import LEASE_MODULE, Run, now
+from .finish import write_progress
+from .observe import read_cluster
+from .outcomes import FAILURES, Outcome, outcomes, set_outcome
+
+_POLL_SECONDS = 10
+# Each round nests one more include, so there has to be an end.
+_MAX_ROUNDS = 25
+
+
+def check_budgets(run: Run, action: Action) -> dict[str, Any]:
+    """Raises where nothing new may start."""
+    settings, roll = run.settings, run.store.get("roll")
+    failed = [*roll["unreachable"], *(host for host, item in outcomes(run).items() if item["status"] in FAILURES)]
+    allowed = nodes_of(settings.max_failures, roll["size"])
+    if len(failed) > allowed:
+        raise RolloutError(
+            f"{counted(len(failed), 'node')} failed or unreachable ({_some(failed)}), and rollout_max_failures "
+            f"allows {allowed}.",
+            "Mend the cause, then run the same command again.",
+        )
+    if settings.deadline is not None and now() >= _deadline(run, settings.deadline):
+        raise RolloutError("rollout_deadline has passed.", "Run the same command again in the next window.")
+    if settings.cluster:
+        args = {**run.kube_args, "state": "held", "holder": run.state["holder"]}
+        if not action.call(LEASE_MODULE, args)["held"]:
+            raise RolloutError("This run has lost the cluster's Lease.", "Make sure no other rollout runs, then rerun.")
+    return {}
+
+
+def soak(run: Run, action: Action) -> dict[str, Any]:
+    """Before the first node that is no canary: watch the canaries, and say whether to ask the user."""
+    settings, roll, results = run.settings, run.store.get("roll"), outcomes(run)
+    proven = _proven(roll, results)
+    past_canaries = any(roll["nodes"][host]["candidate"]["kind"] in proven for host in _pending(action, results))
+    if run.state["canaries_passed"] or not past_canaries or not (settings.soak or settings.confirm):
+        return {"ask": False}
+    check_budgets(run, action)
+    canaries = {
+        host: node["name"] for host, node in roll["nodes"].items() if results.get(host, {}).get("status") == "done"
+    }
+    if settings.soak:
+        action.say([f"Watching {_some(list(canaries))} for {settings.soak} s."])
+        _watch(run, action, canaries)
+    run.state["canaries_passed"] = True
+    run.save()
+    return {"ask": settings.confirm, "canaries": _some(list(canaries))}
+
+
+def admit(run: Run, action: Action, answer: str | None = None) -> dict[str, Any]:
+    if answer is not None and answer.strip().lower() not in ("y", "yes"):
+        raise RolloutError("Going past the canaries was not confirmed.", "Run the same command again to go on.")
+    roll, results = run.store.get("roll"), outcomes(run)
+    pending = _pending(action, results)
+    if not pending:
+        return {"admitted": [], "waiting": []}
+    wave = roll["nodes"][pending[0]]["wave"]
+    admission = _wait_for_room(run, action, roll, pending, _proven(roll, results))
+    rounds = (run.store.get("rounds", str(wave)) or 0) + 1
+    run.store.put("rounds", str(wave), value=rounds)
+    for host in admission.skipped:
+        set_outcome(run, host, "skipped", f"It has the label {run.settings.skip_label}.")
+    for host, reason in admission.deferred.items():
+        set_outcome(run, host, "deferred", reason)
+    if rounds == _MAX_ROUNDS or not admission.admitted:
+        for host in admission.waiting:
+            set_outcome(run, host, "deferred", f"No room in the budget: {_some(admission.out) or 'none'} out.")
+        admission.waiting = []
+    for host in admission.admitted:
+        set_outcome(run, host, "in_progress")
+    if admission.admitted:
+        action.say([f"Wave {wave} of {len(run.store.get('waves'))}: {_some(admission.admitted, 12)}"])
+        write_progress(run)
+    return {"admitted": admission.admitted, "waiting": admission.waiting}
+
+
+def _wait_for_room(
+    run: Run, action: Action, roll: Mapping[str, Any], pending: list[str], proven: set[str]
+) -> Admission:
+    wave = [(Candidate(**roll["nodes"][host]["candidate"]), roll["nodes"][host]["name"]) for host in pending]
+    give_up, announced = time.monotonic() + run.settings.budget_timeout, False
+    while True:
+        check_budgets(run, action)
+        members = _members(run, action, roll)
+        admission = gate(run.settings, roll["size"], wave, members, proven)
+        if admission.admitted or not admission.waiting:
+            return admission
+        # Our own failed nodes will not come back by themselves.
+        hopeless = members is None or all(members[name]["cordon"] for name in admission.out)
+        if hopeless or time.monotonic() >= give_up:
+            if len(admission.out) >= nodes_of(run.settings.max_unavailable, roll["size"]):
+                raise RolloutError(
+                    f"No node can start: {_some(admission.out)} out of service, which uses up rollout_max_unavailable.",
+                    "Bring them back or raise it, then run the same command again.",
+                )
+            return admission
+        if not announced:
+            action.say([f"Waiting for room in the budget: {_some(admission.out)} out of service."])
+            announced = True
+        time.sleep(min(_POLL_SECONDS, run.settings.budget_timeout))
+
+
+def _watch(run: Run, action: Action, canaries: Mapping[str, str | None]) -> None:
+    roll, until = run.store.get("roll"), time.monotonic() + run.settings.soak
+    first = members = _members(run, action, roll)
+    while True:
+        for host, name in canaries.items():
+            if first and members and name and (trouble := _trouble(first.get(name), members.get(name))):
+                set_outcome(run, host, "failed", f"During the soak it {trouble}.")
+                raise RolloutError(f"The canary {host} {trouble} during the soak.", "Look at it, or roll it back.")
+        if time.monotonic() >= until:
+            return
+        time.sleep(max(0, min(_POLL_SECONDS, until - time.monotonic())))
+        members = _members(run, action, roll)
+
+
+def _trouble(first: ClusterNode | None, latest: ClusterNode | None) -> str | None:
+    if first is None or latest is None or not latest["ready"]:
+        return "was not Ready"
+    if latest["boot_id"] != first["boot_id"]:
+        return "rebooted"
+    lost = any(latest["allocatable"].get(name, 0) < count for name, count in first["allocatable"].items())
+    return "lost GPUs" if lost else None
+
+
+def _members(run: Run, action: Action, roll: Mapping[str, Any]) -> dict[str, ClusterNode] | None:
+    if not run.settings.cluster:
+        return None
+    nodes = read_cluster(run, action, roll["members"], ["nodes"])["nodes"]
+    return {name: member for name, member in nodes.items() if member["gpu_node"]}
+
+
+def _pending(action: Action, results: Mapping[str, Outcome]) -> list[str]:
+    return [host for host in action.task_vars["ansible_play_batch"] if host not in results]
+
+
+def _proven(roll: Mapping[str, Any], results: Mapping[str, Outcome]) -> set[str]:
+    done = (host for host, outcome in results.items() if outcome["status"] == "done" and host in roll["nodes"])
+    return {roll["nodes"][host]["candidate"]["kind"] for host in done}
+
+
+def _deadline(run: Run, deadline: str | int) -> datetime:
+    if isinstance(deadline, str):
+        return datetime.fromisoformat(deadline)
+    return datetime.fromisoformat(run.state["started"]) + timedelta(seconds=deadline)
+
+
+def _some(names: list[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

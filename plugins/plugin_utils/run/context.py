@@ -1,0 +1,78 @@
+"""One run of a playbook, as each of its steps sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import UTC, date, datetime
+from functools import cached_property
+from typing import Any, TypedDict
+
+from ..action import Action
+from ..fleet import Fleet, Snapshot
+from ..plan.model import Goal, Plan
+from ..report.model import Playbook
+from ..settings import FleetSettings, read_settings
+from .store import Store
+
+
+class State(TypedDict):
+    playbook: Playbook
+    dry_run: bool
+    started: str
+    pattern: str
+    group_size: int
+    variables: dict[str, Any]  # the fleet's
+    error: str | None  # set once; every later step but the report is then skipped
+    leased: bool
+    canaries_passed: bool
+    cluster_steps_done: list[str]  # before, after
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+class Run:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.state: State = store.get("state")
+
+    def save(self) -> None:
+        self.store.put("state", value=self.state)
+
+    def stop(self, reason: str) -> None:
+        self.state["error"] = self.state["error"] or reason
+        self.save()
+
+    @cached_property
+    def settings(self) -> FleetSettings:
+        return read_settings(FleetSettings, self.state["variables"])
+
+    @property
+    def as_of(self) -> date:
+        return self.settings.as_of or datetime.fromisoformat(self.state["started"]).astimezone().date()
+
+    @property
+    def goal(self) -> Goal | None:
+        playbook = self.state["playbook"]
+        return None if playbook in ("audit", "cluster_audit") else "upgrade" if playbook == "plan" else playbook
+
+    @property
+    def approved(self) -> Plan | None:
+        plan: Plan | None = self.store.get("approved")
+        return plan
+
+    @property
+    def kube_args(self) -> dict[str, str]:
+        given = {"kubeconfig": self.settings.kubeconfig, "context": self.settings.kube_context}
+        return {name: value for name, value in given.items() if value}
+
+    def lease(self, action: Action, state: str) -> Mapping[str, Any]:
+        return action.call_action("cluster_lease", {**self.kube_args, "state": state})
+
+    def hosts(self, role: str) -> list[str]:
+        """The hosts that are `selected`, `asking` their repositories, have `work`, or are `rolling`."""
+        return self.store.get("hosts", role) or []
+
+    def fleet(self, snapshot: Snapshot) -> Fleet:
+        return Fleet(snapshot, self.settings, self.as_of)

@@ -1,0 +1,103 @@
+"""The step between reading and changing: audit, plan, and hand each node its order."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+from ..action import Action
+from ..documents import to_json
+from ..fleet import Fleet, Node, Snapshot
+from ..plan import Planned, candidate, make_plan
+from ..plan.availability import is_out
+from ..report import plan_lines, write_file
+from ..report.build import add_fleet, empty_report
+from .context import Run
+from .orders import order_for
+
+
+def decide(run: Run, action: Action) -> dict[str, Any]:
+    snapshot: Snapshot = run.store.get("snapshot")
+    if answered := run.store.each("answered"):
+        snapshot["nodes"].update(answered)
+        run.store.put("snapshot", value=snapshot)
+    fleet, state = run.fleet(snapshot), run.state
+    planned = make_plan(fleet, run.goal, run.approved) if run.goal else None
+    report = empty_report(state["playbook"], state["dry_run"], state["started"], run.as_of)
+    add_fleet(report, fleet, planned)
+    run.store.put("report", value=report)
+    _write_documents(run, snapshot, planned)
+    if planned is None or state["dry_run"]:
+        return {"changed": action.check_mode and planned is not None and _has_work(planned)}
+    if planned.plan["blockers"]:
+        run.stop("The plan is blocked.")
+    elif _has_work(planned):
+        action.say(plan_lines(report))
+        _hand_out(run, fleet, planned)
+        _mind_forks(action, planned)
+    return {}
+
+
+def _has_work(planned: Planned) -> bool:
+    plan = planned.plan
+    return bool(plan["before"] or plan["after"]) or any(node["status"] == "work" for node in plan["nodes"].values())
+
+
+def _write_documents(run: Run, snapshot: Snapshot, planned: Planned | None) -> None:
+    settings, folder = run.settings, run.settings.report_dir
+    if policy := (snapshot["scan"] or {}).get("policy"):
+        write_file(folder, "selinux-policy.yaml", policy)
+    if not run.state["dry_run"] or run.state["playbook"] == "cluster_audit":
+        return
+    # What was given as input is never written over.
+    write_file(folder, "snapshot.json", to_json(snapshot), unless=settings.snapshot)
+    if planned:
+        write_file(folder, "plan.json", to_json(planned.plan), unless=settings.plan)
+
+
+def _hand_out(run: Run, fleet: Fleet, planned: Planned) -> None:
+    plan, store = planned.plan, run.store
+    work = [host for host, entry in plan["nodes"].items() if entry["status"] == "work"]
+    for host in work:
+        store.put(
+            "orders", host, value=order_for(fleet, fleet.nodes[host], plan["nodes"][host], run.goal == "rollback")
+        )
+    rolling = [host for wave in plan["waves"] for host in wave]
+    store.put("hosts", "work", value=work)
+    store.put("hosts", "rolling", value=rolling)
+    store.put("waves", value=[len(wave) for wave in plan["waves"]])
+    store.put("cluster-steps", value={"before": plan["before"], "after": plan["after"]})
+    store.put(
+        "roll",
+        value={
+            "size": fleet.size,
+            "members": list(fleet.gpu_members),
+            "unreachable": [
+                host
+                for host, node in fleet.nodes.items()
+                if plan["nodes"][host]["status"] == "unknown" and _counts(node)
+            ],
+            "nodes": {
+                host: {
+                    "candidate": asdict(candidate(fleet, fleet.nodes[host])),
+                    "name": plan["nodes"][host]["node"],
+                    "wave": plan["nodes"][host]["wave"],
+                }
+                for host in rolling
+            },
+        },
+    )
+
+
+def _counts(node: Node) -> bool:
+    """A node that was already down, and not by our doing, is unavailable rather than failed."""
+    return node.member is None or node.cordoned_by_us or not is_out(node.member)
+
+
+def _mind_forks(action: Action, planned: Planned) -> None:
+    widest, forks = max(map(len, planned.plan["waves"]), default=0), action.task_vars["ansible_forks"]
+    if widest > forks:
+        action.warn(
+            f"Waves have up to {widest} nodes and Ansible works on {forks} at a time, so drained nodes will wait "
+            f"idle for their turn. Run with --forks {widest}."
+        )

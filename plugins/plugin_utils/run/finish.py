@@ -1,0 +1,85 @@
+"""The last steps of a run: look once more, write the reports, set the exit code."""
+
+from __future__ import annotations
+
+from datetime import date
+from typing import Any
+
+from ...module_utils.errors import RolloutError
+from ..action import Action
+from ..audit import audit
+from ..fleet import Snapshot
+from ..report import summary_lines, write_reports
+from ..report.build import add_cluster, distinct, empty_report, versions_of
+from ..report.model import Report
+from ..report.verdict import verdict
+from .context import Run
+from .observe import read_cluster
+from .outcomes import outcomes
+
+
+def look_again(run: Run, action: Action) -> dict[str, Any]:
+    """After changes, the report's findings and versions are those of the fleet as it is now."""
+    afterwards, report = run.store.each("afterwards"), run.store.get("report")
+    snapshot: Snapshot = run.store.get("snapshot")
+    for host, fresh in afterwards.items():
+        snapshot["nodes"][host].update(fresh)
+    if snapshot["cluster"]:
+        try:
+            snapshot["cluster"] = read_cluster(
+                run, action, run.store.get("roll")["members"], ["nodes", "addons", "operator"]
+            )
+        except RolloutError as error:
+            action.warn(f"The report's findings are from before the run, as the cluster could not be read: {error}")
+            return {}
+    fleet = run.fleet(snapshot)
+    for host in afterwards:
+        node = fleet.nodes[host]
+        report["nodes"][host]["after"] = versions_of(node) if node.facts else None
+    report["findings"] = distinct(audit(fleet))
+    add_cluster(report, fleet)
+    run.store.put("report", value=report)
+    return {}
+
+
+def write_progress(run: Run) -> None:
+    """Written before each wave, so that a run that is killed still leaves a true report."""
+    report = _report(run)
+    report["error"] = "The run is under way, or was cut off."
+    report["verdict"] = verdict(report, run.settings.fail_on)
+    write_reports(report, run.settings.report_dir)
+
+
+def finish(run: Run, action: Action) -> dict[str, Any]:
+    report, folder = _report(run), run.settings.report_dir
+    report["verdict"] = verdict(report, run.settings.fail_on)
+    run.store.clear()
+    headline, ok = report["verdict"]["headline"], report["verdict"]["ok"]
+    lines = summary_lines(report)
+    try:
+        lines += ["", f"Report: {write_reports(report, folder)}"]
+    except RolloutError as error:
+        headline, ok = (headline if report["error"] else f"{headline} {error}"), False
+    action.say(lines)
+    return {"failed": not ok, "msg": headline}
+
+
+def _report(run: Run) -> Report:
+    state = run.state
+    report: Report = run.store.get("report") or empty_report(
+        state["playbook"], state["dry_run"], state["started"], date.today()
+    )
+    report["error"] = state["error"]
+    if state["dry_run"]:
+        return report
+    results, changed = outcomes(run), run.store.each("afterwards")
+    for host, node in report["nodes"].items():
+        if outcome := results.get(host):
+            node["status"], node["note"], node["seconds"] = outcome["status"], outcome["note"], outcome["seconds"]
+        elif node["status"] == "work":
+            node["status"] = "not_started"
+        if host not in changed:
+            node["after"] = None if node["status"] == "in_progress" else node["before"]
+    for item in report["cluster_steps"]:
+        item["done"] = item["when"] in state["cluster_steps_done"]
+    return report

@@ -1,0 +1,192 @@
+"""The steps that read nodes, repositories and the cluster into a snapshot. They change nothing."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+import yaml
+from ansible.errors import AnsibleConnectionFailure
+
+from ...module_utils.cluster.facts import ClusterFacts
+from ...module_utils.errors import RolloutError
+from ...module_utils.node.facts import NodeFacts
+from ..action import Action
+from ..documents import SCHEMA
+from ..fleet import Fleet, Snapshot, SnapshotNode
+from ..node import read_node
+from ..plan import make_plan
+from ..plan.model import PACKAGE_ACTIONS, NodePlan
+from ..scan import scan
+from ..settings import FleetSettings, NodeSettings, check_names, known_names, read_settings, stored
+from ..stack.groups import GroupSharing
+from .context import Run
+from .start import under_plan
+
+HOOKS = ("before_drain", "after_drain", "before_release")
+
+
+def observe_node(run: Run, action: Action) -> dict[str, Any]:
+    host = action.host
+    try:
+        variables = _node_variables(run, action)
+    except RolloutError as error:
+        raise RolloutError(f"{host}: {error.cause}", error.fix) from None
+    facts, problem = try_to_read(action)
+    groups = sorted(action.task_vars["group_names"])
+    entry = SnapshotNode(
+        groups=groups, variables=stored(variables, NodeSettings), facts=facts, error=problem, offers=None
+    )
+    if "rollout_sharing" in variables:
+        entry["sharing_by_group"] = dict(GroupSharing(action).of(host))
+    run.store.put("variables", host, value=variables)
+    run.store.put("observed", host, value=entry)
+    if problem:
+        action.warn(f"{host} could not be read: {problem}")
+    return {}
+
+
+def try_to_read(action: Action) -> tuple[NodeFacts | None, str | None]:
+    try:
+        return read_node(action), None
+    except (AnsibleConnectionFailure, RolloutError) as error:
+        action.forget_connection()
+        return None, " ".join(str(error).split())[:500]
+
+
+def read_cluster(run: Run, action: Action, names: list[str], gather: list[str] | None = None) -> ClusterFacts:
+    everything = ["nodes", "drain", "addons", "operator", *(["workloads"] if run.settings.mode else [])]
+    args = {**run.kube_args, "nodes": names, "gather": gather or everything}
+    cluster: ClusterFacts = action.call("cluster_info", args)["cluster"]
+    return cluster
+
+
+def observe_cluster(run: Run, action: Action) -> dict[str, Any]:
+    """Completes the snapshot, and finds the nodes whose repositories have to be asked."""
+    settings, playbook = run.settings, run.state["playbook"]
+    observed = run.store.each("observed")
+    nodes = {host: observed[host] for host in run.hosts("selected") if host in observed}
+    live = settings.cluster and not (playbook == "cluster_audit" and settings.manifests)
+    names = [entry["variables"].get("rollout_node_name") or host for host, entry in nodes.items()]
+    snapshot = Snapshot(
+        schema=SCHEMA,
+        kind="snapshot",
+        created=run.state["started"],
+        variables={**stored(run.state["variables"], FleetSettings), **_run_waivers(action, nodes)},
+        group_size=run.state["group_size"],
+        nodes=nodes,
+        cluster=read_cluster(run, action, names) if live and playbook != "cluster_audit" else None,
+        scan=None,
+    )
+    fleet = run.fleet(snapshot)
+    if playbook == "cluster_audit" or (
+        playbook in ("audit", "plan") and settings.scan and (live or settings.manifests)
+    ):
+        snapshot["scan"] = scan(action, _scan_args(run, fleet))
+    run.store.put("snapshot", value=snapshot)
+    if run.goal == "upgrade":
+        questions = {host: _question(entry) for host, entry in make_plan(fleet, "upgrade").plan["nodes"].items()}
+        asking = [host for host, question in questions.items() if question]
+        for host in asking:
+            run.store.put("questions", host, value=questions[host])
+        run.store.put("hosts", "asking", value=asking)
+    return {}
+
+
+def ask_repositories(run: Run, action: Action) -> dict[str, Any]:
+    host, question = action.host, run.store.get("questions", action.host)
+    settings = read_settings(NodeSettings, run.store.get("variables", host))
+    args = {
+        **question,
+        "repositories": settings.repositories,
+        "package_names": settings.package_names,
+        "driver_source": settings.driver_source,
+    }
+    entry: SnapshotNode = run.store.get("observed", host)
+    try:
+        entry["offers"] = action.call("package_info", args)["offers"]
+    except (AnsibleConnectionFailure, RolloutError) as error:
+        action.forget_connection()
+        entry["facts"], entry["error"] = None, f"Its repositories could not be asked: {error}"
+    run.store.put("answered", host, value=entry)
+    return {}
+
+
+def _question(entry: NodePlan) -> dict[str, Any]:
+    steps = [item for item in entry["steps"] if item["action"] in PACKAGE_ACTIONS]
+    question: dict[str, Any] = {"components": sorted({item["component"] for item in steps})}
+    for item in steps:
+        if item["component"] == "driver":
+            question["driver_flavor"] = item.get("args", {}).get("flavor")
+        if item["component"] == "containerd":
+            question["containerd_version"] = item["to"]
+    return question if steps else {}
+
+
+def _node_variables(run: Run, action: Action) -> dict[str, Any]:
+    check_names(action.task_vars)
+    fleet_wide, first = (
+        json.loads(json.dumps(action.variables(known_names(FleetSettings)), default=str)),
+        run.store.get("given"),
+    )
+    for name in fleet_wide.keys() | first.keys():
+        if fleet_wide.get(name) != first.get(name):
+            raise RolloutError(
+                f"{name} differs from that of {run.hosts('selected')[0]}, and a run has only one.",
+                "Set it for all GPU nodes alike, or with -e.",
+            )
+    variables = action.variables(known_names(NodeSettings))
+    if (planned := run.store.get("approved-variables", action.host)) is not None:
+        variables = under_plan(variables, planned, NodeSettings)
+    settings = read_settings(NodeSettings, variables)
+    for hook in HOOKS:
+        if files := getattr(settings, hook):
+            variables[f"rollout_{hook}"] = [_hook_file(f"rollout_{hook}", file, action) for file in files]
+    return variables
+
+
+def _hook_file(key: str, name: str, action: Action) -> str:
+    """Found and parsed now, because a slip found later would cost a drain."""
+    folders = [Path.cwd(), Path(action.task_vars.get("inventory_dir") or ".")]
+    file = next((path for folder in folders if (path := folder / Path(name).expanduser()).is_file()), None)
+    if file is None:
+        raise RolloutError(f"{key}: there is no file {name}.", "Give a path from the working or inventory folder.")
+    try:
+        is_list = isinstance(yaml.compose(file.read_bytes(), yaml.SafeLoader), yaml.SequenceNode)
+    except yaml.YAMLError as error:
+        line = f" (line {error.problem_mark.line + 1})" if getattr(error, "problem_mark", None) else ""  # type: ignore[attr-defined]
+        raise RolloutError(f"{key}: {file} is not valid YAML{line}.", "Mend it.") from None
+    if not is_list:
+        raise RolloutError(f"{key}: {file} is not a list of tasks.", "Write it like a role's tasks/main.yml.")
+    return str(file.resolve())
+
+
+def _run_waivers(action: Action, nodes: dict[str, SnapshotNode]) -> dict[str, Any]:
+    """Nodes carry their own waivers. A run without nodes still has some."""
+    return {} if nodes else action.variables(["rollout_waivers"])
+
+
+def _scan_args(run: Run, fleet: Fleet) -> dict[str, Any]:
+    settings = run.settings
+    applies = run.state["playbook"] == "cluster_audit"
+    nodes = {
+        node.member["name"]: {
+            "selinux": node.facts["selinux"],
+            "driver": node.stack.get("driver"),
+            "gpus": list(node.gpu_ids),
+        }
+        for node in fleet.nodes.values()
+        if node.facts and node.member
+    }
+    args = {
+        **({"manifests": settings.manifests} if settings.manifests else run.kube_args),
+        "kubernetes": settings.kubernetes,
+        "addons": settings.addons,
+        "rules": settings.scan_rules,
+        "matrix_overlay": settings.matrix_overlay,
+        "as_of": run.as_of.isoformat(),
+        "nodes": nodes,
+        "policy": settings.selinux_policy if applies else None,
+    }
+    return {name: value for name, value in args.items() if value}

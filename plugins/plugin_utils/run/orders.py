@@ -1,0 +1,77 @@
+"""Turns a node's plan into the arguments of the roles that carry it out."""
+
+from __future__ import annotations
+
+from typing import Any, TypedDict
+
+from ...module_utils.node.facts import GpuFacts
+from ..fleet import NODE_COMPONENTS, Fleet, Node
+from ..plan.model import NodePlan, changed_components, end_versions
+from ..plan.steps import driver_flavor, has_host_toolkit, is_halfway
+
+
+class Order(TypedDict):
+    node: str | None
+    boot_id: str | None  # None on a node that is ours already and whose kubelet has yet to report this boot
+    resumed: bool  # cordoned by us, or half changed, in an earlier run
+    repairs_first: bool
+    drains: bool
+    journaled: bool  # has changes that a rollback can undo
+    restores: bool
+    target: dict[str, str]
+    containerd: list[dict[str, Any]]
+    driver: dict[str, Any] | None
+    toolkit: dict[str, Any] | None
+    cdi: bool
+    sharing: dict[str, Any] | None
+    expected: dict[str, Any]
+
+
+def order_for(fleet: Fleet, node: Node, entry: NodePlan, restoring: bool) -> Order:
+    facts, member = node.known, node.member
+    steps = [] if restoring else entry["steps"]
+    ends, halfway = end_versions(steps), is_halfway(facts)
+    changed = changed_components(steps) & set(NODE_COMPONENTS)
+    hops = list(dict.fromkeys(item["to"] for item in steps if item["component"] == "containerd"))
+    configure = "containerd" in changed and has_host_toolkit(node, steps)
+    sharing = [item for item in steps if item["component"] in ("mig", "sharing")]
+    return Order(
+        node=entry["node"],
+        boot_id=facts["boot_id"] if member and member["boot_id"] == facts["boot_id"] else None,
+        resumed=halfway or node.cordoned_by_us,
+        repairs_first=halfway and facts["packages_interrupted"] and not restoring,
+        drains=entry["drains"],
+        journaled=not restoring and (bool(changed) or halfway),
+        restores=restoring and any(item["action"] == "restore" for item in entry["steps"]),
+        target={**(facts["journal"]["target"] if facts["journal"] and halfway else {}), **ends},
+        containerd=[{"version": version, "configure": configure} for version in hops],
+        driver=_driver(fleet, node, ends["driver"]) if "driver" in ends else None,
+        toolkit={"version": ends["toolkit"]} if "toolkit" in ends else None,
+        cdi=any(item["component"] == "cdi" for item in steps),
+        sharing=dict(sharing[0]) if sharing else None,
+        expected=_expected(fleet, node, ends, restoring),
+    )
+
+
+def _driver(fleet: Fleet, node: Node, version: str) -> dict[str, Any]:
+    return {"version": version, "flavor": driver_flavor(fleet, node, version)}
+
+
+def _expected(fleet: Fleet, node: Node, ends: dict[str, str], restoring: bool) -> dict[str, Any]:
+    """What the node is held to before its release."""
+    facts, journal = node.known, node.known["journal"]
+    if restoring and journal and journal["state"] != "staged":
+        return dict(journal["before"])
+    # Halfway through, the GPUs may be hidden by a driver that does not match; the journal saw them all.
+    seen: list[GpuFacts] = journal["before"]["gpus"] if journal and is_halfway(facts) else facts["gpus"]
+    modules = journal["before"]["extra_modules"] if journal and is_halfway(facts) else facts["driver"]["extra_modules"]
+    driver = ends.get("driver") or facts["driver"]["installed"]
+    return {
+        "driver": driver,
+        "driver_flavor": driver_flavor(fleet, node, driver) if driver and "driver" in ends else None,
+        "containerd": ends.get("containerd") or node.stack.get("containerd"),
+        "toolkit": ends.get("toolkit") or facts["toolkit"]["version"],
+        "cdi": "toolkit" in ends or (facts["toolkit"]["owner"] == "packages" and not restoring),
+        "gpus": seen,
+        "extra_modules": modules,
+    }

@@ -1,0 +1,55 @@
+"""What playbooks and roles may ask about the run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from ...module_utils.errors import RolloutError
+from ..settings import FleetSettings, NodeSettings, read_settings
+from .context import Run
+from .store import Store
+
+# A pattern that matches no host and draws no warning.
+_NOBODY = ["!all"]
+
+
+def answer(question: str, host: str | None, variables: Callable[[], Mapping[str, Any]]) -> Any:
+    """Outside a run of our playbooks, as when a role is used alone, `settings` are read from `variables`."""
+    run = Run(Store())
+    if question == "settings":
+        return _settings(run, host, variables)
+    going = run.state is not None and not run.state["error"]
+    if question in ("selected", "asking", "work", "rolling"):
+        return (run.hosts(question) if going else None) or _NOBODY
+    if question == "waves":
+        return run.store.get("waves") or [1]
+    if question == "order":
+        return run.store.get("orders", host or "")
+    if question == "cluster_steps":
+        return (run.store.get("cluster-steps") if going else None) or {"before": [], "after": []}
+    if question == "state":
+        return _state(run, going)
+    raise RolloutError(
+        f"The run lookup has no answer to {question!r}.", "See ansible-doc -t lookup gpufleet.rollout.run."
+    )
+
+
+def _settings(run: Run, host: str | None, variables: Callable[[], Mapping[str, Any]]) -> dict[str, Any]:
+    given = {**run.state["variables"], **(run.store.get("variables", host or "") or {})} if run.state else variables()
+    settings = {**asdict(read_settings(FleetSettings, given)), **asdict(read_settings(NodeSettings, given))}
+    return {name: value for name, value in settings.items() if value is not None and name != "as_of"}
+
+
+def _state(run: Run, going: bool) -> dict[str, Any]:
+    state, settings = run.state, run.settings
+    live = going and not settings.snapshot
+    return {
+        "holder": state["holder"],
+        "reads_cluster": live,
+        "reads_nodes": live and state["playbook"] != "cluster_audit",
+        "needs_lease": going and settings.cluster and not state["dry_run"],
+        "leased": state["leased"],
+        "has_work": run.store.get("roll") is not None,
+    }

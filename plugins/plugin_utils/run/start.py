@@ -1,0 +1,165 @@
+"""The first steps of a run: which hosts, and with what settings."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ...module_utils.errors import RolloutError
+from ..action import Action
+from ..documents import read_document
+from ..fleet import Snapshot
+from ..plan.model import Plan
+from ..report.model import Playbook
+from ..settings import FleetSettings, NodeSettings, check_names, known_names, read_settings, stored
+from ..shape import require_shape
+from .context import Run, State, now
+from .store import Store
+
+_READ_ONLY = ("audit", "plan", "cluster_audit")
+
+
+def begin(action: Action, store: Store, playbook: Playbook) -> Run:
+    store.clear()
+    run = Run(store)
+    run.state = State(
+        playbook=playbook,
+        dry_run=playbook in _READ_ONLY or action.check_mode,
+        started=now().isoformat(),
+        pattern="",
+        group_size=0,
+        variables={},
+        error=None,
+        leased=False,
+        canaries_passed=False,
+        cluster_steps_done=[],
+    )
+    run.save()
+    return run
+
+
+def select(run: Run, action: Action) -> dict[str, Any]:
+    """Finds the hosts. Without any to read, the host of this task carries the remaining steps."""
+    run.state["variables"] = action.variables(["rollout_report_dir"])
+    pattern = action.play_variable("rollout_hosts") or FleetSettings.hosts
+    run.state["pattern"] = pattern
+    matching = action.hosts_matching(pattern)
+    allowed = set(action.task_vars["ansible_play_hosts_all"])
+    selected = [host for host in matching if host in allowed]
+    run.state["group_size"] = len(matching)
+    run.save()
+    if action.variable("rollout_snapshot"):
+        selected = [action.host]
+    elif run.state["playbook"] == "cluster_audit":
+        selected = selected[:1] or [action.host]
+    elif not selected:
+        _check_pattern(run, action)
+        limit = action.task_vars.get("ansible_limit")
+        raise RolloutError(
+            f"No host matches {pattern!r}{f' within --limit {limit}' if matching else ''}.",
+            "Check -i and --limit, and put the GPU nodes in the group gpu_nodes or give -e rollout_hosts=PATTERN.",
+        )
+    run.store.put("hosts", "selected", value=selected)
+    return {}
+
+
+def configure(run: Run, action: Action) -> dict[str, Any]:
+    """Reads the fleet's settings, on the first selected host so that its groups' variables count."""
+    variables = action.variables(known_names(FleetSettings))
+    run.store.put("given", value=variables)
+    run.state["variables"] = {name: variables[name] for name in ("rollout_report_dir",) if name in variables}
+    run.save()
+    if strangers := check_names(action.task_vars):
+        action.warn(f"These variables mean nothing to gpufleet.rollout: {', '.join(strangers)}")
+    _check_pattern(run, action)
+    settings = read_settings(FleetSettings, variables)
+    _check_report_dir(settings)
+    if settings.kube_host != "localhost" and settings.kube_host not in action.task_vars["groups"]["all"]:
+        action.warn(f"rollout_kube_host {settings.kube_host} is not in the inventory; connecting to it by name.")
+    if settings.plan:
+        variables = under_plan(variables, _load_plan(run, settings.plan)["variables"], FleetSettings)
+    if settings.snapshot:
+        variables = _load_snapshot(run, action, settings.snapshot, variables)
+    read_settings(FleetSettings, variables)
+    run.state["variables"] = variables
+    run.save()
+    return {}
+
+
+def take_lease(run: Run, action: Action) -> dict[str, Any]:
+    run.lease(action, "present")
+    run.state["leased"] = True
+    run.save()
+    return {}
+
+
+def under_plan(
+    variables: Mapping[str, Any], planned: Mapping[str, Any], kind: type[FleetSettings | NodeSettings]
+) -> dict[str, Any]:
+    """An approved plan decides everything that shaped it, also what it left unset."""
+    replaced = stored(variables, kind)
+    return {**{name: value for name, value in variables.items() if name not in replaced}, **stored(planned, kind)}
+
+
+def _check_pattern(run: Run, action: Action) -> None:
+    seen = action.variable("rollout_hosts")
+    if seen and seen != run.state["pattern"]:
+        raise RolloutError(
+            f"The inventory sets rollout_hosts to {seen!r}, but Ansible ignores it there and chose "
+            f"{run.state['pattern']!r}.",
+            f"Give it on the command line: -e rollout_hosts={seen}",
+        )
+
+
+def _check_report_dir(settings: FleetSettings) -> None:
+    folder = Path(settings.report_dir).expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise RolloutError(f"{folder} cannot be made: {error.strerror}.", "Set rollout_report_dir.") from None
+    if not os.access(folder, os.W_OK):
+        raise RolloutError(f"{folder} is not writable.", "Set rollout_report_dir.")
+
+
+def _load_plan(run: Run, path: str) -> Plan:
+    if run.state["playbook"] != "upgrade":
+        raise RolloutError("Only gpufleet.rollout.upgrade carries out a plan.", "Leave rollout_plan out.")
+    document = read_document(path, "plan")
+    require_shape(document, Plan, path)
+    plan: Plan = document  # type: ignore[assignment]
+    if plan["goal"] != "upgrade":
+        raise RolloutError(f"{path} plans a {plan['goal']}, not an upgrade.", "Run gpufleet.rollout.plan.")
+    run.store.put("approved", value=plan)
+    for host in run.hosts("selected"):
+        if host in plan["nodes"]:
+            run.store.put("approved-variables", host, value=plan["nodes"][host]["variables"])
+    return plan
+
+
+def _load_snapshot(run: Run, action: Action, path: str, variables: dict[str, Any]) -> dict[str, Any]:
+    """Variables given now go over those in the snapshot: that is how to ask what if."""
+    if not run.state["dry_run"]:
+        raise RolloutError("A snapshot is for audit and plan: no node is changed from one.", "Leave it out.")
+    if not action.play_variable("rollout_snapshot"):
+        raise RolloutError("rollout_snapshot is set in the inventory.", "Give it with -e.")
+    document = read_document(path, "snapshot")
+    require_shape(document, Snapshot, path)
+    snapshot: Snapshot = document  # type: ignore[assignment]
+    inventory, names = set(action.task_vars["groups"]["all"]), known_names(NodeSettings)
+    if action.task_vars.get("ansible_limit") and inventory & snapshot["nodes"].keys():
+        allowed = set(action.hosts_matching(action.task_vars["ansible_limit"]))
+        snapshot["nodes"] = {host: entry for host, entry in snapshot["nodes"].items() if host in allowed}
+    for_all = stored(action.variables(names), NodeSettings)
+    for host, entry in snapshot["nodes"].items():
+        own = stored(action.variables_of(host, names), NodeSettings) if host in inventory else {}
+        entry["variables"] = {**entry["variables"], **for_all, **own}
+    variables = {**stored(snapshot["variables"], FleetSettings), **variables}
+    snapshot["variables"] = {**snapshot["variables"], **stored(variables, FleetSettings), **_waivers(for_all)}
+    run.store.put("snapshot", value=snapshot)
+    return variables
+
+
+def _waivers(variables: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in variables.items() if name == "rollout_waivers"}

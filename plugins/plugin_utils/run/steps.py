@@ -1,0 +1,72 @@
+"""The steps that our playbooks take on the controller, by name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure
+
+from ...module_utils.errors import RolloutError
+from ..action import Action
+from . import admission, decide, finish, observe, outcomes, start
+from .context import Run
+from .store import Store
+
+
+def _stop(run: Run, action: Action) -> dict[str, Any]:
+    run.stop(outcomes.failure_text(action))
+    return {}
+
+
+def _leased(run: Run, action: Action) -> dict[str, Any]:
+    run.state["leased"] = True
+    run.save()
+    return {}
+
+
+def _cluster_steps_done(run: Run, action: Action, stage: str) -> dict[str, Any]:
+    run.state["cluster_steps_done"].append(stage)
+    run.save()
+    return {}
+
+
+Step = Callable[..., dict[str, Any]]
+
+# These lead to changes, so they do nothing once the run has been stopped.
+_WHILE_GOING: dict[str, Step] = {
+    "select": start.select,
+    "configure": start.configure,
+    "leased": _leased,
+    "observe_node": observe.observe_node,
+    "observe_cluster": observe.observe_cluster,
+    "ask_repositories": observe.ask_repositories,
+    "decide": decide.decide,
+    "check_budgets": admission.check_budgets,
+    "soak": admission.soak,
+    "admit": admission.admit,
+}
+_ALWAYS: dict[str, Step] = {
+    "stop": _stop,
+    "note_failure": outcomes.note_failure,
+    "record": outcomes.record,
+    "cluster_steps_done": _cluster_steps_done,
+    "look_again": finish.look_again,
+    "finish": finish.finish,
+}
+
+
+def take_step(action: Action, step: str, playbook: Any = None, **args: Any) -> dict[str, Any]:
+    """An error stops the run without failing the task: a failed host would take no part in writing the report."""
+    run = start.begin(action, Store(), playbook) if playbook else Run(Store())
+    if step in _ALWAYS:
+        return _ALWAYS[step](run, action, **args)
+    try:
+        if not run.state["error"]:
+            return {"stopped": False, **_WHILE_GOING[step](run, action, **args)}
+    except RolloutError as error:
+        run.stop(str(error))
+    except AnsibleConnectionFailure as error:
+        action.forget_connection()
+        run.stop(f"rollout_kube_host {run.settings.kube_host} is unreachable: {error}")
+    return {"stopped": True}

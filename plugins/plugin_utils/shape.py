@@ -1,0 +1,83 @@
+"""Checks a loaded document against the TypedDict that describes it, so that a damaged one is refused up front."""
+
+from __future__ import annotations
+
+import types
+import typing
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from ..module_utils.errors import RolloutError
+
+# Returns where the value departs from the shape, or None.
+Checker = Callable[[Any], str | None]
+
+
+def require_shape(document: Any, shape: Any, name: str) -> None:
+    if (place := _checker(shape)(document)) is not None:
+        raise RolloutError(
+            f"{name} is damaged: {place.lstrip('.') or 'its content'} is missing or of the wrong kind.",
+            "Undo the edit, or make the file again.",
+        )
+
+
+@cache
+def _checker(shape: Any) -> Checker:
+    origin, arguments = typing.get_origin(shape), typing.get_args(shape)
+    if shape is Any:
+        return lambda value: None
+    if typing.is_typeddict(shape):
+        return _record(shape)
+    if origin is typing.Literal:
+        return lambda value: None if value in arguments else ""
+    if origin in (typing.Union, types.UnionType):
+        return _either(arguments)
+    if origin in (list, dict):
+        return _container(origin, _checker(arguments[-1]))
+    kind = (int, float) if shape is float else shape
+    return lambda value: None if isinstance(value, kind) else ""
+
+
+def _record(shape: Any) -> Checker:
+    fields = [(name, _checker(kind)) for name, kind in typing.get_type_hints(shape).items()]
+    required = shape.__required_keys__
+
+    def check(value: Any) -> str | None:
+        if not isinstance(value, dict):
+            return ""
+        for name, checker in fields:
+            place = checker(value[name]) if name in value else ("" if name in required else None)
+            if place is not None:
+                return f".{name}{place}"
+        return None
+
+    return check
+
+
+def _either(shapes: tuple[Any, ...]) -> Checker:
+    optional = type(None) in shapes
+    checkers = [_checker(shape) for shape in shapes if shape is not type(None)]
+
+    def check(value: Any) -> str | None:
+        if value is None:
+            return None if optional else ""
+        place = None
+        for checker in checkers:
+            if (place := checker(value)) is None:
+                break
+        return place
+
+    return check
+
+
+def _container(kind: type, checker: Checker) -> Checker:
+    def check(value: Any) -> str | None:
+        if not isinstance(value, kind):
+            return ""
+        for key, item in value.items() if isinstance(value, dict) else enumerate(typing.cast(list[Any], value)):
+            if (place := checker(item)) is not None:
+                return f"[{key}]{place}"
+        return None
+
+    return check

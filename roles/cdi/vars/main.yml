@@ -1,0 +1,2 @@
+---
+_cdi_settings: "{{ lookup('gpufleet.rollout.run', 'settings') }}"

@@ -1,0 +1,4 @@
+---
+containerd_hops:
+  - "{{ {} if _containerd_settings.containerd == 'auto' else {'version': _containerd_settings.containerd} }}"
+containerd_phase: all

@@ -1,0 +1,20 @@
+---
+- name: "{{ 'Download' if containerd_phase == 'download' else 'Install, configure and pin' }} containerd"  # noqa: name[template]
+  gpufleet.rollout.containerd:
+    version: "{{ _containerd_hop.version | default(omit) }}"
+    configure: "{{ _containerd_hop.configure | default(true) }}"
+    source: "{{ _containerd_settings.containerd_source }}"
+    checksum: "{{ _containerd_settings.containerd_checksum | default(omit) if ansible_loop.last else omit }}"
+    default_runtime: "{{ _containerd_settings.default_runtime }}"
+    migrate_config: "{{ _containerd_settings.containerd_migrate_config and ansible_loop.last }}"
+    repositories: "{{ _containerd_settings.repositories }}"
+    lock_timeout: "{{ _containerd_settings.lock_timeout }}"
+    download_only: "{{ containerd_phase == 'download' }}"
+    offline: "{{ containerd_phase == 'install' }}"
+  loop: "{{ containerd_hops }}"
+  loop_control:
+    loop_var: _containerd_hop
+    label: "{{ _containerd_hop.version | default('as installed') }}"
+    extended: true
+    break_when: containerd_result is failed
+  register: containerd_result

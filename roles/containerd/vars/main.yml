@@ -1,0 +1,2 @@
+---
+_containerd_settings: "{{ lookup('gpufleet.rollout.run', 'settings') }}"

@@ -1,0 +1,17 @@
+---
+- name: Cordon and drain
+  gpufleet.rollout.node_maintenance:
+    name: "{{ drain_node }}"
+    state: drained
+    boot_id: "{{ drain_boot_id | default(omit, true) }}"
+    holder: "{{ drain_holder | default(omit, true) }}"
+    defer: "{{ drain_defer }}"
+    timeout: "{{ _drain_settings.drain_timeout }}"
+    force: "{{ _drain_settings.evict_bare_pods }}"
+    delete_emptydir_data: "{{ _drain_settings.delete_emptydir_data }}"
+    wait_for: "{{ _drain_settings.wait_for | default(omit) }}"
+    kubeconfig: "{{ _drain_settings.kubeconfig | default(omit) }}"
+    context: "{{ _drain_settings.kube_context | default(omit) }}"
+  delegate_to: "{{ _drain_settings.kube_host }}"
+  become: false
+  register: drain_result

@@ -1,0 +1,2 @@
+---
+_drain_settings: "{{ lookup('gpufleet.rollout.run', 'settings') }}"

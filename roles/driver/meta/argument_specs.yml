@@ -1,0 +1,19 @@
+---
+argument_specs:
+  main:
+    short_description: Install and pin the NVIDIA driver
+    description:
+      - It neither drains nor reboots. Put the C(drain) role before it and the C(reboot) role after it.
+      - Source, mirrors and CDMM follow the C(rollout_*) variables. The module's result is in C(driver_result).
+    options:
+      driver_target:
+        description: Defaults to C(rollout_driver), which must then name a branch or version, and C(rollout_driver_flavor).
+        type: dict
+        options:
+          version: {description: Branch or exact version., type: raw, required: true}
+          flavor: {description: Kernel modules., type: str, choices: [auto, open, proprietary]}
+      driver_phase:
+        description: V(download) only fetches and validates, V(install) uses only what was fetched, V(all) does both.
+        type: str
+        choices: [all, download, install]
+        default: all

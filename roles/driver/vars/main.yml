@@ -1,0 +1,2 @@
+---
+_driver_settings: "{{ lookup('gpufleet.rollout.run', 'settings') }}"

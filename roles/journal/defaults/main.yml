@@ -1,0 +1,3 @@
+---
+journal_target: {}
+journal_failure: ""

@@ -1,0 +1,20 @@
+---
+argument_specs:
+  main:
+    short_description: Record a node's state, or return to it
+    description:
+      - See M(gpufleet.rollout.node_journal). The result is in C(journal_result).
+    options:
+      journal_state:
+        description: The stage that the node has reached.
+        type: str
+        required: true
+        choices: [staged, changing, done, restoring, restored]
+      journal_target:
+        description: The versions that the node is going to, by component.
+        type: dict
+        default: {}
+      journal_failure:
+        description: Why the node is being rolled back.
+        type: str
+        default: ""

@@ -1,0 +1,9 @@
+---
+- name: "{{ _journal_titles[journal_state] }}"
+  gpufleet.rollout.node_journal:
+    state: "{{ journal_state }}"
+    target: "{{ journal_target | default(omit, true) }}"
+    failure: "{{ journal_failure | default(omit, true) }}"
+    repositories: "{{ _journal_settings.repositories }}"
+    keep: "{{ _journal_settings.keep_backups }}"
+  register: journal_result

@@ -1,0 +1,8 @@
+---
+_journal_settings: "{{ lookup('gpufleet.rollout.run', 'settings') }}"
+_journal_titles:
+  staged: Secure the way back
+  changing: Record that changes begin
+  done: Record that the changes are proven
+  restoring: Put back the recorded packages and files
+  restored: Record that the earlier state is proven

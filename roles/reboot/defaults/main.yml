@@ -1,0 +1,2 @@
+---
+reboot_into: {}

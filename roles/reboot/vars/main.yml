@@ -1,0 +1,2 @@
+---
+_reboot_settings: "{{ lookup('gpufleet.rollout.run', 'settings') }}"

@@ -1,0 +1,13 @@
+---
+- name: Wait for the GPUs, then uncordon
+  gpufleet.rollout.node_maintenance:
+    name: "{{ release_node }}"
+    state: released
+    boot_id: "{{ release_boot_id | default(omit, true) }}"
+    allocatable: "{{ release_allocatable | default(omit, true) }}"
+    timeout: "{{ _release_settings.verify_timeout }}"
+    kubeconfig: "{{ _release_settings.kubeconfig | default(omit) }}"
+    context: "{{ _release_settings.kube_context | default(omit) }}"
+  delegate_to: "{{ _release_settings.kube_host }}"
+  become: false
+  register: release_result

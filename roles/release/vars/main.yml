@@ -1,0 +1,2 @@
+---
+_release_settings: "{{ lookup('gpufleet.rollout.run', 'settings') }}"

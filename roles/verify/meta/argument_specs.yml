@@ -1,0 +1,19 @@
+---
+argument_specs:
+  main:
+    short_description: Prove that the GPUs work
+    description:
+      - Checks the driver, the GPUs and CRI, and starts a container through CDI. The result is in C(verify_result).
+    options:
+      verify_expected:
+        description: What to hold the node to.
+        type: dict
+        default: {}
+        options:
+          driver: {description: Branch or version., type: raw}
+          driver_flavor: {description: V(open) or V(proprietary)., type: raw}
+          containerd: {description: Line or version., type: raw}
+          toolkit: {description: Line or version., type: raw}
+          gpus: {description: "A count, or the GPUs as M(gpufleet.rollout.node_info) saw them.", type: raw}
+          extra_modules: {description: Kernel modules that must be loaded., type: list, elements: str}
+          cdi: {description: Whether to start a container through CDI., type: bool}

@@ -1,0 +1,2 @@
+---
+_verify_settings: "{{ lookup('gpufleet.rollout.run', 'settings') }}"
