@@ -6,7 +6,6 @@
   vars: &vars
     _rollout_lost_is_failed: true
     _rollout_order: "{{ lookup('gpufleet.rollout.run', 'order') }}"
-    _rollout_state: "{{ lookup('gpufleet.rollout.run', 'state') }}"
     _rollout_settings: "{{ lookup('gpufleet.rollout.run', 'settings') }}"
   tasks:
     - name: Stage the node

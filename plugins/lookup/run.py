@@ -15,8 +15,9 @@ author: gpufleet.rollout maintainers (@gpufleet)
 options:
   _terms:
     description:
-      - V(settings), V(state), V(order), V(waves) or V(cluster_steps).
+      - V(settings), V(state), V(order) or V(waves).
       - Or the hosts that are V(selected), V(asking) their repositories, have V(work) or are V(rolling).
+      - Or the host that takes the cluster steps V(before) or V(after) the roll.
     required: true
     type: list
     elements: str

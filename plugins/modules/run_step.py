@@ -32,9 +32,6 @@ options:
   note:
     description: Why.
     type: str
-  results:
-    description: The results from which the node's cordoned time is worked out.
-    type: dict
 """
 
 EXAMPLES = """

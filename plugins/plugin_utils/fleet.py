@@ -148,14 +148,7 @@ class Fleet:
     def _node_stack(self, node: Node) -> Stack:
         facts = node.known
         driver, bundled = facts["driver"], self.operator.get("components") or {}
-        toolkit = bundled.get("toolkit") if facts["toolkit"]["owner"] != "packages" else None
-        versions = {
-            "driver": driver["installed"] or driver["loaded"] or driver["on_disk"],
-            "containerd": facts["containerd"] and facts["containerd"]["version"],
-            "crio": facts["crio"] and facts["crio"]["version"],
-            "toolkit": facts["toolkit"]["version"] or toolkit,
-        }
-        stack: Stack = {**self.stack, **_readable(versions)}
+        stack: Stack = {**self.stack, **_readable({"toolkit": bundled.get("toolkit")}), **node_versions(facts)}
         if node.settings.cuda is not None:
             stack["cuda"] = node.settings.cuda
         if node.gpu_ids:
@@ -168,6 +161,17 @@ class Fleet:
         if "nvidia_fs" in driver["extra_modules"]:
             stack["gds"] = True
         return stack
+
+
+def node_versions(facts: NodeFacts) -> dict[str, str]:
+    driver = facts["driver"]
+    versions = {
+        "driver": driver["installed"] or driver["loaded"] or driver["on_disk"],
+        "containerd": facts["containerd"] and facts["containerd"]["version"],
+        "crio": facts["crio"] and facts["crio"]["version"],
+        "toolkit": facts["toolkit"]["version"],
+    }
+    return _readable(versions)
 
 
 def _readable(versions: Mapping[str, Any]) -> dict[str, str]:

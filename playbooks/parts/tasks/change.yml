@@ -8,6 +8,10 @@
     journal_target: "{{ _rollout_order.target }}"
   when: _rollout_order.journaled
 
+- name: Note that changes begin
+  gpufleet.rollout.run_step:
+    step: note_change
+
 - name: Run the after-drain hooks
   ansible.builtin.include_tasks: "{{ _rollout_hook }}"
   loop: "{{ _rollout_settings.after_drain }}"

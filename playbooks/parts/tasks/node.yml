@@ -14,7 +14,6 @@
       vars:
         drain_node: "{{ _rollout_order.node }}"
         drain_boot_id: "{{ _rollout_order.boot_id }}"
-        drain_holder: "{{ _rollout_state.holder }}"
         drain_defer: true
       when: _rollout_settings.cluster
 

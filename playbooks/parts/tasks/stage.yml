@@ -33,6 +33,14 @@
             rolespec_validate: false
           when: _rollout_order.cdi
 
+        - name: Remove the mark of an earlier run
+          ansible.builtin.import_role:
+            name: gpufleet.rollout.release
+            rolespec_validate: false
+          vars:
+            release_node: "{{ _rollout_order.node }}"
+          when: _rollout_order.unmarks
+
         - name: Note that the node is done
           gpufleet.rollout.run_step:
             step: record

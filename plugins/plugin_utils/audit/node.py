@@ -160,6 +160,9 @@ def _unfinished(node: Node) -> Iterator[Finding]:
     if facts["packages_interrupted"]:
         message = "A package transaction was cut short."
         yield finding("node-packages-interrupted", "warning", "node", host, message, RUN_UPGRADE)
+    if deferral := node.member and node.member["deferred"]:
+        message = f"Its upgrade has been waiting since {deferral['since']}: {deferral['reason']}"
+        yield finding("node-deferred", "warning", "drain", host, message, "Clear what blocks the drain, then upgrade.")
     journal, cordon = facts["journal"], node.member and node.member["cordon"]
     if cordon:
         why = f" It failed: {cordon['failure']}" if cordon["failure"] else ""

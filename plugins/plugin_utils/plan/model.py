@@ -13,7 +13,7 @@ Status = Literal["work", "current", "skipped", "deferred", "unknown", "blocked"]
 # These put packages on the node, so they need a repository, a download and a way back.
 PACKAGE_ACTIONS = ("install", "upgrade", "downgrade", "repair")
 # These disturb no workload.
-QUIET_ACTIONS = ("pin", "refresh", "label")
+QUIET_ACTIONS = ("pin", "refresh", "unmark")
 
 Step = TypedDict(
     "Step",

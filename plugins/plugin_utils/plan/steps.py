@@ -68,6 +68,8 @@ class NodeSteps:
         if disturbed:
             reason = "An earlier run did not finish." if unfinished else "Proves that the GPUs work before the release."
             steps.append(step("node", "verify", None, None, reason))
+        elif self.node.member and self.node.member["stale_mark"]:
+            steps.append(step("node", "unmark", None, None, "Someone lifted our cordon; its operands may be paused."))
         return steps
 
     def _component(self, component: str) -> list[Step]:

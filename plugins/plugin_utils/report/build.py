@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from datetime import date
+from typing import Literal, cast
 
 from ...module_utils.findings import Finding, is_blocking, worst_first
-from ...module_utils.node.facts import GpuFacts
+from ...module_utils.node.facts import GpuFacts, NodeFacts
 from ..audit import audit
 from ..audit.fleet import CLUSTER
 from ..documents import SCHEMA
-from ..fleet import NODE_COMPONENTS, Fleet, Node
+from ..fleet import NODE_COMPONENTS, Fleet, Node, node_versions
 from ..matrix import Matrix, deadlines
 from ..plan import Planned
 from ..plan.model import NodePlan, changed_components
@@ -81,12 +82,12 @@ def add_cluster(report: Report, fleet: Fleet) -> None:
         report["cluster"] = {"server": fleet.cluster["server"], "gpu_nodes": fleet.size, "versions": versions}
 
 
-def versions_of(node: Node) -> Versions:
-    specs = node.known["cdi"]["specs"]
+def versions_of(facts: NodeFacts) -> Versions:
+    versions, specs = node_versions(facts), facts["cdi"]["specs"]
     return Versions(
-        driver=node.stack.get("driver"),
-        containerd=node.stack.get("containerd"),
-        toolkit=node.stack.get("toolkit"),
+        driver=versions.get("driver"),
+        containerd=versions.get("containerd"),
+        toolkit=versions.get("toolkit"),
         cdi=bool(specs) and not any(spec["stale"] for spec in specs),
     )
 
@@ -103,18 +104,19 @@ def distinct(findings: Iterable[Finding]) -> list[ReportFinding]:
 def _merged(fleet: Fleet, findings: list[Finding], planned: Planned | None) -> list[ReportFinding]:
     if planned is None:
         return distinct(findings)
-    added: list[Finding] = [
-        ReportFinding(**item, blocks=True) if is_blocking(item) else item for item in planned.findings
-    ]
+    added: list[Finding] = [_marked(item, "blocks") if is_blocking(item) else item for item in planned.findings]
     cured = {host: _cured(fleet, planned, host) for host in planned.remaining}
     cured[CLUSTER] = {item["id"] for item in fleet.judge(fleet.stack)} - set().union(*planned.remaining.values())
     if not (planned.plan["before"] or planned.plan["after"]):
         del cured[CLUSTER]
     marked = (
-        ReportFinding(**item, fixed_by_plan=True) if item["id"] in cured.get(item["subject"], ()) else item
-        for item in findings
+        _marked(item, "fixed_by_plan") if item["id"] in cured.get(item["subject"], ()) else item for item in findings
     )
     return distinct([*added, *marked])
+
+
+def _marked(item: Finding, mark: Literal["blocks", "fixed_by_plan"]) -> ReportFinding:
+    return cast(ReportFinding, {**item, mark: True})
 
 
 def _cured(fleet: Fleet, planned: Planned, host: str) -> set[str]:
@@ -130,7 +132,7 @@ def _cured(fleet: Fleet, planned: Planned, host: str) -> set[str]:
 
 
 def _node(matrix: Matrix, node: Node, status: NodeStatus, entry: NodePlan | None) -> ReportNode:
-    before = versions_of(node) if node.facts else None
+    before = versions_of(node.facts) if node.facts else None
     return ReportNode(
         node=node.member["name"] if node.member else None,
         groups=node.groups,
@@ -163,11 +165,11 @@ def _planned_versions(node: Node, before: Versions, entry: NodePlan) -> Versions
 
 def _gpu(matrix: Matrix, gpu: GpuFacts) -> ReportGpu:
     known = matrix.gpu(f"10de:{gpu['device_id']}")
-    capable = gpu["mig_mode"] != "unsupported" if gpu["mig_mode"] else known and known.mig
+    capable = gpu["mig_mode"] != "unsupported" if gpu["mig_mode"] else known.mig if known else None
     return {
         **gpu,
-        "model": gpu["model"] or (known and known.model),
-        "generation": known and known.generation,
+        "model": gpu["model"] or (known.model if known else None),
+        "generation": known.generation if known else None,
         "mig_capable": capable,
     }
 

@@ -42,9 +42,9 @@ def _blocked(blockers: list[ReportFinding]) -> str:
 
 
 def _of_audit(report: Report, fail_on: str) -> Verdict:
-    severities = Counter(item["severity"] for item in report["findings"] if "waived" not in item)
+    severities: Counter[str] = Counter(item["severity"] for item in report["findings"] if "waived" not in item)
     headline = f"{counted(severities['error'], 'error')} and {counted(severities['warning'], 'warning')}"
-    statuses = Counter(node["status"] for node in report["nodes"].values())
+    statuses: Counter[str] = Counter(node["status"] for node in report["nodes"].values())
     if statuses:
         headline += f"; {statuses['error']:,} of {counted(len(report['nodes']), 'node')} with errors"
         headline += f", {statuses['unknown']:,} unknown" if statuses["unknown"] else ""
@@ -65,7 +65,7 @@ def _of_plan(report: Report, fail_on: str) -> Verdict:
     if report["cluster_steps"]:
         parts.append(counted(len(report["cluster_steps"]), "cluster step"))
     headline = f"Ready: {'; '.join(parts)}" if parts else "Nothing to do"
-    statuses = Counter(node["status"] for node in report["nodes"].values())
+    statuses: Counter[str] = Counter(node["status"] for node in report["nodes"].values())
     aside = [f"{statuses[name]:,} {_WORDS.get(name, name)}" for name in ("deferred", "unknown") if statuses[name]]
     left = any(
         "waived" not in item and item["severity"] != "info" and not item.get("fixed_by_plan")
@@ -75,7 +75,7 @@ def _of_plan(report: Report, fail_on: str) -> Verdict:
 
 
 def _of_run(report: Report) -> Verdict:
-    statuses = Counter(node["status"] for node in report["nodes"].values())
+    statuses: Counter[str] = Counter(node["status"] for node in report["nodes"].values())
     words = {**_WORDS, "done": _DONE[report["playbook"]]}
     order = ("done", *_UNFINISHED, "current", "skipped")
     counts = ", ".join(f"{statuses[name]:,} {words.get(name, name)}" for name in order if statuses[name])

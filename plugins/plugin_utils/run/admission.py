@@ -14,7 +14,7 @@ from ..plan.gate import Admission, gate
 from ..plan.waves import Candidate
 from ..report.verdict import counted
 from ..settings.values import nodes_of
-from .context import LEASE_MODULE, Run, now
+from .context import Run, now
 from .finish import write_progress
 from .observe import read_cluster
 from .outcomes import FAILURES, Outcome, outcomes, set_outcome
@@ -24,7 +24,7 @@ _POLL_SECONDS = 10
 _MAX_ROUNDS = 25
 
 
-def check_budgets(run: Run, action: Action) -> dict[str, Any]:
+def check_budgets(run: Run, action: Action) -> None:
     """Raises where nothing new may start."""
     settings, roll = run.settings, run.store.get("roll")
     failed = [*roll["unreachable"], *(host for host, item in outcomes(run).items() if item["status"] in FAILURES)]
@@ -37,10 +37,23 @@ def check_budgets(run: Run, action: Action) -> dict[str, Any]:
         )
     if settings.deadline is not None and now() >= _deadline(run, settings.deadline):
         raise RolloutError("rollout_deadline has passed.", "Run the same command again in the next window.")
-    if settings.cluster:
-        args = {**run.kube_args, "state": "held", "holder": run.state["holder"]}
-        if not action.call(LEASE_MODULE, args)["held"]:
-            raise RolloutError("This run has lost the cluster's Lease.", "Make sure no other rollout runs, then rerun.")
+    if settings.cluster and not run.lease(action, "held")["held"]:
+        raise RolloutError("This run has lost the cluster's Lease.", "Make sure no other rollout runs, then rerun.")
+
+
+def open_stage(run: Run, action: Action, stage: str) -> dict[str, Any]:
+    """The cluster steps that come `before` or `after` the roll."""
+    check_budgets(run, action)
+    done = _done(outcomes(run))
+    behind = [host for host in run.hosts("rolling") if host not in done]
+    if stage == "after" and behind:
+        raise RolloutError(f"The cluster steps have to wait for {_some(behind)}.", "Run the same command again.")
+    return {"steps": run.store.get("cluster-steps")[stage]}
+
+
+def close_stage(run: Run, action: Action, stage: str) -> dict[str, Any]:
+    run.state["cluster_steps_done"].append(stage)
+    run.save()
     return {}
 
 
@@ -52,9 +65,7 @@ def soak(run: Run, action: Action) -> dict[str, Any]:
     if run.state["canaries_passed"] or not past_canaries or not (settings.soak or settings.confirm):
         return {"ask": False}
     check_budgets(run, action)
-    canaries = {
-        host: node["name"] for host, node in roll["nodes"].items() if results.get(host, {}).get("status") == "done"
-    }
+    canaries = {host: node["name"] for host, node in roll["nodes"].items() if host in _done(results)}
     if settings.soak:
         action.say([f"Watching {_some(list(canaries))} for {settings.soak} s."])
         _watch(run, action, canaries)
@@ -75,12 +86,12 @@ def admit(run: Run, action: Action, answer: str | None = None) -> dict[str, Any]
     rounds = (run.store.get("rounds", str(wave)) or 0) + 1
     run.store.put("rounds", str(wave), value=rounds)
     for host in admission.skipped:
-        set_outcome(run, host, "skipped", f"It has the label {run.settings.skip_label}.")
+        set_outcome(run, host, "skipped", note=f"It has the label {run.settings.skip_label}.")
     for host, reason in admission.deferred.items():
-        set_outcome(run, host, "deferred", reason)
+        set_outcome(run, host, "deferred", note=reason)
     if rounds == _MAX_ROUNDS or not admission.admitted:
         for host in admission.waiting:
-            set_outcome(run, host, "deferred", f"No room in the budget: {_some(admission.out) or 'none'} out.")
+            set_outcome(run, host, "deferred", note=f"No room in the budget: {_some(admission.out) or 'none'} out.")
         admission.waiting = []
     for host in admission.admitted:
         set_outcome(run, host, "in_progress")
@@ -122,7 +133,7 @@ def _watch(run: Run, action: Action, canaries: Mapping[str, str | None]) -> None
     while True:
         for host, name in canaries.items():
             if first and members and name and (trouble := _trouble(first.get(name), members.get(name))):
-                set_outcome(run, host, "failed", f"During the soak it {trouble}.")
+                set_outcome(run, host, "failed", note=f"During the soak it {trouble}.")
                 raise RolloutError(f"The canary {host} {trouble} during the soak.", "Look at it, or roll it back.")
         if time.monotonic() >= until:
             return
@@ -151,8 +162,11 @@ def _pending(action: Action, results: Mapping[str, Outcome]) -> list[str]:
 
 
 def _proven(roll: Mapping[str, Any], results: Mapping[str, Outcome]) -> set[str]:
-    done = (host for host, outcome in results.items() if outcome["status"] == "done" and host in roll["nodes"])
-    return {roll["nodes"][host]["candidate"]["kind"] for host in done}
+    return {roll["nodes"][host]["candidate"]["kind"] for host in _done(results) if host in roll["nodes"]}
+
+
+def _done(results: Mapping[str, Outcome]) -> set[str]:
+    return {host for host, outcome in results.items() if outcome["status"] == "done"}
 
 
 def _deadline(run: Run, deadline: str | int) -> datetime:

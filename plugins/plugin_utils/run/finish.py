@@ -5,12 +5,14 @@ from __future__ import annotations
 from datetime import date
 from typing import Any
 
+from ansible.errors import AnsibleConnectionFailure
+
 from ...module_utils.errors import RolloutError
 from ..action import Action
 from ..audit import audit
 from ..fleet import Snapshot
 from ..report import summary_lines, write_reports
-from ..report.build import add_cluster, distinct, empty_report, versions_of
+from ..report.build import add_cluster, distinct, empty_report
 from ..report.model import Report
 from ..report.verdict import verdict
 from .context import Run
@@ -18,28 +20,31 @@ from .observe import read_cluster
 from .outcomes import outcomes
 
 
-def look_again(run: Run, action: Action) -> dict[str, Any]:
-    """After changes, the report's findings and versions are those of the fleet as it is now."""
-    afterwards, report = run.store.each("afterwards"), run.store.get("report")
+def close(run: Run, action: Action) -> dict[str, Any]:
+    """Trouble here must not keep the report from being written."""
+    try:
+        if run.store.get("roll") is not None:
+            _look_again(run, action)
+        if run.state["leased"]:
+            run.lease(action, "absent")
+    except (AnsibleConnectionFailure, RolloutError) as error:
+        action.forget_connection()
+        action.warn(f"The cluster could not be reached at the end, so the findings may be from before the run: {error}")
+    return {}
+
+
+def _look_again(run: Run, action: Action) -> None:
+    """After changes, the report's findings are those of the fleet as it is now."""
     snapshot: Snapshot = run.store.get("snapshot")
-    for host, fresh in afterwards.items():
+    for host, fresh in run.store.each("afterwards").items():
         snapshot["nodes"][host].update(fresh)
     if snapshot["cluster"]:
-        try:
-            snapshot["cluster"] = read_cluster(
-                run, action, run.store.get("roll")["members"], ["nodes", "addons", "operator"]
-            )
-        except RolloutError as error:
-            action.warn(f"The report's findings are from before the run, as the cluster could not be read: {error}")
-            return {}
-    fleet = run.fleet(snapshot)
-    for host in afterwards:
-        node = fleet.nodes[host]
-        report["nodes"][host]["after"] = versions_of(node) if node.facts else None
+        members = run.store.get("roll")["members"]
+        snapshot["cluster"] = read_cluster(run, action, members, ["nodes", "addons", "operator"])
+    fleet, report = run.fleet(snapshot), run.store.get("report")
     report["findings"] = distinct(audit(fleet))
     add_cluster(report, fleet)
     run.store.put("report", value=report)
-    return {}
 
 
 def write_progress(run: Run) -> None:
@@ -72,14 +77,13 @@ def _report(run: Run) -> Report:
     report["error"] = state["error"]
     if state["dry_run"]:
         return report
-    results, changed = outcomes(run), run.store.each("afterwards")
+    results = outcomes(run)
     for host, node in report["nodes"].items():
         if outcome := results.get(host):
             node["status"], node["note"], node["seconds"] = outcome["status"], outcome["note"], outcome["seconds"]
         elif node["status"] == "work":
             node["status"] = "not_started"
-        if host not in changed:
-            node["after"] = None if node["status"] == "in_progress" else node["before"]
+        node["after"] = outcome["after"] if outcome and outcome["touched"] else node["before"]
     for item in report["cluster_steps"]:
         item["done"] = item["when"] in state["cluster_steps_done"]
     return report

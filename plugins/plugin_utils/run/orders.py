@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from ...module_utils.node.facts import GpuFacts
 from ..fleet import NODE_COMPONENTS, Fleet, Node
@@ -18,6 +18,8 @@ class Order(TypedDict):
     drains: bool
     journaled: bool  # has changes that a rollback can undo
     restores: bool
+    closing: Literal["done", "restored"] | None  # the journal's state once the node is proven
+    unmarks: bool
     target: dict[str, str]
     containerd: list[dict[str, Any]]
     driver: dict[str, Any] | None
@@ -35,14 +37,18 @@ def order_for(fleet: Fleet, node: Node, entry: NodePlan, restoring: bool) -> Ord
     hops = list(dict.fromkeys(item["to"] for item in steps if item["component"] == "containerd"))
     configure = "containerd" in changed and has_host_toolkit(node, steps)
     sharing = [item for item in steps if item["component"] in ("mig", "sharing")]
+    journaled = not restoring and (bool(changed) or halfway)
+    restores = any(item["action"] == "restore" for item in entry["steps"])
     return Order(
         node=entry["node"],
         boot_id=facts["boot_id"] if member and member["boot_id"] == facts["boot_id"] else None,
         resumed=halfway or node.cordoned_by_us,
         repairs_first=halfway and facts["packages_interrupted"] and not restoring,
         drains=entry["drains"],
-        journaled=not restoring and (bool(changed) or halfway),
-        restores=restoring and any(item["action"] == "restore" for item in entry["steps"]),
+        journaled=journaled,
+        restores=restores,
+        closing="done" if journaled else "restored" if restores else None,
+        unmarks=any(item["action"] == "unmark" for item in entry["steps"]),
         target={**(facts["journal"]["target"] if facts["journal"] and halfway else {}), **ends},
         containerd=[{"version": version, "configure": configure} for version in hops],
         driver=_driver(fleet, node, ends["driver"]) if "driver" in ends else None,

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from ..action import Action, plain
-from ..report.model import NodeStatus, Seconds
+from ..report.build import versions_of
+from ..report.model import NodeStatus, Seconds, Versions
+from ..settings import NodeSettings, read_settings
 from .context import Run
 from .observe import try_to_read
 
@@ -17,15 +19,40 @@ FAILURES = ("failed", "rolled_back", "in_progress")
 class Outcome(TypedDict):
     status: NodeStatus
     note: str
+    touched: bool  # something on the node may have changed
+    after: Versions | None
     seconds: Seconds | None
-
-
-def set_outcome(run: Run, host: str, status: NodeStatus, note: str = "", seconds: Seconds | None = None) -> None:
-    run.store.put("outcomes", host, value=Outcome(status=status, note=note, seconds=seconds))
 
 
 def outcomes(run: Run) -> dict[str, Outcome]:
     return run.store.each("outcomes")
+
+
+def set_outcome(run: Run, host: str, status: NodeStatus, **fields: Any) -> None:
+    run.store.put("outcomes", host, value={**_outcome(run, host), "status": status, **fields})
+
+
+def note_change(run: Run, action: Action) -> dict[str, Any]:
+    set_outcome(run, action.host, "in_progress", touched=True)
+    return {}
+
+
+def note_failure(run: Run, action: Action) -> dict[str, Any]:
+    """Adds to the node's note, since a rollback can fail after the step that called for it."""
+    outcome, failure = _outcome(run, action.host), failure_text(action)
+    note = f"{outcome['note']} Then: {failure}" if outcome["note"] else failure
+    set_outcome(run, action.host, "failed", note=note)
+    return {"note": note, "recovery": _recovery(run, action, outcome["touched"])}
+
+
+def record(run: Run, action: Action, status: NodeStatus, note: str = "") -> dict[str, Any]:
+    if status == "deferred":
+        set_outcome(run, action.host, status, note=note)
+        return {}
+    facts, problem = try_to_read(action)
+    run.store.put("afterwards", action.host, value={"facts": facts, "error": problem})
+    set_outcome(run, action.host, status, touched=True, after=facts and versions_of(facts), seconds=_seconds(action))
+    return {}
 
 
 def failure_text(action: Action) -> str:
@@ -39,35 +66,36 @@ def failure_text(action: Action) -> str:
     return f"{name}: {detail[:1500] or 'failed.'}"
 
 
-def note_failure(run: Run, action: Action) -> dict[str, Any]:
-    """Adds to the node's note, since a rollback can fail after the step that called for it."""
-    earlier = run.store.get("outcomes", action.host) or {}
-    failure = failure_text(action)
-    note = f"{earlier['note']} Then: {failure}" if earlier.get("note") else failure
-    set_outcome(run, action.host, "failed", note)
-    return {"note": note}
+def _outcome(run: Run, host: str) -> Outcome:
+    blank = Outcome(status="not_started", note="", touched=False, after=None, seconds=None)
+    return run.store.get("outcomes", host) or blank
 
 
-def record(
-    run: Run, action: Action, status: NodeStatus, note: str = "", results: Mapping[str, Any] | None = None
-) -> dict[str, Any]:
-    earlier = run.store.get("outcomes", action.host) or {}
-    set_outcome(run, action.host, status, note or earlier.get("note", ""), _seconds(results or {}))
-    if status != "deferred":
-        facts, problem = try_to_read(action)
-        run.store.put("afterwards", action.host, value={"facts": facts, "error": problem})
-    return {}
+def _recovery(run: Run, action: Action, touched: bool) -> Literal["none", "release", "undo", "withhold"]:
+    order = run.store.get("orders", action.host)
+    settings = read_settings(NodeSettings, run.store.get("variables", action.host))
+    if not touched and not order["resumed"]:
+        return "release" if run.settings.cluster else "none"
+    if touched and order["journaled"] and settings.auto_rollback:
+        return "undo"
+    # A MIG change that failed and was taken back leaves the node as it was.
+    return "release" if not order["journaled"] and action.variable("sharing_restored") else "withhold"
 
 
-def _seconds(results: Mapping[str, Any]) -> Seconds | None:
-    drain, release, boot = (results.get(name) or {} for name in ("drain", "release", "boot"))
-    if "cordoned_seconds" not in release:
+def _seconds(action: Action) -> Seconds | None:
+    """From what the roles registered."""
+
+    def result(role: str) -> Mapping[str, Any]:
+        return action.task_vars.get(f"{role}_result") or {}
+
+    drain, release = result("drain"), result("release")
+    if not release.get("cordoned_seconds"):
         return None
-    installs = [item for result in results.get("packages", ()) for item in result.get("results", [result])]
+    installs = [*result("containerd").get("results", ()), result("driver"), result("container_toolkit")]
     parts = {
         "drain": drain.get("drain_seconds", 0) + drain.get("wait_seconds", 0),
         "packages": sum(item.get("package_seconds", 0) for item in installs),
-        "boot": boot.get("elapsed", 0),
+        "boot": result("reboot").get("elapsed", 0),
         "ready": release.get("wait_seconds", 0),
     }
     cordoned = release["cordoned_seconds"]

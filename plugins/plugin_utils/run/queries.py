@@ -27,8 +27,9 @@ def answer(question: str, host: str | None, variables: Callable[[], Mapping[str,
         return run.store.get("waves") or [1]
     if question == "order":
         return run.store.get("orders", host or "")
-    if question == "cluster_steps":
-        return (run.store.get("cluster-steps") if going else None) or {"before": [], "after": []}
+    if question in ("before", "after"):
+        due = going and (run.store.get("cluster-steps") or {}).get(question)
+        return run.hosts("selected")[:1] if due else _NOBODY
     if question == "state":
         return _state(run, going)
     raise RolloutError(
@@ -46,10 +47,9 @@ def _state(run: Run, going: bool) -> dict[str, Any]:
     state, settings = run.state, run.settings
     live = going and not settings.snapshot
     return {
-        "holder": state["holder"],
+        "kube_host": settings.kube_host,
         "reads_cluster": live,
         "reads_nodes": live and state["playbook"] != "cluster_audit",
         "needs_lease": going and settings.cluster and not state["dry_run"],
-        "leased": state["leased"],
-        "has_work": run.store.get("roll") is not None,
+        "has_to_close": state["leased"] or run.store.get("roll") is not None,
     }

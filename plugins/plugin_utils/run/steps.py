@@ -19,30 +19,18 @@ def _stop(run: Run, action: Action) -> dict[str, Any]:
     return {}
 
 
-def _leased(run: Run, action: Action) -> dict[str, Any]:
-    run.state["leased"] = True
-    run.save()
-    return {}
-
-
-def _cluster_steps_done(run: Run, action: Action, stage: str) -> dict[str, Any]:
-    run.state["cluster_steps_done"].append(stage)
-    run.save()
-    return {}
-
-
 Step = Callable[..., dict[str, Any]]
 
 # These lead to changes, so they do nothing once the run has been stopped.
 _WHILE_GOING: dict[str, Step] = {
     "select": start.select,
     "configure": start.configure,
-    "leased": _leased,
+    "take_lease": start.take_lease,
     "observe_node": observe.observe_node,
     "observe_cluster": observe.observe_cluster,
     "ask_repositories": observe.ask_repositories,
     "decide": decide.decide,
-    "check_budgets": admission.check_budgets,
+    "open_stage": admission.open_stage,
     "soak": admission.soak,
     "admit": admission.admit,
 }
@@ -50,8 +38,9 @@ _ALWAYS: dict[str, Step] = {
     "stop": _stop,
     "note_failure": outcomes.note_failure,
     "record": outcomes.record,
-    "cluster_steps_done": _cluster_steps_done,
-    "look_again": finish.look_again,
+    "close_stage": admission.close_stage,
+    "note_change": outcomes.note_change,
+    "close": finish.close,
     "finish": finish.finish,
 }
 
