@@ -114,8 +114,8 @@ class Catalog:
                 required[name] = fitting[-1].version
                 # The metapackage brings the modules of later kernels.
                 meta = name.replace(self._kernel, re.sub(r"^[\d.-]+", "", self._kernel))
-                for other, builds in self._index.offered(meta, f"{meta}-hwe-??.??").items():
-                    optional.update({other: item.version for item in builds if name in item.depends})
+                for builds in self._index.offered(meta, f"{meta}-hwe-??.??").values():
+                    optional.update({item.name: item.version for item in builds if name in item.depends})
                 return True
         return False
 

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from ...errors import RolloutError
 from ..facts import OsFacts
-from ..packages import Repository
+from ..packages.repository import Repository, is_managed
 
 Source = Literal["nvidia", "distro"]
 Names = Mapping[str, list[str]]
@@ -71,7 +71,9 @@ FLAVORED = {
 }
 FLAVORED_ON_UBUNTU = {**FLAVORED, "nvidia-driver": "nvidia-driver-open"}
 
-_UPSTREAM = Repository("driver", "https://developer.download.nvidia.com/compute/cuda/repos/{distro}/{arch}", "", ())
+_UPSTREAM = Repository(
+    "driver", "https://developer.download.nvidia.com/compute/cuda/repos", "", (), layout="{distro}/{arch}"
+)
 _FIRST_DEB_KEY = ("3bf863cc.pub", "EB693B3035CD5710E231E123A4B469963BF863CC")
 _KEYS = {
     "debian12": _FIRST_DEB_KEY,
@@ -89,7 +91,7 @@ def driver_repository(os: OsFacts, options: Mapping[str, Any] | None) -> Reposit
     major = os["version"].split(".")[0]
     distro = f"rhel{major}" if os["family"] == "rhel" else os["id"] + os["version"].replace(".", "")
     described = options.get("key_url") and options.get("key_fingerprint")
-    if distro not in _KEYS and not described and options.get("manage") is not False:
+    if distro not in _KEYS and not described and is_managed(options):
         raise RolloutError(
             f"{os['name']} is not supported: NVIDIA's repository is known for {', '.join(_KEYS)}.",
             "Give the driver repository's url, key_url and key_fingerprint, or set manage to false.",

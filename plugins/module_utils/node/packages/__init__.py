@@ -16,6 +16,7 @@ from ...errors import RolloutError
 from ..facts import OsFacts
 from ..host import Host
 from .apt import Apt
+from .dnf import Dnf
 from .index import Index
 from .manager import PackageManager
 from .model import Package, Request, Staged, Transaction, package_diff
@@ -41,6 +42,8 @@ __all__ = [
 def package_manager(host: Host, os_facts: OsFacts, lock_timeout: int = LOCK_TIMEOUT) -> PackageManager | None:
     if os_facts["family"] == "debian" and host.which("apt-get"):
         return Apt(host, lock_timeout)
+    if os_facts["family"] == "rhel" and host.which("dnf"):
+        return Dnf(host, lock_timeout)
     return None
 
 

@@ -226,15 +226,9 @@ class PackageManager(ABC):
         self.host.write(f"{folder}/{_SECURED}", json.dumps({"schema": 1, "packages": record}, sort_keys=True))
         return [f"{name} {version} {reason}" for name, version in versions.items() if name not in files]
 
-    def restore(self, folder: str, recorded: Mapping[str, str], current: Iterable[str] = ()) -> bool:
-        """Return to the `recorded` versions from a secured folder, and remove those of `current` that it lacks.
-
-        Works from a cut-short or failed transaction too, so call no `recover` first. Pins and sources are plain files:
-        put `managed_paths` back afterwards.
-        """
-        self.wait()
+    def require_secured(self, folder: str, recorded: Mapping[str, str]) -> dict[str, str]:
+        """The files that `restore` needs, by package name. Changes nothing."""
         due = {name: version for name, version in recorded.items() if not self._has(name, version)}
-        remove = [name for name in self.versions(current) if name not in recorded]
         files = self._secured(folder, due)
         lacking = [f"{name} {version}" for name, version in due.items() if name not in files]
         if lacking:
@@ -242,10 +236,21 @@ class PackageManager(ABC):
                 f"Cannot go back: no file was secured for {', '.join(lacking)}.",
                 "Install those versions by hand, or run the upgrade again to go forward.",
             )
-        changed = bool(due or remove or self._unfinished())
+        return files
+
+    def restore(self, folder: str, recorded: Mapping[str, str], current: Iterable[str] = ()) -> bool:
+        """Return to the `recorded` versions from a secured folder, and remove those of `current` that it lacks.
+
+        Works from a cut-short or failed transaction too, so call no `recover` first. Pins and sources are plain files:
+        put `managed_paths` back afterwards.
+        """
+        self.wait()
+        remove = [name for name in self.versions(current) if name not in recorded]
+        files = self.require_secured(folder, recorded)
+        changed = bool(files or remove or self._unfinished())
         self.host.remove(_PENDING)
         self._change(files, remove, None)
-        self._expect(due)
+        self._expect(recorded)
         return changed
 
     def wait(self) -> None:

@@ -29,19 +29,24 @@ COMMON_ARGUMENTS: dict[str, Any] = {
 @dataclass(frozen=True)
 class Repository:
     name: str  # names the source and key files: driver, toolkit, docker
-    url: str  # the folder that apt or dnf is pointed at
+    url: str  # once configured, the folder that apt or dnf is pointed at
     key_url: str  # a URL, a path on the node, or a name relative to `url`
     fingerprints: tuple[str, ...]
     suite: str = "/"  # apt; "/" is a flat repository
     components: str = ""  # apt
     signs_metadata: bool = False  # dnf: the index is signed, and the packages need not be
+    layout: str = ""  # what follows `url` upstream, and so in a mirror of the whole tree: {distro}/{arch}
 
     def configured(self, options: Mapping[str, Any] | None, **placeholders: str) -> Repository | None:
         """This repository as the user's options have it, with {placeholders} filled. None: left to the site."""
         options = options or {}
-        if options.get("manage") is False:
+        if not is_managed(options):
             return None
-        url = self._address("url", options.get("url") or self.url, placeholders).rstrip("/")
+        given = str(options.get("url") or self.url)
+        url = self._address("url", given, placeholders).rstrip("/")
+        layout = self.layout.format(**placeholders)
+        if layout and "{" not in given and url.rpartition("/")[2] != layout.rpartition("/")[2]:
+            url = f"{url}/{layout}"
         key_url = str(options.get("key_url") or self.key_url).strip()
         if "://" not in key_url and not key_url.startswith("/") and not key_url.startswith("file:"):
             key_url = _relative(url, key_url)
@@ -72,6 +77,11 @@ class Repository:
                 "Give all 40 hex digits, as `gpg --show-keys KEYFILE` prints them.",
             )
         return digits
+
+
+def is_managed(options: Mapping[str, Any]) -> bool:
+    # Inside a free-form dictionary, Ansible leaves "false" as text.
+    return str(options.get("manage")).strip().lower() not in ("false", "no", "off", "0")
 
 
 def _relative(url: str, name: str) -> str:

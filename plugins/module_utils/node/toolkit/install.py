@@ -17,7 +17,8 @@ FLOOR = Version((1, 20, 0), "1.20.0")
 
 _UPSTREAM = Repository(
     name="toolkit",
-    url="https://nvidia.github.io/libnvidia-container/stable/{format}/{arch}",
+    url="https://nvidia.github.io/libnvidia-container",
+    layout="stable/{format}/{arch}",
     key_url="../../../gpgkey",
     fingerprints=("C95B321B61E88C1809C4F759DDCAE044F796ECB0",),
     signs_metadata=True,

@@ -1,0 +1,38 @@
+"""Chooses the kernel module flavour from the node's GPUs, and refuses a driver that cannot run them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..module_utils.errors import RolloutError
+from ..module_utils.node.facts import NodeFacts
+from ..module_utils.version import Version, find_version, parse_version
+from ..plugin_utils.action import Action
+from ..plugin_utils.matrix import Matrix, load_matrix, module_flavor
+
+
+class ActionModule(Action):
+    def act(self, args: dict[str, Any]) -> Mapping[str, Any]:
+        overlay, flavor = args.pop("matrix_overlay", None), args.get("flavor") or "auto"
+        version = None if args.get("version") is None else parse_version(args["version"], "version")
+        # What is staged was judged then, and the time of a drained node is precious.
+        if version and (flavor == "auto" or not args.get("offline")):
+            args["flavor"] = choose_flavor(load_matrix(overlay), self.call("node_info", {})["node"], version, flavor)
+        return self.call("driver", args)
+
+
+def choose_flavor(matrix: Matrix, node: NodeFacts, version: Version, asked: str) -> str:
+    gpus, driver = [gpu["device_id"] for gpu in node["gpus"]], node["driver"]
+    installed = find_version(driver["installed"] or "")
+    if asked == "auto" and installed and version.covers(installed) and driver["on_disk_flavor"]:
+        try:
+            return module_flavor(matrix, gpus, version.text, driver["on_disk_flavor"])
+        except RolloutError:
+            pass  # The installed flavour is the fault to mend.
+    if asked == "auto" and not gpus:
+        raise RolloutError(
+            "This host has no NVIDIA GPU, so the kernel module flavour cannot be chosen.",
+            "For an image build, set flavor to open or proprietary.",
+        )
+    return module_flavor(matrix, gpus, version.text, asked)

@@ -1,0 +1,148 @@
+"""dnf 4 and rpm."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from ...errors import RolloutError
+from ..host import Output
+from ..system import os_facts
+from . import dnf_config as config
+from .dnf_index import DnfIndex, explain, planned
+from .index import Index, refuse_losses
+from .manager import REPOSITORIES, PackageManager
+from .model import Hold, Package, Request
+from .repository import Repository
+
+_FIELDS = "%{name}|%{arch}|%{epochnum}:%{version}-%{release}|%{vendor}\n"
+_FOREIGN = ("i686", "i386")
+# Several versions are installed at once, so the version is part of the name, as on Debian.
+_HEADERS = re.compile(r"kernel(-\w+)?-devel")
+_SIDE_BY_SIDE = re.compile(r"kernel.*|gpg-pubkey|kmod-nvidia-\d.*")
+
+
+class Dnf(PackageManager):
+    name = "dnf"
+    lock_plugin = "python3-dnf-plugin-versionlock"
+
+    @cached_property
+    def architecture(self) -> str:
+        return os_facts(self.host)["arch"]
+
+    @cached_property
+    def release(self) -> str:
+        return os_facts(self.host)["version"].split(".")[0]
+
+    @property
+    def can_lock(self) -> bool:
+        return bool(self.host.glob("/usr/lib/python3*/*-packages/dnf-plugins/versionlock.py"))
+
+    def package(self, name: str, architecture: str, version: str, vendor: str = "") -> Package:
+        version = version.removeprefix("0:")
+        if _HEADERS.fullmatch(name):
+            return Package(f"{name}-{version}.{architecture}", version, vendor)
+        return Package(f"{name}.{architecture}" if architecture in _FOREIGN else name, version, vendor)
+
+    def spec(self, name: str, version: str | None) -> str:
+        """How dnf is asked for a package."""
+        base, _dot, architecture = name.rpartition(".")
+        if version is None or version in name:
+            return name
+        return f"{base}-{version}.{architecture}" if architecture in _FOREIGN else f"{name}-{version}"
+
+    def identify(self, files: Sequence[str]) -> dict[Package, str]:
+        query = ("rpm", "--query", "--nosignature", "--queryformat", _FIELDS, "--package")
+        rows = self.run(*query, *map(self.real, files)).stdout.splitlines() if files else []
+        return {self.package(*row.split("|", 3)): file for row, file in zip(rows, files) if len(rows) == len(files)}
+
+    def dnf(self, *arguments: str) -> Output:
+        # Our own locks would hide the new versions; those of others are checked beforehand.
+        return self.run("dnf", "--disableplugin=versionlock", "--color=never", *arguments)
+
+    def pins(self, component: str) -> dict[str, str]:
+        return config.our_locks(self.host.read(config.LOCK_LIST) or "", component) if self.can_lock else {}
+
+    def holds(self) -> list[Hold]:
+        return config.foreign_holds(self.host)
+
+    def managed_paths(self) -> list[str]:
+        ours = [*map(config.repo_path, REPOSITORIES), *map(config.key_path, REPOSITORIES)]
+        return [config.LOCK_LIST, config.stream_path("nvidia-driver"), *ours]
+
+    def busy(self) -> bool:
+        holder = (self.host.read("/var/lib/dnf/rpmdb_lock.pid") or "").strip()
+        running = holder.isdecimal() and re.search("dnf|yum|python", self.host.read(f"/proc/{holder}/cmdline") or "")
+        return bool(running) or self._locked("/var/lib/rpm/.rpm.lock")
+
+    def unpack(self, file: str, folder: str) -> None:
+        self.host.path(folder).mkdir(parents=True, exist_ok=True)
+        # cpio is often not installed. The paths go in as arguments, never as script.
+        script = 'set -o pipefail; rpm2archive - < "$1" | tar -xzf - -C "$2"'
+        self.host.must(
+            "bash", "-c", script, "unpack", self.real(file), self.real(folder), fix="Check for tar and free space."
+        )
+
+    def _read_installed(self) -> dict[str, Package]:
+        query = ("rpm", "--query", "--all", "--nodigest", "--nosignature", "--queryformat", _FIELDS)
+        installed: dict[str, Package] = {}
+        for line in self.host.must(*query, fix="Repair rpm's database.").splitlines():
+            package = self.package(*line.split("|", 3)) if line.count("|") >= 3 else None
+            if package:
+                # An upgrade that was cut short leaves both versions in the database.
+                twice = package.name in installed and not _SIDE_BY_SIDE.fullmatch(package.name)
+                installed[package.name] = replace(package, complete=not twice)
+        return installed
+
+    def _write_pins(self, component: str, versions: Mapping[str, str]) -> None:
+        if versions and not self.can_lock:
+            self.wait()
+            output = self.dnf("--assumeyes", "--setopt=install_weak_deps=0", "install", self.lock_plugin)
+            self._installed = None
+            if not output.ok:
+                raise RolloutError(
+                    f"Pinning needs {self.lock_plugin}, which dnf could not install: {explain(output)}",
+                    "Install it, then run again.",
+                )
+        self.host.write(
+            config.LOCK_LIST, config.with_locks(self.host.read(config.LOCK_LIST) or "", component, versions)
+        )
+
+    def _open_index(self, folder: str, repositories: Sequence[Repository]) -> Index:
+        return DnfIndex(self, folder, repositories)
+
+    def _unfinished(self) -> bool:
+        return not all(package.complete for package in self.installed().values())
+
+    def _settle(self) -> None:
+        """rpm keeps no record of what it had left to do."""
+
+    def _transact(self, files: Mapping[str, str], remove: Sequence[str], request: Request | None) -> None:
+        installed = self.installed()
+        doubled = [name for name in files if name in installed and not installed[name].complete]
+        if doubled:
+            # dnf takes a version that is in the database for done; rpm can lay it over both.
+            force = ("--upgrade", "--force", "--nodeps", "--nosignature")
+            self._must(self.run("rpm", *force, *(self.real(files[name]) for name in doubled)))
+        rest = [self.real(path) for name, path in files.items() if name not in doubled]
+        if rest:
+            self._offline(request, "install", "--allowerasing", *rest)
+        self._installed = None
+        left = list(self.versions(remove))
+        if left:
+            self._offline(request, "remove", *left)
+
+    def _offline(self, request: Request | None, *command: str) -> None:
+        options = ["--disablerepo=*", "--disableexcludes=main", "--setopt=localpkg_gpgcheck=0", "--noautoremove"]
+        if request:
+            # The node may have changed since staging.
+            refuse_losses(planned(self, self.dnf("--assumeno", *options, *command).stdout)[1], request)
+        self._must(self.dnf("--assumeyes", *options, *command))
+
+    def _must(self, output: Output) -> None:
+        if not output.ok:
+            raise RolloutError(
+                f"dnf failed: {explain(output)}", "Look at /var/log/dnf.log on the node, then run again."
+            )

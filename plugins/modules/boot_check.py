@@ -1,0 +1,96 @@
+#!/usr/bin/python
+# Copyright: gpufleet.rollout contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: boot_check
+short_description: Say whether the NVIDIA driver owes a reboot, and prove that one is safe
+version_added: 1.0.0
+description:
+  - Derives the need for a reboot from the node's state, so it also finds one that an earlier run left owing.
+  - Where one is owed, it fails unless the kernel that boots next has a module that matches the libraries, is of the
+    wanted version and flavour, and will be accepted by Secure Boot.
+  - An initramfs that holds an old module, or older module settings, is rebuilt once. If that does not help, it fails.
+  - Never reboots.
+author: gpufleet.rollout maintainers (@gpufleet)
+options:
+  driver:
+    description: The branch or exact version that has to be loaded after the reboot. The default is what is on disk.
+    type: raw
+  flavor:
+    description: The kind of module that has to be loaded after the reboot.
+    type: str
+    choices: [open, proprietary]
+attributes:
+  check_mode:
+    description: Reports an initramfs that would be rebuilt as a change.
+    support: full
+  diff_mode:
+    description: There is no text to show.
+    support: none
+"""
+
+EXAMPLES = r"""
+- name: Prove that the node will come back with R580
+  gpufleet.rollout.boot_check:
+    driver: 580
+  become: true
+  register: boot
+
+- name: Reboot if that is owed
+  ansible.builtin.reboot:
+  become: true
+  when: boot.reboot_required
+"""
+
+RETURN = r"""
+reboot_required:
+  description: Whether a reboot is owed.
+  returned: success
+  type: bool
+reasons:
+  description: Why.
+  returned: success
+  type: list
+  elements: str
+  sample: ["Driver 535.261.03 is loaded, and 580.178.04 is on disk."]
+kernel:
+  description: The kernel that boots next, or null where that is unknown.
+  returned: success
+  type: str
+"""
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.node.driver.boot import check_boot
+from ..module_utils.node.host import Host
+from ..module_utils.node.packages import package_manager
+from ..module_utils.node.steps import exclusive_unless_checking
+from ..module_utils.node.system import System
+from ..module_utils.runner import run_module
+from ..module_utils.version import parse_version
+
+
+def main() -> None:
+    module = AnsibleModule(
+        argument_spec={"driver": {"type": "raw"}, "flavor": {"type": "str", "choices": ["open", "proprietary"]}},
+        supports_check_mode=True,
+    )
+
+    def work() -> dict[str, Any]:
+        system, params = System(Host.of(module)), module.params
+        wanted = None if params["driver"] in (None, "") else parse_version(params["driver"], "driver")
+        with exclusive_unless_checking(system.host, module.check_mode):
+            packages = package_manager(system.host, system.os)
+            return check_boot(system, packages, wanted, params["flavor"], module.check_mode)
+
+    run_module(module, work)
+
+
+if __name__ == "__main__":
+    main()
