@@ -34,7 +34,8 @@ def _digest(inputs: tuple[object, ...]) -> str:
 @contextmanager
 def building(name: str) -> Iterator[None]:
     """Be the only builder of name, with the machine's own network and a umask that nodes can live with."""
-    ROOT.mkdir(parents=True, exist_ok=True)
+    # The cache holds keys, and images with setuid programs.
+    ROOT.mkdir(0o700, parents=True, exist_ok=True)
     with open(ROOT / f".{name}.lock", "w") as lock, network.outside():
         fcntl.flock(lock, fcntl.LOCK_EX)
         umask = os.umask(0o022)

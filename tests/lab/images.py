@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import io
 import json
+import os
 import shutil
 import sys
 import tarfile
@@ -48,8 +49,10 @@ rm -rf /etc/apt /var/lib/apt /var/cache/apt /var/lib/dpkg /usr/bin/apt* /usr/bin
 mkdir -p /etc/rpm /etc/dnf/plugins
 echo '%_dbpath /var/lib/rpm' > /etc/rpm/macros.db
 printf '[main]\\ngpgcheck=1\\nbest=True\\nskip_if_unavailable=False\\n' > /etc/dnf/dnf.conf
-printf '[main]\\nenabled=1\\nlocklist=/etc/dnf/plugins/versionlock.list\\n' > /etc/dnf/plugins/versionlock.conf
-touch /etc/dnf/plugins/versionlock.list
+cd /usr/lib/python3/dist-packages/dnf-plugins
+# Debian bundles the plugins that Enterprise Linux packages apart.
+mv versionlock.py /usr/share/dnf-versionlock.py
+rm -rf local.py system_upgrade.py *leaves.py *actions.py /etc/dnf/plugins/*
 echo /usr/lib64 > /etc/ld.so.conf.d/lib64.conf
 """
 IDENTITIES: dict[str, Files] = {
@@ -122,7 +125,9 @@ def _layer(name: str, lower: list[Path], files: Files, script: str, system: str 
             values = {"LOWER": ":".join(map(str, lower)), "LAYER": layer, "GUEST": guest(), "SCRIPT": script}
             values |= {"PYTHON": sys.executable, "GATEWAY": GATEWAY, "PORT": repositories.PORT}
             unshare = ["unshare", "--mount", "--pid", "--fork", "--kill-child", *(["--net"] if system else [])]
-            call(*unshare, "env", *(f"{key}={value}" for key, value in values.items()), "sh", "-c", BUILD, cwd=scratch)
+            env = os.environ | {key: str(value) for key, value in values.items()}
+            Path(scratch, "build").write_text(BUILD)
+            call(*unshare, "sh", "build", cwd=scratch, env=env)
 
     content = [guest(), *repositories.trees([system])] if system else []
     return cache.entry(name, build, BUILD, files, script, *lower, *content) / "root"

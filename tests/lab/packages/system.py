@@ -65,6 +65,13 @@ def dnf() -> Iterator[Package]:
     yield Package("kernel-devel", version, [], headers, [f"kernel-devel-{KERNEL}"], installed=_autoinstall(KERNEL))
     yield Package("kernel-devel-matched", version, ["kernel-core", "kernel-devel"])
     yield Package("kernel-headers", version)
-    # The plugin's code is on every such node already.
-    yield Package("python3-dnf-plugin-versionlock", "4.3.0-1.el9")
-    yield Package("rocky-release", "9.6-1.el9", provides=["system-release", "system-release(releasever) (= 9)"])
+    versionlock: Files = {
+        # The real plugin, which the image holds where dnf does not look.
+        "/usr/lib/python3/dist-packages/dnf-plugins/versionlock.py": Link("/usr/share/dnf-versionlock.py"),
+        "/etc/dnf/plugins/versionlock.conf": "[main]\nenabled = 1\nlocklist = /etc/dnf/plugins/versionlock.list\n",
+        "/etc/dnf/plugins/versionlock.list": "",
+    }
+    yield Package("python3-dnf-plugin-versionlock", "4.3.0-1.el9", [], versionlock, ["dnf-command(versionlock)"])
+    # The shell is there already, but rpm does not know of it.
+    provides = ["system-release", "system-release(releasever) (= 9)", "/bin/sh"]
+    yield Package("rocky-release", "9.6-1.el9", provides=provides)
