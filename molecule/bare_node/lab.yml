@@ -1,0 +1,3 @@
+---
+nodes: {gpu1: bare}
+cluster: false

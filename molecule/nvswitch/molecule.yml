@@ -1,0 +1,4 @@
+---
+# An NVSwitch system, whose Fabric Manager must move with the driver.
+scenario:
+  name: nvswitch

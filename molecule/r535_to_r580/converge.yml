@@ -1,0 +1,3 @@
+---
+- name: Upgrade
+  ansible.builtin.import_playbook: gpufleet.rollout.upgrade

@@ -1,0 +1,5 @@
+---
+- name: Upgrade
+  ansible.builtin.import_playbook: gpufleet.rollout.upgrade
+  vars:
+    rollout_max_unavailable: 2

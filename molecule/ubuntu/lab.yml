@@ -1,0 +1,3 @@
+---
+nodes: {gpu1: ubuntu, gpu2: ubuntu-canonical}
+cluster: false

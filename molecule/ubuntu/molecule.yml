@@ -1,0 +1,4 @@
+---
+# Ubuntu 24.04, with NVIDIA's packages and with Canonical's.
+scenario:
+  name: ubuntu

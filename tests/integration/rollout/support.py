@@ -1,0 +1,183 @@
+"""Looks at a lab from outside the product: through the API server and the nodes' own programs."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import threading
+
+from tests.lab import wait_for
+
+OLD = ("535", "1.7", "1.17")
+IMAGE = "registry.example.test/busybox:1"
+FINGERPRINT = r"""
+find /etc /usr/local /opt /root /boot /var/lib/apt /var/lib/dpkg /var/cache/apt /var/run/cdi /tmp /var/tmp \
+    /var/lib/gpufleet-rollout /var/cache/gpufleet-rollout -type f 2>/dev/null | sort | xargs -d '\n' sha256sum
+systemctl show --property=Id,ExecMainStartTimestampMonotonic containerd kubelet
+systemctl show --property=UnitsLoadStartTimestampMonotonic
+cat /proc/sys/kernel/random/boot_id
+"""
+
+
+def play(lab, playbook, *args, succeeds=True, **variables):
+    """Run a playbook and return its report, with the output under `output`."""
+    result = lab.playbook(playbook, *args, **variables)
+    output = result.stdout + result.stderr
+    assert (result.returncode == 0) == succeeds, output[-9000:]
+    assert "Traceback" not in output, output[-9000:]
+    assert "DEPRECATION WARNING" not in output, output[-9000:]
+    return {**report_of(lab), "output": output}
+
+
+def report_of(lab):
+    return json.loads((lab.folder / "rollout-report" / "report.json").read_text())
+
+
+def statuses(report):
+    return {host: node["status"] for host, node in report["nodes"].items()}
+
+
+def ids(report, subject):
+    return {item["id"] for item in report["findings"] if item["subject"] == subject and "waived" not in item}
+
+
+def fingerprints(lab):
+    """File checksums, service start times, the last systemd reload and the boot ID."""
+    return {node.name: node.sh(FINGERPRINT).stdout for node in lab.nodes}
+
+
+def lines_of(lab, name):
+    """The working driver's branch, and the lines of the running containerd and of the toolkit."""
+    node = lab.node(name)
+    driver = node.sh("nvidia-smi --query-gpu=driver_version --format=csv,noheader").stdout.split(".")[0]
+    containerd = node.sh("ctr version | awk '/Version/ {v = $2} END {print v}'").stdout.lstrip("v")
+    toolkit = node.sh("nvidia-ctk --version | head -1").stdout.split()[-1]
+    return driver, ".".join(containerd.split(".")[:2]), ".".join(toolkit.split(".")[:2])
+
+
+def cordoned(lab):
+    return {item["metadata"]["name"] for item in lab.get("nodes")["items"] if item["spec"].get("unschedulable")}
+
+
+def assert_old(lab, name):
+    assert lines_of(lab, name) == OLD
+    _assert_serves(lab, name)
+
+
+def assert_new(lab, name, branch="580"):
+    driver, containerd, toolkit = lines_of(lab, name)
+    assert (driver, containerd[:2], toolkit) == (branch, "2.", "1.20")
+    _assert_serves(lab, name)
+
+
+def _assert_serves(lab, name):
+    assert name not in cordoned(lab)
+    lab.wait_until_ready(name)
+    assert "GPU 0" in run_gpu_pod(lab, name)
+
+
+def pod(name, node, command="sleep 9999 & wait", labels=None, **spec):
+    container = {"name": "main", "image": IMAGE, "command": ["sh", "-c", f"trap exit TERM; {command}"]}
+    spec = {"nodeName": node, "terminationGracePeriodSeconds": 1, "automountServiceAccountToken": False, **spec}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "labels": labels or {}},
+        "spec": {"containers": [container], **spec},
+    }
+
+
+def start_pod(lab, manifest):
+    lab.apply(manifest)
+    lab.kubectl("wait", "--for=condition=Ready", "--timeout=120s", f"pod/{manifest['metadata']['name']}")
+
+
+def run_gpu_pod(lab, node):
+    manifest = pod("gpu-probe", node, "nvidia-smi -L", restartPolicy="Never")
+    manifest["spec"]["containers"][0]["resources"] = {"limits": {"nvidia.com/gpu": 1}}
+    lab.apply(manifest)
+    lab.kubectl("wait", "--for=jsonpath={.status.phase}=Succeeded", "--timeout=120s", "pod/gpu-probe")
+    output = lab.kubectl("logs", "gpu-probe").stdout
+    lab.kubectl("delete", "pod", "gpu-probe")
+    return output
+
+
+def budget(name, labels, **spec):
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": name},
+        "spec": {"selector": {"matchLabels": labels}, **spec},
+    }
+
+
+class Watch:
+    """Samples the API server four times a second: the most nodes out at once, and the fewest web pods ready."""
+
+    def __init__(self, lab):
+        self.lab, self.most_out, self.fewest_web, self.ever_out = lab, 0, None, set()
+        self._stop, self._thread = threading.Event(), threading.Thread(target=self._sample)
+
+    def __enter__(self):
+        self._thread.start()
+        return self
+
+    def __exit__(self, *error):
+        self._stop.set()
+        self._thread.join()
+
+    def _sample(self):
+        with self.lab.network():
+            while not self._stop.wait(0.25):
+                nodes, pods = map(self._items, ("nodes", "namespaces/default/pods?labelSelector=app%3Dweb"))
+                out = {n["metadata"]["name"] for n in nodes if n["spec"].get("unschedulable") or not _is_ready(n)}
+                self.most_out, self.ever_out = max(self.most_out, len(out)), self.ever_out | out
+                if pods:
+                    ready = sum(_is_ready(p) and "deletionTimestamp" not in p["metadata"] for p in pods)
+                    self.fewest_web = ready if self.fewest_web is None else min(self.fewest_web, ready)
+
+    def _items(self, path):
+        return json.loads(self.lab.control_plane.get(f"/api/v1/{path}") or "{}").get("items", [])
+
+
+def _is_ready(item):
+    return any(c["type"] == "Ready" and c["status"] == "True" for c in item["status"].get("conditions", []))
+
+
+class Background:
+    """An upgrade that runs while the test does something to it."""
+
+    def __init__(self, lab, *args, **variables):
+        self._log = lab.folder / f"background-{id(self)}.log"
+        with self._log.open("w") as log:
+            self._process = lab.popen(
+                *lab.playbook_command("upgrade", *args, **variables),
+                cwd=lab.folder,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.kill()
+
+    @property
+    def output(self):
+        return self._log.read_text()
+
+    def reach(self, text):
+        wait_for(text, lambda: text in self.output or self._process.poll() is not None, timeout=900, interval=0.05)
+        assert text in self.output, self.output[-6000:]
+
+    def kill(self):
+        if self._process.poll() is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+
+    def wait(self):
+        return self._process.wait(timeout=1500)

@@ -1,0 +1,59 @@
+"""Kill the controller, cut SSH or cut the power: the same command finishes the job."""
+
+import time
+
+import pytest
+
+from tests.lab import wait_for
+
+from .support import Background, Watch, assert_new, cordoned, play, report_of, statuses
+
+# Each is killed a moment after it starts, and the next run is taken to the step after it.
+STEPS = (
+    "Download the driver",
+    "Secure the way back",
+    "Cordon and drain",
+    "Record that changes begin",
+    "Install, configure and pin containerd",
+    "Install and pin the driver",
+    "Install and pin the toolkit",
+    "Prove that the next boot",
+    "reboot : Reboot]",
+    "Prove that the GPUs work",
+    "Record that the changes are proven",
+    "Wait for the GPUs, then uncordon",
+)
+
+
+def test_a_kill_at_each_step(make_lab):
+    lab = make_lab(gpu1="outdated", gpu2="current", gpu3="current", workloads=True)
+    with Watch(lab) as watch:
+        for step in STEPS:
+            with Background(lab, "--limit", "gpu1") as run:
+                run.reach(step)
+                time.sleep(0.7)
+            if step == "Record that changes begin":
+                assert statuses(report_of(lab)) == {"gpu1": "in_progress"}
+            lab.node("gpu1").wait_until_up()
+        play(lab, "upgrade", "--limit", "gpu1")
+    assert (watch.ever_out, cordoned(lab)) == ({"gpu1"}, set())
+    assert watch.fewest_web >= 2
+    assert_new(lab, "gpu1")
+
+
+@pytest.mark.parametrize("fault", [pytest.param("power-off", marks=pytest.mark.sample), "ssh-cut"])
+def test_a_cut_in_the_middle_of_dpkg(make_lab, fault):
+    lab = make_lab(gpu1="outdated")
+    node = lab.node("gpu1")
+    node.fault("slow-dpkg", 10)
+    with Background(lab) as run:
+        wait_for("dpkg", lambda: node.sh("test -e /run/lab/building", check=False).returncode == 0, timeout=600)
+        node.fault(fault)
+        assert run.wait() != 0
+    assert (statuses(report_of(lab)), cordoned(lab)) == ({"gpu1": "failed"}, {"gpu1"})
+    node.fault(fault, on=False)
+    node.wait_until_up()
+    node.fault("slow-dpkg", on=False)
+    play(lab, "upgrade")
+    assert node.sh("dpkg --audit").stdout == ""
+    assert_new(lab, "gpu1")
