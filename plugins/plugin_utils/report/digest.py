@@ -1,0 +1,195 @@
+"""A report with like nodes and like findings put together, which is how every format for people shows it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import median
+from typing import Literal, TypeVar
+
+from ...module_utils.findings import SEVERITIES
+from ..plan.model import PACKAGE_ACTIONS, Step
+from .model import NodeStatus, Report, ReportFinding, ReportNode, Versions
+from .words import STATUSES, component_name, duration
+
+Item = TypeVar("Item")
+Mark = Literal["blocking", "open", "fixed", "waived"]
+
+COLUMNS = {"driver": "Driver", "containerd": "containerd", "toolkit": "Toolkit", "cdi": "CDI"}
+MARKS: dict[Mark, str] = {"blocking": "blocking", "open": "open", "fixed": "fixed by the plan", "waived": "waived"}
+# Where the time from cordon to release went.
+PHASES = {"drain": "drain", "packages": "packages", "boot": "reboot", "ready": "getting ready", "ours": "the rest"}
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups: dict[Hashable, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+def version_cells(node: ReportNode) -> tuple[tuple[str, str], ...]:
+    """Before and after, for each of COLUMNS."""
+    before = _cells(node["before"])
+    unread = node["after"] is None and node["status"] not in ("ok", "warning", "error")
+    after = _cells(node["after"]) if node["after"] or unread else before
+    return tuple(zip(before, after, strict=True))
+
+
+def _cells(versions: Versions | None) -> tuple[str, ...]:
+    if versions is None:
+        return ("?",) * len(COLUMNS)
+    names = (versions["driver"], versions["containerd"], versions["toolkit"])
+    return (*(name or "none" for name in names), "yes" if versions["cdi"] else "no")
+
+
+@dataclass
+class NodeGroup:
+    """Nodes with the same status, versions and steps."""
+
+    nodes: dict[str, ReportNode]
+
+    @cached_property
+    def hosts(self) -> list[str]:
+        return list(self.nodes)
+
+    @property
+    def first(self) -> ReportNode:
+        return self.nodes[self.hosts[0]]
+
+    def versions(self, arrow: str = "->") -> list[str]:
+        return [old if old == new else f"{old} {arrow} {new}" for old, new in version_cells(self.first)]
+
+    @property
+    def disruption(self) -> str:
+        return "drain and reboot" if self.first["reboots"] else "drain" if self.first["drains"] else "no drain"
+
+    @property
+    def cordoned(self) -> str:
+        """The shortest and the longest time from cordon to release."""
+        times = [node["seconds"]["cordoned"] for node in self.nodes.values() if node["seconds"]]
+        return "-".join(dict.fromkeys((duration(min(times)), duration(max(times))))) if times else ""
+
+    @property
+    def notes(self) -> dict[str, list[str]]:
+        """Each note, with its hosts."""
+        noted = (host for host, node in self.nodes.items() if node["note"])
+        return {self.nodes[hosts[0]]["note"]: hosts for hosts in grouped(noted, lambda host: self.nodes[host]["note"])}
+
+
+@dataclass
+class Variant:
+    """One wording of a finding, and whom it is about."""
+
+    finding: ReportFinding
+    subjects: list[str]
+
+
+@dataclass
+class FindingGroup:
+    """The findings with one id, severity and mark. The commonest wording is first."""
+
+    mark: Mark
+    variants: list[Variant]
+
+    @property
+    def first(self) -> ReportFinding:
+        return self.variants[0].finding
+
+    @cached_property
+    def subjects(self) -> list[str]:
+        return list(dict.fromkeys(subject for variant in self.variants for subject in variant.subjects))
+
+
+def mark_of(item: ReportFinding) -> Mark:
+    if item.get("blocks"):
+        return "blocking"
+    return "waived" if "waived" in item else "fixed" if item.get("fixed_by_plan") else "open"
+
+
+class Digest:
+    def __init__(self, report: Report) -> None:
+        self.report = report
+
+    @cached_property
+    def statuses(self) -> dict[NodeStatus, int]:
+        counts = Counter(node["status"] for node in self.report["nodes"].values())
+        return {status: counts[status] for status in STATUSES if counts[status]}
+
+    @cached_property
+    def node_groups(self) -> list[NodeGroup]:
+        return self.nodes_by(lambda node: (node["status"], version_cells(node), *map(_step_key, node["steps"])))
+
+    def nodes_by(self, key: Callable[[ReportNode], Hashable]) -> list[NodeGroup]:
+        """What needs attention first, then the largest."""
+        order = {status: place for place, status in enumerate(STATUSES)}
+        nodes = sorted(self.report["nodes"].items(), key=lambda pair: order[pair[1]["status"]])
+        groups = [NodeGroup(dict(pairs)) for pairs in grouped(nodes, lambda pair: key(pair[1]))]
+        return sorted(groups, key=lambda group: (order[group.first["status"]], -len(group.nodes)))
+
+    @cached_property
+    def moves(self) -> list[tuple[Step, int]]:
+        """Each distinct step that has a reason of its own, with its number of nodes."""
+        return self._steps(lambda step: step["action"] in (*PACKAGE_ACTIONS, "partition", "restore"), _move_key)
+
+    @cached_property
+    def diffs(self) -> list[tuple[Step, int]]:
+        return self._steps(lambda step: bool(step.get("diff")), lambda step: step["diff"])
+
+    def _steps(self, wanted: Callable[[Step], bool], key: Callable[[Step], Hashable]) -> list[tuple[Step, int]]:
+        found = [
+            (step, len(group.nodes)) for group in self.node_groups for step in group.first["steps"] if wanted(step)
+        ]
+        totals = [(like[0][0], sum(count for _, count in like)) for like in grouped(found, lambda pair: key(pair[0]))]
+        return sorted(totals, key=lambda pair: -pair[1])
+
+    @cached_property
+    def finding_groups(self) -> list[FindingGroup]:
+        groups = []
+        for items in grouped(self.report["findings"], lambda item: (item["id"], item["severity"], mark_of(item))):
+            wordings = grouped(items, lambda item: (item["message"], item["fix"], str(item.get("waived"))))
+            variants = [Variant(like[0], [item["subject"] for item in like]) for like in wordings]
+            groups.append(FindingGroup(mark_of(items[0]), sorted(variants, key=lambda each: -len(each.subjects))))
+        return sorted(groups, key=_urgency)
+
+    def marked(self, mark: Mark) -> list[FindingGroup]:
+        return [group for group in self.finding_groups if group.mark == mark]
+
+    @cached_property
+    def forecast(self) -> list[Variant]:
+        """What would hold up a drain."""
+        groups = (group for group in self.marked("open") if group.first["component"] == "drain")
+        return [variant for group in groups for variant in group.variants]
+
+    @property
+    def has_forecast(self) -> bool:
+        """Whether drains were forecast, so that an empty forecast means that they are free."""
+        return self.report["dry_run"] and bool(self.report["cluster"] and self.report["waves"])
+
+    @cached_property
+    def median_seconds(self) -> dict[str, float]:
+        """Of the nodes that were cordoned: `cordoned`, and each of PHASES."""
+        times = [dict(node["seconds"]) for node in self.report["nodes"].values() if node["seconds"]]
+        return {key: median(each[key] for each in times) for key in ("cordoned", *PHASES)} if times else {}  # type: ignore[type-var,misc]
+
+    @property
+    def cluster_versions(self) -> list[str]:
+        versions = self.report["cluster"]["versions"] if self.report["cluster"] else {}
+        first = ("kubernetes", "gpu_operator")
+        keys = [key for key in first if key in versions] + sorted(versions.keys() - set(first))
+        return [f"{component_name(key)} {versions[key]}" for key in keys]
+
+
+def _move_key(step: Step) -> Hashable:
+    return step["component"], step["action"], step["from"], step["to"]
+
+
+def _step_key(step: Step) -> Hashable:
+    return _move_key(step), step["reason"], step.get("diff")
+
+
+def _urgency(group: FindingGroup) -> tuple[bool, bool, int, int, int, str]:
+    severity, mark = SEVERITIES.index(group.first["severity"]), list(MARKS).index(group.mark)
+    return group.mark != "blocking", group.mark == "waived", severity, mark, -len(group.subjects), group.first["id"]

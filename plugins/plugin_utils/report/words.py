@@ -1,0 +1,107 @@
+"""The words and small formats that every report shares."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .model import NodeStatus, Report
+
+# In the order in which nodes are listed: what needs attention comes first.
+STATUSES: dict[NodeStatus, str] = {
+    "failed": "failed",
+    "rolled_back": "rolled back",
+    "in_progress": "in progress",
+    "blocked": "blocked",
+    "deferred": "deferred",
+    "unknown": "unknown",
+    "error": "errors",
+    "warning": "warnings",
+    "not_started": "not started",
+    "work": "to change",
+    "done": "changed",
+    "skipped": "skipped",
+    "current": "nothing to do",
+    "ok": "ok",
+}
+_TITLES = {
+    "audit": "GPU fleet audit",
+    "plan": "GPU fleet upgrade plan",
+    "upgrade": "GPU fleet upgrade",
+    "rollback": "GPU fleet rollback",
+    "stack": "GPU stack change",
+    "cluster_audit": "Cluster audit",
+}
+_COMPONENTS = {
+    "calico": "Calico",
+    "cdi": "CDI",
+    "cert_manager": "cert-manager",
+    "cilium": "Cilium",
+    "crio": "CRI-O",
+    "cuda": "CUDA",
+    "device_plugin": "device plugin",
+    "dra": "DRA",
+    "gpu_operator": "GPU Operator",
+    "helm": "Helm",
+    "ingress_nginx": "ingress-nginx",
+    "kubernetes": "Kubernetes",
+    "mig": "MIG",
+    "selinux": "SELinux",
+}
+
+
+def title(report: Report) -> str:
+    checking = report["dry_run"] and report["playbook"] in ("upgrade", "rollback", "stack")
+    return _TITLES[report["playbook"]] + (" (check mode)" if checking else "")
+
+
+def component_name(component: str) -> str:
+    return _COMPONENTS.get(component, component)
+
+
+def step_name(step: Mapping[str, Any]) -> str:
+    """`upgrade driver`, `reboot`."""
+    return str(
+        step["action"] if step["component"] == "node" else f"{step['action']} {component_name(step['component'])}"
+    )
+
+
+def move(step: Mapping[str, Any], arrow: str = "->") -> str:
+    """A step's from and to."""
+    start, end = step["from"], step["to"]
+    text = f"{start or 'none'} {arrow} {end or 'none'}" if start != end else str(end or "")
+    return f"{text} (build unresolved)" if step.get("unresolved") else text
+
+
+def printable(value: object) -> str:
+    """One line in which nothing can move a cursor, change the writing direction or hide."""
+    text = str(value)
+    if text.isprintable():
+        return text
+    return "".join(map(_visible, text))
+
+
+def _visible(character: str) -> str:
+    if character.isprintable():
+        return character
+    if character in "\t\n\r" or unicodedata.category(character) == "Zs":
+        return " "
+    return character.encode("unicode_escape").decode()
+
+
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 3]}..."
+
+
+def some(names: Sequence[str], count: int) -> str:
+    """`a, b and 410 more`."""
+    listed = ", ".join(names[:count])
+    return f"{listed} and {len(names) - count:,} more" if len(names) > count else listed
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h{minutes % 60:02}m"
+    return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
