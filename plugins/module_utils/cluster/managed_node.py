@@ -77,16 +77,14 @@ class ManagedNode:
             patch = decide()
             if patch is None:
                 return False
-            self.changed = True
-            if self.check_mode:
-                self.raw = _rehearse(self.raw, patch)
-                return True
             metadata = {**patch["metadata"], "resourceVersion": self.raw["metadata"]["resourceVersion"]}
+            patch = {**patch, "metadata": metadata}
             try:
-                self.raw = self.kube.patch(self._path, {**patch, "metadata": metadata})
+                self.raw = _rehearse(self.raw, patch) if self.check_mode else self.kube.patch(self._path, patch)
             except Conflict:
                 self.refresh()
             else:
+                self.changed = True
                 return True
         raise RolloutError(f"Node {self.name} changes faster than it can be patched.", "Run again.")
 
