@@ -67,7 +67,7 @@ class Draft:
         return (last_with(key[:5]) or 0) if home is None and key[:4] == RUNTIMES else home or 0
 
 
-def edit(documents: Sequence[Document], before: Mapping[Key, Any], wanted: Wanted) -> Draft:
+def edit(documents: Sequence[Document], before: Mapping[Key, Any], wanted: Wanted, is_new: bool) -> Draft:
     draft = Draft(_at_one_version([_with_cri_enabled(document) for document in documents], wanted), wanted.target)
     draft.ours.add(DISABLED)
     if wanted.target.parts >= (2,):
@@ -76,7 +76,7 @@ def edit(documents: Sequence[Document], before: Mapping[Key, Any], wanted: Wante
     _convert_registries(draft)
     _enable_cdi(draft)
     # With CRI off until now there is no cgroup driver to keep, and the kubelet's is the one that works.
-    _add_nvidia_runtime(draft, systemd=wanted.cgroup_driver == "systemd" and cri_disabled(before))
+    _add_nvidia_runtime(draft, systemd=wanted.cgroup_driver == "systemd" and (is_new or cri_disabled(before)))
     if wanted.default_runtime and default_runtime_name(draft.values) != NVIDIA:
         draft.set({DEFAULT_RUNTIME: NVIDIA})
     return draft

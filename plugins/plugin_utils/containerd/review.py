@@ -125,7 +125,7 @@ def _judge(node: _Node, wanted: Wanted, configure: bool, changes: list[Change]) 
     yield from checks.removed_features(before, node.deprecations, target)
     yield from checks.deprecations(node.deprecations)
     if configure and node.owner == "host":
-        draft = edit(documents, before, wanted)
+        draft = edit(documents, before, wanted, is_new=node.current is None)
         after, ours = draft.values, draft.ours
         pairs = [
             *((Document(new.path, ""), new) for new in draft.hosts_files),

@@ -1,0 +1,60 @@
+"""The controller's half of the containerd module: it reviews and edits the config between two calls."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from ansible.utils.display import Display
+
+from ..module_utils.errors import RolloutError
+from ..module_utils.findings import is_blocking
+from ..module_utils.version import parse_version
+from ..plugin_utils.action import Action, plain
+from ..plugin_utils.containerd import plan_config
+
+
+class ActionModule(Action):
+    def act(self, args: dict[str, Any]) -> Mapping[str, Any]:
+        if "edit" in args:
+            raise RolloutError("The option `edit` is internal.", "Remove it from the task.")
+        first = self.call("containerd", args)
+        if "review" not in first:
+            return first
+        review = plain(first["review"])
+        facts = review["facts"]
+        plan = plan_config(
+            facts,
+            parse_version(review["version"], "version"),
+            review["cgroup_driver"],
+            review["default_runtime"],
+            review["migrate_config"],
+            review["source"],
+            review["configure"],
+        )
+        findings = [dict(item) for item in plan.findings]
+        errors = [f"{item['message']} {item['fix']}" for item in plan.findings if is_blocking(item)]
+        if errors:
+            raise RolloutError(" ".join(errors), findings=findings)
+        for item in plan.findings:
+            if item["id"] in ("containerd-config-owned", "containerd-owner-version"):
+                Display().warning(f"{item['message']} {item['fix']}")
+        edit = {
+            "version": review["version"],
+            "read": [file["sha256"] for file in facts["config_files"]],
+            "files": {change.path: change.after for change in plan.changes},
+            "has_nvidia": review["configure"] and facts["owner"] == "host",
+        }
+        result = self.call("containerd", {**args, "edit": json.dumps(edit)})
+        edits = [
+            {"before_header": change.path, "after_header": change.path, "before": change.before, "after": change.after}
+            for change in plan.changes
+        ]
+        return {
+            **result,
+            "changed": result["changed"] or first["changed"],
+            "diff": [*result["diff"], *edits],
+            "findings": findings,
+            "package_seconds": first["package_seconds"] + result["package_seconds"],
+        }

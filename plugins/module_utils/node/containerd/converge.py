@@ -1,0 +1,263 @@
+"""The containerd module's work, in two calls.
+
+The first finds the build and reports the facts; the controller, which has a TOML parser, edits the config; the second
+tries the edit with that build and applies both. With nothing to edit, the first call does it all.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ...errors import RolloutError
+from ...version import Version, find_version, parse_version
+from ..host import STATE_DIR, Host
+from ..kubelet import kubelet_facts
+from ..packages import package_diff, require_package_manager
+from ..system import os_facts
+from .build import Node, Supply
+from .config_files import Config
+from .daemon import DEFAULT_CONFIG, binary_version, system_daemon
+from .observe import PACKAGES, runtime_facts
+from .offer import default_source
+from .packaged import Packaged
+from .redaction import Secrets
+from .rollback import KEPT_CONFIG
+from .service import LIMITS, RESTART_OWED, limits_text, start_and_prove
+from .tarball import Tarball, displaced_packages
+from .trial import try_config
+
+PREVIOUS = f"{STATE_DIR}/containerd/previous"
+
+Files = Mapping[str, "str | None"]
+
+
+def converge(host: Host, options: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
+    is_live = not check_mode and not options["download_only"]
+    with contextlib.nullcontext() if check_mode else host.exclusive():
+        if is_live:
+            _put_back(host)
+        job = _Job(host, options, check_mode)
+        return job.apply(json.loads(options["edit"])) if options["edit"] else job.prepare()
+
+
+class _Job:
+    def __init__(self, host: Host, options: Mapping[str, Any], check_mode: bool) -> None:
+        self.host, self.options, self.check_mode = host, options, check_mode
+        self.wanted = None if options["version"] is None else parse_version(options["version"], "version")
+        os = os_facts(host)
+        self.packages = require_package_manager(host, os, options["lock_timeout"])
+        self.kubelet = kubelet_facts(host)
+        self.facts, self.crio = runtime_facts(host, self.packages, self.kubelet)
+        self.node = Node(host, os, self.packages, self.facts, options["repositories"] or {})
+        self.source = default_source(os, self.facts) if options["source"] == "keep" else options["source"]
+        self.present = find_version(self.facts["version"] or "") if self.facts else None
+        self.supply: Supply = (
+            Packaged(self.node, self.source) if self.source in PACKAGES else Tarball(self.node, options["checksum"])
+        )
+        self.fetched = False
+
+    def prepare(self) -> dict[str, Any]:
+        if self.crio:
+            if self.wanted or self.options["source"] != "keep":
+                raise RolloutError(
+                    "The kubelet of this node uses CRI-O, and it gets no second runtime.", "Leave this task out there."
+                )
+            return {"version": None, "previous": None, "msg": "The node uses CRI-O, which reads CDI specs by itself."}
+        target = self._target()
+        if not self.options["configure"] and not self._installs(target):
+            return self.apply({"version": target.text, "files": {}})
+        review = {
+            "facts": self.facts or _nothing_installed(self.host),
+            "version": target.text,
+            "source": self.source,
+            "cgroup_driver": self.kubelet["cgroup_driver"],
+            # As the module has read them: a user may write yes, or "true".
+            **{name: self.options[name] for name in ("configure", "default_runtime", "migrate_config")},
+        }
+        return {"changed": self.fetched, "review": review, "package_seconds": self.packages.seconds}
+
+    def apply(self, edit: Mapping[str, Any]) -> dict[str, Any]:
+        target = parse_version(edit["version"], "version")
+        config = Config(self.host, self.facts["config_path"] if self.facts else DEFAULT_CONFIG)
+        if edit.get("read") not in (None, [file["sha256"] for file in config.facts()]):
+            raise RolloutError("containerd's config changed while it was being edited.", "Run again.")
+        files = {path: config.secrets.restore(text) for path, text in edit["files"].items()}
+        installs = self._installs(target)
+        if installs and (self.options["offline"] or not self.check_mode):
+            self.supply.staged(target)
+        limit = self._limit_to_keep(installs)
+        restarts = installs or bool(files) or self._needs_restart()
+        pins = not installs and self.facts is not None and not self.facts["pinned"]
+        result = {
+            "changed": not self.options["download_only"] and (restarts or pins),
+            "version": target.text,
+            "previous": self.present.text if self.present else None,
+            "source": self.source,
+            "restarted": False,
+            "diff": self._diff(target, installs, limit),
+        }
+        if self.check_mode:
+            return {**result, "changed": result["changed"] or installs, "package_seconds": self.packages.seconds}
+        if installs or files:
+            self._try(target, installs, config, files, edit)
+        if not self.options["download_only"]:
+            if restarts:
+                self._change(target if installs else None, config, {**files, **limit})
+            self.packages.pin("containerd", [PACKAGES[self.source]] if self.source in PACKAGES else [])
+            result["restarted"] = restarts
+        return {**result, "package_seconds": self.packages.seconds}
+
+    def _target(self) -> Version:
+        wanted = self.wanted or self.present
+        if wanted is None:
+            raise RolloutError("No working containerd was found on this node.", "Give a version to install.")
+        if self.present and self.facts and self.facts["source"] == "embedded":
+            if self.options["source"] != "keep":
+                raise RolloutError(
+                    f"containerd is part of {self.facts['owner']} on this node, and it gets no second one.",
+                    "Leave the source at keep.",
+                )
+            return self.present if wanted.covers(self.present) else wanted
+        if self.present and wanted.covers(self.present) and not self._installs(self.present):
+            return self.present
+        if self.node.source == "embedded":
+            raise RolloutError(
+                f"The kubelet's runtime at {self.kubelet['endpoint']} is not containerd.service, and does not answer.",
+                "Start it, then run again.",
+            )
+        if self.present and wanted.parts[0] < self.present.parts[0]:
+            raise RolloutError(
+                f"containerd {wanted} cannot take over the pods of {self.present}.",
+                "Go back with the rollback playbook, which drains the node and removes them first.",
+            )
+        if self.options["offline"]:
+            return self.supply.staged(wanted)
+        if self.check_mode:
+            return self.supply.resolve(wanted)
+        target, self.fetched = self.supply.stage(wanted)
+        return target
+
+    def _installs(self, target: Version) -> bool:
+        if self.node.source == "embedded":
+            return False
+        if target != self.present or self.source != self.node.source:
+            return True
+        if self.source == "tarball":
+            return bool(displaced_packages(self.node))
+        package = self.packages.installed()[PACKAGES[self.source]]
+        return not package.complete or package.upstream != target
+
+    def _needs_restart(self) -> bool:
+        """Only pinning never restarts."""
+        facts = self.facts
+        if not facts or facts["source"] == "embedded" or not self.options["configure"]:
+            return False
+        return facts["restart_owed"] or not facts["cri_serving"]
+
+    def _limit_to_keep(self, installs: bool) -> dict[str, str]:
+        """From 2.0 the stock unit sets no limit, and containers would get systemd's 1024."""
+        limit = self.facts["open_file_limit"] if self.facts else None
+        keeps_unit = self.source == self.node.source == "tarball"
+        if not installs or keeps_unit or not limit or limit.startswith("1024:") or self.host.exists(LIMITS):
+            return {}
+        return {LIMITS: limits_text(limit)}
+
+    def _diff(self, target: Version, installs: bool, limit: Mapping[str, str]) -> list[dict[str, str]]:
+        before = dict(self.facts["packages"]) if self.facts else {}
+        if self.node.source == "tarball" and self.present:
+            before = Tarball(self.node).outcome(self.present)
+        after = self.supply.outcome(target) if installs else before
+        diff = package_diff(before, after, self.packages.pins("containerd"), after if self.source in PACKAGES else [])
+        limits = [{"before_header": path, "after_header": path, "before": "", "after": limit[path]} for path in limit]
+        return [diff] * (diff["before"] != diff["after"]) + limits
+
+    def _try(
+        self, target: Version, installs: bool, config: Config, files: Mapping[str, str], edit: Mapping[str, Any]
+    ) -> None:
+        main = self.facts["config_path"] if self.facts else DEFAULT_CONFIG
+        drafts = {path: files.get(path, config.files.get(path, "")) for path in config.files or files.keys() & {main}}
+        present = contextlib.nullcontext(self.facts["binary"] if self.facts else "")
+        with self.supply.binary(target) if installs else present as binary:
+            try_config(self.host, binary, target, drafts, config.secrets, bool(edit.get("has_nvidia")))
+
+    def _change(self, target: Version | None, config: Config, files: Mapping[str, str]) -> None:
+        """The config goes first, since package scripts restart the daemon."""
+        host = self.host
+        old = {path: host.read(path) for path in files if path != LIMITS}
+        for path, text in old.items():
+            if text is not None:
+                host.write(PREVIOUS + path, text, mode=0o600)
+        host.write(RESTART_OWED, "")
+        try:
+            _write_all(host, files)
+            if target:
+                with _keeping(host, {**config.files, **files}):
+                    self.supply.install(target)
+                self._expect(target)
+            start_and_prove(host)
+        except (RolloutError, OSError) as error:
+            cause = error.cause if isinstance(error, RolloutError) else f"{error}."
+            fix = error.fix if isinstance(error, RolloutError) else "Check the node's free space."
+            raise RolloutError(f"{cause} {self._back_out(old)}".strip(), fix, changed=True) from error
+
+    def _expect(self, target: Version) -> None:
+        self.host.run("systemctl", "daemon-reload")
+        daemon = system_daemon(self.host)
+        found = binary_version(self.host, daemon.binary) if daemon else None
+        if found != target:
+            raise RolloutError(
+                f"containerd {target} was installed, but containerd.service starts {found or 'no working program'}.",
+                "Correct the ExecStart that `systemctl cat containerd` shows.",
+            )
+
+    def _back_out(self, old: Files) -> str:
+        if not old:
+            return ""
+        try:
+            _write_all(self.host, old)
+            start_and_prove(self.host)
+        except (RolloutError, OSError):
+            return "CRI does not serve with the earlier config either, which is back in place."
+        return "The earlier config is back in place, and CRI serves with it."
+
+
+def _nothing_installed(host: Host) -> dict[str, Any]:
+    """What the review needs of the facts. A removed package may have left its config."""
+    return {
+        "owner": "host",
+        "source": None,
+        "version": None,
+        "running_version": None,
+        "config_path": DEFAULT_CONFIG,
+        "config_files": Config(host, DEFAULT_CONFIG).facts(),
+        "deprecations": [],
+        "packages": {},
+    }
+
+
+def _write_all(host: Host, files: Files) -> None:
+    for path, text in files.items():
+        if text is None:
+            host.remove(path)
+        else:
+            host.write(path, text, mode=0o600 if Secrets().redact(text) != text else 0o644)
+
+
+@contextlib.contextmanager
+def _keeping(host: Host, files: Mapping[str, str]) -> Iterator[None]:
+    """rpm renames an edited config when its package goes. The record lets a later run put it back too."""
+    host.write(KEPT_CONFIG, json.dumps({"schema": 1, "files": files}), mode=0o600)
+    try:
+        yield
+    finally:
+        _put_back(host)
+
+
+def _put_back(host: Host) -> None:
+    record = host.read(KEPT_CONFIG)
+    if record:
+        _write_all(host, json.loads(record)["files"])
+        host.remove(KEPT_CONFIG)

@@ -1,0 +1,70 @@
+"""Which versions of containerd each source could give a node."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...errors import RolloutError
+from ...version import Version, find_version, parse_version
+from ..facts import ContainerdFacts, Offer, OsFacts
+from ..host import Host
+from ..packages import PackageManager
+from . import releases
+from .observe import PACKAGES
+from .packaged import builds, docker_repository
+from .rollback import containerd_packages
+
+
+def default_source(os: OsFacts, facts: ContainerdFacts | None) -> str:
+    """RHEL and its rebuilds ship no containerd."""
+    return facts["source"] if facts else "docker" if os["family"] == "rhel" else "distro"
+
+
+def containerd_offer(
+    host: Host,
+    packages: PackageManager,
+    os: OsFacts,
+    facts: ContainerdFacts | None,
+    repositories: Mapping[str, Any] | None,
+    hint: Version | None = None,
+) -> Offer:
+    """`hint` is a version to look for among the tarballs, besides the known release of each line."""
+    repositories = repositories or {}
+    offer = Offer(versions={}, source=default_source(os, facts), restorable=True, errors={})
+    if offer["source"] == "embedded":
+        return offer
+    installed = packages.versions(containerd_packages(packages)) if offer["source"] in PACKAGES else {}
+    offer["restorable"] = not installed
+    # One index serves both sources, unless Docker's repository cannot be read.
+    for sources in (("distro", "docker"), ("distro",)):
+        try:
+            docker = docker_repository(os, repositories.get("docker")) if "docker" in sources else None
+            with packages.index(docker) as index:
+                for source in sources:
+                    offer["versions"][source] = list(dict.fromkeys(str(b.upstream) for b in builds(index, source)))
+                offer["restorable"] = not index.missing(installed)
+            break
+        except RolloutError as error:
+            offer["errors"][sources[-1]] = error.cause
+    try:
+        present = find_version(facts["version"] or "") if facts else None
+        offer["versions"]["tarball"] = _tarballs(os, repositories.get("containerd_tarball") or {}, present, hint)
+    except RolloutError as error:
+        offer["errors"]["tarball"] = error.cause
+    return offer
+
+
+def _tarballs(os: OsFacts, options: Mapping[str, Any], present: Version | None, hint: Version | None) -> list[str]:
+    candidates = {parse_version(release, "containerd") for release, _runc in releases.KNOWN.values()}
+    candidates.update(version for version in (hint, present) if version and len(version.parts) > 2)
+    found = []
+    for version in sorted(version for version in candidates if not present or version >= present or version == hint):
+        try:
+            releases.containerd_release(os, version, options, None).expected()
+        except RolloutError as error:
+            if not releases.is_absent(error):
+                raise
+        else:
+            found.append(version.text)
+    return found

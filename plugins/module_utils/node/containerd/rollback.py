@@ -1,0 +1,55 @@
+"""What a way back needs to know about containerd."""
+
+from __future__ import annotations
+
+import posixpath
+
+from ...version import find_version
+from ..facts import ContainerdFacts
+from ..host import STATE_DIR, Host
+from ..packages import PackageManager
+from . import tarball
+from .cri import Cri
+from .daemon import DEFAULT_CONFIG, UNIT, system_daemon
+from .observe import PACKAGES
+from .service import KUBELET_STOPPED, LIMITS, RESTART_OWED, systemctl
+
+# The config as it has to be once a package transaction has ended.
+KEPT_CONFIG = f"{STATE_DIR}/containerd/kept-config.json"
+
+
+def containerd_packages(packages: PackageManager) -> list[str]:
+    """The installed packages that a change of containerd may replace or remove."""
+    return list(packages.versions([*PACKAGES.values(), "runc"]))
+
+
+def backup_paths(host: Host, facts: ContainerdFacts | None) -> list[str]:
+    """Every file that we may write. Going back removes those that did not exist."""
+    if facts and facts["source"] == "embedded":
+        return []
+    config = [facts["config_path"], *(file["path"] for file in facts["config_files"])] if facts else [DEFAULT_CONFIG]
+    folder = posixpath.dirname(facts["binary"]) if facts and facts["source"] == "tarball" else tarball.BIN
+    programs = [f"{folder}/{name}" for name in tarball.PROGRAMS]
+    return list(dict.fromkeys([*config, LIMITS, KEPT_CONFIG, tarball.UNIT_FILE, *programs, tarball.runc_path(host)]))
+
+
+def stop(host: Host, going_back_to: str | None = None) -> None:
+    """Stop containerd on a drained node. `start_and_prove` undoes all of this.
+
+    An older major version cannot take over a newer one's pods: their shims speak a newer protocol, and their records
+    have moved for good. So the pods that a drain leaves are removed first, with the kubelet held off meanwhile. An old
+    copy of the metadata is no way back, since it names images and snapshots that may be gone.
+    """
+    daemon = system_daemon(host)
+    if daemon is None:
+        return
+    host.write(RESTART_OWED, "")
+    cri, older = Cri(host, daemon.socket), find_version(going_back_to or "")
+    identity = cri.identity()
+    running = find_version(identity.version) if identity else None
+    if older and running and older.parts[0] < running.parts[0]:
+        if host.run("systemctl", "is-active", "--quiet", "kubelet.service").ok:
+            host.write(KUBELET_STOPPED, "")
+            systemctl(host, "stop", "kubelet.service")
+        cri.remove_pods()
+    systemctl(host, "stop", UNIT)

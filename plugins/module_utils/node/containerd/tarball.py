@@ -1,0 +1,255 @@
+"""containerd from a release tarball, laid out as Kubespray does: programs in /usr/local/bin, the unit in /etc."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import io
+import json
+import posixpath
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+
+from ...errors import RolloutError
+from ...version import Version, find_version
+from ..host import CACHE_DIR, Host
+from ..packages import PackageManager, Request, Staged, Transaction, cache
+from . import releases
+from .build import Node, Supply
+from .daemon import DEFAULT_CONFIG, UNIT, binary_version
+from .observe import PACKAGES
+from .service import systemctl
+
+BIN = "/usr/local/bin"
+UNIT_FILE = f"/etc/systemd/system/{UNIT}"
+# The daemon comes last, so that its version tells whether an installation ended.
+PROGRAMS = ("ctr", "containerd-shim-runc-v2", "containerd-shim-runc-v1", "containerd-shim", "containerd")
+
+_REQUIRED = {"ctr", "containerd-shim-runc-v2", "containerd"}
+_CACHE = f"{CACHE_DIR}/containerd"
+_MANIFEST = "staged.json"
+_KEPT = 4
+_UNIT_MARK = "# Written by gpufleet.rollout for containerd's release tarball.\n"
+_UNIT = f"""{_UNIT_MARK}[Unit]
+Description=containerd, from the release tarball
+After=network.target dbus.service
+
+[Service]
+Type=notify
+ExecStartPre=-/sbin/modprobe overlay
+ExecStart={{command}}
+Restart=always
+RestartSec=5
+# Containers live in their own cgroups, and outlive a restart of the daemon.
+Delegate=yes
+KillMode=process
+OOMScoreAdjust=-999
+TasksMax=infinity
+LimitCORE=infinity
+LimitNPROC=infinity
+
+[Install]
+WantedBy=multi-user.target
+"""
+
+
+class Tarball(Supply):
+    def __init__(self, node: Node, checksum: str | None = None) -> None:
+        super().__init__(node)
+        self._host = node.host
+        self._checksum = checksum
+
+    def resolve(self, wanted: Version) -> Version:
+        version = releases.exact_release(wanted)
+        for release in self._downloads(version).values():
+            release.expected()
+        self._removal()
+        return version
+
+    def stage(self, wanted: Version) -> tuple[Version, bool]:
+        version = releases.exact_release(wanted)
+        self._removal()
+        downloads = self._downloads(version)
+        sources = {name: release.expected() for name, release in downloads.items()}
+        if self._manifest(version).get("sources") == sources and not self._damaged(version):
+            return version, False
+        programs = _unpack(downloads["containerd"].download())
+        if "runc" in downloads:
+            programs["runc"] = downloads["runc"].download()
+        folder = f"{_CACHE}/{version}"
+        for name, data in programs.items():
+            self._host.write(f"{folder}/{name}", data, mode=0o755)
+        self._try(folder, version, "runc" in programs)
+        digests = {name: hashlib.sha256(data).hexdigest() for name, data in programs.items()}
+        self._host.write(f"{folder}/{_MANIFEST}", json.dumps({"schema": 1, "sources": sources, "programs": digests}))
+        for old in sorted(self._host.path(_CACHE).iterdir(), key=lambda path: path.stat().st_mtime)[:-_KEPT]:
+            shutil.rmtree(old)
+        return version, True
+
+    def staged(self, wanted: Version) -> Version:
+        found = [find_version(path.split("/")[-2]) for path in self._host.glob(f"{_CACHE}/*/{_MANIFEST}")]
+        fitting = sorted(version for version in found if version and wanted.covers(version))
+        if not fitting or self._damaged(fitting[-1]):
+            raise RolloutError(
+                f"No intact tarball of containerd {wanted} is staged on this node.",
+                "Run with download_only first, or without offline.",
+            )
+        return fitting[-1]
+
+    @contextlib.contextmanager
+    def binary(self, version: Version) -> Iterator[str]:
+        yield f"{_CACHE}/{version}/containerd"
+
+    def install(self, version: Version) -> None:
+        host, facts = self._host, self.node.facts
+        in_place = facts is not None and facts["source"] == "tarball"
+        folder = posixpath.dirname(facts["binary"]) if facts and in_place else BIN
+        programs = self._manifest(version)["programs"]
+        for name in ("runc", *PROGRAMS):
+            path = runc_path(host) if name == "runc" else f"{folder}/{name}"
+            if name in programs:
+                host.write(path, host.path(f"{_CACHE}/{version}/{name}").read_bytes(), mode=0o755)
+        removal = self._removal()
+        if not in_place:
+            self._write_unit()
+        if removal:
+            keep_companions(self.node.packages)
+            self.node.packages.install(Staged(removal, version, f"{_CACHE}/{version}", {}, {}, {}))
+        if removal or not in_place:
+            systemctl(host, "reenable", UNIT)
+
+    def outcome(self, version: Version) -> dict[str, str]:
+        return {"containerd (tarball)": version.text}
+
+    def _removal(self) -> Transaction | None:
+        """The package that the tarball replaces."""
+        packages = self.node.packages
+        names = displaced_packages(self.node)
+        if not names:
+            return None
+        packages.refuse_held(dict.fromkeys(names))
+        needers = packages.versions(("docker.io", "docker-ce", "moby-engine"))
+        if needers:
+            raise RolloutError(
+                f"The tarball replaces the package {names[0]}, which {', '.join(needers)} needs.",
+                "Remove that first, or take containerd from the docker source.",
+            )
+        return Transaction(Request("containerd", {}, names), {}, names)
+
+    def _write_unit(self) -> None:
+        path = self.node.facts["config_path"] if self.node.facts else None
+        present = self._host.read(UNIT_FILE)
+        if present:  # the site's own unit: only its program changes
+            self._host.write(UNIT_FILE, re.sub(r"(?m)^(ExecStart=)\S*/containerd\b", rf"\1{BIN}/containerd", present))
+        else:
+            self._host.remove(UNIT_FILE)  # a removed package may have left it masked
+            option = f" --config {path}" if path and path != DEFAULT_CONFIG else ""
+            self._host.write(UNIT_FILE, _UNIT.format(command=f"{BIN}/containerd{option}"))
+        systemctl(self._host, "daemon-reload")
+
+    def _downloads(self, version: Version) -> dict[str, releases.Release]:
+        node, options = self.node, self.node.repository("runc")
+        wanted = {
+            "containerd": releases.containerd_release(
+                node.os, version, node.repository("containerd_tarball"), self._checksum
+            )
+        }
+        runc = releases.runc_version(version, options)
+        if options.get("manage") is not False and not self._has_runc(runc, exact=bool(options.get("version"))):
+            wanted["runc"] = releases.runc_release(node.os, runc, options)
+        return wanted
+
+    def _has_runc(self, wanted: Version, exact: bool) -> bool:
+        """Whether the node's runc is new enough, and stays: Docker's goes with its package."""
+        program = next(iter(_runc_places(self._host)), None)
+        if program is None or (PACKAGES["docker"] in displaced_packages(self.node) and "/local/" not in program):
+            return False
+        match = re.search(r"runc version (\S+)", self._host.run(program, "--version", timeout=10).stdout)
+        present = find_version(match[1]) if match else None
+        return present is not None and present >= (wanted if exact else wanted.head(2))
+
+    def _try(self, folder: str, version: Version, has_runc: bool) -> None:
+        found = binary_version(self._host, f"{folder}/containerd")
+        if found != version:
+            said = found or self._host.run(f"{folder}/containerd", "--version").tail
+            raise RolloutError(
+                f"The tarball for containerd {version} holds a program that answers: {said}.",
+                "Check that the mirror has the right file for this version and architecture.",
+            )
+        if has_runc:
+            self._host.must(f"{folder}/runc", "--version", fix="Check the mirror's runc for this architecture.")
+
+    def _manifest(self, version: Version) -> dict[str, dict[str, str]]:
+        try:
+            return dict(json.loads(self._host.read(f"{_CACHE}/{version}/{_MANIFEST}") or "{}"))
+        except (ValueError, TypeError):
+            return {}
+
+    def _damaged(self, version: Version) -> bool:
+        programs = self._manifest(version).get("programs", {})
+        paths = {self._host.path(f"{_CACHE}/{version}/{name}"): digest for name, digest in programs.items()}
+        return not paths or any(not path.is_file() or cache.digest(path) != digest for path, digest in paths.items())
+
+
+def displaced_packages(node: Node) -> list[str]:
+    """A package beside a tarball that we did not install is not ours to remove."""
+    if node.source == "tarball" and not (node.host.read(UNIT_FILE) or "").startswith(_UNIT_MARK):
+        return []
+    return list(node.packages.versions(PACKAGES.values()))
+
+
+def uninstall(host: Host, binary: str) -> None:
+    """Make way for a package. The unit goes first, so that an interrupted run finds the package in charge."""
+    host.remove(UNIT_FILE)
+    systemctl(host, "daemon-reload")
+    folder = posixpath.dirname(binary)
+    for name in PROGRAMS if folder not in ("/usr/bin", "/bin") else ():
+        host.remove(f"{folder}/{name}")
+
+
+def keep_companions(packages: PackageManager) -> None:
+    """What came as dependencies of the old package is still in use, and must not be autoremoved."""
+    names = list(packages.versions(("runc", "containernetworking-plugins", "container-selinux")))
+    if names:
+        packages.run(*(("apt-mark", "manual") if packages.name == "apt" else ("dnf", "-C", "mark", "install")), *names)
+
+
+def runc_path(host: Host) -> str:
+    """Where ours goes: over one that no package owns, and else ahead of the package's on systemd's PATH."""
+    return next((path for path in _runc_places(host) if "/local/" in path), f"{BIN}/runc")
+
+
+@contextlib.contextmanager
+def work_folder(host: Host) -> Iterator[str]:
+    """Private, and not under /tmp or /var/tmp, which hardened nodes mount without the right to execute."""
+    host.path(CACHE_DIR).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="trial.", dir=host.path(CACHE_DIR)) as folder:
+        yield f"{CACHE_DIR}/{posixpath.basename(folder)}"
+
+
+def _runc_places(host: Host) -> list[str]:
+    folders = ("/usr/local/sbin", BIN, "/usr/sbin", "/usr/bin")
+    return [f"{folder}/runc" for folder in folders if host.exists(f"{folder}/runc")]
+
+
+def _unpack(data: bytes) -> dict[str, bytes]:
+    """Only the programs that we know, by name: no path in the archive is ever written to."""
+    # Importing these takes longer than reading the facts, and few calls need them.
+    import tarfile
+    import zlib
+
+    programs = {}
+    try:
+        with tarfile.open(fileobj=io.BytesIO(data), mode="r:gz") as archive:
+            for member in archive:
+                name = posixpath.basename(member.name)
+                file = archive.extractfile(member) if member.isfile() and name in PROGRAMS else None
+                if file:
+                    programs[name] = file.read()
+    except (tarfile.TarError, zlib.error, EOFError, OSError) as error:
+        raise RolloutError(f"containerd's tarball cannot be unpacked: {error}.", "Check the mirror.") from error
+    if missing := sorted(_REQUIRED - programs.keys()):
+        raise RolloutError(f"containerd's tarball lacks {', '.join(missing)}.", "Check the mirror.")
+    return programs
