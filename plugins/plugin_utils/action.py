@@ -59,7 +59,7 @@ class Action(ActionBase):
         name = module if "." in module else f"gpufleet.rollout.{module}"
         result: dict[str, Any] = self._execute_module(name, dict(args), task_vars=self.task_vars)
         if result.pop("failed", False):
-            raise RolloutError(str(result.pop("msg", "The module failed.")), **_details(result))
+            raise RolloutError(str(result.pop("msg", None) or _crash(result)), **_details(result))
         return result
 
     def call_action(self, name: str, args: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -125,6 +125,16 @@ class Action(ActionBase):
         if not self._discovered_interpreter_key:
             return {}
         return {"ansible_facts": {self._discovered_interpreter_key: self._discovered_interpreter}}
+
+
+def _crash(result: Mapping[str, Any]) -> str:
+    """A module that ended on an exception has no `msg`."""
+    event = getattr(result.get("exception"), "event", None)
+    causes = []
+    while event is not None:
+        causes.append(event.msg.rstrip("."))
+        event = event.chain and event.chain.event
+    return f"{': '.join(causes) or 'The module failed'}."
 
 
 def _details(result: Mapping[str, Any]) -> dict[str, Any]:

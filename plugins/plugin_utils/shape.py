@@ -41,7 +41,9 @@ def _checker(shape: Any) -> Checker:
 
 def _record(shape: Any) -> Checker:
     fields = [(name, _checker(kind)) for name, kind in typing.get_type_hints(shape).items()]
-    required = shape.__required_keys__
+    # With postponed annotations, __required_keys__ does not see NotRequired.
+    marked = typing.get_type_hints(shape, include_extras=True)
+    required = {name for name in shape.__required_keys__ if typing.get_origin(marked[name]) is not typing.NotRequired}
 
     def check(value: Any) -> str | None:
         if not isinstance(value, dict):

@@ -50,5 +50,8 @@ def audit(fleet: Fleet) -> list[Finding]:
         review = review_containerd(node, node.stack.get("containerd"), node.facts["toolkit"]["owner"] != "operator")
         shared = chain(stack_findings(fleet, node.stack, fleet.stack), review.findings if review else ())
         findings += [*about(node.host, shared), *node_findings(node)]
-    findings += (fleet.snapshot["scan"] or {}).get("findings", [])
+    # The scan judges the versions that Nodes report, which says nothing new where the nodes were read.
+    said = {item["id"] for item in findings}
+    scanned = (fleet.snapshot["scan"] or {}).get("findings", [])
+    findings += [item for item in scanned if item["subject"] != CLUSTER or item["id"] not in said]
     return [*unwaivable, *waived(fleet, findings)]

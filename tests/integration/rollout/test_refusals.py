@@ -25,7 +25,7 @@ def refused(lab, *args, **variables):
     [
         ({"rollout_driver": 999}, "R999 is unknown"),
         pytest.param({"rollout_driver": "580.300.01"}, "has no driver 580.300.01", marks=pytest.mark.sample),
-        ({"rollout_driver": "535"}, "end of life"),
+        ({"rollout_driver": "570"}, "end of life"),
         ({"rollout_toolkit": "1.19.1"}, "below 1.20.0"),
         ({"rollout_hosts": "cpu1"}, "no NVIDIA GPU"),
         ({"rollout_hosts": "stray"}, "no Node for this host"),
