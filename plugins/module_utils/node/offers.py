@@ -7,11 +7,14 @@ from contextlib import ExitStack
 from typing import Any
 
 from ..errors import RolloutError
+from ..version import parse_version
+from .containerd import containerd_offer, runtime_facts
 from .driver.names import driver_repository
 from .driver.offer import driver_offer
 from .driver.resolve import choose_source
 from .driver.state import stored_facts
 from .facts import Offer
+from .kubelet import kubelet_facts
 from .packages import REPOSITORY_OPTIONS, Index, PackageManager, Repository, require_package_manager
 from .system import System
 from .toolkit import toolkit_offer, toolkit_repository
@@ -23,6 +26,11 @@ def read_offers(system: System, params: Mapping[str, Any]) -> dict[str, Offer]:
     packages = require_package_manager(system.host, system.os)
     options = _repository_options(params["repositories"] or {})
     offers = dict(_nvidia_offers(system, packages, params, options))
+    if "containerd" in params["components"]:
+        asked = params["containerd_version"]
+        hint = None if asked in (None, "", "auto") else parse_version(asked, "containerd_version")
+        facts = runtime_facts(system.host, packages, kubelet_facts(system.host))[0]
+        offers["containerd"] = containerd_offer(system.host, packages, system.os, facts, options, hint)
     return offers
 
 

@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import shutil
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 
@@ -40,6 +41,7 @@ def save(host: Host, staged: Staged) -> bool:
         "settings": staged.settings,
         "notes": staged.notes,
     }
+    flush(host, staged.files.values())
     # A mirror's URL may hold a password.
     changed = host.write(manifest, json.dumps(document, indent=1, sort_keys=True), mode=0o600)
     os.utime(host.path(staged.folder))
@@ -68,10 +70,15 @@ def load_all(host: Host, component: str = "*") -> list[Staged]:
 
 def verify(host: Host, staged: Staged) -> None:
     """Signatures were checked at the download; this shows that the files are still those."""
-    recorded = json.loads(host.read(f"{staged.folder}/{_MANIFEST}") or "{}").get("sha256", {})
     for path in staged.files.values():
-        if not host.exists(path) or digest(host.path(path)) != recorded.get(path):
+        if not _is_intact(host, path):
             raise RolloutError(f"The staged package {path} is missing or damaged.", "Run again, to download it anew.")
+
+
+def drop_damaged(host: Host, folder: str) -> None:
+    for path in host.glob(f"{folder}/*"):
+        if os.path.basename(path) != _MANIFEST and not _is_intact(host, path):
+            host.remove(path)
 
 
 def drop_older(host: Host, staged: Staged) -> None:
@@ -84,9 +91,24 @@ def drop_older(host: Host, staged: Staged) -> None:
 def find(host: Host, name: str, version: str) -> str | None:
     """The file of a package that was staged earlier."""
     for staged in load_all(host):
-        if staged.transaction.install.get(name) == version and host.exists(staged.files.get(name, "/missing")):
+        if staged.transaction.install.get(name) == version and _is_intact(host, staged.files[name]):
             return staged.files[name]
     return None
+
+
+def flush(host: Host, paths: Iterable[str]) -> None:
+    """These files are what a node recovers from after a power cut."""
+    for path in paths:
+        with host.path(path).open("rb") as file:
+            os.fsync(file.fileno())
+
+
+def _is_intact(host: Host, path: str) -> bool:
+    try:
+        recorded = json.loads(host.read(f"{os.path.dirname(path)}/{_MANIFEST}") or "")["sha256"][path]
+        return bool(digest(host.path(path)) == recorded)
+    except (ValueError, KeyError, TypeError, FileNotFoundError):
+        return False
 
 
 def digest(path: Path) -> str:

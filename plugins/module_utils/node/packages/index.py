@@ -69,6 +69,7 @@ class Index(ABC):
         """Download a transaction into the cache, from where `PackageManager.install` needs no network."""
         folder = cache.folder_for(transaction.request.component, version)
         self.host.path(folder).mkdir(parents=True, exist_ok=True)
+        cache.drop_damaged(self.host, folder)
         files = self._download_transaction(transaction, folder)
         self._require_room(sum(self.host.path(path).stat().st_size for path in files.values()) * _ROOM_TO_INSTALL)
         staged = Staged(transaction, version, folder, files, self._settings_for(transaction.request), notes or {})

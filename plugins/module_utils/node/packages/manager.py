@@ -222,6 +222,7 @@ class PackageManager(ABC):
                     files.update(index.download({name: wanted[name] for name in wanted if name not in missing}, folder))
         except RolloutError as error:
             reason = f"could not be fetched: {error.cause}"
+        cache.flush(self.host, files.values())
         record = {name: {"version": versions[name], "file": os.path.basename(files[name])} for name in files}
         self.host.write(f"{folder}/{_SECURED}", json.dumps({"schema": 1, "packages": record}, sort_keys=True))
         return [f"{name} {version} {reason}" for name, version in versions.items() if name not in files]

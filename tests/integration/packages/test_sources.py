@@ -1,0 +1,140 @@
+"""Repositories, keys, and a package manager that is busy or was cut short."""
+
+import json
+
+import pytest
+
+from tests.lab import wait_for
+
+R580 = "580.178.04"
+TOOLKIT = (
+    "libnvidia-container1",
+    "libnvidia-container-tools",
+    "nvidia-container-toolkit-base",
+    "nvidia-container-toolkit",
+)
+
+
+def toolkit_versions(gpu):
+    packages = gpu.packages()
+    return {packages[name] for name in TOOLKIT}
+
+
+def mirror(name, **changes):
+    return f"{{{{ rollout_repositories.{name} | combine({json.dumps(changes)}) }}}}"
+
+
+@pytest.mark.parametrize("kind", ["outdated", "el"])
+def test_toolkit_moves_in_lockstep_through_the_sites_entry_and_stays_pinned(boot, kind):
+    gpu = boot(kind)
+    assert "is refused" in gpu.refusal("container_toolkit", version="1.19.1")
+    assert gpu.run("container_toolkit", version="1.20.0")["previous"] == "1.17.8"
+    assert gpu.sh("ls /etc/apt/sources.list.d/gpufleet* /etc/yum.repos.d/gpufleet*", check=False) == ""
+    assert "create-dev-char-symlinks" in gpu.sh("cat /etc/udev/rules.d/*gpufleet*")
+    gpu.upgrade_everything()
+    assert toolkit_versions(gpu) == {"1.20.0-1"}
+    assert not gpu.run("container_toolkit", version="1.20")["changed"]
+
+
+def test_toolkit_out_of_step_is_judged_by_its_oldest_and_mended(boot):
+    gpu = boot("current")
+    gpu.sh("cd /tmp && apt-get update && apt-get download libnvidia-container1=1.17.8-1 && dpkg -i libnvidia*.deb")
+    toolkit = gpu.facts()["toolkit"]
+    assert (toolkit["version"], toolkit["in_lockstep"]) == ("1.17.8", False)
+    gpu.run("container_toolkit", version="1.20.0")
+    assert toolkit_versions(gpu) == {"1.20.0-1"}
+
+
+def test_one_repository_listed_with_two_keys_names_both_files(boot):
+    gpu = boot("outdated")
+    listed = gpu.sh("grep -rl /toolkit/ /etc/apt/sources.list.d")
+    gpu.node.write(
+        "/etc/apt/sources.list.d/second.sources",
+        "Types: deb\nURIs: http://10.77.0.1:8080/toolkit/stable/deb/amd64\nSuites: /\nSigned-By: /etc/other.gpg\n",
+    )
+    message = gpu.refusal("container_toolkit", version="1.20")
+    assert listed in message
+    assert "second.sources" in message
+
+
+@pytest.mark.parametrize("kind", ["bare", "el-bare"])
+def test_key_with_another_fingerprint_is_refused(boot, kind):
+    message = boot(kind).refusal(
+        "container_toolkit", version="1.20", repository=mirror("toolkit", key_fingerprint="AB" * 20)
+    )
+    assert "has the fingerprint" in message
+
+
+@pytest.mark.parametrize("kind", ["bare", "el-bare"])
+def test_repository_that_its_key_did_not_sign_is_refused(boot, kind):
+    gpu = boot(kind)
+    other = "{{ rollout_repositories.docker }}"
+    fingerprint = gpu.lab.run("ansible", "gpu1", "-m", "debug", "-a", f"msg='{other}'").stdout
+    repository = json.loads(fingerprint.partition("=>")[2])["msg"]
+    changes = {"key_url": f"{repository['url']}/debian/gpg", "key_fingerprint": repository["key_fingerprint"]}
+    assert "sign" in gpu.refusal("driver", version=R580, repository=mirror("driver", **changes), download_only=True)
+
+
+def test_source_marked_trusted_is_checked_all_the_same(boot):
+    gpu = boot("bare")
+    gpu.node.write(
+        "/etc/apt/sources.list.d/site.list", "deb [trusted=yes] http://10.77.0.1:8080/toolkit/stable/deb/amd64 /\n"
+    )
+    assert "could not be read" in gpu.refusal("container_toolkit", version="1.20", repository={"manage": False})
+    assert gpu.run("container_toolkit", version="1.20")["version"] == "1.20.1"
+    gpu.sh("apt-get update")
+
+
+@pytest.mark.parametrize("kind", ["outdated", "el"])
+def test_sites_own_sources_serve_and_a_vanished_repository_is_reported(boot, kind):
+    gpu = boot(kind)
+    assert gpu.run("driver", version=R580, repository={"manage": False}, download_only=True)["changed"]
+    assert not gpu.run("driver", version=R580, repository={"manage": False}, download_only=True)["changed"]
+    gpu.lab.fault("repository-down")
+    assert "cannot be read" in gpu.refusal("container_toolkit", version="1.20")
+    offers = gpu.run("package_info", components=["driver", "toolkit"])["offers"]
+    assert all("nvidia" in offer["errors"] and not offer["restorable"] for offer in offers.values())
+    assert "No toolkit 1.20 is staged" in gpu.refusal("container_toolkit", version="1.20", offline=True)
+
+
+@pytest.mark.parametrize("kind", ["outdated", "el"])
+def test_damaged_download_is_not_installed(boot, kind):
+    gpu = boot(kind)
+    gpu.run("container_toolkit", version="1.20.0", download_only=True)
+    gpu.sh("truncate -s 100 /var/cache/gpufleet-rollout/packages/toolkit/1.20.0/libnvidia-container1[-_]*")
+    assert "missing or damaged" in gpu.refusal("container_toolkit", version="1.20.0", offline=True)
+    gpu.run("container_toolkit", version="1.20.0")
+    assert toolkit_versions(gpu) == {"1.20.0-1"}
+
+
+def test_waits_for_a_busy_package_manager(boot):
+    gpu = boot("outdated")
+    gpu.node.write(
+        "/tmp/hold.py",
+        "import fcntl, time\nlock = open('/var/lib/dpkg/lock-frontend', 'w')\nfcntl.lockf(lock, fcntl.LOCK_EX)\ntime.sleep(600)\n",
+    )
+    gpu.sh("systemd-run --unit hold python3 /tmp/hold.py; sleep 1")
+    assert "busy for 1 s" in gpu.refusal("container_toolkit", version="1.20.0", lock_timeout=1)
+    gpu.sh("systemd-run --on-active=5 --timer-property=AccuracySec=1 systemctl stop hold")
+    gpu.run("container_toolkit", version="1.20.0")
+    assert toolkit_versions(gpu) == {"1.20.0-1"}
+
+
+@pytest.mark.parametrize("kind", ["outdated", "ubuntu", "el"])
+def test_power_cut_in_the_middle_of_the_transaction_is_finished_by_a_rerun(boot, kind):
+    gpu = boot(kind)
+    gpu.run("driver", version=R580, download_only=True)
+    gpu.node.fault("slow-dpkg", "60")
+    with gpu.lab.popen(*gpu.command("driver", version=R580, flavor="open", offline=True)) as first:
+        wait_for("the build", lambda: gpu.sh("ls /run/lab/building", check=False))
+        gpu.node.fault("slow-dpkg", on=False)
+        gpu.node.power_off()
+        gpu.node.power_on()
+        first.terminate()
+    assert gpu.facts()["packages_interrupted"]
+    assert R580 in gpu.run("package_info", components=["driver"])["offers"]["driver"]["versions"]["nvidia"]
+    gpu.run("driver", version=R580, download_only=True)
+    gpu.run("driver", version=R580, flavor="open", offline=True)
+    facts = gpu.facts()
+    assert (facts["packages_interrupted"], facts["driver"]["pinned"], gpu.driver_builds()) == (False, True, {R580})
+    assert gpu.reboot_into() == R580

@@ -1,0 +1,156 @@
+"""Hardware and package sets that the lab does not have."""
+
+import pytest
+
+from ansible_collections.gpufleet.rollout.plugins.action.driver import choose_flavor
+from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.driver import driver_facts, reboot_facts
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.driver.boot import check_boot
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.driver.catalog import Catalog
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.driver.names import package_names
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.driver.settings import boot_settings
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.packages import package_manager
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.packages.apt_index import AptIndex
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.system import System
+from ansible_collections.gpufleet.rollout.plugins.module_utils.version import find_version
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix import load_matrix
+from tests.unit.node.fake_host import KERNEL, FakeHost
+
+R580, R595 = "580.178.04", "595.91.07"
+DRIVER = {"nvidia-dkms-580-open": f"{R580}-1ubuntu1", "libnvidia-compute-580": f"{R580}-1ubuntu1"}
+
+
+def node(tmp_path, installed=DRIVER, gpu="2330", on_disk=R580, libraries=R580, signer=""):
+    host = FakeHost(tmp_path).with_os("ubuntu", "24.04").with_gpus(gpu).with_driver(R580).program("apt-get")
+    rows = {"dpkg": "1.22", **installed}.items()
+    host.program(
+        "dpkg-query", "".join(f"{name}\tamd64\t{version}\tinstall ok installed\tx\n" for name, version in rows)
+    )
+    host.program("modinfo", f"filename: /m/nvidia.ko\nversion: {on_disk}\nlicense: Dual MIT/GPL\nsigner: {signer}\n")
+    host.put(f"/boot/vmlinuz-{KERNEL}")
+    return host.symlink("/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1", f"libnvidia-ml.so.{libraries}")
+
+
+def read(host):
+    system = System(host)
+    return system, package_manager(host, system.os)
+
+
+def facts(host):
+    system, packages = read(host)
+    driver = driver_facts(host, packages, system)
+    return driver, reboot_facts(host, system, driver)
+
+
+def catalog(host, offered):
+    """Over a real index, whose apt answers with these (name, version) pairs."""
+    stanzas = "".join(f"Package: {name}\nVersion: {version}\nFilename: f\n\n" for name, version in offered)
+    host.program("apt-cache", lambda argv: stanzas if "show" in argv else "\n".join(name for name, _ in offered))
+    system, packages = read(host)
+    packages.installed()
+    return Catalog(AptIndex(packages, "/index", []), system, "nvidia", package_names(system.os, "nvidia"), False)
+
+
+def with_nvlink5(host):
+    return host.put("/sys/class/infiniband/mlx5_0/device/vpd", "SW_MNG")
+
+
+def test_tools_and_other_nvidia_software_do_not_count_as_the_driver(tmp_path):
+    others = {
+        "nvidia-settings": "510.47.03-0ubuntu4",
+        "nvidia-firmware-580-580.95.05": "580.95.05-0ubuntu1",
+        "nvidia-container-toolkit": "1.20.0-1",
+        "libnvidia-egl-wayland1": "1:1.1.13-1",
+        "nvidia-fs-dkms": "2.26.6-1",
+    }
+    driver, reboot = facts(node(tmp_path, {**DRIVER, **others}))
+    assert (driver["installed"], driver["in_lockstep"], reboot["owed"]) == (R580, True, False)
+    assert driver["packages"].keys() == {*DRIVER, "nvidia-settings", "nvidia-firmware-580-580.95.05"}
+
+
+def test_fabric_manager_of_the_same_branch_is_not_in_lockstep(tmp_path):
+    driver, _ = facts(node(tmp_path, {**DRIVER, "nvidia-fabricmanager": "580.173.02-1"}))
+    assert (driver["installed"], driver["in_lockstep"]) == (R580, False)
+
+
+@pytest.mark.parametrize("marked", [True, False])
+def test_runfile_driver_beside_a_packaged_fabric_manager(tmp_path, marked):
+    host = node(tmp_path, {"nvidia-fabricmanager": f"{R580}-1"})
+    if marked:
+        host.put("/usr/bin/nvidia-uninstall")
+    assert facts(host)[0]["owner"] == "runfile"
+
+
+@pytest.mark.parametrize(
+    ("state", "reason"),
+    [({"on_disk": R595, "libraries": R595}, f"{R595} is on disk"), ({"libraries": R595}, f"libraries are {R595}")],
+)
+def test_owed_reboot_is_found_without_nvidia_smi(tmp_path, state, reason):
+    assert reason in facts(node(tmp_path, **state))[1]["reasons"][0]
+
+
+def test_no_reboot_into_a_module_that_its_libraries_do_not_match(tmp_path):
+    with pytest.raises(RolloutError, match=f"would load driver {R580} under libraries of {R595}"):
+        check_boot(*read(node(tmp_path, libraries=R595)), None, None, False)
+
+
+def test_no_reboot_into_the_wrong_version_or_flavour(tmp_path):
+    host = node(tmp_path)
+    with pytest.raises(RolloutError, match=f"would load driver {R580}, not 595"):
+        check_boot(*read(host), find_version("595"), None, False)
+    with pytest.raises(RolloutError, match="would load the open module"):
+        check_boot(*read(host), find_version("580"), "proprietary", False)
+
+
+def test_no_reboot_into_an_unsigned_module_where_the_kernel_enforces_signatures(tmp_path):
+    host = node(tmp_path, on_disk=R595, libraries=R595).put("/sys/module/module/parameters/sig_enforce", "Y\n")
+    with pytest.raises(RolloutError, match="it is not signed"):
+        check_boot(*read(host), None, None, False)
+
+
+def test_initramfs_that_stays_stale_is_rebuilt_once_and_then_explained(tmp_path):
+    host = node(tmp_path, on_disk=R595, libraries=R595).put(f"/boot/initrd.img-{KERNEL}").put("/var/tmp/.keep")
+    host.program("lsinitramfs", "usr/lib/modules/x/nvidia.ko.zst\n").program("update-initramfs")
+    with pytest.raises(RolloutError, match="even after a rebuild"):
+        check_boot(*read(host), None, None, False)
+    assert host.ran("update-initramfs") == [["-u", "-k", KERNEL]]
+
+
+def test_nvlink5_needs_its_subnet_manager_and_module(tmp_path):
+    host = with_nvlink5(node(tmp_path, gpu="2901"))
+    assert facts(host)[0]["missing_packages"] == ["nvidia-fabricmanager", "libnvidia-nscq", "nvlsm", "infiniband-diags"]
+    assert "ib_umad\n" in boot_settings(host, System(host))["/etc/modules-load.d/gpufleet-rollout.conf"]
+    fabric = [(name, f"{R580}-1") for name in ("nvidia-fabricmanager", "libnvidia-nscq", "nvidia-imex")]
+    offered = [*DRIVER.items(), *fabric, ("nvlsm", "2025.10.14-1"), ("infiniband-diags", "50.0-2")]
+    selection = catalog(host, offered).select(find_version(R580), "open")
+    assert selection.required.keys() == {*DRIVER, "nvidia-fabricmanager", "libnvidia-nscq", "nvlsm", "infiniband-diags"}
+    assert (selection.optional, selection.lacking) == ({"nvidia-imex": f"{R580}-1"}, [])
+
+
+@pytest.mark.parametrize(("gpu", "installed"), [("2941", {}), ("2330", {"nvidia-imex-570": "570.211.01-1"})])
+def test_only_builds_with_imex_are_offered_where_it_is_needed_or_in_use(tmp_path, gpu, installed):
+    newer = [("nvidia-dkms-open", f"{R595}-1ubuntu1"), ("libnvidia-compute", f"{R595}-1ubuntu1")]
+    offered = [*DRIVER.items(), ("nvidia-imex", f"{R580}-1"), *newer]
+    found = catalog(node(tmp_path, {**DRIVER, **installed}, gpu), offered)
+    assert [version.text for version in found.versions(["open"])] == [R580]
+    assert "matching nvidia-imex" in str(found.near_miss(find_version("595"), "open"))
+
+
+def test_canonicals_build_of_the_same_name_is_not_taken_for_nvidias(tmp_path):
+    theirs = [(name, "580.196.07-0ubuntu0.24.04.1") for name in DRIVER]
+    assert [v.text for v in catalog(node(tmp_path), [*DRIVER.items(), *theirs]).versions(["open"])] == [R580]
+
+
+@pytest.mark.parametrize("override", [{"opne": []}, {"open": ["{0}"]}, {"open": ["-oEvil"]}, {"open": {"a": 1}}])
+def test_bad_package_names_are_refused(override):
+    with pytest.raises(RolloutError, match="package_names"):
+        package_names({"id": "debian", "family": "debian"}, "nvidia", override)
+
+
+@pytest.mark.parametrize(
+    ("gpu", "installed", "chosen"),
+    [("2330", "proprietary", "proprietary"), ("2901", "proprietary", "open"), ("1DB6", "open", "proprietary")],
+)
+def test_installed_flavour_is_kept_only_where_it_drives_the_gpus(gpu, installed, chosen):
+    facts = {"gpus": [{"device_id": gpu}], "driver": {"installed": R580, "on_disk_flavor": installed}}
+    assert choose_flavor(load_matrix(), facts, find_version("580"), "auto") == chosen
