@@ -83,6 +83,12 @@ def run_smi(host: Host, *arguments: str, timeout: int = SMI_TIMEOUT) -> Output:
     return host.run("nvidia-smi", *arguments, timeout=timeout)
 
 
+def load_driver(host: Host) -> None:
+    """Where nothing loads the module at boot, the first nvidia-smi does, and makes the device files."""
+    if not host.exists("/proc/driver/nvidia/version"):
+        run_smi(host, "-L", timeout=120)
+
+
 def survey_gpus(host: Host, timeout: int = SMI_TIMEOUT) -> GpuSurvey:
     survey = GpuSurvey(pci_gpus(host))
     if not host.exists("/proc/driver/nvidia/version"):

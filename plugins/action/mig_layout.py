@@ -1,0 +1,9 @@
+"""Runs the mig_layout module."""
+
+from __future__ import annotations
+
+from ..plugin_utils.action import Action
+
+
+class ActionModule(Action):
+    pass

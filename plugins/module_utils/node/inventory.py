@@ -1,0 +1,113 @@
+"""Everything about a node in one document. A part that cannot be read costs only that part."""
+
+from __future__ import annotations
+
+from typing import Callable, TypeVar
+
+from ..errors import RolloutError
+from .facts import (
+    CdiFacts,
+    ContainerdFacts,
+    CrioFacts,
+    DriverFacts,
+    KernelFacts,
+    KubeletFacts,
+    NodeFacts,
+    OsFacts,
+    Problem,
+    RebootFacts,
+    ToolkitFacts,
+)
+from .gpus import GpuSurvey
+from .host import Host
+from .journal.store import journal_facts
+from .observe import Observer
+from .system import boot_id, cgroup_version, hostname, selinux_mode
+
+SCHEMA = 1
+
+_Part = TypeVar("_Part")
+
+_NO_OS = OsFacts(id="unknown", version="", codename="", name="unknown", family="other", arch="", glibc=None)
+_NO_KUBELET = KubeletFacts(running=False, runs_pods=False, endpoint=None, cgroup_driver=None)
+_NO_TOOLKIT = ToolkitFacts(owner="none", version=None, packages={}, in_lockstep=False, pinned=False, foreign_holds=[])
+_NO_RUNTIME: tuple[ContainerdFacts | None, CrioFacts | None] = (None, None)
+_NO_CDI = CdiFacts(specs=[], duplicates=[], survives_reboot=False, current=False)
+_NO_DRIVER = DriverFacts(
+    owner="none",
+    source=None,
+    loaded=None,
+    loaded_flavor=None,
+    on_disk=None,
+    on_disk_flavor=None,
+    libraries=None,
+    installed=None,
+    packages={},
+    in_lockstep=False,
+    pinned=False,
+    foreign_holds=[],
+    missing_packages=[],
+    extra_modules=[],
+    cdmm=None,
+    smi_error=None,
+)
+
+
+def node_facts(host: Host, is_root: bool = True) -> NodeFacts:
+    node = Observer(host)
+    system = node.system
+    problems = [] if is_root else [Problem(component="node", message="Read without root. Use become: true.")]
+
+    def read(component: str, what: str, part: Callable[[], _Part], fallback: _Part) -> _Part:
+        try:
+            return part()
+        # Broken machines print and hold the unforeseen, and they are the ones that an audit is for.
+        except Exception as error:
+            reason = str(error) if isinstance(error, (RolloutError, OSError)) else f"{type(error).__name__}: {error}"
+            problems.append(Problem(component=component, message=f"Cannot read {what}: {reason}"))
+            return fallback
+
+    # Later parts build on these, and go on with the fallback.
+    system.os = read("node", "the operating system", lambda: system.os, _NO_OS)
+    system.kernel = read("node", "the kernels", lambda: system.kernel, KernelFacts(running="", next=None))
+    system.survey = read("driver", "the GPUs", lambda: system.survey, GpuSurvey([]))
+    if system.survey.hangs:
+        problems.append(Problem(component="driver", message=str(system.survey.error)))
+    packages = node.packages
+    interrupted = read("node", "the installed packages", lambda: _interrupted(node), None)
+    if interrupted is None:
+        node.packages = None
+    node.kubelet = read("node", "the kubelet's settings", lambda: node.kubelet, _NO_KUBELET)
+    node.driver = read("driver", "the driver", lambda: node.driver, _NO_DRIVER)
+    containerd, crio = read("containerd", "the container runtime", lambda: node.runtimes, _NO_RUNTIME)
+    return NodeFacts(
+        schema=SCHEMA,
+        hostname=read("node", "the host name", lambda: hostname(host), ""),
+        boot_id=read("node", "the boot ID", lambda: boot_id(host), ""),
+        os=system.os,
+        kernel=system.kernel,
+        cgroup_version=read("node", "the cgroup version", lambda: cgroup_version(host), 0),
+        selinux=read("selinux", "the SELinux mode", lambda: selinux_mode(host), "enforcing"),
+        secure_boot=read("node", "the Secure Boot state", lambda: system.secure_boot, None),
+        package_manager=packages.name if packages else None,
+        packages_interrupted=bool(interrupted),
+        gpus=system.survey.gpus,
+        nvswitch=read("node", "the NVSwitches", lambda: system.nvswitch, False),
+        nvlink5=read("node", "the NVLink 5 ports", lambda: system.nvlink5, False),
+        kubelet=node.kubelet,
+        driver=node.driver,
+        containerd=containerd,
+        crio=crio,
+        toolkit=read("toolkit", "the Container Toolkit", lambda: node.toolkit, _NO_TOOLKIT),
+        cdi=read("cdi", "the CDI specs", lambda: node.cdi, _NO_CDI),
+        reboot=read("node", "whether a reboot is owed", lambda: node.reboot, RebootFacts(owed=False, reasons=[])),
+        journal=read("node", "the journal", lambda: journal_facts(host), None),
+        problems=problems,
+    )
+
+
+def _interrupted(node: Observer) -> bool:
+    if node.packages is None:
+        return False
+    node.packages.installed()
+    return node.packages.interrupted()

@@ -1,0 +1,78 @@
+"""Puts a node back as a record has it. What is due follows from the node's state, so it can be run again."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Callable
+
+from .. import containerd
+from ..observe import Observer
+from ..packages import PackageManager
+from . import files
+from .securing import files_folder, installed_names, packages_folder
+from .store import Record, backup_folder
+
+
+class Restoration:
+    def __init__(self, node: Observer, packages: PackageManager, record: Record) -> None:
+        self._node, self._host, self._packages, self._record = node, node.host, packages, record
+        self.files = files.differing(self._host, record["files"])
+        self._wanted = {name: version for item in record["package_sets"] for name, version in item["versions"].items()}
+        components = [name for item in record["package_sets"] for name in item["components"]]
+        self._present = packages.versions([*self._wanted, *installed_names(packages, components)])
+        # Nothing is noted of a containerd that k3s or RKE2 runs.
+        self._touches_runtime = bool(record["runtime_paths"]) and self._runtime_differs("containerd" in components)
+
+    @property
+    def is_due(self) -> bool:
+        return bool(
+            self.files or self._wanted != self._present or self._touches_runtime or self._packages.interrupted()
+        )
+
+    def diff(self) -> dict[str, str]:
+        """File names only: the contents may hold passwords."""
+
+        def listing(versions: Mapping[str, str], other: Mapping[str, str]) -> str:
+            return "".join(f"{name} {version}\n" for name, version in versions.items() if other.get(name) != version)
+
+        verbs = {
+            path: "restored" if saved["sha256"] or saved["link"] else "removed" for path, saved in self.files.items()
+        }
+        return {
+            "before": listing(self._present, self._wanted),
+            "after": listing(self._wanted, self._present) + listing(verbs, {}),
+        }
+
+    def refuse_incomplete(self) -> None:
+        """A rollback that cannot end must not begin."""
+        files.require_copies(self._host, self.files, files_folder(self._record))
+        for item in self._record["package_sets"]:
+            self._packages.require_secured(packages_folder(self._record, item), item["versions"])
+
+    def carry_out(self, save: Callable[[], None]) -> None:
+        record = self._record
+        record["runtime_owed"] = self._touches_runtime
+        save()
+        files.keep_replaced(self._host, self.files, f"{backup_folder(record)}/replaced")
+        if self._touches_runtime:
+            containerd.stop(self._host, going_back_to=record["before"]["containerd"])
+        # Before the packages, whose scripts start the old containerd; and after, since they may bring files too.
+        files.put_back(self._host, record["files"], files_folder(record))
+        for item in reversed(record["package_sets"]):
+            current = installed_names(self._packages, item["components"])
+            self._packages.restore(packages_folder(record, item), item["versions"], current)
+        files.put_back(self._host, record["files"], files_folder(record))
+        if self._touches_runtime and record["before"]["containerd"]:
+            containerd.start_and_prove(self._host)
+        record["runtime_owed"] = False
+        save()
+
+    def _runtime_differs(self, with_packages: bool) -> bool:
+        record, now = self._record, self._node.containerd
+        if record["runtime_owed"] or any(path in self.files for path in record["runtime_paths"]):
+            return True
+        if with_packages:
+            names = installed_names(self._packages, ["containerd"])
+            if any(self._wanted.get(name) != self._present[name] for name in names):
+                return True
+        return bool(record["before"]["containerd"]) and (now is None or now["restart_owed"] or not now["cri_serving"])

@@ -1,0 +1,203 @@
+"""The journal's states, and the moves between them. Each is recorded only after what it promises is on disk."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from datetime import datetime, timezone
+from typing import Any
+
+from ...errors import RolloutError
+from ...version import parse_version
+from ..host import Host
+from ..observe import Observer
+from ..packages import require_package_manager
+from . import securing
+from .restoring import Restoration
+from .store import Journal, PackageSet, Record, describe_backup, public
+
+_UNDER_WAY = ("changing", "restoring")
+_MAX_FAILURE = 2000
+
+
+def advance(host: Host, options: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
+    keeper = _Keeper(host, options, check_mode)
+    before = copy.deepcopy(keeper.journal)
+    record: Record | None = getattr(keeper, options["state"])()
+    states = [f"state: {item['state'] if item else 'none'}\n" for item in (before.shown, record)]
+    changed = keeper.touched_node or keeper.journal != before
+    return {
+        "changed": changed,
+        "journal": public(record),
+        "diff": {side: state * changed + keeper.diff[side] for side, state in zip(("before", "after"), states)},
+        "package_seconds": round(keeper.packages.seconds, 2),
+    }
+
+
+class _Keeper:
+    """Has one method for each state."""
+
+    def __init__(self, host: Host, options: Mapping[str, Any], check_mode: bool) -> None:
+        if options["keep"] < 1:
+            raise RolloutError(f"keep: {options['keep']} would delete the way back.", "Give 1 or more.")
+        self._target = _read_target(options.get("target") or {})
+        self._host, self._options, self._check_mode = host, options, check_mode
+        self._node = Observer(host)
+        self.packages = self._node.packages = require_package_manager(
+            host, self._node.system.os, options["lock_timeout"]
+        )
+        self.journal = Journal.load(host)
+        self.touched_node = False
+        self.diff = {"before": "", "after": ""}
+
+    def staged(self) -> Record:
+        current = self.journal.current
+        if current and current["state"] in _UNDER_WAY:
+            return self._widen(current)
+        return self._stage(is_drained=False)
+
+    def changing(self) -> Record:
+        record = self.journal.current
+        if record and record["state"] == "restoring" and (record["runtime_owed"] or self._is_interrupted()):
+            # Only the backup holds the packages that a cut-short rollback needs.
+            self._restore(record)
+        if self._is_interrupted():
+            self.touched_node = True
+            if not self._check_mode:
+                self.packages.recover()
+        if record and record["state"] in _UNDER_WAY:
+            self._widen(record)
+        else:
+            record = self._stage(is_drained=True)
+            self.journal.current, self.journal.staged = record, None
+        self._set(record, state="changing", failure=None)
+        if not self._check_mode:
+            describe_backup(self._host, record)
+        return record
+
+    def done(self) -> Record | None:
+        return self._close("changing", "done")
+
+    def restoring(self) -> Record | None:
+        record, failure = self.journal.current, (self._options.get("failure") or "")[:_MAX_FAILURE]
+        if self.journal.staged and (failure or record is None or record["state"] == "restored"):
+            return self.journal.staged
+        if record is None:
+            raise RolloutError(
+                "This node has no record to go back to.", "Only an upgrade with a journal can be undone."
+            )
+        if record["state"] != "restored":
+            self._restore(record, failure)
+        return record
+
+    def restored(self) -> Record | None:
+        return self._close("restoring", "restored")
+
+    def _is_interrupted(self) -> bool:
+        if not self._check_mode:
+            self.packages.wait()
+        return self.packages.interrupted()
+
+    def _stage(self, is_drained: bool) -> Record:
+        if not self._check_mode:
+            self.packages.wait()
+        earlier = self.journal.staged
+        target = self._target or (earlier["target"] if earlier and is_drained else {})
+        wanted = securing.package_set(self.packages, list(target or securing.PACKAGES_OF))
+        # Since staging, only a change of packages calls for more than a fresh copy of the files.
+        is_secured = bool(earlier and earlier["package_sets"] == [wanted] and (is_drained or not earlier["unsecured"]))
+        record = Record(
+            number=self.journal.next_number(self._host),
+            state="staged",
+            updated=earlier["updated"] if earlier else "",
+            # The drain may have stopped the GPU Operator's driver, and the GPUs with it.
+            before=earlier["before"] if earlier and is_drained and is_secured else securing.baseline(self._node),
+            target=target,
+            unsecured=earlier["unsecured"] if earlier and is_secured else [],
+            failure=None,
+            package_sets=[wanted],
+            files={},
+            runtime_paths=[],
+            runtime_owed=False,
+        )
+        securing.describe_files(self._node, self.packages, record)
+        if not self._check_mode:
+            securing.secure_files(self._node, record)
+        if not is_secured:
+            record["unsecured"] = self._secure(record, wanted)
+        if record != earlier:
+            record["updated"] = _now()
+        self.journal.staged = record
+        self._save()
+        if not self._check_mode:
+            securing.drop_unused(self._node, record)
+        return record
+
+    def _widen(self, record: Record) -> Record:
+        """A resumed upgrade keeps its record. It may aim at a component that it has left alone so far."""
+        covered = {name for item in record["package_sets"] for name in item["components"]}
+        added = sorted(self._target.keys() - covered)
+        if added:
+            wanted = securing.package_set(self.packages, added)
+            for item in record["package_sets"]:
+                wanted["versions"] = {k: v for k, v in wanted["versions"].items() if k not in item["versions"]}
+            record["unsecured"] = [*record["unsecured"], *self._secure(record, wanted)]
+            record["package_sets"].append(wanted)
+        self._set(record, target={**record["target"], **self._target})
+        return record
+
+    def _secure(self, record: Record, wanted: PackageSet) -> list[str]:
+        if self._check_mode:
+            return []
+        repositories = self._options.get("repositories") or {}
+        return securing.secure_packages(self._node, self.packages, record, wanted, repositories)
+
+    def _restore(self, record: Record, failure: str = "") -> None:
+        if not self._check_mode:
+            self.packages.wait()
+        restoration = Restoration(self._node, self.packages, record)
+        restoration.refuse_incomplete()
+        self.diff = restoration.diff()
+        # What was staged on top of this upgrade no longer describes the node.
+        self.journal.staged = None
+        self._set(record, state="restoring", failure=failure or record["failure"])
+        if restoration.is_due:
+            self.touched_node = True
+            if not self._check_mode:
+                restoration.carry_out(self._save)
+
+    def _close(self, opened: str, closed: str) -> Record | None:
+        record = self.journal.current
+        if record is None or self.journal.staged:
+            if closed == "done" and not self._check_mode:
+                raise RolloutError("No upgrade is under way on this node.", "Record state: changing before it begins.")
+            return self.journal.staged
+        is_unfinished = record["runtime_owed"] or self.packages.interrupted()
+        if (record["state"] not in (opened, closed) or is_unfinished) and not self._check_mode:
+            why = f"its last step, {record['state']}, was cut short" if is_unfinished else f"it is {record['state']}"
+            raise RolloutError(f"The node cannot be recorded as {closed}: {why}.", f"Run state: {opened} first.")
+        self._set(record, state=closed)
+        if not self._check_mode:
+            describe_backup(self._host, record)
+            self.journal.prune(self._host, self._options["keep"])
+        return record
+
+    def _set(self, record: Record, **fields: Any) -> None:
+        editable: Any = record
+        if any(editable[key] != value for key, value in fields.items()):
+            editable.update(fields, updated=_now())
+        self._save()
+
+    def _save(self) -> None:
+        if not self._check_mode:
+            self.journal.save(self._host)
+
+
+def _read_target(target: Mapping[str, Any]) -> dict[str, str]:
+    for name in target.keys() - securing.PACKAGES_OF.keys():
+        raise RolloutError(f"target: {name} is not a component.", f"Use {', '.join(securing.PACKAGES_OF)}.")
+    return {name: str(parse_version(value, f"target.{name}")) for name, value in target.items() if value is not None}
+
+
+def _now() -> str:
+    return datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,0 +1,172 @@
+"""The journal on disk. It is one file, replaced atomically, so a kill leaves either the old state or the new."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+from ...errors import RolloutError
+from ..facts import JournalFacts
+from ..host import STATE_DIR, Host
+from .files import SavedFile
+
+SCHEMA = 1
+JOURNAL = f"{STATE_DIR}/journal.json"
+BACKUPS = f"{STATE_DIR}/backups"
+STATES = ("staged", "changing", "done", "restoring", "restored")
+
+_MAX_BYTES = 4 * 1024 * 1024
+_TEXT = (str, type(None))
+_GPU = {"address": str, "uuid": _TEXT, "mig_mode": _TEXT, "mig_instances": [{"profile": str}]}
+_VERSIONS = dict.fromkeys(("driver", "driver_flavor", "containerd", "toolkit"), _TEXT)
+_RECORD = {
+    "number": int,
+    "state": str,
+    "updated": str,
+    "before": {**_VERSIONS, "cdi": bool, "gpus": [_GPU], "extra_modules": [str]},
+    "target": {str: str},
+    "unsecured": [str],
+    "failure": _TEXT,
+    "package_sets": [{"components": [str], "versions": {str: str}}],
+    "files": {str: {"sha256": _TEXT, "link": _TEXT, "mode": int, "uid": int, "gid": int}},
+    "runtime_paths": [str],
+    "runtime_owed": bool,
+}
+
+
+class PackageSet(TypedDict):
+    """Packages that were secured together, and go back in one transaction."""
+
+    components: list[str]
+    versions: dict[str, str]
+
+
+class Record(JournalFacts):
+    number: int  # names its backup folder
+    package_sets: list[PackageSet]
+    files: dict[str, SavedFile]
+    runtime_paths: list[str]  # those of `files` that containerd has to be restarted for
+    runtime_owed: bool  # a rollback has begun on containerd, and has not yet seen it serve again
+
+
+@dataclass
+class Journal:
+    current: Record | None = None  # the last upgrade that began to change the node
+    staged: Record | None = None  # the next one, kept apart so that staging never costs the way back from the last
+
+    @classmethod
+    def load(cls, host: Host) -> Journal:
+        if not host.exists(JOURNAL):
+            return cls()
+        if host.path(JOURNAL).stat().st_size > _MAX_BYTES:
+            raise _damaged(f"it is larger than {_MAX_BYTES // 2**20} MiB")
+        try:
+            document = json.loads(host.path(JOURNAL).read_bytes())
+        except (ValueError, RecursionError) as error:
+            raise _damaged(f"it is not valid JSON ({error})") from error
+        _check(document)
+        return cls(document["current"], document["staged"])
+
+    def save(self, host: Host) -> None:
+        document = {"schema": SCHEMA, "current": self.current, "staged": self.staged}
+        host.write(JOURNAL, json.dumps(document, indent=1, sort_keys=True) + "\n", mode=0o600)
+
+    @property
+    def shown(self) -> Record | None:
+        """The record that a rollback or a resume would act on, or else the newest."""
+        if self.current and self.current["state"] != "restored":
+            return self.current
+        return self.staged or self.current
+
+    def prune(self, host: Host, keep: int) -> None:
+        """Leave `keep` backups, the current one among them, and the staged one."""
+        in_use = {record["number"] for record in (self.current, self.staged) if record}
+        older = sorted(set(_described(host)) - in_use, reverse=True)
+        kept = {f"{BACKUPS}/{number}" for number in [*in_use, *older[: keep - 1]]}
+        for folder in set(host.glob(f"{BACKUPS}/[0-9]*")) - kept:
+            shutil.rmtree(host.path(folder))
+
+    def next_number(self, host: Host) -> int:
+        if self.staged:
+            return self.staged["number"]
+        # Backups outlive a journal that was moved away.
+        return max([self.current["number"] if self.current else 0, *_described(host)]) + 1
+
+
+def describe_backup(host: Host, record: Record) -> None:
+    """Makes a backup usable by hand, after the journal has moved on."""
+    document = {"schema": SCHEMA, **record}
+    host.write(f"{backup_folder(record)}/record.json", json.dumps(document, indent=1, sort_keys=True), mode=0o600)
+
+
+def _described(host: Host) -> list[int]:
+    names = [path.split("/")[-2] for path in host.glob(f"{BACKUPS}/*/record.json")]
+    return [int(name) for name in names if name.isdecimal()]
+
+
+def journal_facts(host: Host) -> JournalFacts | None:
+    return public(Journal.load(host).shown)
+
+
+def public(record: Record | None) -> JournalFacts | None:
+    if record is None:
+        return None
+    return JournalFacts(
+        state=record["state"],
+        updated=record["updated"],
+        before=record["before"],
+        target=record["target"],
+        unsecured=record["unsecured"],
+        failure=record["failure"],
+    )
+
+
+def backup_folder(record: Record) -> str:
+    return f"{BACKUPS}/{record['number']}"
+
+
+def make_private(host: Host) -> None:
+    """Backups hold registry and mirror passwords."""
+    host.path(BACKUPS).mkdir(mode=0o700, parents=True, exist_ok=True)
+    host.path(BACKUPS).chmod(0o700)
+
+
+def _check(document: Any) -> None:
+    schema = document.get("schema") if isinstance(document, dict) else None
+    if isinstance(schema, int) and schema > SCHEMA:
+        raise RolloutError(
+            f"{JOURNAL} has schema {schema}: a newer gpufleet.rollout wrote it, and this one reads schema {SCHEMA}.",
+            "Upgrade the collection.",
+        )
+    if schema != SCHEMA or not {"current", "staged"} <= document.keys():
+        raise _damaged("it is not a rollout journal")
+    for name, states in (("current", STATES[1:]), ("staged", STATES[:1])):
+        if document[name] is None:
+            continue
+        place = _departure(document[name], _RECORD, name)
+        if place or document[name]["state"] not in states:
+            raise _damaged(f"{place or name + '.state'} is missing or wrong")
+
+
+def _departure(value: Any, shape: Any, place: str) -> str | None:
+    """Where `value` is not of `shape`: types, [item], {field: shape} or {str: shape of every value}."""
+    kind: Any = type(shape) if isinstance(shape, (list, dict)) else shape
+    if not isinstance(value, kind):
+        return place
+    parts: list[tuple[Any, Any, Any]] = []
+    if isinstance(shape, list):
+        parts = [(index, item, shape[0]) for index, item in enumerate(value)]
+    elif isinstance(shape, dict) and str in shape:
+        parts = [(key, item, shape[str]) for key, item in value.items()]
+    elif isinstance(shape, dict):
+        parts = [(key, value.get(key, ...), inner) for key, inner in shape.items()]
+    return next(filter(None, (_departure(item, inner, f"{place}.{key}") for key, item, inner in parts)), None)
+
+
+def _damaged(why: str) -> RolloutError:
+    return RolloutError(
+        f"The rollback journal {JOURNAL} is damaged: {why}.",
+        f"Repair it, or move it away to accept the node as it is now. The old packages and files are in {BACKUPS}.",
+    )

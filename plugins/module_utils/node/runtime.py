@@ -1,0 +1,35 @@
+"""What the CDI and verification steps need to know of the kubelet's container runtime, whichever it is."""
+
+from __future__ import annotations
+
+import posixpath
+from dataclasses import dataclass
+
+from ..version import Version, find_version
+from .facts import ContainerdFacts, CrioFacts
+from .host import Host
+
+
+@dataclass(frozen=True)
+class Runtime:
+    name: str  # as the compatibility matrix knows it
+    title: str
+    versions: tuple[Version, ...]  # running and on disk
+    cri_serving: bool
+    ctr: tuple[str, ...] = ()  # the command that reaches this containerd
+
+
+def describe_runtime(host: Host, containerd: ContainerdFacts | None, crio: CrioFacts | None) -> Runtime | None:
+    if containerd:
+        versions = _versions(containerd["running_version"], containerd["version"])
+        return Runtime("containerd", "containerd", versions, containerd["cri_serving"], _ctr(host, containerd))
+    return Runtime("crio", "CRI-O", _versions(crio["version"]), crio["cri_serving"]) if crio else None
+
+
+def _versions(*texts: str | None) -> tuple[Version, ...]:
+    return tuple(sorted({version for text in texts if (version := find_version(text or ""))}))
+
+
+def _ctr(host: Host, containerd: ContainerdFacts) -> tuple[str, ...]:
+    program = host.which(posixpath.join(posixpath.dirname(containerd["binary"]), "ctr")) or host.which("ctr")
+    return (program, "--address", containerd["socket"].removeprefix("unix://")) if program else ()

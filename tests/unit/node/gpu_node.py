@@ -1,0 +1,105 @@
+"""A FakeHost with GPUs, and an nvidia-smi and nvidia-ctk that answer from its state."""
+
+import json
+
+import yaml
+
+from tests.unit.node.fake_host import FakeHost, gpu_address
+
+LIBRARIES = "/usr/lib/x86_64-linux-gnu"
+REFRESH_UNITS = ("nvidia-cdi-refresh.service", "nvidia-cdi-refresh.path")
+
+
+class GpuNode(FakeHost):
+    def __init__(self, root, count=2, driver="580.178.04"):
+        super().__init__(root)
+        self.schema = "0.7.0"
+        self.cards = [
+            {"address": gpu_address(n), "uuid": f"GPU-{n:08}-aaaa", "mig": False, "slices": [], "fabric": "N/A, N/A"}
+            for n in range(count)
+        ]
+        self.with_os().with_gpus(*["2330"] * count).install_driver(driver)
+        # Making device files takes root, so these are the machine's null and zero devices, 1:3 and 1:5.
+        self.symlink("/dev/nvidiactl", "/dev/zero").symlink("/dev/nvidia-uvm", "/dev/null")
+        self.program("nvidia-smi", self.smi).program("nvidia-ctk", self._ctk).program("nvidia-cdi-hook")
+        self.program("systemctl", self._systemctl)
+
+    def install_driver(self, version):
+        for path in self.glob(f"{LIBRARIES}/libcuda.so.*"):
+            self.remove(path)
+        self.driver = version
+        return self.with_driver(version).put(f"{LIBRARIES}/libcuda.so.{version}")
+
+    def with_refresh_units(self):
+        for unit in REFRESH_UNITS:
+            self.put(f"/usr/lib/systemd/system/{unit}", "[Unit]\n")
+        return self
+
+    def slice(self, index, *profiles):
+        self.cards[index].update(mig=True, slices=list(profiles))
+        return self
+
+    def device_names(self):
+        return [
+            name
+            for n, card in enumerate(self.cards)
+            for name in ([f"MIG-{n}-{i}" for i in range(len(card["slices"]))] if card["mig"] else [card["uuid"]])
+        ]
+
+    def spec(self, names=None):
+        edits = {"deviceNodes": [{"path": "/dev/nvidiactl", "major": 1, "minor": 5}]}
+        mounts = ["/usr/bin/nvidia-smi", f"{LIBRARIES}/libcuda.so.{self.driver}"]
+        hook = ["nvidia-cdi-hook", "enable-cuda-compat", f"--host-driver-version={self.driver}"]
+        return {
+            "cdiVersion": self.schema,
+            "kind": "nvidia.com/gpu",
+            "devices": [{"name": name, "containerEdits": edits} for name in names or [*self.device_names(), "all"]],
+            "containerEdits": {
+                "deviceNodes": [{"path": "/dev/nvidia-uvm", "major": 1, "minor": 3}],
+                "hooks": [{"hookName": "createContainer", "path": "/usr/bin/nvidia-cdi-hook", "args": hook}],
+                "mounts": [{"hostPath": path, "containerPath": path} for path in mounts],
+            },
+        }
+
+    def save_spec(self, path, spec=None):
+        return self.put(path, render(spec or self.spec(), path.rsplit(".", 1)[1]))
+
+    def listing(self):
+        lines = []
+        for n, card in enumerate(self.cards):
+            lines.append(f"GPU {n}: NVIDIA H100 80GB HBM3 (UUID: {card['uuid']})")
+            lines += [f"  MIG {name:<11} Device {i:2}: (UUID: MIG-{n}-{i})" for i, name in enumerate(card["slices"])]
+        return "\n".join(lines) + "\n"
+
+    def smi(self, argv):
+        if argv == ["-L"]:
+            return self.listing()
+        if argv[0].startswith("--query-gpu="):
+            return "".join(self._row(n, card) for n, card in enumerate(self.cards))
+        card = next(card for card in self.cards if card["address"] in argv)
+        if "-mig" in argv:
+            card["mig"] = argv[-1] == "1"
+        elif "-dgi" in argv:
+            card["slices"] = []
+        elif "-cci" in argv or "-C" in argv:
+            card["slices"] += argv[argv.index("-cci" if "-cci" in argv else "-cgi") + 1].split(",")
+        return "Successfully created GPU instance ID  2 on GPU  0\n" if "-cgi" in argv else ""
+
+    def _row(self, index, card):
+        mode = "Enabled" if card["mig"] else "Disabled"
+        cells = ["0000" + card["address"].upper(), index, card["uuid"], mode, mode, card["fabric"], "NVIDIA H100"]
+        return ", ".join(map(str, cells)) + "\n"
+
+    def _ctk(self, argv):
+        return render(self.spec(), argv[-1].removeprefix("--format="))
+
+    def _systemctl(self, argv):
+        for unit in argv[2:] if argv[0] == "enable" else ():
+            self.symlink(
+                f"/etc/systemd/system/multi-user.target.wants/{unit}", self.path(f"/usr/lib/systemd/system/{unit}")
+            )
+        return "running\n" if argv[0] == "is-system-running" else ""
+
+
+def render(spec, form):
+    return json.dumps(spec) if form == "json" else yaml.safe_dump(json.loads(json.dumps(spec)))
