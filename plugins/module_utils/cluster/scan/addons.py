@@ -1,0 +1,94 @@
+"""Notes which add-ons and kubelets there are, for the controller to hold against the matrix."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ...findings import Finding, finding, unknown
+from ...version import Version, find_version
+from ..addons import addons_in
+from .check import Check
+from .journey import Journey
+from .objects import DAEMON_SET, DEPLOYMENT, NODE, Item, Json, entries, listed, part, text
+from .workloads import Owners
+
+SKEW_POLICY = "https://kubernetes.io/releases/version-skew-policy/"
+_MAX_KUBELET_LAG = 3
+_OPERATOR_IMAGE = re.compile(r"(?:^|/)(?:nvidia[/-])?gpu-operator(?::([^@/]+))?(?:@|$)")
+
+
+def addons_of(item: Item) -> dict[str, Version | None]:
+    """The add-ons that a Deployment or DaemonSet runs, by stack key."""
+    versions, problems = addons_in([item.body])
+    found = {problem["component"]: None for problem in problems} | {k: find_version(v) for k, v in versions.items()}
+    for container in entries(part(item.spec, "template", "spec"), "containers"):
+        image = text(container.get("image"))
+        if (match := _OPERATOR_IMAGE.search(image)) and not re.search("rocm|amd", image.rpartition("/")[0]):
+            found["gpu_operator"] = find_version(match[1] or "")
+    return found
+
+
+class AddonCheck(Check):
+    title = "add-on versions"
+    kinds = (DAEMON_SET, DEPLOYMENT)
+
+    def __init__(self, journey: Journey, owners: Owners) -> None:
+        super().__init__(journey, owners)
+        self.installations: list[Json] = []
+        self._nameless: list[tuple[str, str]] = []
+
+    def see(self, item: Item) -> None:
+        for key, version in addons_of(item).items():
+            if version is None:
+                self._nameless.append((key, str(item.ref)))
+                continue
+            self.installations.append({"component": key, "version": str(version), "subject": str(item.ref)})
+            self.journey.present[key] = min(version, self.journey.present.get(key, version))
+
+    def findings(self) -> Iterator[Finding]:
+        for key, subject in self._nameless:
+            if key not in self.journey.targets:
+                message = f"{subject} runs {key}, but neither its image tag nor its labels give the version."
+                yield unknown("addon-version-unknown", key, subject, message, f"Give {key} in rollout_addons.")
+
+
+class KubeletCheck(Check):
+    title = "kubelet skew"
+    kinds = (NODE,)
+
+    def __init__(self, journey: Journey, owners: Owners) -> None:
+        super().__init__(journey, owners)
+        self._kubelets: dict[Version | None, list[str]] = defaultdict(list)
+        self.runtimes: dict[str, list[str]] = defaultdict(list)
+
+    def see(self, item: Item) -> None:
+        info = part(item.body, "status", "nodeInfo")
+        # A Node in a manifest usually only carries labels.
+        if info or not item.origin:
+            version = find_version(text(info.get("kubeletVersion")))
+            self._kubelets[version.head(2) if version and len(version.parts) > 1 else None].append(item.ref.name)
+            self.runtimes[text(info.get("containerRuntimeVersion"))].append(item.ref.name)
+
+    def findings(self) -> Iterator[Finding]:
+        end = self.journey.end("kubernetes")
+        present = self.journey.present.get("kubernetes", end)
+        if end is None or present is None:
+            return
+        for kubelet, nodes in self._kubelets.items():
+            subject = nodes[0] if len(nodes) == 1 else "cluster"
+            if kubelet is None:
+                message = f"The kubelet's version is not known on {listed(nodes)}."
+                yield unknown("kubelet-version-unknown", "kubernetes", subject, message, "Check that the kubelet runs.")
+            elif kubelet > present.head(2):
+                message = f"Kubelet {kubelet} is newer than the API server, {present}, on {listed(nodes)}."
+                fix = "Upgrade the control plane first, or take these kubelets back."
+                yield finding("kubelet-too-new", "error", "kubernetes", subject, message, fix, SKEW_POLICY)
+            elif (oldest := end.parts[1] - _MAX_KUBELET_LAG) > kubelet.parts[1]:
+                message = f"Kubelet {kubelet} is more than three minors behind Kubernetes {end}, on {listed(nodes)}."
+                fix = (
+                    f"Drain and upgrade these kubelets before the control plane passes 1.{kubelet.parts[1] + 3}."
+                    f" They must reach 1.{oldest} or later."
+                )
+                yield finding("kubelet-too-old", "error", "kubernetes", subject, message, fix, SKEW_POLICY)

@@ -1,0 +1,201 @@
+"""What cert-manager 1.21 takes away: tokens for the controller's own ServiceAccount, and three chart values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ...errors import RolloutError
+from ...findings import Finding, finding, unknown
+from ..client import Kube
+from ..helm_releases import helm_releases
+from .addons import addons_of
+from .check import Check, Want, if_reached
+from .journey import Journey, since
+from .objects import (
+    DEPLOYMENT,
+    Item,
+    Json,
+    Kind,
+    Ref,
+    annotations_of,
+    declared_in,
+    entries,
+    flag_values,
+    listed,
+    part,
+    text,
+)
+from .workloads import Owners
+
+SOURCE = "https://cert-manager.io/docs/releases/upgrading/upgrading-1.20-1.21/"
+_ISSUERS = (Kind("cert-manager.io", "Issuer"), Kind("cert-manager.io", "ClusterIssuer"))
+_ROLES = tuple(Kind("rbac.authorization.k8s.io", name) for name in ("Role", "ClusterRole"))
+_BINDINGS = tuple(Kind("rbac.authorization.k8s.io", name) for name in ("RoleBinding", "ClusterRoleBinding"))
+_REMOVED_VALUES = (("servicemonitor", "targetPort"), ("servicemonitor", "path"), ("podmonitor", "path"))
+
+
+class _Controller(NamedTuple):
+    name: str
+    namespace: str
+    account: str
+    cluster_namespace: str  # where a ClusterIssuer's references resolve
+    release: str = ""
+
+
+class _Issuer(NamedTuple):
+    ref: Ref
+    accounts: dict[str, str]  # by the field that names it
+    origin: str
+
+
+class _Binding(NamedTuple):
+    namespace: str
+    role: Ref
+    subjects: set[str]
+
+
+# Manifests often hold the issuers but not the chart.
+_USUAL = _Controller("cert-manager", "cert-manager", "cert-manager", "cert-manager")
+
+
+def _accounts(spec: Json) -> dict[str, str]:
+    places = {f"vault.auth.{method}": part(spec, "vault", "auth", method) for method in ("kubernetes", "aws")}
+    for index, solver in enumerate(entries(part(spec, "acme"), "solvers")):
+        places[f"acme.solvers[{index}].dns01.route53"] = part(solver, "dns01", "route53", "auth", "kubernetes")
+    names = {place: text(part(auth, "serviceAccountRef").get("name")) for place, auth in places.items()}
+    return {place: name for place, name in names.items() if name}
+
+
+def _token_grants(role: Json) -> Iterator[str]:
+    """The accounts for which this role may create tokens; * for all."""
+    needs = {"apiGroups": {"", "*"}, "resources": {"serviceaccounts/token", "*/token", "*"}, "verbs": {"create", "*"}}
+    for rule in entries(role, "rules"):
+        if all(words.intersection(entries(rule, field)) for field, words in needs.items()):
+            yield from entries(rule, "resourceNames") or ["*"]
+
+
+def _subject(subject: Json, namespace: str) -> str:
+    if subject.get("kind") == "ServiceAccount":
+        return f"system:serviceaccount:{subject.get('namespace') or namespace}:{subject.get('name')}"
+    return text(subject.get("name"))
+
+
+class CertManagerCheck(Check):
+    title = "cert-manager issuers"
+    component = "cert_manager"
+    kinds = (DEPLOYMENT, *_ISSUERS, *_ROLES, *_BINDINGS)
+
+    def __init__(self, journey: Journey, owners: Owners) -> None:
+        super().__init__(journey, owners)
+        self._controllers: list[_Controller] = []
+        self._issuers: list[_Issuer] = []
+        self._grants: dict[Ref, set[str]] = {}
+        self._bindings: list[_Binding] = []
+        self._value_findings: list[Finding] = []
+
+    @property
+    def _meets(self) -> bool | None:
+        return self.journey.meets(self.component, since(1, 21))
+
+    def wants(self) -> Iterable[Want]:
+        return [] if self._meets is False else [Want(kind) for kind in (DEPLOYMENT, *_ISSUERS)]
+
+    def then_wants(self) -> Iterable[Want]:
+        return [Want(kind) for kind in (*_ROLES, *_BINDINGS)] if any(self._suspects()) else []
+
+    def see(self, item: Item) -> None:
+        ref = item.ref
+        if item.kind in _ISSUERS:
+            self._issuers.append(_Issuer(ref, _accounts(item.spec), item.origin))
+        elif item.kind in _ROLES:
+            self._grants[ref] = set(_token_grants(item.body))
+        elif item.kind in _BINDINGS:
+            role = part(item.body, "roleRef")
+            kind = text(role.get("kind"))
+            subjects = {_subject(subject, ref.namespace) for subject in entries(item.body, "subjects")}
+            role_ref = Ref(kind, ref.namespace if kind == "Role" else "", text(role.get("name")))
+            self._bindings.append(_Binding(ref.namespace, role_ref, subjects))
+        elif self.component in addons_of(item):
+            spec = part(item.spec, "template", "spec")
+            # The program's own default is kube-system. The chart passes its namespace.
+            given = [*flag_values(spec, "--cluster-resource-namespace"), ref.namespace][0]
+            account = text(spec.get("serviceAccountName")) or "default"
+            release = text(annotations_of(item.body).get("meta.helm.sh/release-name"))
+            cluster_namespace = ref.namespace if given.startswith("$(") else given
+            self._controllers.append(_Controller(ref.name, ref.namespace, account, cluster_namespace, release))
+
+    def ask(self, kube: Kube) -> None:
+        present = self.journey.present.get(self.component)
+        if not self._meets or (present and present.parts >= (1, 21)):
+            return
+        for controller in self._controllers:
+            if controller.release:
+                self._value_findings += _removed_values(kube, controller)
+
+    def _suspects(self) -> Iterator[tuple[_Issuer, _Controller, list[str]]]:
+        for issuer in self._issuers:
+            for controller in self._controllers or [_USUAL]:
+                places = [place for place, account in issuer.accounts.items() if account == controller.account]
+                if places and (issuer.ref.namespace or controller.cluster_namespace) == controller.namespace:
+                    yield issuer, controller, places
+
+    def _has_own_grant(self, controller: _Controller) -> bool:
+        """An access review would pass until the chart's Role is gone, so look for another grant."""
+        namespace = controller.namespace
+        identities = {
+            f"system:serviceaccount:{namespace}:{controller.account}",
+            f"system:serviceaccounts:{namespace}",
+            "system:serviceaccounts",
+            "system:authenticated",
+        }
+        return any(
+            binding.namespace in ("", namespace)
+            and binding.role != Ref("Role", namespace, f"{controller.name}-tokenrequest")
+            and binding.subjects & identities
+            and self._grants.get(binding.role, set()) & {"*", controller.account}
+            for binding in self._bindings
+        )
+
+    def findings(self) -> Iterator[Finding]:
+        yield from self._value_findings
+        for issuer, controller, places in self._suspects():
+            if self._has_own_grant(controller):
+                continue
+            message = (
+                f"{issuer.ref} signs in as the controller's ServiceAccount {controller.namespace}/{controller.account}"
+                f" in {listed(places)}. cert-manager 1.21 drops the Role that lets it create tokens for that account,"
+                f" so certificates are no longer issued or renewed.{declared_in(issuer.origin)}"
+            )
+            fix = (
+                "Give the issuer a ServiceAccount of its own, and bind the controller to a Role of yours that allows"
+                " create on serviceaccounts/token for it."
+            )
+            item = finding(
+                "cert-manager-controller-account", "error", self.component, str(issuer.ref), message, fix, SOURCE
+            )
+            yield from if_reached(item, self._meets)
+
+
+def _removed_values(kube: Kube, controller: _Controller) -> list[Finding]:
+    subject = f"Deployment/{controller.namespace}/{controller.name}"
+    names = listed(f"prometheus.{monitor}.{key}" for monitor, key in _REMOVED_VALUES)
+    try:
+        releases = helm_releases(kube, controller.namespace, controller.release)
+    except RolloutError:
+        message = f"The values of Helm release {controller.release} could not be read. The 1.21 chart refuses {names}."
+        fix = f"Look for them with `helm get values`, or allow list on Secrets in {controller.namespace}."
+        return [unknown("cert-manager-values-unknown", "cert_manager", subject, message, fix, SOURCE)]
+    found = [
+        f"prometheus.{monitor}.{key}"
+        for release in releases
+        for monitor, key in _REMOVED_VALUES
+        if key in part(release.values, "prometheus", monitor)
+    ]
+    message = f"Helm release {controller.release} sets {listed(found)}, which the 1.21 chart refuses."
+    fix = "Remove these values before the upgrade."
+    return (
+        [finding("cert-manager-removed-values", "error", "cert_manager", subject, message, fix, SOURCE)]
+        if found
+        else []
+    )

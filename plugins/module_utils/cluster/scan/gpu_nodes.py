@@ -1,0 +1,120 @@
+"""The GPU nodes, indexed so that finding those that a pod may run on costs the same for 50 nodes as for 5,000."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from .objects import Item, Json, entries, labels_of, part, text
+from .placement import NODE_NAME, Placement, Requirement
+
+_NVIDIA = "nvidia.com/"
+_GPU_LABELS = ("nvidia.com/gpu.present", "feature.node.kubernetes.io/pci-10de.present")
+# These come and go with a node's health, or are tolerated by admission on a pod's behalf.
+_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", _NVIDIA)
+
+Toleration = tuple[str, str, str, str]  # key, operator, value, effect
+Taint = tuple[str, str, str]  # key, value, effect
+
+
+class Hardware(NamedTuple):
+    driver: str  # empty where not known
+    gpus: tuple[str, ...]
+
+
+def is_gpu_node(item: Item) -> bool:
+    labels = labels_of(part(item.body, "metadata"))
+    has_label = "nvidia.com/gpu.product" in labels or any(labels.get(key) == "true" for key in _GPU_LABELS)
+    return has_label or any(name.startswith(_NVIDIA) for name in part(item.body, "status", "capacity"))
+
+
+def hardware_of(known: Json, labels: dict[str, str]) -> Hardware:
+    """What was read on the node itself, else what GPU Feature Discovery says of it."""
+    fields = (labels.get(f"nvidia.com/cuda.driver.{field}") for field in ("major", "minor", "rev"))
+    driver = known.get("driver") or labels.get("nvidia.com/cuda.driver-version.full") or ".".join(filter(None, fields))
+    gpus = known.get("gpus") or filter(None, [labels.get("nvidia.com/gpu.product")])
+    return Hardware(driver, tuple(sorted(set(gpus))))
+
+
+def tolerations_of(spec: Json) -> tuple[Toleration, ...]:
+    return tuple(
+        (text(entry.get("key")), text(entry.get("operator")), text(entry.get("value")), text(entry.get("effect")))
+        for entry in entries(spec, "tolerations")
+        if not text(entry.get("key")).startswith(_PASSING_TAINTS)
+    )
+
+
+def _tolerates(toleration: Toleration, taint: Taint) -> bool:
+    key, operator, value, effect = toleration
+    return key in ("", taint[0]) and effect in ("", taint[2]) and (operator == "Exists" or value == taint[1])
+
+
+class GpuNodes:
+    """A set of nodes is a number, with one bit for each."""
+
+    def __init__(self) -> None:
+        self._names: list[str] = []
+        self._by_label: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
+        self._by_taint: dict[Taint, int] = defaultdict(int)
+        self._by_hardware: dict[Hardware, int] = defaultdict(int)
+        self._matching: dict[Requirement, int] = {}
+        self._undescribed = 0
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def add(self, name: str, known: Json, node: Item | None) -> None:
+        """Without its Node object, any pod may be meant for a node."""
+        bit = 1 << len(self._names)
+        self._names.append(name)
+        labels = labels_of(part(node.body, "metadata")) if node else {}
+        self._by_hardware[hardware_of(known, labels)] |= bit
+        self._undescribed |= 0 if node else bit
+        for key, value in {**labels, NODE_NAME: name}.items():
+            self._by_label[key][value] |= bit
+        for taint in entries(node.spec, "taints") if node else ():
+            key, effect = text(taint.get("key")), text(taint.get("effect"))
+            if effect != "PreferNoSchedule" and not key.startswith(_PASSING_TAINTS):
+                self._by_taint[key, text(taint.get("value")), effect] |= bit
+
+    @property
+    def _all(self) -> int:
+        return (1 << len(self._names)) - 1
+
+    def _match(self, requirement: Requirement) -> int:
+        if requirement not in self._matching:
+            by_value = self._by_label.get(requirement.key, {})
+            # A node has one value for a key, so these sums never carry.
+            values = requirement.values if requirement.operator == "In" else by_value
+            nodes = sum(by_value.get(value, 0) for value in values if requirement.accepts(value))
+            without = self._all - sum(by_value.values()) if requirement.accepts(None) else 0
+            self._matching[requirement] = nodes | without
+        return self._matching[requirement]
+
+    def named(self, name: str) -> int:
+        return self._by_label[NODE_NAME].get(name, 0)
+
+    def open_to(self, placement: Placement, tolerations: tuple[Toleration, ...]) -> int:
+        nodes = self._undescribed
+        for term in placement.terms:
+            fitting = self._all
+            for requirement in term:
+                fitting &= self._match(requirement)
+            nodes |= fitting
+        for taint, tainted in self._by_taint.items():
+            if not any(_tolerates(toleration, taint) for toleration in tolerations):
+                nodes &= ~tainted
+        return nodes
+
+    def summary(self, nodes: int) -> list[Json]:
+        """For each kind of hardware among `nodes`: how many have it, and the name of one."""
+        return [
+            {
+                "driver": hardware.driver,
+                "gpus": list(hardware.gpus),
+                "count": bin(chosen).count("1"),
+                "example": self._names[(chosen & -chosen).bit_length() - 1],
+            }
+            for hardware, having in self._by_hardware.items()
+            if (chosen := nodes & having)
+        ]

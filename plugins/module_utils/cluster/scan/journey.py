@@ -1,0 +1,42 @@
+"""The stretch of versions between what runs and what is planned."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from ...version import Version
+
+# Each is [first, after last], as four numbers. The controller compiles ranges into these.
+Spans = Sequence[Sequence[Sequence[int]]]
+
+_FIELDS = 4
+
+
+def _point(parts: Sequence[int]) -> tuple[int, ...]:
+    return (*parts, *(0,) * (_FIELDS - len(parts)))
+
+
+def since(*parts: int) -> Spans:
+    return [[_point(parts), (10**9,) * _FIELDS]]
+
+
+class Journey:
+    def __init__(self, present: Mapping[str, Version], targets: Mapping[str, Version]) -> None:
+        self.present = dict(present)
+        self.targets = dict(targets)
+
+    def end(self, component: str) -> Version | None:
+        """The version that will run. A target that only names the present line is no move."""
+        present, target = self.present.get(component), self.targets.get(component)
+        return present if target is None or (present and target.covers(present)) else target
+
+    def meets(self, component: str, spans: Spans | None) -> bool | None:
+        """Whether a version on the way lies in the range. None where neither end of the way is known."""
+        if spans is None:
+            return True
+        present, end = self.present.get(component), self.end(component)
+        if end is None:
+            return None
+        low, high = sorted((present.parts if present else (0,), end.parts))
+        first, after = _point(low), _point((*high[:-1], high[-1] + 1))
+        return any(tuple(start) < after and first < tuple(stop) for start, stop in spans)

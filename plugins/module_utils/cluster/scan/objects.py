@@ -1,0 +1,105 @@
+"""Names for API objects and their kinds, and safe ways into them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+Json = dict[str, Any]
+
+NAMES_IN_A_MESSAGE = 8
+
+
+class Kind(NamedTuple):
+    group: str
+    name: str
+    version: str = ""  # empty: whichever the server prefers
+
+    def __str__(self) -> str:
+        return "/".join(part for part in (self.group, self.version, self.name) if part)
+
+
+NODE = Kind("", "Node")
+DEPLOYMENT = Kind("apps", "Deployment")
+DAEMON_SET = Kind("apps", "DaemonSet")
+
+
+class Ref(NamedTuple):
+    kind: str
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return "/".join(part for part in self if part)
+
+
+class Item(NamedTuple):
+    """An object as the checks see it."""
+
+    kind: Kind  # without its version
+    ref: Ref
+    body: Json
+    origin: str  # file:line, or empty for a live object
+
+    @property
+    def spec(self) -> Json:
+        return part(self.body, "spec")
+
+
+def part(value: Any, *path: str) -> Json:
+    """The dictionary at `path`. Absent and null read as empty; any other shape raises."""
+    for key in path:
+        value = value.get(key)
+        if value is None:
+            return {}
+    if not isinstance(value, dict):
+        raise TypeError(f"{'.'.join(path)} is not a dictionary")
+    return value
+
+
+def entries(value: Json, key: str) -> list[Any]:
+    """The list under `key`, without the nulls that templates leave behind."""
+    found = value.get(key)
+    if found is None:
+        return []
+    if not isinstance(found, list):
+        raise TypeError(f"{key} is not a list")
+    return [entry for entry in found if entry is not None] if None in found else found
+
+
+def text(value: object) -> str:
+    """A scalar as the API would store it: YAML reads an unquoted label value as a number or a boolean."""
+    if isinstance(value, str):
+        return value
+    return "" if value is None else str(value).lower()
+
+
+def labels_of(metadata: Json) -> dict[str, str]:
+    return {key: text(value) for key, value in part(metadata, "labels").items()}
+
+
+def annotations_of(body: Json) -> Json:
+    return part(body, "metadata", "annotations")
+
+
+def listed(names: Iterable[object]) -> str:
+    """`a, b and 7 more`."""
+    words = [str(name) for name in names]
+    shown = ", ".join(words[:NAMES_IN_A_MESSAGE])
+    return f"{shown} and {len(words) - NAMES_IN_A_MESSAGE} more" if len(words) > NAMES_IN_A_MESSAGE else shown
+
+
+def declared_in(origin: str) -> str:
+    return f" Declared in {origin}." if origin else ""
+
+
+def flag_values(pod_spec: Json, flag: str) -> list[str]:
+    """The values that the containers' command lines give `flag`."""
+    values = []
+    for container in entries(pod_spec, "containers"):
+        words = [text(word) for word in entries(container, "command") + entries(container, "args")]
+        for index, word in enumerate(words):
+            name, equals, value = word.partition("=")
+            if name == flag:
+                values += [value] if equals else words[index + 1 : index + 2]
+    return values

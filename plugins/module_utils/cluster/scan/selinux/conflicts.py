@@ -1,0 +1,144 @@
+"""Which users of one volume could meet on a node while wanting different labels."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..objects import Ref
+from ..placement import Placement, can_share_a_node, repels
+from .labels import RANDOM
+from .users import Use
+
+# Users that are placed alike are compared once, so only thousands of different placements on one volume get here.
+MAX_COMPARISONS = 200_000
+
+
+class TooComplex(Exception):
+    pass
+
+
+class Member(NamedTuple):
+    """A use of a volume, through one claim."""
+
+    use: Use
+    claim: tuple[str, str] | None
+    is_single_pod: bool
+    nodes: list[str]
+
+    @property
+    def is_many(self) -> bool:
+        return self.use.pods.stage != "pod" or len(self.nodes) > 1
+
+
+class _Profile(NamedTuple):
+    """All that decides whether two users can meet."""
+
+    placement: Placement
+    namespace: str
+    labels: tuple[tuple[str, str], ...]
+    varying: frozenset[str]
+    is_pinned: bool
+    is_inline: bool
+    holder: tuple[Ref, tuple[str, str] | None] | None
+    single_pod_claim: tuple[str, str] | None
+
+
+def _profile(member: Member, keys: set[str]) -> _Profile:
+    use, pods = member.use, member.use.pods
+    return _Profile(
+        pods.placement,
+        pods.ref.namespace,
+        tuple(sorted(label for label in pods.labels.items() if label[0] in keys)),
+        pods.varying & keys,
+        pods.is_pinned,
+        use.is_inline,
+        (use.holder, member.claim) if use.holder else None,
+        member.claim if member.is_single_pod else None,
+    )
+
+
+def _can_meet(one: _Profile, other: _Profile) -> bool:
+    if (one.holder and one.holder == other.holder) or (one.is_inline and other.is_inline):
+        return False
+    if one.single_pod_claim and one.single_pod_claim == other.single_pod_claim:
+        return False
+    pairs = () if one.is_pinned or other.is_pinned else ((one, other), (other, one))
+    if any(repels(a.placement, b.namespace, dict(b.labels), b.varying) for a, b in pairs):
+        return False
+    return can_share_a_node(one.placement, other.placement)
+
+
+def _fixed_values(profile: _Profile) -> dict[str, str]:
+    """The node labels that have one possible value for this profile."""
+    fixed = [
+        {(entry.key, min(entry.values)) for entry in term if entry.operator == "In" and len(entry.values) == 1}
+        for term in profile.placement.terms
+    ]
+    return dict(sorted(set.intersection(*fixed)))
+
+
+def _neighbourhoods(profiles: list[_Profile]) -> list[list[_Profile]]:
+    """Split by the node labels that all of them fix, so that a workload per node costs no comparisons."""
+    fixed = [_fixed_values(profile) for profile in profiles]
+    keys = sorted(set(fixed[0]).intersection(*fixed))
+    parts = defaultdict(list)
+    for index, profile in enumerate(profiles):
+        parts[tuple(fixed[index][key] for key in keys)].append(profile)
+    return list(parts.values())
+
+
+def differ(members: list[Member]) -> bool:
+    first = members[0].use.label
+    if first == RANDOM:
+        return len(members) > 1 or members[0].is_many
+    return any(member.use.label != first for member in members)
+
+
+def _conflicting(groups: dict[_Profile, list[Member]]) -> Iterator[Member]:
+    labels = {profile: {member.use.label for member in members} for profile, members in groups.items()}
+    comparisons = 0
+    for neighbours in _neighbourhoods(list(groups)):
+        by_label = defaultdict(list)
+        for profile in neighbours:
+            by_label[frozenset(labels[profile])].append(profile)
+        for profile in neighbours:
+            own, members = labels[profile], groups[profile]
+            met: set[str] = set()
+            rivals = (
+                other for key, others in by_label.items() if len(own | key) > 1 or RANDOM in key for other in others
+            )
+            for other in rivals:
+                comparisons += 1
+                if comparisons > MAX_COMPARISONS:
+                    raise TooComplex
+                if (other is not profile or differ(members)) and _can_meet(profile, other):
+                    met |= labels[other]
+                    if len(met) > 1 or RANDOM in met or not met & own:
+                        break
+            if met:
+                yield from (member for member in members if RANDOM in met or met != {member.use.label})
+
+
+def conflicting(members: list[Member]) -> list[Member]:
+    """The members that some placement brings into conflict. Only hard separation excuses a pair."""
+    keys = {entry.key for member in members for rule in member.use.pods.placement.repulsions for entry in rule.selector}
+    groups = defaultdict(list)
+    for member in members:
+        groups[_profile(member, keys)].append(member)
+    return list(_conflicting(groups))
+
+
+def clashing_now(members: list[Member]) -> dict[str, list[Member]]:
+    """The nodes on which live pods want different labels today, whatever was meant to keep them apart."""
+    by_node = defaultdict(list)
+    for member in members:
+        for node in member.nodes:
+            if node:
+                by_node[node].append(member._replace(nodes=[node]))
+    return {
+        node: present
+        for node, present in by_node.items()
+        if differ(present) and not all(member.use.is_inline for member in present)
+    }

@@ -1,0 +1,198 @@
+"""Turns judged groups into conflicts, gaps and contracts, each named by workload rather than by pod."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Literal, TypedDict
+
+from ..objects import Ref, listed
+from ..workloads import Owners
+from .conflicts import Member
+from .groups import ClaimName, Group, claim_ref
+from .labels import UNLABELLED, describe, how_to_get
+from .policy import Contracts, contract_for
+
+
+class Party(TypedDict):
+    workload: str
+    label: str
+    pods: int
+    revisions: list[str]  # set where only these old revisions want the label
+    origin: str
+
+
+class Conflict(TypedDict):
+    kind: Literal["between-pods", "within-pod"]
+    volume: str
+    claims: list[str]
+    workloads: list[Party]
+    nodes: list[str]
+    single_pod: bool
+    remedy: str
+
+
+def _parties(members: Iterable[Member], owners: Owners) -> list[Party]:
+    alike: dict[tuple[Ref, str], list[Member]] = defaultdict(list)
+    for member in members:
+        alike[owners.top(member.use.pods.ref), member.use.label].append(member)
+    parties = []
+    for (workload, label), same in sorted(alike.items()):
+        sources = [member.use.pods for member in same]
+        is_history = all(pods.stage == "old revision" for pods in sources)
+        is_opt_out = label == UNLABELLED and all(member.use.is_recursive for member in same)
+        parties.append(
+            Party(
+                workload=str(workload),
+                label="no label (Recursive)" if is_opt_out else describe(label),
+                pods=sum(len(member.nodes) for member in same),
+                revisions=sorted({str(pods.ref) for pods in sources}) if is_history else [],
+                origin=sources[0].origin,
+            )
+        )
+    return parties
+
+
+def _remedy(label: str, changing: list[Party]) -> str:
+    workloads = list(dict.fromkeys(party["workload"] for party in changing if not party["revisions"]))
+    revisions = [revision for party in changing for revision in party["revisions"]]
+    steps = []
+    if workloads and label == UNLABELLED:
+        steps.append(f"Set {how_to_get(label)} on {listed(workloads)}, so that no user of the volume wants a label.")
+    elif workloads:
+        steps.append(
+            f"Give every user of the volume {how_to_get(label)}, with no override in a container and no Recursive"
+            f" policy: change {listed(workloads)}. If they must keep their labels, set"
+            f" {how_to_get(UNLABELLED)} on all of them, never on one alone."
+        )
+    if workloads:
+        steps.append("Finish this before the upgrade, and then delete the revisions that it leaves behind.")
+    if revisions:
+        steps.append(f"Delete {listed(revisions)}, which a rollback would bring back.")
+    return " ".join(steps)
+
+
+class Proof:
+    def __init__(self, owners: Owners, opaque: dict[ClaimName, Ref]) -> None:
+        self._owners = owners
+        self._opaque = opaque
+        self._conflicts: dict[object, Conflict] = {}
+        self._if_labels_exist: dict[Ref, str] = {}
+        self._any_label = False
+        self.gaps: dict[Ref, str] = {}
+        self.foreign: dict[Ref, list[ClaimName]] = defaultdict(list)  # operators that mount these claims
+        self.contracts: Contracts = defaultdict(dict)
+        self.departing: set[Ref] = set()
+        self.separated: list[str] = []
+        self.counts: Counter[str] = Counter()
+        self.nodes: set[str] = set()  # where a volume in scope is mounted
+
+    @property
+    def conflicts(self) -> list[Conflict]:
+        return list(self._conflicts.values())
+
+    def add(self, group: Group) -> None:
+        volume, everyone = group.volume, group.members + group.unreliable
+        self.counts["volumes"] += 1
+        self._add_inner(group)
+        if volume.takes_label is False:
+            return
+        self.counts["in_scope"] += 1
+        self.nodes.update(node for member in everyone for node in member.nodes)
+        has_labels = any(member.use.label != UNLABELLED for member in everyone)
+        self._any_label |= has_labels
+        if group.in_conflict and volume.takes_label:
+            self._add_conflict(group)
+        self._add_gaps(group)
+        if not group.is_shared:
+            return
+        self.counts["shared"] += 1
+        if group.is_separated:
+            self.separated += [str(claim_ref(claim)) for claim in group.claims]
+        elif group.members and (volume.takes_label or has_labels):
+            self._add_contract(group)
+
+    def finish(self) -> None:
+        # A volume that is not known may be any other, which matters only if some pod wants a label.
+        self.gaps = {**(self._if_labels_exist if self._any_label else {}), **self.gaps}
+
+    def _workload(self, member: Member) -> Ref:
+        return self._owners.top(member.use.pods.ref)
+
+    def _add_gaps(self, group: Group) -> None:
+        volume, everyone = group.volume, group.members + group.unreliable
+        first = self._workload(everyone[0])
+        if group.in_conflict and volume.takes_label is None:
+            parties = listed(f"{p['workload']} ({p['label']})" for p in _parties(group.in_conflict, self._owners))
+            self.gaps.setdefault(first, f"{volume.doubt}, and its users differ: {parties}")
+        elif volume.may_be_any:
+            self._if_labels_exist.setdefault(first, volume.doubt)
+        if group.is_too_complex:
+            self.gaps.setdefault(first, f"the users of {volume.identity} have too many different placements to compare")
+        for member in group.unreliable if group.is_shared else ():
+            self.gaps.setdefault(
+                self._workload(member), "admission changes the SELinux options that its template shows"
+            )
+        for member in everyone:
+            if member.claim and not member.is_single_pod:
+                operator = self._workload(member) if member.use.pods.is_foreign else self._opaque.get(member.claim)
+                if operator:
+                    self.foreign[operator].append(member.claim)
+
+    def _add_contract(self, group: Group) -> None:
+        label = group.agreed_label(self._owners)
+        for namespace, name in group.claims:
+            if "*" not in name:
+                self.contracts[namespace][name] = contract_for(label)
+        for member in group.members:
+            if member.use.pods.stage != "old revision" and (member.use.label != label or member.use.inner_labels):
+                self.departing.add(self._workload(member))
+
+    def _record(self, conflict: Conflict) -> None:
+        """The claims of one StatefulSet, say, conflict alike, and are reported together."""
+        key = (conflict["kind"], *((party["workload"], party["label"]) for party in conflict["workloads"]))
+        known = self._conflicts.setdefault(key, conflict)
+        if known is not conflict:
+            known["claims"] += conflict["claims"]
+            known["nodes"] += conflict["nodes"]
+            known["single_pod"] |= conflict["single_pod"]
+
+    def _add_conflict(self, group: Group) -> None:
+        label = group.agreed_label(self._owners)
+        changing = _parties((member for member in group.members if member.use.label != label), self._owners)
+        self._record(
+            Conflict(
+                kind="between-pods",
+                volume=str(group.volume.identity),
+                claims=[str(claim_ref(claim)) for claim in group.claims],
+                workloads=_parties(group.in_conflict, self._owners),
+                nodes=group.nodes,
+                single_pod=all(member.is_single_pod for member in group.in_conflict),
+                remedy=_remedy(label, changing),
+            )
+        )
+
+    def _add_inner(self, group: Group) -> None:
+        """The kubelet raises this before it looks at the driver or the policy, so neither excuses it."""
+        torn: dict[tuple[Ref, tuple[str, ...]], list[Member]] = defaultdict(list)
+        for member in group.members:
+            if member.use.inner_labels and member.claim:
+                torn[self._workload(member), member.use.inner_labels].append(member)
+        for (_workload, labels), members in torn.items():
+            party = _parties(members, self._owners)[0]
+            party["label"] = " and ".join(map(describe, labels))
+            remedy = (
+                "Set seLinuxOptions with a level once, on the pod, and remove them from the containers that mount the"
+                " volume. seLinuxChangePolicy: Recursive does not cure this."
+            )
+            self._record(
+                Conflict(
+                    kind="within-pod",
+                    volume=str(group.volume.identity),
+                    claims=[str(claim_ref(claim)) for claim in group.claims],
+                    workloads=[party],
+                    nodes=sorted({node for member in members for node in member.nodes if node}),
+                    single_pod=members[0].is_single_pod,
+                    remedy=_remedy(UNLABELLED, [party]) if party["revisions"] else remedy,
+                )
+            )

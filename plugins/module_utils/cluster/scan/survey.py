@@ -1,0 +1,100 @@
+"""Hands each object to the checks that need it, and collects what they found."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from ...findings import Finding, unknown
+from .addons import AddonCheck, KubeletCheck
+from .cert_manager import CertManagerCheck
+from .check import Check
+from .cuda import CudaCheck
+from .gpu_operator import OperatorCheck
+from .ingress import IngressCheck
+from .journey import Journey
+from .objects import Item, Json, Kind, Ref, declared_in, part, text
+from .rules import Rule, RuleCheck
+from .selinux.verdict import SelinuxCheck
+from .workloads import Owners, may_declare_pods, pod_sources
+
+# Manifests have no discovery to say so.
+_CLUSTER_SCOPED = {
+    "APIService", "CSIDriver", "CSINode", "CiliumClusterwideNetworkPolicy", "ClusterIssuer", "ClusterPolicy",
+    "ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition", "DeviceClass", "GPUCluster", "GatewayClass",
+    "IngressClass", "MutatingWebhookConfiguration", "NVIDIADriver", "Namespace", "Node", "PersistentVolume",
+    "PriorityClass", "RuntimeClass", "StorageClass", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding",
+    "ValidatingWebhookConfiguration",
+}  # fmt: skip
+
+
+def _item(body: Json, origin: str) -> Item:
+    metadata = part(body, "metadata")
+    kind = Kind(text(body["apiVersion"]).rpartition("/")[0], text(body["kind"]))
+    namespace = text(metadata.get("namespace"))
+    if origin:
+        namespace = "" if kind.name in _CLUSTER_SCOPED else namespace or "default"
+    name = text(metadata.get("name")) or text(metadata.get("generateName"))
+    return Item(kind, Ref(kind.name, namespace, name), body, origin)
+
+
+class Survey:
+    def __init__(self, journey: Journey, rules: Iterable[Rule], nodes: Mapping[str, Json], is_live: bool) -> None:
+        self.journey = journey
+        self._owners = owners = Owners()
+        self.addons = AddonCheck(journey, owners)
+        self.selinux = SelinuxCheck(journey, owners, nodes, is_live)
+        self._kubelets = KubeletCheck(journey, owners)
+        self._operator = OperatorCheck(journey, owners)
+        self._cuda = CudaCheck(journey, owners, nodes, is_live)
+        self.checks: list[Check] = [self.addons, self._kubelets, self._operator, self._cuda, self.selinux]
+        self.checks += [IngressCheck(journey, owners), CertManagerCheck(journey, owners)]
+        self.checks += [RuleCheck(journey, owners, rule) for rule in rules]
+        self._by_kind: dict[Kind, list[Check]] = defaultdict(list)
+        for check in self.checks:
+            for kind in check.kinds:
+                self._by_kind[kind].append(check)
+        self._pod_readers = [check for check in self.checks if check.reads_pods]
+        self.problems: list[Finding] = []
+        self.objects = 0
+
+    def see(self, body: Json, origin: str = "", only: Sequence[Check] | None = None) -> None:
+        """`only` is for a second list of a kind, which the other checks must not count again."""
+        self.objects += 1
+        subject = text(body["kind"])
+        try:
+            item = _item(body, origin)
+            subject = str(item.ref)
+            for check in self._by_kind.get(item.kind, ()) if only is None else only:
+                check.see(item)
+            if only is None and may_declare_pods(item.kind):
+                self._see_pods(item)
+        except (AttributeError, KeyError, TypeError) as error:
+            # The API server validates its built-in kinds. Nothing has validated a manifest.
+            detail = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+            detail = detail if " is not a " in detail or isinstance(error, KeyError) else "a field has the wrong type"
+            message = f"{subject} is malformed, so it was not fully checked: {detail}.{declared_in(origin)}"
+            fix = "Correct it; `kubectl apply --dry-run=server` shows where."
+            self.problems.append(unknown("object-malformed", "kubernetes", subject, message, fix))
+            self.selinux.miss(subject)
+
+    def _see_pods(self, item: Item) -> None:
+        sources = pod_sources(item)
+        for source in sources:
+            self._owners.note(source)
+            for check in self._pod_readers:
+                check.see_pods(source)
+        if not sources and item.origin and item.kind.group not in ("", "batch"):
+            self.selinux.users.see_opaque(item)
+
+    def result(self) -> Json:
+        return {
+            "findings": self.problems + [item for check in self.checks for item in check.findings()],
+            "selinux": self.selinux.result(),
+            "objects": self.objects,
+            "present": {key: str(version) for key, version in sorted(self.journey.present.items())},
+            "installations": self.addons.installations,
+            "runtimes": dict(self._kubelets.runtimes),
+            "dra": [str(cluster.ref) for cluster in self._operator.gpu_clusters],
+            "cuda": self._cuda.uses(),
+        }

@@ -1,0 +1,229 @@
+"""YAML and JSON text to plain values, within limits, with the line on which each object starts."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+MAX_DEPTH = 100
+# How many values aliases may add to one document.
+MAX_ALIASED = 1_000_000
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_WORDS: dict[str, Any] = {
+    spelling: value
+    for value, words in ((None, ("null", "~", "")), (True, ("true", "yes", "on")), (False, ("false", "no", "off")))
+    for word in words
+    for spelling in (word, word.title(), word.upper())
+}
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_DECIMAL = re.compile(r"-?[0-9]{1,18}\.[0-9]{0,18}[1-9]")
+_MERGE, _NO_KEY = object(), object()
+_SPACE = re.compile(r"\s*")
+
+
+class Broken(Exception):
+    def __init__(self, line: int, problem: str) -> None:
+        super().__init__(problem)
+        self.line = line
+        self.problem = problem
+
+
+class TooLarge(Broken):
+    """Past a limit. Such a file is refused even where it seems unrelated."""
+
+
+class Located(dict[str, Any]):
+    __slots__ = ("line",)
+    line: int
+
+
+def decode(data: bytes) -> str:
+    """UTF-8, or what Windows editors and PowerShell write."""
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        encoding = "utf-32"
+    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    else:
+        encoding = "utf-16-le" if data[1:2] == b"\0" else "utf-16-be" if data[:1] == b"\0" else "utf-8"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")
+    # Joining files leaves their byte order marks in the middle.
+    return text.replace("\ufeff", "").rstrip("\x1a")
+
+
+def _scalar(event: yaml.ScalarEvent) -> Any:
+    """Anything that would not come back as it was written, such as 1.30 or a date, stays text."""
+    value = event.value
+    if event.style or not event.implicit[0]:
+        return value
+    if value in _WORDS:
+        return _WORDS[value]
+    return int(value) if _INTEGER.fullmatch(value) else float(value) if _DECIMAL.fullmatch(value) else value
+
+
+@dataclass(slots=True)
+class _Value:
+    value: Any
+    anchor: str | None = None
+    size: int = 1
+    depth: int = 0
+    key: Any = _NO_KEY
+
+
+class _Builder:
+    """Builds from events rather than by recursion, so that the limits hold before any harm is done."""
+
+    def __init__(self) -> None:
+        self._open: list[_Value] = []
+        self._anchors: dict[str, _Value] = {}
+        self._aliased = 0
+
+    def take(self, event: yaml.Event, line: int) -> _Value | None:
+        """The document, once `event` completes it."""
+        if isinstance(event, yaml.ScalarEvent):
+            is_key = self._open and isinstance(self._open[-1].value, dict) and self._open[-1].key is _NO_KEY
+            key = _MERGE if event.value == "<<" and not event.style else event.value
+            return self._close(_Value(key if is_key else _scalar(event), event.anchor), line)
+        if isinstance(event, yaml.CollectionStartEvent):
+            self._check_depth(1, line)
+            value: Any = []
+            if isinstance(event, yaml.MappingStartEvent):
+                value = Located()
+                value.line = line
+            self._open.append(_Value(value, event.anchor, depth=1))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            return self._close(self._open.pop(), line)
+        elif isinstance(event, yaml.AliasEvent):
+            return self._close(self._alias(str(event.anchor), line), line)
+        elif isinstance(event, yaml.DocumentStartEvent):
+            self._anchors, self._aliased = {}, 0
+        return None
+
+    def _check_depth(self, more: int, line: int) -> None:
+        if len(self._open) + more > MAX_DEPTH:
+            raise TooLarge(line, f"it is nested deeper than {MAX_DEPTH} levels")
+
+    def _alias(self, name: str, line: int) -> _Value:
+        if name not in self._anchors:
+            raise Broken(line, f"the alias *{name[:40]} has no complete anchor before it")
+        target = self._anchors[name]
+        self._check_depth(target.depth, line)
+        self._aliased += target.size
+        if self._aliased > MAX_ALIASED:
+            raise TooLarge(line, f"its aliases expand to more than {MAX_ALIASED:,} values")
+        return target
+
+    def _close(self, done: _Value, line: int) -> _Value | None:
+        if done.anchor:
+            self._anchors[done.anchor] = done
+        if not self._open:
+            return done
+        parent = self._open[-1]
+        parent.size += done.size
+        parent.depth = max(parent.depth, done.depth + 1)
+        if isinstance(parent.value, list):
+            parent.value.append(done.value)
+        elif parent.key is _NO_KEY:
+            parent.key = self._key(parent.value, done.value, line)
+        else:
+            _store(parent.value, parent.key, done.value, line)
+            parent.key = _NO_KEY
+        return None
+
+    def _key(self, mapping: Located, key: Any, line: int) -> Any:
+        if isinstance(key, (dict, list)):
+            raise Broken(line, "a key is not text, as in a template that has not been rendered")
+        # Kubernetes lets the last of two keys win, which here would hide a whole object.
+        if key == "kind" and len(self._open) == 1 and key in mapping:
+            raise Broken(line, "a second object starts without a --- line before it")
+        return key if key is _MERGE else str(key)
+
+
+def _store(mapping: Located, key: Any, value: Any, line: int) -> None:
+    if key is not _MERGE:
+        mapping[key] = value
+        return
+    for merged in value if isinstance(value, list) else [value]:
+        if not isinstance(merged, dict):
+            raise Broken(line, "<< merges something that is not a mapping")
+        for name, child in merged.items():
+            mapping.setdefault(name, child)
+
+
+def _yaml_documents(text: str) -> Iterator[tuple[Any, int]]:
+    builder = _Builder()
+    try:
+        for event in yaml.parse(text, Loader=_LOADER):
+            line = event.start_mark.line + 1 if event.start_mark else 1
+            if document := builder.take(event, line):
+                yield document.value, line
+    except yaml.MarkedYAMLError as error:
+        # PyYAML's own text would quote the line, which may be a Secret's.
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        started = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
+        raise Broken(line, f"{error.problem}{started}") from None
+    except yaml.reader.ReaderError as error:
+        before = text.encode()[: error.position] if _LOADER is not yaml.SafeLoader else text[: error.position].encode()
+        raise Broken(before.count(b"\n") + 1, "it holds a control character") from None
+
+
+def _check_json_depth(value: Any, line: int) -> None:
+    level = [value]
+    for _depth in range(MAX_DEPTH + 1):
+        level = [
+            child
+            for parent in level
+            if isinstance(parent, (dict, list))
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, (dict, list))
+        ]
+        if not level:
+            return
+    raise TooLarge(line, f"it is nested deeper than {MAX_DEPTH} levels")
+
+
+def _json_documents(text: str) -> list[tuple[Any, int]]:
+    """One value, or several in a row as jq prints them."""
+    documents: list[tuple[Any, int]] = []
+    decoder = json.JSONDecoder()
+    line, start, end = 1, 0, 0
+    while True:
+        previous, start = start, _SPACE.match(text, end).end()  # type: ignore[union-attr]
+        line += text.count("\n", previous, start)
+        if start == len(text):
+            return documents
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except RecursionError:
+            raise TooLarge(line, f"it is nested deeper than {MAX_DEPTH} levels") from None
+        except ValueError as error:
+            raise Broken(getattr(error, "lineno", line), getattr(error, "msg", "a number is too long")) from None
+        _check_json_depth(value, line)
+        documents.append((value, line))
+
+
+def documents(text: str) -> Iterator[tuple[Any, int]]:
+    """Each document, with a line in it."""
+    if not re.match(r"\s*[{\[]", text):
+        return _yaml_documents(text)
+    try:
+        return iter(_json_documents(text))
+    except TooLarge:
+        raise
+    except Broken as as_json:
+        # YAML's flow style starts the same way.
+        try:
+            return iter(list(_yaml_documents(text)))
+        except TooLarge:
+            raise
+        except Broken as as_yaml:
+            raise (as_json if re.match(r'[\s{\[]*"', text) else as_yaml) from None

@@ -1,0 +1,123 @@
+"""Reads and checks the rules that are data: the shipped ones and a site's."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, cast
+
+from ...module_utils.cluster.scan.expressions import compile_expression
+from ...module_utils.cluster.scan.journey import Spans
+from ...module_utils.cluster.scan.rules import Rule
+from ...module_utils.errors import RolloutError
+from ...module_utils.findings import SEVERITIES, Severity
+from ..matrix import Matrix
+from ..matrix.inputs import read_choice, read_fields, read_text, shown
+from ..matrix.ranges import read_range
+from ..settings.values import structure
+from . import manifests
+from .documents import Broken, documents
+
+SHIPPED = Path(__file__).with_name("rules.yml")
+
+_REQUIRED = ("id", "resource", "expression", "message")
+_FIELDS = (*_REQUIRED, "name", "component", "versions", "error_in", "severity", "fix", "source")
+_ID = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")
+_RESOURCE = re.compile(
+    r"(?:(?!v[0-9]\w*/)(?P<group>[a-z0-9][a-z0-9.-]*)/)?(?:(?P<version>v[0-9]\w*)/)?(?P<kind>[A-Z][A-Za-z0-9]*)",
+    re.ASCII,
+)
+# So that a bare Deployment is not looked for, in vain, in the core group.
+_GROUP_OF = {
+    kind: group
+    for group, kinds in {
+        "apps": "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet",
+        "autoscaling": "HorizontalPodAutoscaler",
+        "batch": "CronJob Job",
+        "networking.k8s.io": "Ingress IngressClass NetworkPolicy",
+        "policy": "PodDisruptionBudget",
+        "": "ConfigMap Endpoints Event LimitRange Namespace Node PersistentVolume PersistentVolumeClaim Pod PodSpec"
+        " PodTemplate ReplicationController ResourceQuota Service ServiceAccount",
+    }.items()
+    for kind in kinds.split()
+}
+
+
+def _resource(value: object, where: str) -> list[str]:
+    match = _RESOURCE.fullmatch(read_text(value, where))
+    if match and match["kind"] == "Secret" and not match["group"]:
+        raise RolloutError(f"{where}: a rule cannot read Secrets.", "Their content must never reach a report.")
+    group = (match["group"] or _GROUP_OF.get(match["kind"])) if match else None
+    if match is None or group is None:
+        raise RolloutError(
+            f"{where}: {shown(value)} is not a resource.",
+            "Write group/Kind or group/version/Kind, like cilium.io/CiliumNetworkPolicy, or PodSpec.",
+        )
+    return [group, match["kind"], match["version"] or ""]
+
+
+def _spans(value: object, where: str) -> Spans | None:
+    return None if value is None else [[list(span.start), list(span.end)] for span in read_range(value, where).spans]
+
+
+def _rule(matrix: Matrix, value: object, where: str) -> Rule:
+    fields = read_fields(value, _FIELDS, where, {"resources": "resource", "version": "versions", "range": "versions"})
+    if absent := [name for name in _REQUIRED if name not in fields]:
+        raise RolloutError(f"{where}: {', '.join(absent)} is missing.", f"A rule needs {', '.join(_REQUIRED)}.")
+    words = {
+        name: read_text(fields[name], f"{where}: {name}")
+        for name in ("id", "expression", "message", "name", "fix", "source")
+        if name in fields
+    }
+    if not _ID.fullmatch(words["id"]):
+        raise RolloutError(f"{where}: {shown(words['id'])} cannot be an id.", "Use lower case, digits and hyphens.")
+    where = f"{where} ({words['id']})"
+    compile_expression(words["expression"], where)
+    resources = (
+        fields["resource"] if isinstance(fields["resource"], list) and fields["resource"] else [fields["resource"]]
+    )
+    return Rule(
+        id=words["id"],
+        resources=[_resource(resource, f"{where}: resource") for resource in resources],
+        name=words.get("name", ""),
+        expression=words["expression"],
+        component=read_choice(fields.get("component", "kubernetes"), matrix.components, f"{where}: component"),
+        versions=_spans(fields.get("versions"), f"{where}: versions"),
+        errors=_spans(fields.get("error_in"), f"{where}: error_in"),
+        severity=cast(Severity, read_choice(fields.get("severity", "error"), SEVERITIES, f"{where}: severity")),
+        message=words["message"],
+        fix=words.get("fix", "Change the object so that the rule no longer matches."),
+        source=words.get("source", "the site's rules"),
+    )
+
+
+def _entries(value: Any, where: str, may_name_files: bool) -> Iterator[tuple[object, str]]:
+    if isinstance(value, str) and may_name_files:
+        path = Path(value.strip()).expanduser()
+        try:
+            for document, _line in documents(manifests.read_text(path)):
+                yield from _entries(document, str(path), False)
+        except Broken as error:
+            raise RolloutError(f"{path}, line {error.line}: {error.problem}.", "Correct that line.") from None
+    elif isinstance(value, list):
+        for number, entry in enumerate(value, 1):
+            is_file = isinstance(entry, str) and may_name_files
+            yield from _entries(entry, where, True) if is_file else [(entry, f"{where}, rule {number}")]
+    elif isinstance(value, dict) and list(value) == ["rules"]:
+        yield from _entries(value["rules"], where, False)
+    elif value is not None:
+        yield value, where
+
+
+def load_rules(matrix: Matrix, site: object = None) -> list[Rule]:
+    """`site` is a list of rules, or of files that hold such lists. A site's rule replaces ours of the same id."""
+    rules = {}
+    for source in (str(SHIPPED), structure(site) or None):
+        given: dict[str, Rule] = {}
+        for entry, where in _entries(source, "rules", True):
+            rule = _rule(matrix, entry, where)
+            if given.setdefault(rule["id"], rule) is not rule:
+                raise RolloutError(f"{where}: the id {rule['id']} is used twice.", "Give each rule its own.")
+        rules.update(given)
+    return list(rules.values())

@@ -1,0 +1,134 @@
+"""Holds what a survey found against the matrix: add-ons, runtimes and the CUDA versions of images."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from datetime import date
+from functools import cache
+
+from ...module_utils.cluster.scan.cuda import FORWARD_COMPAT_ANNOTATION
+from ...module_utils.cluster.scan.journey import Journey
+from ...module_utils.cluster.scan.objects import Json, declared_in, listed
+from ...module_utils.findings import SEVERITIES, Finding, finding, unknown
+from ...module_utils.version import find_version
+from ..matrix import Matrix, compat_check
+from ..matrix.cuda import judge_cuda
+from ..matrix.stack import read_stack
+
+_RUNTIMES = {"containerd": "containerd", "cri-o": "crio"}
+
+
+def _identity(item: Finding) -> tuple[str, str]:
+    return item["id"], item["message"]
+
+
+def judge_addons(matrix: Matrix, journey: Journey, survey: Json, as_of: date) -> Iterator[Finding]:
+    """The stack at the end of the journey. A finding's subject is the workload that runs its component."""
+    stack: dict[str, object] = {key: journey.end(key) for key in {**journey.present, **journey.targets}}
+    if survey["dra"]:
+        stack["mode"] = "dra"
+    installations = sorted(
+        survey["installations"], key=lambda entry: find_version(entry["version"]) or (), reverse=True
+    )
+    subjects = {entry["component"]: entry["subject"] for entry in installations}
+    shared = compat_check(matrix, stack, as_of)
+    for item in shared:
+        item["subject"] = subjects.get(item["component"], "cluster")
+        yield item
+    # Further installations may have faults of their own.
+    for entry in installations:
+        key = entry["component"]
+        if entry["subject"] != subjects[key] and key not in journey.targets:
+            found = compat_check(matrix, {**stack, key: entry["version"]}, as_of, subject=entry["subject"])
+            yield from (item for item in found if item["component"] == key)
+    for key, target in journey.targets.items():
+        present = journey.present.get(key)
+        if present and target < present and not target.covers(present):
+            message = f"The target {matrix.components[key].label(target)} is older than the present {present}."
+            yield finding(
+                "target-below-present", "warning", key, "cluster", message, "Check the target and the context."
+            )
+
+
+def judge_runtimes(
+    matrix: Matrix, journey: Journey, runtimes: Mapping[str, list[str]], as_of: date
+) -> Iterator[Finding]:
+    """Only what a runtime and Kubernetes rule out together. The node audit says the rest."""
+    kubernetes = journey.end("kubernetes")
+    for runtime, nodes in runtimes.items():
+        name, _separator, text = runtime.partition("://")
+        key, version = _RUNTIMES.get(name), find_version(text)
+        if not (kubernetes and key and version and nodes) or key in journey.targets:
+            continue
+        parts = [{"kubernetes": kubernetes}, {key: version}]
+        alone = {_identity(item) for stack in parts for item in compat_check(matrix, stack, as_of)}
+        for item in compat_check(
+            matrix, parts[0] | parts[1], as_of, subject=nodes[0] if len(nodes) == 1 else "cluster"
+        ):
+            if _identity(item) not in alone:
+                item["message"] += f" It runs on {listed(nodes)}."
+                yield item
+
+
+class CudaJudge:
+    def __init__(self, matrix: Matrix, journey: Journey) -> None:
+        self._matrix = matrix
+        self._driver = str(journey.targets.get("driver") or "")
+        self._judge = cache(self._judge_hardware)
+
+    def _judge_hardware(
+        self, cuda: str, compat: bool, ptx: bool, driver: str, gpus: tuple[str, ...]
+    ) -> list[Finding] | None:
+        """None where the driver or a GPU is not known and nothing else rules the pair out."""
+        matrix = self._matrix
+        settings = {"cuda": cuda, "cuda_forward_compat": compat, "cuda_ptx": ptx}
+        is_known = bool(find_version(driver)) and bool(
+            matrix.components["cuda"].lines_of(matrix.components["cuda"].read(cuda, "cuda"))
+        )
+        findings = []
+        for name in gpus or (None,):
+            stack = read_stack(matrix, {**settings, "driver": find_version(driver), "gpu": name})
+            is_known = is_known and (name is None or stack.gpu is not None)
+            if stack.gpu and not stack.gpu.allows_cuda(stack.versions["cuda"]):
+                message = f"CUDA {cuda} does not support {stack.gpu.model} GPUs, whatever the driver."
+                fix = f"Use an image with CUDA {stack.gpu.last_cuda}.x, or keep the workload to newer GPUs."
+                findings.append(finding("cuda-too-new-for-gpu", "error", "cuda", "", message, fix, stack.gpu.source))
+            elif "driver" in stack:
+                findings += judge_cuda(matrix, stack)
+        return findings if findings or is_known else None
+
+    def findings(self, uses: list[Json]) -> Iterator[Finding]:
+        undecided: dict[str, None] = {}
+        for use in uses:
+            nodes = use["nodes"] or [{"driver": "", "gpus": [], "count": 0, "example": ""}]
+            hits: dict[str, list[tuple[Finding, Json]]] = {}
+            for group in nodes:
+                driver, gpus = self._driver or group["driver"], tuple(group["gpus"])
+                found = self._judge(use["cuda"], use["forward_compat"], use["ptx"], driver, gpus)
+                if found is None and use["asks_for_gpu"]:
+                    undecided[f"{use['workload']} (CUDA {use['cuda']})"] = None
+                for item in {item["id"]: item for item in found or ()}.values():
+                    hits.setdefault(item["id"], []).append((item, group))
+            yield from (_about_workload(use, same) for same in hits.values())
+        if undecided:
+            message = f"CUDA was not judged for {listed(undecided)}: the driver, GPU or CUDA release is not known."
+            fix = "Run GPU Feature Discovery, use the audit playbook, or give driver in rollout_addons."
+            yield unknown("workload-cuda-unknown", "cuda", "cluster", message, fix)
+
+
+def _about_workload(use: Json, hits: list[tuple[Finding, Json]]) -> Finding:
+    cause, group = hits[0]
+    others = sum(entry["count"] for _item, entry in hits) - 1
+    where = f", and may run on {group['example']}" if group["example"] else ""
+    where += f" and {others} more such node{'s' if others > 1 else ''}" if others > 0 else ""
+    item = cause.copy()
+    item["id"], item["component"], item["subject"] = f"workload-{cause['id']}", "cuda", use["workload"]
+    item["message"] = f"{use['workload']} uses the image {use['image']}{where}. {cause['message']}"
+    item["fix"] = cause["fix"].replace(
+        "set cuda_forward_compat", f'annotate its pods {FORWARD_COMPAT_ANNOTATION}: "true"'
+    )
+    if not use["asks_for_gpu"]:
+        item["severity"] = SEVERITIES[SEVERITIES.index(cause["severity"]) + (cause["severity"] != "info")]
+        item["message"] += " The container asks for no GPU, so this matters only if it gets one another way."
+    item["message"] += declared_in(use["origin"])
+    return item
