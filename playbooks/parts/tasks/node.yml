@@ -18,7 +18,7 @@
       when: _rollout_settings.cluster
 
     - name: Change the empty node
-      ansible.builtin.include_tasks: change.yml
+      ansible.builtin.include_tasks: apply.yml
       when: not drain_result.deferred | default(false)
 
     - name: Note that the node is deferred

@@ -80,6 +80,7 @@ def admit(run: Run, action: Action, answer: str | None = None) -> dict[str, Any]
     roll, results = run.store.get("roll"), outcomes(run)
     pending = _pending(action, results)
     if not pending:
+        check_budgets(run, action)
         return {"admitted": [], "waiting": []}
     wave = roll["nodes"][pending[0]]["wave"]
     admission = _wait_for_room(run, action, roll, pending, _proven(roll, results))

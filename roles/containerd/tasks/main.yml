@@ -7,7 +7,10 @@
     checksum: "{{ _containerd_settings.containerd_checksum | default(omit) if ansible_loop.last else omit }}"
     default_runtime: "{{ _containerd_settings.default_runtime }}"
     migrate_config: "{{ _containerd_settings.containerd_migrate_config and ansible_loop.last }}"
-    repositories: "{{ _containerd_settings.repositories }}"
+    repositories:
+      docker: "{{ _containerd_settings.repositories.docker | default(omit) }}"
+      containerd_tarball: "{{ _containerd_settings.repositories.containerd_tarball | default(omit) }}"
+      runc: "{{ _containerd_settings.repositories.runc | default(omit) }}"
     lock_timeout: "{{ _containerd_settings.lock_timeout }}"
     download_only: "{{ containerd_phase == 'download' }}"
     offline: "{{ containerd_phase == 'install' }}"
