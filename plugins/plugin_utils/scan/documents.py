@@ -25,6 +25,7 @@ _WORDS: dict[str, Any] = {
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _DECIMAL = re.compile(r"-?[0-9]{1,18}\.[0-9]{0,18}[1-9]")
 _MERGE, _NO_KEY = object(), object()
+_TOO_DEEP = f"it is nested deeper than {MAX_DEPTH} levels"
 _SPACE = re.compile(r"\s*")
 
 
@@ -110,7 +111,7 @@ class _Builder:
 
     def _check_depth(self, more: int, line: int) -> None:
         if len(self._open) + more > MAX_DEPTH:
-            raise TooLarge(line, f"it is nested deeper than {MAX_DEPTH} levels")
+            raise TooLarge(line, _TOO_DEEP)
 
     def _alias(self, name: str, line: int) -> _Value:
         if name not in self._anchors:
@@ -169,6 +170,9 @@ def _yaml_documents(text: str) -> Iterator[tuple[Any, int]]:
     except yaml.MarkedYAMLError as error:
         # PyYAML's own text would quote the line, which may be a Secret's.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if "nesting" in str(error.problem):
+            # libyaml reads ahead, and so can reach its own limit first.
+            raise TooLarge(line, _TOO_DEEP) from None
         started = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
         raise Broken(line, f"{error.problem}{started}") from None
     except yaml.reader.ReaderError as error:
@@ -188,7 +192,7 @@ def _check_json_depth(value: Any, line: int) -> None:
         ]
         if not level:
             return
-    raise TooLarge(line, f"it is nested deeper than {MAX_DEPTH} levels")
+    raise TooLarge(line, _TOO_DEEP)
 
 
 def _json_documents(text: str) -> list[tuple[Any, int]]:
@@ -204,7 +208,7 @@ def _json_documents(text: str) -> list[tuple[Any, int]]:
         try:
             value, end = decoder.raw_decode(text, start)
         except RecursionError:
-            raise TooLarge(line, f"it is nested deeper than {MAX_DEPTH} levels") from None
+            raise TooLarge(line, _TOO_DEEP) from None
         except ValueError as error:
             raise Broken(getattr(error, "lineno", line), getattr(error, "msg", "a number is too long")) from None
         _check_json_depth(value, line)
