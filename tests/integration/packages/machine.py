@@ -21,7 +21,12 @@ class Machine:
             args.setdefault("repository", REPOSITORY[module])
         if module == "package_info":
             args.setdefault("repositories", "{{ rollout_repositories }}")
-        options = ["-m", f"gpufleet.rollout.{module}", "-a", json.dumps(args), *["--check", "--diff"] * check]
+        options = [
+            "-m",
+            f"gpufleet.rollout.{module}",
+            *["-a", json.dumps(args)] * bool(args),
+            *["--check", "--diff"] * check,
+        ]
         return ["ansible", "gpu1", "--become", *options]
 
     def attempt(self, module, **args):

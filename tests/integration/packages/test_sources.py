@@ -111,7 +111,8 @@ def test_waits_for_a_busy_package_manager(boot):
     gpu = boot("outdated")
     gpu.node.write(
         "/tmp/hold.py",
-        "import fcntl, time\nlock = open('/var/lib/dpkg/lock-frontend', 'w')\nfcntl.lockf(lock, fcntl.LOCK_EX)\ntime.sleep(600)\n",
+        "import fcntl, time\nlock = open('/var/lib/dpkg/lock-frontend', 'w')\nfcntl.lockf(lock, fcntl.LOCK_EX)\n"
+        "time.sleep(600)\n",
     )
     gpu.sh("systemd-run --unit hold python3 /tmp/hold.py; sleep 1")
     assert "busy for 1 s" in gpu.refusal("container_toolkit", version="1.20.0", lock_timeout=1)
