@@ -6,7 +6,10 @@ from pathlib import Path
 
 from ...module_utils.errors import RolloutError
 from ..documents import to_json, write_text
+from .inventory import gpus_csv
+from .markdown import report_md
 from .model import Report
+from .page import report_html
 from .terminal import plan_lines, summary_lines
 
 __all__ = ["plan_lines", "summary_lines", "write_file", "write_reports"]
@@ -27,4 +30,8 @@ def write_file(folder: str, name: str, text: str, unless: str | None = None) -> 
 
 def write_reports(report: Report, folder: str) -> Path:
     """Returns the page to open."""
-    return write_file(folder, "report.json", to_json(report))
+    write_file(folder, "report.json", to_json(report))
+    write_file(folder, "report.md", report_md(report))
+    if report["nodes"]:
+        write_file(folder, "gpus.csv", gpus_csv(report))
+    return write_file(folder, "report.html", report_html(report))

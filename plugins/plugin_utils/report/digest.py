@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from ...module_utils.findings import SEVERITIES
 from ..plan.model import PACKAGE_ACTIONS, Step
@@ -59,8 +59,12 @@ class NodeGroup:
     def first(self) -> ReportNode:
         return self.nodes[self.hosts[0]]
 
+    @property
+    def version_cells(self) -> tuple[tuple[str, str], ...]:
+        return version_cells(self.first)
+
     def versions(self, arrow: str = "->") -> list[str]:
-        return [old if old == new else f"{old} {arrow} {new}" for old, new in version_cells(self.first)]
+        return [old if old == new else f"{old} {arrow} {new}" for old, new in self.version_cells]
 
     @property
     def disruption(self) -> str:
@@ -98,9 +102,9 @@ class FindingGroup:
     def first(self) -> ReportFinding:
         return self.variants[0].finding
 
-    @cached_property
-    def subjects(self) -> list[str]:
-        return list(dict.fromkeys(subject for variant in self.variants for subject in variant.subjects))
+    @property
+    def count(self) -> int:
+        return sum(len(variant.subjects) for variant in self.variants)
 
 
 def mark_of(item: ReportFinding) -> Mark:
@@ -168,11 +172,17 @@ class Digest:
         """Whether drains were forecast, so that an empty forecast means that they are free."""
         return self.report["dry_run"] and bool(self.report["cluster"] and self.report["waves"])
 
+    @property
+    def no_way_back(self) -> dict[str, list[str]]:
+        """Each reason why a rollback would be incomplete, with its hosts."""
+        gaps = ((gap, host) for host, node in self.report["nodes"].items() for gap in node["no_way_back"])
+        return {like[0][0]: [host for _, host in like] for like in grouped(gaps, lambda pair: pair[0])}
+
     @cached_property
     def median_seconds(self) -> dict[str, float]:
         """Of the nodes that were cordoned: `cordoned`, and each of PHASES."""
-        times = [dict(node["seconds"]) for node in self.report["nodes"].values() if node["seconds"]]
-        return {key: median(each[key] for each in times) for key in ("cordoned", *PHASES)} if times else {}  # type: ignore[type-var,misc]
+        times: list[Any] = [node["seconds"] for node in self.report["nodes"].values() if node["seconds"]]
+        return {key: median(each[key] for each in times) for key in ("cordoned", *PHASES)} if times else {}
 
     @property
     def cluster_versions(self) -> list[str]:
@@ -190,6 +200,5 @@ def _step_key(step: Step) -> Hashable:
     return _move_key(step), step["reason"], step.get("diff")
 
 
-def _urgency(group: FindingGroup) -> tuple[bool, bool, int, int, int, str]:
-    severity, mark = SEVERITIES.index(group.first["severity"]), list(MARKS).index(group.mark)
-    return group.mark != "blocking", group.mark == "waived", severity, mark, -len(group.subjects), group.first["id"]
+def _urgency(group: FindingGroup) -> tuple[int, int, int, str]:
+    return list(MARKS).index(group.mark), SEVERITIES.index(group.first["severity"]), -group.count, group.first["id"]

@@ -207,5 +207,5 @@ def _findings(digest: Digest) -> Iterator[str]:
 def _settled(digest: Digest) -> Iterator[str]:
     for mark in ("fixed", "waived"):
         if groups := digest.marked(mark):
-            ids = [f"{group.first['id']} ({len(group.subjects):,})" for group in groups]
+            ids = [f"{group.first['id']} ({group.count:,})" for group in groups]
             yield from _wrapped(f"{MARKS[mark].capitalize()}: {some(ids, 12)}", indent=2, lines=5)

@@ -1,0 +1,237 @@
+"""`report.md`: the report as the text of a change request. Long lists are cut; `report.json` has them whole."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from .digest import COLUMNS, MARKS, PHASES, Digest, FindingGroup, NodeGroup
+from .model import Report
+from .verdict import counted
+from .words import STATUSES, component_name, duration, move, printable, shortened, some, step_name, title
+
+_ROWS, _GROUPS, _NAMES, _VARIANTS, _DIFFS, _DIFF_LINES, _TEXT = 30, 15, 10, 3, 4, 80, 700
+_ARROW = "\N{RIGHTWARDS ARROW}"
+
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+# Forges turn these into links, mentions, references and emoji, escaped or not.
+_ACTIVE_WORD = re.compile(r"://|www\.|@|[#!]\d|(?<!\w):\w+:", re.IGNORECASE)
+
+
+def report_md(report: Report) -> str:
+    digest = Digest(report)
+    sections = {
+        "Nodes": _nodes(digest),
+        "Steps": _steps(digest),
+        "Config changes": _diffs(digest),
+        "Cluster steps": _cluster_steps(report),
+        "Waves": _waves(report),
+        "Drain forecast": _forecast(digest),
+        "Time cordoned": _cordoned(digest),
+        "Way back": _way_back(digest),
+        "Left for later": _later(report),
+        "SELinux volumes": _selinux(report),
+        "Findings": _findings(digest),
+        "Dates": _dates(report),
+    }
+    blocks = [f"# {title(report)}", *_opening(digest)]
+    for heading, section in sections.items():
+        if content := [block for block in section if block]:
+            blocks += [f"## {heading}", *content]
+    return "\n\n".join(blocks) + "\n"
+
+
+def text(value: object) -> str:
+    """Words that stay words, whatever they hold. Never put them at the start of a line."""
+    words = printable(shortened(str(value), _TEXT)).split()
+    return " ".join(code(word) if _ACTIVE_WORD.search(word) else _MARKUP.sub(r"\\\g<0>", word) for word in words)
+
+
+def code(value: object) -> str:
+    content = printable(shortened(str(value), _TEXT))
+    # A pipe ends a table's cell even within code, and its escape shows outside tables: so it stands between spans.
+    if "|" in content:
+        return "\\|".join(code(part) if part else "" for part in content.split("|"))
+    fence, padding = _fence(content, 1), " " if "`" in content or not content.strip() else ""
+    return f"{fence}{padding}{content}{padding}{fence}"
+
+
+def _fence(content: str, shortest: int) -> str:
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall(r"`+", content))])
+
+
+def _names(names: Sequence[str], count: int = _NAMES) -> str:
+    return some([*map(code, names[:count]), *names[count:]], count)
+
+
+def _rest(items: Sequence[object], shown: int) -> str:
+    return f"And {len(items) - shown:,} more in `report.json`." if len(items) > shown else ""
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    """The cells are Markdown already."""
+    body = list(rows)
+    lines = (f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *body[:_ROWS]))
+    return ["\n".join(lines), _rest(body, _ROWS)] if body else []
+
+
+def _bullets(label: str, items: Sequence[object]) -> list[str]:
+    return ["\n".join(f"- {label}: {text(item)}" for item in items[:_ROWS]), _rest(items, _ROWS)]
+
+
+def _opening(digest: Digest) -> Iterator[str]:
+    report = digest.report
+    yield f"**{'Passed' if report['verdict']['ok'] else 'Failed'}.** {text(report['verdict']['headline'])}"
+    facts = [f"Made {text(report['created'])}, judged as of {text(report['as_of'])}."]
+    if cluster := report["cluster"]:
+        versions = text(", ".join([counted(cluster["gpu_nodes"], "GPU node"), *digest.cluster_versions]))
+        facts.append(f"Cluster {code(cluster['server'])}: {versions}.")
+    if report["dry_run"] and report["playbook"] != "cluster_audit":
+        facts.append("This run changed nothing.")
+    if (
+        report["playbook"] == "plan"
+        and report["verdict"]["ok"]
+        and (digest.statuses.get("work") or report["cluster_steps"])
+    ):
+        facts.append(
+            "To carry it out: `ansible-playbook -i INVENTORY gpufleet.rollout.upgrade -e rollout_plan=plan.json`"
+        )
+    yield "\n".join(f"- {fact}" for fact in facts)
+
+
+def _nodes(digest: Digest) -> Iterator[str]:
+    groups, timed = digest.node_groups, bool(digest.median_seconds)
+
+    def row(group: NodeGroup) -> list[str]:
+        who = f"{len(group.hosts):,}: {_names(group.hosts, 3)}"
+        return [who, STATUSES[group.first["status"]], *map(text, group.versions(_ARROW)), *[group.cordoned] * timed]
+
+    yield from _table(["Nodes", "Status", *COLUMNS.values(), *["Cordoned"] * timed], map(row, groups))
+    yield from _table(
+        ["Nodes", "Status", "Note"],
+        (
+            [_names(hosts, 3), STATUSES[group.first["status"]], text(note)]
+            for group in groups
+            for note, hosts in group.notes.items()
+        ),
+    )
+
+
+def _steps(digest: Digest) -> Iterator[str]:
+    groups = [group for group in digest.node_groups if group.first["steps"]]
+    for group in groups[:_GROUPS]:
+        yield f"**{counted(len(group.hosts), 'node')}, {group.disruption}:** {_names(group.hosts)}"
+        yield "\n".join(
+            f"{number}. **{text(f'{step_name(step)} {move(step, _ARROW)}')}**: {text(step['reason'])}"
+            for number, step in enumerate(group.first["steps"], 1)
+        )
+    yield _rest(groups, _GROUPS)
+
+
+def _diff(diff: str) -> str:
+    lines = diff.splitlines()
+    content = "\n".join(shortened(printable(line), _TEXT) for line in lines[:_DIFF_LINES])
+    fence = _fence(content, 3)
+    return f"{fence}diff\n{content}\n{fence}\n\n{_rest(lines, _DIFF_LINES)}".rstrip()
+
+
+def _diffs(digest: Digest) -> Iterator[str]:
+    for step, nodes in digest.diffs[:_DIFFS]:
+        yield f"On {counted(nodes, 'node')}:"
+        yield _diff(step["diff"])
+    yield _rest(digest.diffs, _DIFFS)
+
+
+def _cluster_steps(report: Report) -> Iterator[str]:
+    for number, step in enumerate(report["cluster_steps"], 1):
+        change = f"{component_name(step['component'])} {move(step, _ARROW)}"
+        outcome = "" if report["dry_run"] else ", done" if step["done"] else ", not done"
+        yield f"**{number}. {text(change)}** ({step['when']} the nodes{outcome}): {text(step['reason'])}"
+        yield _diff(step["diff"]) if step.get("diff") else ""
+
+
+def _waves(report: Report) -> Iterator[str]:
+    if report["waves"]:
+        yield f"At most {counted(report['max_unavailable'] or 0, 'GPU node')} out of service at once."
+        rows = ([str(number), f"{len(wave):,}", _names(wave)] for number, wave in enumerate(report["waves"], 1))
+        yield from _table(["Wave", "Nodes", "Hosts"], rows)
+
+
+def _forecast(digest: Digest) -> list[str]:
+    rows = [
+        [_names(each.subjects, 3), text(each.finding["message"]), text(each.finding["fix"])] for each in digest.forecast
+    ]
+    free = ["Nothing is known that would hold up a drain."] if digest.has_forecast else []
+    return _table(["Nodes", "What would hold up the drain", "Fix"], rows) or free
+
+
+def _cordoned(digest: Digest) -> list[str]:
+    seconds, columns = digest.median_seconds, {"cordoned": "median", **PHASES}
+    header = [word.capitalize() for word in columns.values()]
+    return _table(header, [[duration(seconds[key]) for key in columns]] if seconds else [])
+
+
+def _way_back(digest: Digest) -> Iterator[str]:
+    if digest.report["playbook"] in ("plan", "upgrade") and digest.report["waves"]:
+        yield "`gpufleet.rollout.rollback` returns a node to the packages and configs recorded before its upgrade."
+    rows = ([_names(hosts, 3), text(gap)] for gap, hosts in digest.no_way_back.items())
+    yield from _table(["Nodes", "Why a rollback would be incomplete"], rows)
+
+
+def _later(report: Report) -> list[str]:
+    rows = (
+        [
+            text(f"{component_name(step['component'])} {move(step, _ARROW)}"),
+            counted(len(step["hosts"]), "node") if step["hosts"] else "cluster",
+            "a later run" if step["ours"] else "**not ours**",
+            text(step["reason"]),
+        ]
+        for step in report["later"]
+    )
+    return _table(["Step", "Where", "By", "Why"], rows)
+
+
+def _selinux(report: Report) -> Iterator[str]:
+    if selinux := report["selinux"]:
+        conflicts = len(selinux.get("conflicts", ()))
+        pointer = f" The findings describe {counted(conflicts, 'conflict')}." if conflicts else ""
+        yield f"Verdict: **{text(selinux['verdict'])}**.{pointer}"
+        for key, label in (("reasons", "Because"), ("missing", "Not proven"), ("assumptions", "Assumes")):
+            yield from _bullets(label, selinux.get(key, ()))
+
+
+def _finding(group: FindingGroup) -> str:
+    lines = [f"- **{group.first['severity']}** {code(group.first['id'])}"]
+    for variant in group.variants[:_VARIANTS]:
+        item = variant.finding
+        line = f"  - On {_names(variant.subjects, 3)}: {text(item['message'])}"
+        if waiver := item.get("waived"):
+            until = f" until {text(waiver['until'])}" if waiver["until"] else ""
+            line += f" Waived{until}: {text(waiver['reason'])}"
+        elif group.mark != "fixed":
+            line += f" {text(item['fix'])}"
+        lines.append(line)
+    if rest := _rest(group.variants, _VARIANTS):
+        lines.append(f"  - {rest}")
+    return "\n".join(lines)
+
+
+def _findings(digest: Digest) -> Iterator[str]:
+    for mark, heading in MARKS.items():
+        groups = [group for group in digest.marked(mark) if mark != "open" or group.first["component"] != "drain"]
+        if groups:
+            yield f"### {heading.capitalize()}"
+            yield "\n".join(map(_finding, groups[:_ROWS]))
+            yield _rest(groups, _ROWS)
+
+
+def _dates(report: Report) -> list[str]:
+    rows = (
+        [
+            text(due["date"]) + (" (passed)" if due["date"] < report["as_of"] else ""),
+            text(due["event"]),
+            counted(due["nodes"], "node") if due["nodes"] else "cluster",
+        ]
+        for due in report["deadlines"]
+    )
+    return _table(["Date", "Event", "Concerns"], rows)
