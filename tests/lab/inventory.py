@@ -18,7 +18,7 @@ WAIVERS = {
 
 def render(nodes: list[Node], *, python39: bool) -> str:
     keys = node_files.ssh_keys()
-    variables = {
+    variables: dict[str, object] = {
         "ansible_user": "root",
         "ansible_ssh_private_key_file": f"{keys}/client",
         "ansible_ssh_common_args": f"-F /dev/null -o UserKnownHostsFile={keys}/known_hosts -o IdentitiesOnly=yes",

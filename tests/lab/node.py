@@ -17,6 +17,9 @@ from .packages.model import write_files
 from .processes import Processes
 
 DISK_SIZE = "16G"
+ENVIRONMENT = (
+    "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8 DEBIAN_FRONTEND=noninteractive"
+)
 PYTHON39 = "/opt/python3.9"
 FAULTS = {
     "driver-does-not-load": "modules whose version starts with VALUE (default: any) fail to load",
@@ -98,8 +101,9 @@ class Node:
         """A command line that runs argv on the node, as root and without SSH."""
         if not (init := self._init()):
             raise LabError(f"{self.name} is off.")
-        env = ("env", "-i", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin", "HOME=/root", "LANG=C.UTF-8")
-        return ["nsenter", f"--target={init}", "--all", "--root", "--wd", *env, "DEBIAN_FRONTEND=noninteractive", *argv]
+        # The shell forks, not nsenter: that would stop for good when a shutdown pauses its child, and hang the node.
+        enter = ("nsenter", f"--target={init}", "--all", "--root", "--wd", "--no-fork")
+        return [*enter, "/bin/sh", "-c", '/usr/bin/env -i "$@"; exit', "sh", *ENVIRONMENT.split(), *argv]
 
     def sh(self, script: str, check: bool = True, **options: Any) -> subprocess.CompletedProcess[str]:
         return call(*self.command("sh", "-c", script), check=check, **options)
