@@ -17,6 +17,8 @@ description:
     other software would be removed.
   - Where the version is already installed, it is only pinned, with no restart and no systemd reload.
   - Never reboots. Replacing the driver disturbs running GPU workloads, so drain the node first.
+  - Canonical's prebuilt modules for a later kernel exist only for its newest driver build. Before such a node reboots
+    into a new kernel, run M(gpufleet.rollout.driver) again with that build.
   - Refuses a node whose driver came from the C(.run) installer or is run by the GPU Operator.
 author: gpufleet.rollout maintainers (@gpufleet)
 extends_documentation_fragment:
@@ -121,6 +123,11 @@ packages:
   description: The driver's packages after the change, with their versions.
   returned: success
   type: dict
+dropped:
+  description: Driver packages that are removed with no successor. A warning names them too.
+  returned: success
+  type: list
+  elements: str
 reboot_required:
   description: Whether the loaded driver differs from the installed one. It stays true on later calls until the reboot.
   returned: success
@@ -169,7 +176,10 @@ def main() -> None:
         system, params = System(Host.of(module)), module.params
         packages = require_package_manager(system.host, system.os, params["lock_timeout"])
         with exclusive_unless_checking(system.host, module.check_mode):
-            return ensure_driver(system, packages, params, Mode.of(params, module.check_mode))
+            result = ensure_driver(system, packages, params, Mode.of(params, module.check_mode))
+        if result["dropped"]:
+            module.warn(f"Driver {result['version']} has no successor for {', '.join(result['dropped'])}, so they go.")
+        return result
 
     run_module(module, work)
 

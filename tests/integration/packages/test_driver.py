@@ -167,3 +167,12 @@ def test_runs_under_a_bare_python_39(boot):
     gpu.run("driver", version=R580)
     gpu.run("container_toolkit", version="1.20.0")
     assert gpu.reboot_into() == R580
+
+
+def test_dnf_holds_loose_dependencies_to_the_version_and_switches_the_stream(boot):
+    gpu = boot("el-bare")
+    # The metapackage accepts any newer driver.
+    names = {"common": ["nvidia-open"], "open": [], "optional": []}
+    gpu.run("driver", version=R580, package_names=names)
+    assert gpu.driver_builds() == {R580}
+    assert "580-open" in gpu.sh("dnf -q module list --enabled nvidia-driver")

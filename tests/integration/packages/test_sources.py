@@ -139,3 +139,39 @@ def test_power_cut_in_the_middle_of_the_transaction_is_finished_by_a_rerun(boot,
     facts = gpu.facts()
     assert (facts["packages_interrupted"], facts["driver"]["pinned"], gpu.driver_builds()) == (False, True, {R580})
     assert gpu.reboot_into() == R580
+
+
+PROXY = """
+import http.server, shutil, urllib.error, urllib.request
+
+class Proxy(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        try:
+            answer = urllib.request.urlopen(self.path.replace("mirror.invalid", "10.77.0.1:8080"))
+        except urllib.error.HTTPError as error:
+            return self.send_error(error.code)
+        self.send_response(200)
+        self.send_header("Content-Length", answer.headers["Content-Length"])
+        self.end_headers()
+        shutil.copyfileobj(answer, self.wfile)
+
+http.server.ThreadingHTTPServer(("127.0.0.1", 3128), Proxy).serve_forever()
+"""
+
+
+@pytest.mark.parametrize(
+    ("kind", "setting"),
+    [
+        ("bare", """echo 'Acquire::http::Proxy "http://127.0.0.1:3128";' > /etc/apt/apt.conf.d/99proxy"""),
+        ("el-bare", "echo proxy=http://127.0.0.1:3128 >> /etc/dnf/dnf.conf"),
+    ],
+    ids=["apt", "dnf"],
+)
+def test_key_and_packages_come_through_the_package_managers_proxy(boot, kind, setting):
+    gpu = boot(kind)
+    gpu.node.write("/tmp/proxy.py", PROXY)
+    gpu.sh(f"systemd-run --unit proxy python3 /tmp/proxy.py; {setting}")
+    wait_for("the proxy", lambda: gpu.sh("grep :0C38 /proc/net/tcp", check=False))
+    behind = mirror("toolkit", url="http://mirror.invalid/toolkit", key_url="http://mirror.invalid/toolkit/gpgkey")
+    gpu.run("container_toolkit", version="1.20.0", repository=behind)
+    assert toolkit_versions(gpu) == {"1.20.0-1"}

@@ -70,7 +70,7 @@ def _right_module(
 def _require_signature(system: System, module: KernelModule) -> None:
     if not enforces_signatures(system.host, system):
         return
-    problem = dkms_key_problem(system.host) if module.built_here else None
+    problem = dkms_key_problem(system.host) if module.is_built_on(system.host) else None
     if problem or not module.signer:
         raise _refusal(f"Secure Boot would reject {module.path}: {problem or 'it is not signed'}.", ENROL)
 

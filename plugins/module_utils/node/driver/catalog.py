@@ -37,8 +37,12 @@ class Catalog:
         self._builds: dict[Version, dict[str, Package]] = {}
         for name, builds in self._offered.items():
             for package in builds:
-                ours = is_versioned(package) or not name.startswith(("linux-", "nvidia-driver-pinning"))
-                if ours and package.upstream and _is_from(package, source) and not _is_transitional(package):
+                if (
+                    is_versioned(package)
+                    and package.upstream
+                    and _is_from(package, source)
+                    and not _is_transitional(package)
+                ):
                     self._builds.setdefault(package.upstream, {})[name] = package
 
     def versions(self, flavors: Iterable[Flavor]) -> list[Version]:

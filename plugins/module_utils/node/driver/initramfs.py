@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 import tempfile
+import time
 
 from ...errors import RolloutError
 from ..host import Host
@@ -36,7 +37,7 @@ def initramfs_problem(host: Host, kernel: str, module: KernelModule) -> str | No
     for path in modprobe_files(host):
         # Package managers keep the dates of the files they ship, and rebuild the image themselves.
         matters = path.startswith("/etc/") and any(word in (host.read(path) or "") for word in words)
-        if matters and host.path(image).stat().st_mtime < host.path(path).stat().st_mtime:
+        if matters and host.path(image).stat().st_mtime < host.path(path).stat().st_mtime <= time.time():
             return f"{image} is older than {path}"
     return None
 

@@ -13,9 +13,9 @@ from ..packages import Index, Package, PackageManager, Staged, Transaction, pack
 from ..packages.delivery import Mode, obtain
 from ..packages.model import matches
 from ..system import System
-from .members import COMPONENT, PINNING, PREBUILT, is_versioned, members, set_flavor, stem
+from .members import COMPONENT, OLD_FIRMWARE, PINNING, PREBUILT, is_versioned, members, set_flavor, stem
 from .module import boot_kernel, module_for
-from .names import driver_repository, package_names
+from .names import FLAVORED_ON_UBUNTU, driver_repository, package_names
 from .resolve import Target, choose_prebuilt, choose_source, is_prebuilt, resolve
 from .settings import boot_settings, cdmm_settings, is_grace, supports_cdmm
 from .state import reboot_facts, refuse_other_owner, stored_facts
@@ -61,6 +61,7 @@ class _Change:
             "flavor": self.target.flavor,
             "source": self.target.source if staged else self.before["source"],
             "packages": after,
+            "dropped": _dropped(self.before["packages"], after),
             "reboot_required": bool(reasons),
             "reasons": reasons,
             "diff": diff,
@@ -175,6 +176,14 @@ def _driver_part(versions: Mapping[str, str]) -> dict[str, str]:
         for name, build in sorted(versions.items())
         if is_versioned(Package(name, build)) or matches(name, [PINNING, *PREBUILT])
     }
+
+
+def _dropped(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
+    """Packages that go with nothing in their place, other than the modules themselves."""
+    replaced = {*map(stem, after), *FLAVORED_ON_UBUNTU, *FLAVORED_ON_UBUNTU.values()}
+    return [
+        name for name in before if stem(name) not in replaced and not matches(name, [PINNING, OLD_FIRMWARE, *PREBUILT])
+    ]
 
 
 def _file_diffs(host: Host, files: Mapping[str, str]) -> list[dict[str, str]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable
+from functools import cache
 
 from ...version import Version
 from ..facts import Flavor
@@ -30,6 +31,8 @@ FAMILIES = (
 PINNING = "nvidia-driver-pinning*"
 # Versioned like the kernel that they were built for.
 PREBUILT = ("linux-modules-nvidia-[0-9][0-9][0-9]-*", "linux-objects-nvidia-[0-9][0-9][0-9]-*")
+# Each build has a package of its own, so earlier ones linger.
+OLD_FIRMWARE = "nvidia-firmware-*-*.*"
 
 # They carry a driver's version, but work with any and are often from elsewhere or left over.
 _LOOSE = (
@@ -38,7 +41,7 @@ _LOOSE = (
     "nvidia-modprobe",
     "nvidia-persistenced",
     "lib[xX][nN][vV][cC]trl*",
-    "nvidia-firmware-*-*.*",
+    OLD_FIRMWARE,
 )
 _KERNEL_MODULE = ("nvidia-dkms*", "nvidia-*kernel*-dkms", "kmod-nvidia*", "nvidia-kernel-common*")
 _FABRIC = ("nvidia-fabricmanager", "nvidia-fabric-manager", "libnvidia-nscq", "nvidia-imex")
@@ -64,6 +67,7 @@ def is_fabric(name: str) -> bool:
     return stem(name) in _FABRIC
 
 
+@cache
 def stem(name: str) -> str:
     """A name without what changes between branches and sources: nvidia-dkms-535-server-open is nvidia-dkms-open."""
     return re.sub(r"-\d{3,4}(?:-server)?(?=-|$)", "", name).replace("fabric-manager", "fabricmanager")

@@ -23,9 +23,8 @@ class KernelModule:
     flavor: Flavor
     signer: str
 
-    @property
-    def built_here(self) -> bool:
-        return "/dkms/" in self.path or "DKMS" in self.signer or "Module Signature key" in self.signer
+    def is_built_on(self, host: Host) -> bool:
+        return "/dkms/" in self.path or host.exists(f"/var/lib/dkms/nvidia/{self.version}")
 
 
 def boot_kernel(system: System) -> str:

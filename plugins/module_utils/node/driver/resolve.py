@@ -13,7 +13,7 @@ from ..packages.delivery import not_offered
 from ..packages.model import matches
 from ..system import System
 from .catalog import Catalog
-from .members import COMPONENT, PINNING, PREBUILT, driver_packages, is_strict, members
+from .members import COMPONENT, OLD_FIRMWARE, PINNING, PREBUILT, driver_packages, is_strict, members
 from .module import ENROL, boot_kernel, dkms_key_problem, enforces_signatures
 from .names import Names, Source
 
@@ -90,6 +90,7 @@ def _simulate(
     else:
         stale = [name for name in current if matches(name, PREBUILT)]
     stale += [name for name in current if matches(name, [PINNING]) and not _pins_to(name, version)]
+    stale += [name for name in current if matches(name, [OLD_FIRMWARE]) and name not in prefer]
     # What has a build at the new version is left to the solver, which may need it.
     remove = sorted({*stale, *(name for name in outdated if name not in prefer)} - install.keys())
     request = Request(COMPONENT, install, remove, current, prefer, f"nvidia-driver:{branch}-{flavor}")

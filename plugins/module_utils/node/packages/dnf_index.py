@@ -21,6 +21,7 @@ from .repository import Repository, fetch, local_path, redact, same_place
 if TYPE_CHECKING:
     from .dnf import Dnf
 
+_LIVE_CACHE = "/var/cache/dnf"
 _QUERY = "%{name}|%{epoch}|%{version}|%{release}|%{arch}|%{repoid}"
 _ARRIVING = re.compile(r"(Installing|Upgrading|Downgrading|Reinstalling)( (weak )?dependencies)?:")
 _LEAVING = re.compile(r"Removing.*:")
@@ -83,8 +84,9 @@ class DnfIndex(Index):
             wanted[self.packages.lock_plugin] = None
         # Dependencies are held to the preferred versions by hiding the others.
         hidden = [item for item in self._rows if request.prefer.get(item.name, item.version) != item.version]
-        exclusions = [f"--exclude={self.packages.spec(item.name, item.version)}" for item in hidden]
-        output = self._dnf("--assumeno", *exclusions, "install", "--allowerasing", *self._specs(wanted))
+        # The empty first item drops the site's exclusions, which `simulate` reports as holds.
+        exclusions = ",".join(["", *(self.packages.spec(item.name, item.version) for item in hidden)])
+        output = self._dnf("--assumeno", "install", "--allowerasing", *self._specs(wanted), exclusions=exclusions)
         if not output.ok and "Operation aborted" not in output.stderr:
             raise RolloutError(
                 f"dnf cannot install the {request.component}: {explain(output)}{self.caveat}",
@@ -103,13 +105,13 @@ class DnfIndex(Index):
         has_stream = re.search(rf"^{re.escape(module)}\s+{re.escape(stream)}\s", listing, re.MULTILINE)
         return {**self.settings, config.stream_path(module): config.stream_file(module, stream) if has_stream else None}
 
-    def _dnf(self, *arguments: str) -> Output:
+    def _dnf(self, *arguments: str, exclusions: str = "") -> Output:
         real = self.packages.real(self.folder)
         options = [f"{name}={real}/{name}" for name in ("cachedir", "persistdir", "logdir")]
         options += [f"reposdir={real}/repos", "install_weak_deps=0", "clean_requirements_on_remove=0", "retries=2"]
         # Every stream is looked at. `_verify` checks signatures, as dnf would import keys into the live database.
-        options += ["*.module_hotfixes=1", "*.skip_if_unavailable=1", "*.gpgcheck=0"]
-        return self.packages.dnf(*(f"--setopt={option}" for option in options), "--disableexcludes=main", *arguments)
+        options += ["*.module_hotfixes=1", "*.skip_if_unavailable=1", "*.gpgcheck=0", f"excludepkgs={exclusions}"]
+        return self.packages.dnf(*(f"--setopt={option}" for option in options), *arguments)
 
     def _add(self, repository: Repository) -> str:
         """Returns the repository's id, which is the site's where it lists the repository already."""
@@ -145,8 +147,13 @@ class DnfIndex(Index):
 
     def _read(self) -> dict[Package, list[tuple[str, str]]]:
         """Every package on offer, with the architecture and repository of each copy."""
+        if self.host.exists(_LIVE_CACHE):
+            # Metadata that has not changed need not be fetched again.
+            skipped = shutil.ignore_patterns("packages", "*.pid")
+            with contextlib.suppress(shutil.Error):
+                shutil.copytree(self.host.path(_LIVE_CACHE), self.host.path(f"{self.folder}/cachedir"), ignore=skipped)
         # --assumeyes accepts the keys of signed metadata, into the private cache.
-        output = self._dnf("--assumeyes", "repoquery", "--available", "--queryformat", _QUERY)
+        output = self._dnf("--assumeyes", "--refresh", "repoquery", "--available", "--queryformat", _QUERY)
         failures = re.findall(r"Failed to download metadata for repo '([^']+)':? *(.*)", output.stderr)
         self.problems = [f"{name}: {reason}." for name, reason in dict(failures).items()]
         for name, reason in failures:
