@@ -67,7 +67,6 @@ class OperatorFacts(TypedDict):
     plugin_configs: list[str]  # ours
     has_default_plugin_config: bool
     mig_configs: dict[str, list[Json]] | None  # None where the Operator's own are in use
-    prometheus: list[str]  # the Prometheus operator's kinds that the cluster serves
     monitoring: dict[str, MonitoringObject]
     workloads: list[str] | None  # the users of `mode`; None where they were not asked for
     deckhouse: deckhouse.DeckhouseFacts | None
@@ -115,7 +114,6 @@ def blank_facts(namespace: str) -> OperatorFacts:
         plugin_configs=[],
         has_default_plugin_config=False,
         mig_configs=None,
-        prometheus=[],
         monitoring={},
         workloads=None,
         deckhouse=None,
@@ -124,6 +122,13 @@ def blank_facts(namespace: str) -> OperatorFacts:
 
 def live_setting(resource: Json, key: str) -> Any:
     return lookup(resource.get("spec"), _SPEC_KEYS.get(key, key))
+
+
+def reads_config_file(toolkit_env: object) -> bool:
+    return isinstance(toolkit_env, list) and any(
+        lookup(item, "name") == "RUNTIME_CONFIG_SOURCE" and str(lookup(item, "value")).startswith("file")
+        for item in toolkit_env
+    )
 
 
 def prometheus_kinds(kube: Kube) -> list[str]:
@@ -152,10 +157,8 @@ def _of_operator(kube: Kube, installed: Installed) -> OperatorFacts:
     _add_release(kube, facts, installed, resource)
     _add_settings(kube, facts, resource, values, computed)
     effective = merged(computed, resource.get("spec") or {})
-    sources = [e.get("value") for e in lookup(effective, "toolkit.env") or [] if e["name"] == "RUNTIME_CONFIG_SOURCE"]
-    facts["toolkit_reads_file"] = any(str(source).startswith("file") for source in sources)
+    facts["toolkit_reads_file"] = reads_config_file(lookup(effective, "toolkit.env"))
     facts["has_default_plugin_config"] = bool(lookup(effective, "devicePlugin.config.default"))
-    facts["prometheus"] = prometheus_kinds(kube)
     try:
         _add_sharing(kube, facts, values)
         facts["monitoring"] = monitoring_objects(kube)

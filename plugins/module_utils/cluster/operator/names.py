@@ -14,7 +14,6 @@ RESOURCE_PATHS: dict[Mode, str] = {
 }
 NODES = "/api/v1/nodes"
 DRA_API = "resource.k8s.io/v1"
-DRA_DRIVER = "gpu.nvidia.com"
 
 DEPLOY = "nvidia.com/gpu.deploy."
 PLUGIN_CONFIG_LABEL = "nvidia.com/device-plugin.config"
@@ -31,3 +30,11 @@ MIG_CONFIG_MAP = "gpufleet-mig-layouts"
 PART_LABEL = "rollout.gpufleet.io/part"
 VALUES_DIGEST = "rollout.gpufleet.io/values-digest"
 MOVE_TAINT = "rollout.gpufleet.io/mode-change"
+
+
+def other_mode(mode: Mode) -> Mode:
+    return "device_plugin" if mode == "dra" else "dra"
+
+
+def mode_settings(mode: Mode) -> dict[str, bool]:
+    return {"clusterPolicy.deployCR": mode == "device_plugin", "gpuCluster.deployCR": mode == "dra"}

@@ -47,7 +47,7 @@ def digest(content: object) -> str:
 
 
 def secret_digest(values: Mapping[str, Any], salt: str) -> str:
-    """Tells whether these values were applied. Slow and salted, because snapshots store it and values hold passwords."""
+    """Tells whether these values were applied. Slow and salted: snapshots store it, and values hold passwords."""
     return hashlib.pbkdf2_hmac("sha256", json.dumps(values, sort_keys=True).encode(), salt.encode(), 200_000).hex()[:16]
 
 

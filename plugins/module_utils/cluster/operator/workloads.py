@@ -23,6 +23,14 @@ def is_gpu_resource(name: str) -> bool:
     return name.startswith(("nvidia.com/gpu", "nvidia.com/mig-"))
 
 
+def requests_gpus(pod_spec: Mapping[str, list[Json]]) -> bool:
+    return any(
+        is_gpu_resource(name) and str(amount) != "0"
+        for container in [*(pod_spec.get("containers") or []), *(pod_spec.get("initContainers") or [])]
+        for name, amount in (lookup(container, "resources.limits") or {}).items()
+    )
+
+
 class GpuUsers:
     """The users of one mode. The Operator's own operands are not among them."""
 
@@ -68,20 +76,19 @@ class GpuUsers:
 
     def _uses_gpus(self, item: Json, spec: Mapping[str, list[Json]]) -> bool:
         namespace = item["metadata"]["namespace"]
-        if namespace == self._operator_namespace and _is_operand(item):
+        if namespace == self._operator_namespace and is_operand(item):
             return False
         if self._mode == "dra":
             claims = spec.get("resourceClaims") or []
             return any((field, namespace, name) in self._claims for claim in claims for field, name in claim.items())
-        return any(
-            is_gpu_resource(name) and str(amount) != "0"
-            for container in [*(spec.get("containers") or []), *(spec.get("initContainers") or [])]
-            for name, amount in (lookup(container, "resources.limits") or {}).items()
-        )
+        return requests_gpus(spec)
 
 
-def _is_operand(item: Json) -> bool:
-    return str((item["metadata"].get("labels") or {}).get("app", "")).startswith("nvidia-")
+def is_operand(item: Json) -> bool:
+    """For a pod or DaemonSet in the Operator's namespace."""
+    owners = {owner["kind"] for owner in item["metadata"].get("ownerReferences") or []}
+    app = str((item["metadata"].get("labels") or {}).get("app", ""))
+    return bool(owners & {"DaemonSet", "ClusterPolicy", "GPUCluster"}) and app.startswith(("nvidia-", "gpu-feature-"))
 
 
 def _is_finished(item: Json) -> bool:

@@ -1,0 +1,88 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Reads the cluster, plans against the matrix, and has the module carry out each step."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from datetime import date
+from typing import Any
+
+from ..module_utils.cluster.operator.waiting import some
+from ..module_utils.errors import RolloutError
+from ..module_utils.findings import Finding, is_blocking
+from ..plugin_utils.action import Action
+from ..plugin_utils.matrix import load_matrix, read_date, read_waivers
+from ..plugin_utils.matrix.inputs import read_fields
+from ..plugin_utils.settings.values import mapping, structure
+from ..plugin_utils.stack.context import Wish
+from ..plugin_utils.stack.direct import plan_direct, read_wish
+from ..plugin_utils.stack.operator_steps import Planned
+from ..plugin_utils.stack.options import READERS, Options, read_options
+
+_ACCESS = ("kubeconfig", "context")
+_KNOWN = (*READERS, *(item.name for item in fields(Wish)), *_ACCESS, "options", "waivers", "as_of", "matrix_overlay")
+
+
+class ActionModule(Action):
+    def act(self, args: dict[str, Any]) -> Mapping[str, Any]:
+        given = read_fields(
+            {key: None if value == "" else value for key, value in args.items()}, _KNOWN, "gpu_operator"
+        )
+        bundled = read_fields(mapping()(given.get("options", {}), "options"), READERS, "options")
+        options = read_options(bundled | {key: value for key, value in given.items() if key in READERS}, "gpu_operator")
+        matrix = load_matrix(structure(given.get("matrix_overlay")))
+        wish, waivers = read_wish(matrix, given), read_waivers(structure(given.get("waivers")))
+        as_of = read_date(given["as_of"], "as_of") if "as_of" in given else date.today()
+        access = {key: given[key] for key in _ACCESS if key in given}
+        gather = ["nodes", "operator", *(["workloads"] if wish.mode else [])]
+        vouched = sorted({name for names in (wish.host_managed or {}).values() for name in names})
+        cluster = self.call("cluster_info", {**access, "gather": gather, "nodes": vouched})["cluster"]
+        steps, findings = plan_direct(matrix, cluster, wish, options, waivers, as_of)
+        result = {
+            "findings": findings,
+            "steps": [{key: value for key, value in item.step.items() if key != "args"} for item in steps],
+        }
+        _refuse_errors(findings, result)
+        changed = self.check_mode and any(item.change.changes_something for item in steps)
+        for item in [] if self.check_mode else steps:
+            try:
+                changed |= self.call("gpu_operator", {**access, **self._arguments(options, item)})["changed"]
+            except RolloutError as error:
+                error.details.update(result, changed=changed or error.details.get("changed", False))
+                raise
+        version = steps[-1].change.version if steps else (cluster["operator"] or {}).get("version")
+        diff = {"diff": {"prepared": "".join(map(_diff, steps))}} if self._task.diff and changed else {}
+        return {**result, **diff, "changed": changed, "version": version}
+
+    def _arguments(self, options: Options, item: Planned) -> dict[str, Any]:
+        chart = options.chart
+        # A module on the controller starts in the playbook's folder, which for our playbooks is not the user's.
+        if chart and self._connection.transport == "local" and "://" not in chart and not options.repository:
+            is_here = os.path.exists(chart.replace("{version}", item.change.version or ""))
+            chart = os.path.abspath(chart) if is_here else chart
+        return {
+            "chart": chart,
+            "repository": options.repository,
+            "helm": options.helm,
+            "timeout": options.timeout,
+            "wait": options.wait,
+            # As one text: Ansible would strike each single value from the result, "1" and "driver" too.
+            "values": json.dumps(options.values) if options.values else None,
+            "change": asdict(item.change),
+        }
+
+
+def _refuse_errors(findings: list[Finding], result: Mapping[str, Any]) -> None:
+    errors = list(filter(is_blocking, findings))
+    if errors:
+        lines = [f"{item['subject']}: {item['message']}" if item["subject"] else item["message"] for item in errors]
+        fixes = " ".join(dict.fromkeys(item["fix"] for item in errors))
+        raise RolloutError(f"Nothing was changed. {some(lines, separator=' ')}", fixes, **result)
+
+
+def _diff(item: Planned) -> str:
+    step = item.step
+    return f"@@ {step['component']} {step['from'] or 'none'} -> {step['to']} @@\n{step['diff']}"

@@ -1,0 +1,41 @@
+"""One step of the GPU stack, as the controller has decided it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..client import Json
+from .names import Mode
+
+
+@dataclass
+class Change:
+    namespace: str
+    release: str
+    version: str | None
+    mode: Mode
+    nodes: list[str] = field(default_factory=list)  # known to have GPUs
+    outside: list[str] = field(default_factory=list)  # need not offer GPUs afterwards
+    helm: bool = False  # whether the release may have to change
+    moves: bool = False  # to `mode`, from the other one
+    verify: bool = False  # even where the release stays as it is
+    settings: dict[str, Any] = field(default_factory=dict)  # the values that we set, by dotted key
+    values_digest: str | None = None
+    plugin_configs: dict[str, str] = field(default_factory=dict)
+    plugin_config_map: str | None = None
+    monitoring: list[Json] | None = None  # None leaves it alone
+    node_groups: dict[str, Json] = field(default_factory=dict)  # on Deckhouse
+    deckhouse_dra: bool | None = None
+
+    @property
+    def for_deckhouse(self) -> bool:
+        return bool(self.node_groups) or self.deckhouse_dra is not None
+
+    @property
+    def changes_something(self) -> bool:
+        return self.helm or bool(self.plugin_configs) or self.monitoring is not None or self.for_deckhouse
+
+    @property
+    def has_work(self) -> bool:
+        return self.changes_something or self.verify

@@ -1,0 +1,230 @@
+"""Carries out one Change: an install, a hop, new values, or a move to the other mode."""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from ...errors import RolloutError
+from ..client import Json, Kube, api_path
+from ..helm_releases import Release, helm_releases
+from .change import Change
+from .deckhouse import apply_deckhouse
+from .facts import release_secret
+from .helm import Helm
+from .installed import Installed, Move, find_installed, operator_resources
+from .monitoring import apply_monitoring
+from .names import DRA_API, VALUES_DIGEST, Mode, mode_settings, other_mode
+from .teardown import evict_holders, refuse_protected, remove_stack, set_taint
+from .values import lookup, merged, nested
+from .verify import Goal, not_serving, read_back, wait_for_stack
+from .waiting import Pending, wait_until_none
+from .workloads import GpuUsers
+
+_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+_POD_SECURITY = "pod-security.kubernetes.io/enforce"
+
+
+@contextlib.contextmanager
+def _undoing(failure: RolloutError, outcome: str) -> Iterator[None]:
+    """Around the way back from `failure`. Always raises, and says how that went."""
+    try:
+        yield
+    except RolloutError as error:
+        raise RolloutError(
+            f"{failure.cause} Going back failed too: {error.cause}", error.fix, rolled_back=False
+        ) from None
+    raise RolloutError(f"{failure.cause} {outcome}", failure.fix, rolled_back=True) from None
+
+
+@dataclass
+class Installer:
+    kube: Kube
+    helm: Helm
+    change: Change
+    chart: str | None
+    repository: str | None
+    user_values: Json = field(repr=False)
+    wait: bool = True
+    changed: bool = False
+    _chart_path: str = ""
+
+    def run(self) -> bool:
+        """Returns whether anything changed."""
+        try:
+            self._run()
+        except RolloutError as error:
+            error.details["changed"] = self.changed
+            raise
+        return self.changed
+
+    def _run(self) -> None:
+        change = self.change
+        if change.for_deckhouse:
+            apply_deckhouse(self.kube, change.node_groups, change.deckhouse_dra)
+            self.changed = True
+            return
+        installed = find_installed(self.kube) or Installed({}, None, None, readable=True)
+        stored = installed.move or installed.release
+        values = merged(merged(stored.values if stored else {}, self.user_values), nested(change.settings))
+        self.helm.hidden += [values, stored.values if stored else {}]
+        if change.plugin_configs and lookup(values, "devicePlugin.config.create"):
+            values = merged(values, nested({"devicePlugin.config.data": change.plugin_configs}))
+        elif change.plugin_configs:
+            path = api_path("v1", "configmaps", change.namespace, change.plugin_config_map)
+            self.kube.patch(path, {"data": change.plugin_configs})
+            self.changed = True
+        if change.moves or (change.helm and self._differs(installed.release, values)):
+            with tempfile.TemporaryDirectory() as folder:
+                self._deploy(installed, values, folder)
+        elif change.verify:
+            self._verify(change.mode, change.outside)
+        self._record_values()
+        if change.monitoring is not None:
+            self.changed |= apply_monitoring(self.kube, change.monitoring)
+
+    def _differs(self, release: Release | None, values: Json) -> bool:
+        return (
+            release is None
+            or release.status != "deployed"
+            or release.version.lstrip("v") != self.change.version
+            or release.values != values
+            or not operator_resources(self.kube)
+        )
+
+    def _deploy(self, installed: Installed, values: Json, folder: str) -> None:
+        self._chart_path = self.helm.fetch(self.chart, self.repository, str(self.change.version), folder)
+        served = [f"{DRA_API}/DeviceClass"] if self.kube.resources(DRA_API) else []
+        objects = self.helm.render(self._chart_path, values, self.kube.get("/version")["gitVersion"], served)
+        if self.change.moves and not installed.move:
+            refuse_protected(self.kube, self._users(other_mode(self.change.mode)))
+        self._prepare_namespace()
+        self._apply_crds([item for item in objects if item.get("kind") == "CustomResourceDefinition"])
+        if self.change.moves:
+            self._move(installed, values)
+        elif installed.release and installed.release.deployed:
+            self._upgrade(installed.release, values)
+        else:
+            self._install(values, is_first=installed.release is None)
+
+    def _prepare_namespace(self) -> None:
+        name = self.change.namespace
+        found = self.kube.find(api_path("v1", "namespaces", name=name))
+        if found is None:
+            metadata = {"name": name, "labels": {_POD_SECURITY: "privileged"}}
+            self.kube.create(api_path("v1", "namespaces"), {"metadata": metadata})
+        elif (found["metadata"].get("labels") or {}).get(_POD_SECURITY, "privileged") != "privileged":
+            raise RolloutError(
+                f"Pod Security in namespace {name} would refuse the Operator's pods, which are privileged.",
+                f"Label it {_POD_SECURITY}=privileged, or choose another namespace.",
+            )
+
+    def _apply_crds(self, definitions: list[Json]) -> None:
+        """Helm never upgrades a CRD, and an old one drops the fields that it does not know."""
+        paths = {f"{_CRDS}/{item['metadata']['name']}": item for item in definitions}
+        for path, item in paths.items():
+            self.kube.apply(path, {key: value for key, value in item.items() if key != "status"}, force=True)
+            self.changed = True
+
+        def unserved() -> list[Pending]:
+            states = {path: lookup(self.kube.get(path), "status.conditions") or [] for path in paths}
+            return [
+                Pending(path.rpartition("/")[2])
+                for path, conditions in states.items()
+                if not any(item["type"] == "Established" and item["status"] == "True" for item in conditions)
+            ]
+
+        wait_until_none(unserved, self.helm.timeout, "the chart's CRDs", "See their status with kubectl describe.")
+        self.kube.forget_discovery()
+
+    def _verify(self, mode: Mode, excused: list[str]) -> None:
+        if self.wait:
+            wait_for_stack(self.kube, Goal(self.change.namespace, mode, self.change.nodes, excused), self.helm.timeout)
+
+    def _roll_out(self, values: Json, excused: list[str]) -> None:
+        self.changed = True
+        self.helm.deploy(self._chart_path, values)
+        read_back(self.kube, self.change.mode, self.change.settings)
+        self._verify(self.change.mode, excused)
+
+    def _install(self, values: Json, is_first: bool) -> None:
+        try:
+            self._roll_out(values, self.change.outside)
+        except RolloutError as error:
+            # A release whose first install Helm calls failed may have served for months. It is not ours to remove.
+            if not is_first:
+                raise
+            with _undoing(error, "The release was removed again."):
+                remove_stack(self.kube, self.helm, self.change.nodes)
+
+    def _upgrade(self, release: Release, values: Json) -> None:
+        excused = sorted(not_serving(self.kube, self.change.nodes, self.change.mode))
+        try:
+            self._roll_out(values, excused)
+        except RolloutError as error:
+            if self._release().latest_revision == release.latest_revision:
+                raise
+            with _undoing(error, f"The release was rolled back to {release.version}."):
+                self.helm.rollback(release.revision)
+                self._verify(self.change.mode, excused)
+
+    def _move(self, installed: Installed, values: Json) -> None:
+        """NVIDIA supports no move in place, so one stack goes and the other comes."""
+        change, stored = self.change, installed.move or installed.release
+        source = other_mode(change.mode)
+        defaults = stored.chart_values if stored else {}
+        move = Move(change.namespace, change.release, str(change.version), source, change.mode, values, defaults)
+        excused = sorted(not_serving(self.kube, change.nodes, source)) or change.outside
+        move.save(self.kube)
+        self.changed = True
+        try:
+            self._clear_the_way(change.mode)
+        except RolloutError:
+            if not installed.move and not self._is_torn(source):
+                self.kube.delete(move.path)
+            raise
+        try:
+            self._roll_out(values, excused)
+        except RolloutError as error:
+            earlier = installed.release.values if installed.release and not installed.move else None
+            back = merged(values, nested(mode_settings(source))) if earlier is None else earlier
+            with _undoing(error, f"The cluster is back in {source} mode."):
+                replace(move, source=change.mode, target=source, values=back).save(self.kube)
+                self._clear_the_way(source)
+                self.helm.deploy(self._chart_path, back)
+                self._verify(source, excused)
+                self.kube.delete(move.path)
+        self.kube.delete(move.path)
+
+    def _is_torn(self, mode: Mode) -> bool:
+        resource = operator_resources(self.kube).get(mode)
+        return resource is None or "deletionTimestamp" in resource["metadata"]
+
+    def _clear_the_way(self, target: Mode) -> None:
+        releases = helm_releases(self.kube, self.change.namespace, self.change.release)
+        is_alone = set(operator_resources(self.kube)) == {target} and not self._is_torn(target)
+        try:
+            if not (is_alone and releases and releases[0].status == "deployed"):
+                set_taint(self.kube, self.change.nodes, present=True)
+                for mode in (other_mode(target), *operator_resources(self.kube).keys() & {target}):
+                    evict_holders(self.kube, self._users(mode), self.helm.timeout)
+                remove_stack(self.kube, self.helm, self.change.nodes)
+        finally:
+            set_taint(self.kube, self.change.nodes, present=False)
+
+    def _users(self, mode: Mode) -> GpuUsers:
+        return GpuUsers(self.kube, mode, self.change.namespace)
+
+    def _release(self) -> Release:
+        releases = helm_releases(self.kube, self.change.namespace, self.change.release)
+        if not releases:
+            raise RolloutError(f"The Helm release {self.change.release} is gone.", "Find out who removed it.")
+        return releases[0]
+
+    def _record_values(self) -> None:
+        """On the revision's own Secret, so that the record ends with the revision."""
+        if self.change.helm and self.change.values_digest:
+            path = release_secret(self.change.namespace, self.change.release, self._release().revision)
+            self.kube.patch(path, {"metadata": {"annotations": {VALUES_DIGEST: self.change.values_digest}}})

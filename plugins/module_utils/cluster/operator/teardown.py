@@ -1,0 +1,126 @@
+"""Takes a GPU stack off the cluster, in the order that leaves no pod hanging and no GPU offered."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from ...errors import RolloutError
+from ..client import Conflict, Json, Kube, NotFound, api_path
+from ..dra import DRA_GPU
+from ..eviction import Obstacle, evict
+from ..helm_releases import helm_releases
+from ..pods import Pod, is_ready
+from ..selectors import matches, selector
+from .gpu_nodes import SLICES, allocatable_gpus, gpu_nodes, labels_of
+from .helm import Helm
+from .installed import listed, operator_resources
+from .names import DEPLOY, MIG_STATE_LABEL, MOVE_TAINT, NODES, OURS, PLUGIN_CONFIG_LABEL, RESOURCE_PATHS
+from .values import lookup
+from .waiting import Pending, wait_until_none
+from .workloads import GpuUsers, is_gpu_resource, is_operand
+
+_AGAIN = "Run again to go on from here."
+_DRA_DRIVERS = (DRA_GPU, "compute-domain.nvidia.com")
+
+
+def _name(item: Json) -> str:
+    return f"{item['metadata']['namespace']}/{item['metadata']['name']}"
+
+
+def _holders(users: GpuUsers) -> list[Pod]:
+    return [Pod(pod) for pod in users.pods() if pod["spec"].get("nodeName")]
+
+
+def refuse_protected(kube: Kube, users: GpuUsers) -> None:
+    """No replacement can start once its mode is gone, so a budget has to allow all of its GPU pods at once."""
+    running = [pod for pod in _holders(users) if pod.phase == "Running"]
+    for budget in kube.list(api_path("policy/v1", "poddisruptionbudgets")):
+        namespace, terms = budget["metadata"]["namespace"], budget["spec"].get("selector")
+        if terms is None:
+            continue
+        wanted = selector(terms.get("matchLabels"), terms.get("matchExpressions"))
+        covered = [pod.key for pod in running if pod.namespace == namespace and matches(wanted, pod.labels)]
+        if len(covered) > (lookup(budget, "status.disruptionsAllowed") or 0):
+            raise RolloutError(
+                f"The mode change must evict {len(covered)} GPU pods, such as {min(covered)}, and the disruption "
+                f"budget {_name(budget)} does not allow that. Nothing was changed.",
+                "Scale that workload to zero first.",
+            )
+
+
+def set_taint(kube: Kube, known: Collection[str], present: bool) -> None:
+    """Keeps the replacements of evicted pods off the GPUs. A cordon would mix with those of others."""
+    for name, listed_node in gpu_nodes(kube, known).items():
+        node: Json | None = listed_node
+        while node:
+            taints = node["spec"].get("taints") or []
+            others = [taint for taint in taints if taint["key"] != MOVE_TAINT]
+            if (others != taints) == present:
+                break
+            ours = [{"key": MOVE_TAINT, "effect": "NoSchedule"}] if present else []
+            metadata = {"resourceVersion": node["metadata"]["resourceVersion"]}
+            try:
+                node = kube.patch(f"{NODES}/{name}", {"metadata": metadata, "spec": {"taints": others + ours}})
+            except (Conflict, NotFound):
+                node = kube.find(f"{NODES}/{name}")
+
+
+def evict_holders(kube: Kube, users: GpuUsers, timeout: float) -> None:
+    """The new mode would hand out their GPUs a second time, and a claim's holder cannot end without its driver."""
+
+    def remaining() -> list[Pending]:
+        obstacles = (
+            (None if pod.terminating else evict(kube, pod, ())) or Obstacle("terminating", pod.key)
+            for pod in _holders(users)
+        )
+        return [Pending(str(obstacle)) for obstacle in obstacles]
+
+    wait_until_none(remaining, timeout, "the GPU pods to leave", "End those pods, then run again.")
+
+
+def remove_stack(kube: Kube, helm: Helm, known: Collection[str]) -> None:
+    """CRDs stay: deleting one deletes its objects, which may be the site's."""
+    # The Operator has to be there to lift the finalizer of its resource.
+    for mode, resource in operator_resources(kube).items():
+        kube.delete(f"{RESOURCE_PATHS[mode]}/{resource['metadata']['name']}", {"propagationPolicy": "Background"})
+    wait_until_none(
+        lambda: [Pending(f"{item['kind']} is still there") for item in operator_resources(kube).values()],
+        helm.timeout,
+        "the Operator to let go of its resource",
+        f"See the Operator's log. {_AGAIN}",
+    )
+    if helm_releases(kube, helm.namespace, helm.release):
+        helm.uninstall()
+    fix = f"Remove any device plugin that is not the Operator's. {_AGAIN}"
+    wait_until_none(lambda: _remains(kube, helm.namespace, known), helm.timeout, "the old GPU stack to go", fix)
+    for driver in _DRA_DRIVERS:
+        for item in listed(kube, SLICES, field_selector=f"spec.driver={driver}"):
+            kube.delete(f"{SLICES}/{item['metadata']['name']}")
+    for node in gpu_nodes(kube, known).values():
+        _clean(kube, node)
+
+
+def _remains(kube: Kube, namespace: str, known: Collection[str]) -> list[Pending]:
+    nodes = {name: node for name, node in gpu_nodes(kube, known).items() if is_ready(node)}
+    pods = [pod for pod in kube.list(api_path("v1", "pods", namespace)) if pod["spec"].get("nodeName") in nodes]
+    return [Pending(f"pod {_name(pod)} has not ended") for pod in pods if is_operand(pod)] + [
+        Pending(f"{name} still has allocatable GPUs") for name, node in nodes.items() if allocatable_gpus(node)
+    ]
+
+
+def _clean(kube: Kube, node: Json) -> None:
+    path = f"{NODES}/{node['metadata']['name']}"
+    # mig.config stays, and stays true: removing the stack does not undo a partitioning.
+    stale = [
+        key
+        for key, value in labels_of(node).items()
+        if (key.startswith(DEPLOY) and value == "true")
+        or (key == PLUGIN_CONFIG_LABEL and value.startswith(OURS))
+        or key == MIG_STATE_LABEL
+    ]
+    if stale:
+        kube.patch(path, {"metadata": {"labels": dict.fromkeys(stale)}})
+    # The kubelet sets a resource that has lost its plugin to zero, and never removes it.
+    gone = dict.fromkeys(filter(is_gpu_resource, lookup(node, "status.capacity") or {}))
+    if gone:
+        kube.patch(f"{path}/status", {"status": {"capacity": gone, "allocatable": gone}})

@@ -1,0 +1,41 @@
+"""Waits that scale with the fleet: the clock runs only while nothing gets better."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import Callable, NamedTuple
+
+from ...errors import RolloutError
+
+_SHOWN = 5
+
+
+class Pending(NamedTuple):
+    what: str
+    amount: int = 1
+
+
+class Stalled(RolloutError):
+    """What we waited for did not happen."""
+
+
+def some(names: Sequence[str], limit: int = _SHOWN, separator: str = ", ") -> str:
+    return separator.join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
+
+
+def wait_until_none(look: Callable[[], list[Pending]], timeout: float, goal: str, fix: str) -> None:
+    fewest, deadline = None, 0.0
+    while True:
+        started = time.monotonic()
+        pending = look()
+        if not pending:
+            return
+        now, amount = time.monotonic(), sum(item.amount for item in pending)
+        if fewest is None or amount < fewest:
+            fewest, deadline = amount, now + timeout
+        if now >= deadline:
+            reasons = some([item.what for item in pending], separator="; ")
+            raise Stalled(f"Waited {timeout:g} s without progress for {goal}: {reasons}.", fix)
+        # A look at a large fleet is slow, and should not keep the API server busy.
+        time.sleep(min(max(0.5, 3 * (now - started)), 30))

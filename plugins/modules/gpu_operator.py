@@ -1,0 +1,256 @@
+#!/usr/bin/python
+# Copyright: gpufleet.rollout contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_operator
+short_description: Install or upgrade NVIDIA's GPU Operator, one supported hop at a time
+version_added: 1.0.0
+description:
+  - Drives the Operator's Helm chart with Helm 3 or 4. It applies the chart's CRDs first, keeps the release's values, and
+    succeeds only when the operands have rolled out and the nodes offer GPUs. A hop that fails is rolled back.
+  - Before any chart is fetched, every GPU node of the cluster is checked against the version. A node whose containerd
+    is too old gives an error finding, and nothing is changed.
+  - A driver or toolkit that the chart runs is pinned, so that no hop moves it.
+  - On Deckhouse it installs nothing, and writes O(mode) and O(node_groups) to the platform's objects.
+author: gpufleet.rollout maintainers (@gpufleet)
+extends_documentation_fragment:
+  - gpufleet.rollout.kube
+requirements:
+  - The C(helm) program on the host that runs the task, except in check mode and on Deckhouse.
+attributes:
+  check_mode:
+    description: Can run in check mode.
+    support: full
+    details: Checks and lists the hops. No chart is fetched.
+  diff_mode:
+    description: Shows the values that the module sets, and never those in O(values).
+    support: full
+options:
+  version:
+    description:
+      - The Operator's version, such as V(26.7.0). A line, such as V(26.7), means the installed release if that is on
+        it, and else the newest that the matrix lists.
+      - By default the version stays as it is.
+    type: raw
+  mode:
+    description:
+      - How GPUs are offered. By default the mode stays as it is, and a first install uses the device plugin.
+      - A change evicts all GPU pods, removes the Operator and installs it anew. Run again to finish an interrupted one.
+    type: str
+    choices: [device_plugin, dra]
+  chart:
+    description:
+      - A chart's name in O(repository), C(REPO/NAME) of a repository that Helm knows, an C(oci://) reference, a chart's
+        folder or archive, or a folder of archives named like C(gpu-operator-v26.7.0.tgz).
+      - C({version}) in it stands for each hop's version. The default is C(gpu-operator).
+    type: str
+  repository:
+    description: The URL of a chart repository or an OCI registry. The default is NVIDIA's repository.
+    type: str
+  namespace:
+    description: Where to install. The default is C(gpu-operator), or where the Operator is.
+    type: str
+  release:
+    description: The Helm release. The default is C(gpu-operator), or the one that is installed.
+    type: str
+  values:
+    description:
+      - A dictionary of Helm values to merge over those that the release has. They win over the module's own.
+      - They are never shown.
+    type: raw
+  driver:
+    description:
+      - Who runs the driver. V(host) is refused while a GPU node may depend on the chart's.
+      - V(auto) switches the chart's off once O(host_managed) leaves no such node.
+    type: str
+    choices: [auto, host, chart]
+    default: auto
+  toolkit:
+    description: Who runs the container toolkit, as for O(driver).
+    type: str
+    choices: [auto, host, chart]
+    default: auto
+  driver_version:
+    description:
+      - The branch or build of the chart's driver. A change makes the Operator upgrade every node, by its own policy.
+      - By default the running one is pinned. A first install takes the floor of the lowest supported LTS branch.
+    type: raw
+  toolkit_version:
+    description: The version of the chart's toolkit. By default the running one is pinned, or else the current one.
+    type: raw
+  host_managed:
+    description: Under C(driver) and C(toolkit), the names of the nodes that have their own.
+    type: dict
+  monitoring:
+    description:
+      - V(true) switches the DCGM exporter on and installs dashboards and alert rules. V(false) removes those two.
+      - By default they are installed where O(version) is given, and an exporter that the site switched off stays off.
+    type: bool
+  monitoring_namespace:
+    description: Where dashboards and alert rules go. The default is the Operator's namespace.
+    type: str
+  monitoring_labels:
+    description: More labels for dashboards and alert rules, where Grafana or Prometheus selects by label.
+    type: dict
+  experimental_dra:
+    description: Consent to DRA mode, which is experimental.
+    type: bool
+    default: false
+  accept_unserved_workloads:
+    description: Consent to a change of O(mode) although workloads ask for GPUs in a way that it does not serve.
+    type: bool
+    default: false
+  mig_strategy:
+    description: The cluster's MIG strategy. By default it stays as it is.
+    type: str
+    choices: [none, single, mixed]
+  plugin_configs:
+    description: Device plugin configs to add, as text by name. Each name starts with C(gpufleet-) and keeps its text.
+    type: dict
+  mig_configs:
+    description: MIG layouts to add, by name, each in the format of an entry of the MIG manager's C(mig-configs).
+    type: dict
+  mig_gpus:
+    description: More GPU models by name, each with C(device_ids) and its C(profiles) and their counts.
+    type: dict
+  node_groups:
+    description: On Deckhouse, C(spec.gpu) by the name of the NodeGroup.
+    type: dict
+  wait:
+    description: Whether to wait for the operands and the GPUs. Switch it off only for a cluster with no GPU node yet.
+    type: bool
+    default: true
+  timeout:
+    description: How many seconds a wait may go without progress.
+    type: int
+    default: 900
+  helm:
+    description: The helm program.
+    type: str
+    default: helm
+  waivers:
+    description: Findings to accept, each with C(id), C(reason) and optionally C(until).
+    type: list
+    elements: dict
+  as_of:
+    description: The day for waivers and end-of-life rules. The default is today.
+    type: str
+  matrix_overlay:
+    description: A site's additions to the compatibility matrix.
+    type: dict
+  options:
+    description:
+      - Several of the above as one dictionary, in the form of C(rollout_operator_options).
+      - An option that is also given by itself has that value.
+    type: dict
+  change:
+    description: Internal. The controller sets it to the step that it has planned.
+    type: dict
+"""
+
+EXAMPLES = r"""
+- name: Upgrade the Operator, through 26.3 if need be
+  gpufleet.rollout.gpu_operator:
+    version: "26.7"
+  delegate_to: localhost
+
+- name: Install from a mirror, on nodes that have their own driver and toolkit
+  gpufleet.rollout.gpu_operator:
+    version: 26.7.0
+    repository: oci://registry.example.com/charts
+    driver: host
+    toolkit: host
+    values: "{{ lookup('ansible.builtin.file', 'gpu-operator.yml') | from_yaml }}"
+  delegate_to: localhost
+"""
+
+RETURN = r"""
+version:
+  description: The Operator's version afterwards. Null on Deckhouse.
+  returned: success
+  type: str
+  sample: 26.7.0
+steps:
+  description: What was to do, each with C(component), C(from), C(to), C(reason) and C(diff).
+  returned: once the cluster has been read
+  type: list
+  elements: dict
+findings:
+  description: What stands in the way or is worth knowing, worst first.
+  returned: once the cluster has been read
+  type: list
+  elements: dict
+rolled_back:
+  description: Whether the earlier state is back and works.
+  returned: when a step failed after it changed the release
+  type: bool
+"""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.cluster.client import KUBE_ARGUMENTS, connect
+from ..module_utils.cluster.operator.change import Change
+from ..module_utils.cluster.operator.helm import Helm
+from ..module_utils.cluster.operator.release import Installer
+from ..module_utils.errors import RolloutError
+from ..module_utils.runner import run_module
+
+_OWNER = {"type": "str", "choices": ["auto", "host", "chart"], "default": "auto"}
+ARGUMENTS = {
+    **KUBE_ARGUMENTS,
+    **{name: {"type": "raw"} for name in ("version", "driver_version", "toolkit_version")},
+    **{name: {"type": "str"} for name in ("chart", "repository", "namespace", "release", "monitoring_namespace")},
+    **{name: {"type": "dict"} for name in ("host_managed", "monitoring_labels", "plugin_configs", "mig_configs")},
+    **{name: {"type": "dict"} for name in ("mig_gpus", "node_groups", "matrix_overlay", "change")},
+    "mode": {"type": "str", "choices": ["device_plugin", "dra"]},
+    "values": {"type": "raw", "no_log": True},
+    "options": {"type": "dict", "no_log": True},
+    "driver": _OWNER,
+    "toolkit": _OWNER,
+    "monitoring": {"type": "bool"},
+    "experimental_dra": {"type": "bool", "default": False},
+    "accept_unserved_workloads": {"type": "bool", "default": False},
+    "mig_strategy": {"type": "str", "choices": ["none", "single", "mixed"]},
+    "wait": {"type": "bool", "default": True},
+    "timeout": {"type": "int", "default": 900},
+    "helm": {"type": "str", "default": "helm"},
+    "waivers": {"type": "list", "elements": "dict"},
+    "as_of": {"type": "str"},
+}
+
+
+def _carry_out(module: AnsibleModule) -> dict[str, Any]:
+    params = module.params
+    change = Change(**params["change"])
+
+    def run(argv: Sequence[str], text: str | None) -> tuple[int, str, str]:
+        program = module.get_bin_path(argv[0])
+        if program is None:
+            raise RolloutError(f"{argv[0]} is not on this host's PATH.", "Install Helm 3 or 4, or set the option helm.")
+        result: tuple[int, str, str] = module.run_command([program, *argv[1:]], data=text, expand_user_and_vars=False)
+        return result
+
+    flags = {"--kubeconfig": params["kubeconfig"], "--kube-context": params["context"]}
+    access = [f"{flag}={value}" for flag, value in flags.items() if value]
+    helm = Helm(run, params["helm"], access, change.namespace, change.release, params["timeout"])
+    values = json.loads(params["values"] or "{}")
+    installer = Installer(connect(params), helm, change, params["chart"], params["repository"], values, params["wait"])
+    return {"changed": installer.run()}
+
+
+def main() -> None:
+    module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
+    # In check mode the controller reports its plan, and does not call this half.
+    run_module(module, lambda: {} if module.check_mode else _carry_out(module))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,142 @@
+"""The Helm values that we set. Each function returns only what differs from the release."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import yaml
+
+from ...module_utils.cluster.operator.facts import OperatorFacts
+from ...module_utils.cluster.operator.names import DEPLOY, MIG_CONFIG_LABEL, MIG_CONFIG_MAP, MIG_FILE, PLUGIN_CONFIG_MAP
+from ...module_utils.cluster.operator.values import lookup
+from ...module_utils.cluster.operator.waiting import some
+from ...module_utils.version import find_version
+from ..matrix import choose_target
+from .context import Context, Wish
+from .mig import mig_models, named_layouts
+
+Settings = dict[str, Any]
+
+_DEPLOY_LABELS = {"driver": f"{DEPLOY}driver", "toolkit": f"{DEPLOY}container-toolkit"}
+MIG_DATA = "migManager.config.data"
+
+
+def users_value(context: Context, key: str) -> Any:
+    return lookup(context.options.values, key)
+
+
+def effective(context: Context, facts: OperatorFacts, ours: Settings, key: str, default: Any = None) -> Any:
+    found = (ours.get(key), users_value(context, key), facts["settings"].get(key))
+    return next((value for value in found if value is not None), default)
+
+
+def owner_settings(context: Context, facts: OperatorFacts, wish: Wish, component: str) -> Settings:
+    """Switches the driver or the toolkit off in the chart, or pins it there."""
+    key = f"{component}.enabled"
+    is_installed = facts["version"] is not None
+    was_on = facts["settings"].get(key, True)
+    theirs, asked = users_value(context, key), getattr(context.options, component)
+    own = set((wish.host_managed or {}).get(component, ()))
+    dependants = sorted(
+        name
+        for name, node in context.gpu_nodes.items()
+        if name not in own and node["labels"].get(_DEPLOY_LABELS[component]) not in ("false", "pre-installed")
+    )
+    # The NRI plugin is part of the toolkit's container.
+    is_free = not (component == "toolkit" and effective(context, facts, {}, "cdi.nriPluginEnabled"))
+    if theirs is not None or asked != "auto":
+        on = bool(theirs) if theirs is not None else asked == "chart"
+    elif is_installed:
+        on = was_on and not (own and is_free and not dependants)
+    else:
+        on = not (own and is_free and own.issuperset(context.request.nodes))
+    if is_installed and was_on and not on and dependants:
+        context.report(
+            f"gpu-operator-{component}-still-needed",
+            f"The chart's {component} cannot be switched off: {some(dependants)} may have no other.",
+            f"Give those nodes a {component} of their own and select them for the run, or label them "
+            f"{_DEPLOY_LABELS[component]}=false.",
+            component=component,
+        )
+    elif on and own and theirs is None and asked == "auto":
+        context.report(
+            f"gpu-operator-{component}-kept",
+            f"Some nodes have their own {component}, but the chart's stays on for {some(dependants) or 'NRI'}.",
+            f"Label the nodes that have their own {_DEPLOY_LABELS[component]}=false, or run on all GPU nodes.",
+            severity="warning",
+            component=component,
+        )
+    settings: Settings = {key: on} if theirs is None and (on != was_on or not is_installed) else {}
+    return {**settings, **_pin(context, facts, component, was_on and is_installed)} if on else settings
+
+
+def _pin(context: Context, facts: OperatorFacts, component: str, is_running: bool) -> Settings:
+    key = f"{component}.version"
+    present = facts["settings"].get(key) if is_running else None
+    asked = getattr(context.options, f"{component}_version")
+    if users_value(context, key) is not None or (is_running and present is None and asked is None):
+        return {}
+    wanted, running = find_version(asked or ""), find_version(str(present))
+    if present and (wanted is None or (running and wanted.covers(running))):
+        return {} if key in facts["explicit"] else {key: present}
+    if wanted is None or len(wanted.parts) < 3:
+        # Never the chart's default: that changes with the chart, and may be a branch that the site has not tried.
+        choice = choose_target(context.matrix, component, asked or "auto", {}, context.request.as_of)
+        asked = str(choice.floor or choice.version)
+    for item in context.check({component: asked}):
+        if item["severity"] == "error":
+            context.add(item)
+    return {key: f"v{asked}" if component == "toolkit" else asked}
+
+
+def monitoring_settings(context: Context, facts: OperatorFacts) -> Settings:
+    keys = ["dcgmExporter.enabled"]
+    if "ServiceMonitor" in context.request.cluster.get("prometheus", ()):
+        keys.append("dcgmExporter.serviceMonitor.enabled")
+    return {
+        key: True
+        for key in keys
+        # What the site switched off stays off, unless monitoring is asked for by name.
+        if not facts["settings"].get(key)
+        and users_value(context, key) is None
+        and (context.options.monitoring or key not in facts["explicit"])
+    }
+
+
+def sharing_settings(context: Context, facts: OperatorFacts, wish: Wish) -> Settings:
+    settings: Settings = {}
+    if wish.mig_strategy and wish.mig_strategy != effective(context, facts, {}, "mig.strategy"):
+        settings["mig.strategy"] = wish.mig_strategy
+    if wish.plugin_configs and not effective(context, facts, {}, "devicePlugin.config.name"):
+        settings |= {"devicePlugin.config.create": True, "devicePlugin.config.name": PLUGIN_CONFIG_MAP}
+    present = facts["mig_configs"] or {}
+    if any(present.get(name) != layout for name, layout in (wish.mig_configs or {}).items()):
+        settings |= _mig_settings(context, facts, wish)
+    return settings
+
+
+def _mig_settings(context: Context, facts: OperatorFacts, wish: Wish) -> Settings:
+    """A ConfigMap of ours replaces the Operator's for every node, so it has to hold the named layouts too."""
+    name = effective(context, facts, {}, "migManager.config.name", MIG_CONFIG_MAP)
+    if name not in (MIG_CONFIG_MAP, "default-mig-parted-config"):
+        context.report(
+            "mig-config-not-ours",
+            "The MIG manager reads the site's own ConfigMap, which is not ours to rewrite.",
+            "Add the layout to it, and give its name as the profile.",
+            component="mig",
+        )
+        return {}
+    named = named_layouts(mig_models(context.options.mig_gpus))
+    layouts = {**(facts["mig_configs"] or {}), **named, **(wish.mig_configs or {})}
+    for node in context.gpu_nodes.values():
+        label = node["labels"].get(MIG_CONFIG_LABEL)
+        if label and label not in layouts:
+            context.report(
+                "mig-layout-would-be-lost",
+                f"Custom layouts replace the Operator's own list, and ours lacks this node's layout, {label}.",
+                "Describe its GPU in the option mig_gpus, or move the node to another layout first.",
+                node["name"],
+                component="mig",
+            )
+    text = yaml.safe_dump({"version": "v1", "mig-configs": layouts}, default_flow_style=None, width=200)
+    return {"migManager.config.create": True, "migManager.config.name": MIG_CONFIG_MAP, MIG_DATA: {MIG_FILE: text}}

@@ -1,0 +1,97 @@
+"""What every part of the stack's planning works with."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any, cast
+
+from ...module_utils.cluster.facts import ClusterNode
+from ...module_utils.cluster.operator.facts import OperatorFacts
+from ...module_utils.cluster.operator.names import Mode
+from ...module_utils.findings import Finding, Severity, finding
+from ..matrix import Matrix, compat_check
+from .options import Options
+from .request import StackRequest
+
+OPERATOR = "gpu_operator"
+
+
+@dataclass(frozen=True)
+class Wish:
+    """The options of the gpu_operator module that a plan decides. They are stored in it, so none is secret."""
+
+    version: str | None = None
+    mode: Mode | None = None
+    host_managed: dict[str, list[str]] | None = None  # driver, toolkit: the nodes that have their own
+    mig_strategy: str | None = None
+    plugin_configs: dict[str, str] | None = None
+    mig_configs: dict[str, list[dict[str, Any]]] | None = None
+    node_groups: dict[str, dict[str, Any]] | None = None
+
+    def args(self) -> dict[str, Any]:
+        return {item.name: value for item in fields(self) if (value := getattr(self, item.name))}
+
+
+@dataclass
+class Context:
+    matrix: Matrix
+    request: StackRequest
+    options: Options
+    findings: list[Finding] = field(default_factory=list)
+    _judged: dict[str, list[Finding]] = field(default_factory=dict)
+    _reported: set[tuple[str, str]] = field(default_factory=set)
+
+    @property
+    def facts(self) -> OperatorFacts | None:
+        return cast("OperatorFacts | None", self.request.cluster["operator"])
+
+    @cached_property
+    def gpu_nodes(self) -> dict[str, ClusterNode]:
+        """All of the cluster's, selected or not."""
+        nodes = self.request.cluster["nodes"].items()
+        return {name: node for name, node in nodes if node["gpu_node"] or name in self.request.nodes}
+
+    def add(self, item: Finding) -> None:
+        if (item["id"], item["subject"]) not in self._reported:
+            self._reported.add((item["id"], item["subject"]))
+            self.findings.append(item)
+
+    def report(
+        self,
+        id: str,
+        message: str,
+        fix: str,
+        subject: str = "",
+        severity: Severity = "error",
+        component: str = OPERATOR,
+    ) -> None:
+        self.add(finding(id, severity, component, subject, message, fix))
+
+    def judge(self, stack: Mapping[str, object], because_of: str, subject: str = "") -> None:
+        """Report what the matrix holds against `stack` and would not without its key `because_of`."""
+        stack = {key: value for key, value in stack.items() if value is not None}
+        cache_key = json.dumps([stack, because_of], sort_keys=True)
+        if cache_key not in self._judged:
+            rest = {key: value for key, value in stack.items() if key != because_of}
+            alone = {because_of: stack[because_of]}
+            known = {item["id"] for part in (rest, alone) for item in self.check(part)}
+            self._judged[cache_key] = [item for item in self.check(stack) if item["id"] not in known]
+        for item in self._judged[cache_key]:
+            self.add({**item, "subject": subject})
+
+    def check(self, stack: Mapping[str, object]) -> list[Finding]:
+        return compat_check(self.matrix, stack, self.request.as_of)
+
+
+def diff_lines(before: Mapping[str, object], after: Mapping[str, object]) -> str:
+    """`-key: old` and `+key: new` for each key of `after`."""
+    lines = []
+    for key, value in after.items():
+        if before.get(key) is not None:
+            lines.append(f"-{key}: {json.dumps(before[key])}")
+        if value is not None:
+            lines.append(f"+{key}: {json.dumps(value)}")
+    return "".join(f"{line}\n" for line in lines)

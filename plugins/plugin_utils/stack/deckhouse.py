@@ -1,0 +1,118 @@
+"""On Deckhouse, sharing and mode become the platform's own objects, and it does the rest."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ...module_utils.cluster.operator.change import Change
+from ...module_utils.cluster.operator.deckhouse import DeckhouseFacts, holds
+from ...module_utils.cluster.operator.facts import OperatorFacts
+from ...module_utils.cluster.operator.names import NODE_GROUP_LABEL
+from ...module_utils.cluster.operator.waiting import some
+from . import gates
+from .context import Context, Wish, diff_lines
+from .operator_steps import OperatorSteps, Planned
+from .partitions import Wanted
+
+_MAX_PARTITIONS = 100
+_NAMED_LAYOUT = re.compile(r"all-balanced|all-[0-9]g\.[0-9]{1,2}gb(\.me)?")
+
+
+def _gpu_spec(item: Wanted) -> dict[str, Any]:
+    sharing = item.sharing
+    if sharing.mode == "exclusive":
+        return {"sharing": "Exclusive"}
+    if sharing.mode == "time_slicing":
+        return {"sharing": "TimeSlicing", "timeSlicing": {"partitionCount": sharing.replicas}}
+    if _NAMED_LAYOUT.fullmatch(sharing.mig_config):
+        return {"sharing": "MIG", "mig": {"partedConfig": sharing.mig_config}}
+    custom = [
+        {"index": index, "slices": [{"profile": profile, "count": count} for profile, count in instances.items()]}
+        for index, instances in enumerate(item.partition)
+        if instances
+    ]
+    return {"sharing": "MIG", "mig": {"partedConfig": "custom", "customConfigs": custom}}
+
+
+def with_node_groups(context: Context, platform: DeckhouseFacts, wish: Wish, wanted: Mapping[str, Wanted]) -> Wish:
+    members = defaultdict(list)
+    for name, node in context.gpu_nodes.items():
+        members[node["labels"].get(NODE_GROUP_LABEL, "")].append(name)
+    groups = {}
+    for group, names in members.items():
+        asking = [name for name in names if name in wanted]
+        if not asking:
+            continue
+        if group not in platform["node_groups"]:
+            message = f"{some(asking)}: in no NodeGroup, where Deckhouse keeps the sharing."
+            context.report("deckhouse-no-node-group", message, "Add them to one.", asking[0], component="sharing")
+        elif problem := _group_problem(platform["node_groups"][group], names, asking, wanted):
+            context.report(*problem, f"NodeGroup/{group}", component="sharing")
+        else:
+            groups[group] = _gpu_spec(wanted[asking[0]])
+    return replace(wish, node_groups=groups)
+
+
+def _group_problem(
+    present: Mapping[str, Any], names: list[str], asking: list[str], wanted: Mapping[str, Wanted]
+) -> tuple[str, str, str] | None:
+    first = wanted[asking[0]]
+    spec = _gpu_spec(first)
+    if other := next((name for name in asking if _gpu_spec(wanted[name]) != spec), None):
+        message = (
+            f"A NodeGroup has one sharing, but {asking[0]} wants {first.sharing} and {other} {wanted[other].sharing}."
+        )
+        return "deckhouse-nodes-disagree", message, "Make the inventory's groups match the NodeGroups."
+    if first.sharing.replicas > _MAX_PARTITIONS or any(wanted[name].sharing.strategy == "single" for name in asking):
+        message = f"Deckhouse takes at most {_MAX_PARTITIONS} replicas, and always uses the mixed MIG strategy."
+        return "deckhouse-sharing-unsupported", message, "Change rollout_sharing."
+    if (others := [name for name in names if name not in wanted]) and not holds(present, spec):
+        message = f"The new sharing would also reach {some(others)}, for which this run does not ask it."
+        return "deckhouse-group-partly-selected", message, "Select the whole NodeGroup, with one rollout_sharing."
+    return None
+
+
+def plan_deckhouse(context: Context, facts: OperatorFacts, platform: DeckhouseFacts, wish: Wish) -> OperatorSteps:
+    if wish.version or context.options.ask_for_work:
+        message = "Deckhouse runs its own GPU stack and monitoring, so no GPU Operator is installed."
+        context.report("deckhouse-has-no-operator", message, "Remove the Operator's settings.", severity="warning")
+    mode, present = wish.mode or facts["mode"], platform["node_groups"]
+    change = Change(facts["namespace"], "", None, mode)
+    change.node_groups = {
+        name: gpu for name, gpu in (wish.node_groups or {}).items() if not holds(present.get(name), gpu)
+    }
+    if wish.mode and (mode != facts["mode"] or not platform["module_enabled"]):
+        change.deckhouse_dra = mode == "dra"
+    if not change.has_work:
+        return OperatorSteps()
+    if mode != facts["mode"]:
+        gates.check_workloads(context, facts, mode)
+        if mode == "dra":
+            gates.check_dra(context, None, None, after_roll=True)
+    for name, gpu in change.node_groups.items():
+        if "MIG" in (gpu.get("sharing"), present.get(name, {}).get("sharing")):
+            message = "Deckhouse drains and repartitions these nodes itself, outside this run's budgets."
+            fix = "Run this in a maintenance window."
+            context.report("deckhouse-drains-for-mig", message, fix, f"NodeGroup/{name}", "warning", "mig")
+    before: dict[str, object] = {f"NodeGroup/{name} spec.gpu": present.get(name) or None for name in change.node_groups}
+    after: dict[str, object] = {f"NodeGroup/{name} spec.gpu": gpu for name, gpu in change.node_groups.items()}
+    if change.deckhouse_dra is not None:
+        key = "ModuleConfig/gpu spec.settings.dra.enabled"
+        before[key], after[key] = platform["dra"] if platform["module_enabled"] else None, change.deckhouse_dra
+    planned = Planned(
+        change,
+        {
+            "component": "deckhouse",
+            "from": facts["mode"],
+            "to": mode,
+            "reason": "Write the sharing and the mode to Deckhouse's objects. The platform applies them.",
+            "diff": diff_lines(before, after),
+            "args": Wish(mode=wish.mode, node_groups=change.node_groups).args(),
+        },
+    )
+    # After the roll, so that the platform's drains do not run into ours.
+    return OperatorSteps(after=[planned])

@@ -1,0 +1,152 @@
+"""What must hold before the Operator is installed, upgraded or moved to the other mode."""
+
+from __future__ import annotations
+
+import re
+
+from ...module_utils.cluster.facts import ClusterNode
+from ...module_utils.cluster.operator.facts import OperatorFacts, reads_config_file
+from ...module_utils.cluster.operator.names import Mode
+from ...module_utils.cluster.operator.values import lookup
+from ...module_utils.cluster.operator.waiting import some
+from ...module_utils.findings import Severity, finding, unknown
+from ...module_utils.version import find_version
+from .context import OPERATOR, Context
+
+_RUNTIMES = {"containerd": "containerd", "cri-o": "crio"}
+_MAX_WORKLOADS = 200
+_DROP_IN_THREAD = "https://github.com/NVIDIA/aicr/issues/1688"
+
+
+def _runtime(context: Context, node: ClusterNode, after_roll: bool) -> dict[str, str]:
+    selected = context.request.nodes.get(node["name"])
+    if after_roll and selected and selected.containerd:
+        return {"containerd": selected.containerd}
+    name, _, text = node["runtime"].partition("://")
+    version = find_version(text)
+    return {_RUNTIMES[name]: version.text} if name in _RUNTIMES and version else {}
+
+
+def _kubernetes(context: Context) -> str | None:
+    version = find_version(context.request.cluster["kubernetes"])
+    return version.text if version else None
+
+
+def check_release(context: Context, facts: OperatorFacts) -> None:
+    """Whether Helm may work on the release at all."""
+    subject = f"Release/{facts['namespace']}/{facts['release']}" if facts["release"] else ""
+    where = f"{facts['release']} --namespace {facts['namespace']}"
+    status = facts["status"] or ""
+    if facts["managed_by"] == "unknown":
+        message = "The GPU Operator's Helm release and ConfigMaps cannot be read."
+        context.report("gpu-operator-unreadable", message, "Grant access to Secrets and ConfigMaps.", subject)
+    elif facts["managed_by"] != "helm":
+        owner = "Flux" if facts["managed_by"] == "flux" else "something else, such as OLM, Argo CD or a parent chart"
+        message = f"The GPU Operator is not a Helm release of its own: it is managed by {owner}."
+        context.report("gpu-operator-managed-elsewhere", message, "Make this change there.", subject)
+    elif status.startswith("pending") or status == "uninstalling":
+        undo = f"helm rollback {facts['release']} {facts['revision']} --namespace {facts['namespace']}"
+        can_roll_back = facts["revision"] and status != "uninstalling"
+        context.report(
+            "gpu-operator-release-pending",
+            f"The Helm release is {status}: another Helm run is at work on it, or one was killed halfway. "
+            "Helm refuses every change until that is settled.",
+            f"See `helm history {where}`. If nobody is at work, run "
+            f"`{undo if can_roll_back else f'helm uninstall {where}'}`, then run again.",
+            subject,
+        )
+    if facts["both_modes"] and not facts["moving_to"]:
+        message = "The cluster has both a ClusterPolicy and a GPUCluster, and the Operator serves neither."
+        context.report("gpu-operator-both-modes", message, "Delete the one that you do not want.", subject)
+    for name, wanted, found in (
+        ("namespace", context.options.namespace, facts["namespace"]),
+        ("release", context.options.release, facts["release"]),
+    ):
+        if wanted and found and wanted != found:
+            message = f"The option {name} is {wanted}, but the Operator's {name} is {found}. A cluster takes only one."
+            context.report("gpu-operator-installed-elsewhere", message, "Remove the option.", subject)
+
+
+def check_platform(context: Context, version: str, after_roll: bool) -> None:
+    """The operands go to every GPU node at once, so every one counts, whatever the inventory and --limit say."""
+    context.judge({OPERATOR: version, "kubernetes": _kubernetes(context)}, OPERATOR)
+    for name, node in context.gpu_nodes.items():
+        if runtime := _runtime(context, node, after_roll):
+            context.judge({OPERATOR: version, **runtime}, OPERATOR, name)
+        else:
+            context.report(
+                "gpu-operator-runtime-unknown",
+                f"The node reports its runtime as {node['runtime'] or 'nothing'}, so whether GPU Operator {version} "
+                "can run there is unknown.",
+                "Bring the node up with containerd or CRI-O, or remove it from the cluster.",
+                name,
+                component="containerd",
+            )
+
+
+def check_toolkit_drop_in(context: Context, facts: OperatorFacts, toolkit: str | None, after_roll: bool) -> None:
+    """The toolkit container gives its drop-in the version of `containerd config dump`, unless it reads the file."""
+    version, env = find_version(toolkit or ""), lookup(context.options.values, "toolkit.env")
+    reads_file = facts["toolkit_reads_file"] if env is None else reads_config_file(env)
+    if version is None or version.parts < (1, 18) or (reads_file and version.parts >= (1, 20)):
+        return
+    for name, node in context.request.nodes.items():
+        runtime = find_version(_runtime(context, context.gpu_nodes[name], after_roll).get("containerd", ""))
+        files = node.facts["containerd"]["config_files"] if node.facts and node.facts["containerd"] else []
+        if runtime is None or runtime.parts < (2, 3) or not files:
+            continue
+        root = re.search(r"^\s*version\s*=\s*([0-9]+)", files[0]["text"], re.MULTILINE)
+        if not root or int(root[1]) < 4:
+            message = (
+                f"The Operator's toolkit would write a version 4 drop-in beside {files[0]['path']}, which is older. "
+                f"containerd {runtime} does not start with that."
+            )
+            fix = (
+                "Migrate the file to version 4 first, or use toolkit_version 1.20.0 or later with "
+                "RUNTIME_CONFIG_SOURCE=file in the values' toolkit.env."
+            )
+            context.add(finding("toolkit-drop-in-too-new", "error", "toolkit", name, message, fix, _DROP_IN_THREAD))
+
+
+def check_dra(context: Context, version: str | None, chart_driver: str | None, after_roll: bool) -> None:
+    if not context.options.experimental_dra:
+        message = "DRA mode is experimental, and not for production."
+        context.report(
+            "dra-needs-opt-in", message, "To try it, set the option experimental_dra: true.", component="mode"
+        )
+    context.judge({"mode": "dra", OPERATOR: version, "kubernetes": _kubernetes(context)}, "mode")
+    for name, node in context.gpu_nodes.items():
+        driver = node_driver(context, name, chart_driver, after_roll)
+        context.judge({"mode": "dra", "driver": driver, **_runtime(context, node, after_roll)}, "mode", name)
+        if driver is None:
+            message = "The node's driver version is unknown, and DRA mode needs 580 or later."
+            context.add(unknown("dra-driver-unknown", "driver", name, message, "Add the node to the inventory."))
+
+
+def node_driver(context: Context, name: str, chart_driver: str | None, after_roll: bool) -> str | None:
+    node, labels = context.request.nodes.get(name), context.gpu_nodes[name]["labels"]
+    is_own = (node and node.host_driver) or labels.get("nvidia.com/gpu.deploy.driver") in ("false", "pre-installed")
+    candidates = (
+        node.driver if node and after_roll else None,
+        None if is_own else chart_driver,
+        node.facts["driver"]["loaded"] if node and node.facts else None,
+        labels.get("nvidia.com/cuda.driver-version.full"),
+    )
+    return next((text for text in candidates if text and find_version(text)), None)
+
+
+def check_workloads(context: Context, facts: OperatorFacts, target: Mode) -> None:
+    workloads = facts["workloads"]
+    if workloads is None:
+        message = "The workloads that the new mode would not serve were not read. They are before anything changes."
+        context.add(unknown("mode-workloads-unknown", "mode", "", message, "Plan against the live cluster."))
+        return
+    asks, instead = (
+        ("nvidia.com resources", "a ResourceClaim") if target == "dra" else ("a GPU claim", "nvidia.com/gpu")
+    )
+    fix = f"Rewrite it to ask for {instead}, or set the option accept_unserved_workloads: true."
+    severity: Severity = "warning" if context.options.accept_unserved_workloads else "error"
+    for index, name in enumerate(workloads[:_MAX_WORKLOADS], 1):
+        rest = f" So do {some(workloads[index:])}." if index == _MAX_WORKLOADS and workloads[index:] else ""
+        message = f"It asks for {asks}, which {target} mode does not serve. Its pods end, and new ones stay Pending."
+        context.report("mode-leaves-workload-unserved", message + rest, fix, name, severity, "mode")

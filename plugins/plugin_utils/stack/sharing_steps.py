@@ -1,0 +1,202 @@
+"""From the sharing that nodes should have to what the chart needs, and what each node does."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ...module_utils.cluster.facts import ClusterNode
+from ...module_utils.cluster.operator.facts import OperatorFacts, blank_facts
+from ...module_utils.cluster.operator.gpu_nodes import wants_plugin
+from ...module_utils.cluster.operator.names import (
+    MIG_CONFIG_LABEL,
+    MIG_CONFIG_MAP,
+    MIG_OFF,
+    MIG_STATE_LABEL,
+    OURS,
+    PLUGIN_CONFIG_LABEL,
+)
+from ...module_utils.cluster.operator.waiting import some
+from ...module_utils.cluster.operator.workloads import is_gpu_resource
+from .chart_values import effective, users_value
+from .context import Context, Wish, diff_lines
+from .mig import allocatable, mig_models, named_layouts, needs_mixed
+from .partitions import Wanted
+from .request import NodeStep, StackStep
+
+
+@dataclass
+class SharingWork:
+    wish: Wish
+    relabel: StackStep | None = None  # for the nodes that need no drain
+    node_steps: dict[str, NodeStep] = field(default_factory=dict)
+
+
+def plan_sharing(context: Context, wish: Wish, wanted: Mapping[str, Wanted]) -> SharingWork:
+    facts = context.facts or blank_facts("")
+    present = effective(context, facts, {}, "mig.strategy", "single")
+    strategy = _strategy(context, wanted, present)
+    has_default = facts["has_default_plugin_config"] or users_value(context, "devicePlugin.config.default")
+    work, relabelled, plugin_configs = SharingWork(wish), {}, {}
+    for name, item in wanted.items():
+        node = context.gpu_nodes[name]
+        # Without the label the plugin takes its default config, and where there is none it shares nothing.
+        plugin = item.sharing.plugin_config if item.sharing.replicas > 1 or has_default else ""
+        if plugin:
+            plugin_configs[plugin] = item.sharing.plugin_config_text()
+        amounts = {key: count * item.sharing.replicas for key, count in allocatable(item.partition, strategy).items()}
+        entry = {"name": name, "plugin_config": plugin, "allocatable": amounts}
+        if _repartitions(node, item, amounts):
+            work.node_steps[name] = _node_step(context, facts, node, item, entry)
+        elif node["labels"].get(PLUGIN_CONFIG_LABEL, "") != plugin or (plugin and facts["mode"] == "dra"):
+            relabelled[name] = entry
+        elif strategy == present and context.facts and facts["mode"] == "device_plugin":
+            _note_shortfall(context, node, item, amounts)
+    work.relabel = _relabel_step(context, relabelled, wanted) if relabelled else None
+    work.wish = replace(
+        wish,
+        mig_strategy=strategy if strategy != present else None,
+        plugin_configs=plugin_configs,
+        mig_configs=_mig_configs(context, facts, wanted),
+    )
+    return work
+
+
+def _mig_configs(context: Context, facts: OperatorFacts, wanted: Mapping[str, Wanted]) -> dict[str, Any]:
+    """The layouts that the Operator's own list lacks, or may lack."""
+    configs = {item.sharing.mig_config: item.sharing.layout for item in wanted.values() if item.sharing.layout}
+    if context.options.mig_gpus and facts["settings"].get("migManager.config.name") in (None, MIG_CONFIG_MAP):
+        shipped, named = named_layouts(mig_models()), named_layouts(mig_models(context.options.mig_gpus))
+        names = {item.sharing.mig_config for item in wanted.values()}
+        configs |= {name: named[name] for name in names & named.keys() if named[name] != shipped.get(name)}
+    return configs
+
+
+def _strategy(context: Context, wanted: Mapping[str, Wanted], present: str) -> str:
+    """The Operator has one for the whole cluster, and it overrides a node's device plugin config."""
+    partitioned = {name: item for name, item in wanted.items() if item.sharing.mode == "mig"}
+    if not partitioned:
+        return present
+    asked = {item.sharing.strategy for item in partitioned.values()} | {users_value(context, "mig.strategy")}
+    named = sorted(str(strategy) for strategy in asked if strategy)
+    mixed = [name for name, item in partitioned.items() if needs_mixed(item.partition)]
+    if len(named) > 1 or "none" in named or (mixed and named == ["single"]):
+        need = f", and the layout of {some(mixed)} needs mixed" if mixed else ""
+        message = f"A cluster has one MIG strategy. The inventory asks for {' and '.join(named)}{need}."
+        context.report("mig-strategy-conflict", message, "Use mixed everywhere.", component="mig")
+        return present
+    strategy = named[0] if named else "mixed" if mixed or present == "mixed" else "single"
+    renamed = [
+        name
+        for name, node in context.gpu_nodes.items()
+        if _layout_of(node) not in (MIG_OFF, None)
+        and (name not in wanted or wanted[name].sharing.mig_config == _layout_of(node))
+    ]
+    if strategy != present and renamed:
+        context.report(
+            "mig-strategy-renames-resources",
+            f"The MIG strategy changes from {present} to {strategy} for the whole cluster, which renames the "
+            f"resources of {some(renamed)}.",
+            f"Adapt the workloads there, and say strategy: {strategy} in rollout_sharing.",
+            severity="warning" if named else "error",
+            component="mig",
+        )
+    return strategy
+
+
+def _layout_of(node: ClusterNode) -> str | None:
+    return node["labels"].get(MIG_CONFIG_LABEL)
+
+
+def _offered(resources: Mapping[str, int]) -> dict[str, int]:
+    return {name: count for name, count in resources.items() if count and is_gpu_resource(name)}
+
+
+def _repartitions(node: ClusterNode, item: Wanted, amounts: Mapping[str, int]) -> bool:
+    label, state = _layout_of(node), node["labels"].get(MIG_STATE_LABEL)
+    for gpu, instances in zip(item.gpus, item.partition, strict=True):
+        # nvidia-smi lists an instance without its +me.
+        present = Counter(instance["profile"].partition("+")[0] for instance in gpu["mig_instances"])
+        wanted = Counter(profile.partition("+")[0] for profile in Counter(instances or {}).elements())
+        if gpu["mig_mode"] is not None and (present != wanted or (gpu["mig_mode"] == "enabled") != bool(instances)):
+            return True
+    # A run that was cut short after the change has yet to release the node, with its new resources.
+    earlier = _offered(node["cordon"]["allocatable"]) if node["cordon"] else {}
+    if label and earlier and earlier != amounts and state != "failed":
+        return True
+    if item.sharing.mode == "mig":
+        return label != item.sharing.mig_config or state != "success"
+    return label not in (MIG_OFF, None)
+
+
+def _describe(node: ClusterNode) -> str:
+    plugin = node["labels"].get(PLUGIN_CONFIG_LABEL)
+    if _layout_of(node) not in (MIG_OFF, None):
+        return f"MIG {_layout_of(node)}"
+    return plugin.removeprefix(OURS).replace("slicing-", "slicing x") if plugin else "exclusive"
+
+
+def _node_step(
+    context: Context, facts: OperatorFacts, node: ClusterNode, item: Wanted, entry: dict[str, Any]
+) -> NodeStep:
+    name = node["name"]
+    is_off = effective(context, facts, {}, "migManager.enabled") is False
+    if is_off or node["labels"].get("nvidia.com/gpu.deploy.mig-manager") == "false":
+        message = "The Operator's MIG manager is switched off, so nothing would apply the layout."
+        fix = "Set migManager.enabled in the values, and remove the node's gpu.deploy.mig-manager=false label."
+        context.report("mig-manager-off", message, fix, name, component="mig")
+    restore = {
+        "name": name,
+        "plugin_config": node["labels"].get(PLUGIN_CONFIG_LABEL, ""),
+        "mig_config": _layout_of(node) or MIG_OFF,
+    }
+    return {
+        "component": "mig",
+        "from": _describe(node),
+        "to": str(item.sharing),
+        "reason": "Partitioning a GPU ends all work on it. The node reboots if MIG mode changes no other way.",
+        "drains": True,
+        "args": {
+            "nodes": [{**entry, "mig_config": item.sharing.mig_config}],
+            "restore": [restore],
+            "refresh_cdi": context.request.nodes[name].host_toolkit,
+        },
+    }
+
+
+def _note_shortfall(context: Context, node: ClusterNode, item: Wanted, amounts: Mapping[str, int]) -> None:
+    offered = _offered(node["allocatable"])
+    if offered != amounts and node["ready"] and wants_plugin(node["labels"], "device_plugin"):
+        context.report(
+            "sharing-not-served",
+            f"The node is set to {item.sharing} and should offer {dict(amounts)}, but offers {offered}.",
+            "See its device plugin's log: a GPU may be unhealthy.",
+            node["name"],
+            "warning",
+            "sharing",
+        )
+
+
+def _relabel_step(context: Context, entries: Mapping[str, dict[str, Any]], wanted: Mapping[str, Wanted]) -> StackStep:
+    nodes = [context.gpu_nodes[name] for name in entries]
+    if busy := [node["name"] for node in nodes if node["gpu_pods"]]:
+        context.report(
+            "sharing-changes-under-pods",
+            f"GPU pods keep running on {some(busy)} while the sharing changes. Until they end, new pods can land on "
+            "the GPUs that they use.",
+            "Where that matters, restart those pods afterwards.",
+            severity="warning",
+            component="sharing",
+        )
+    before = {node["name"]: _describe(node) for node in nodes}
+    after = {name: str(wanted[name].sharing) for name in entries}
+    return {
+        "component": "sharing",
+        "from": ", ".join(sorted(set(before.values()))),
+        "to": ", ".join(sorted(set(after.values()))),
+        "reason": f"Point {some(list(entries))} at another device plugin config. No node is drained.",
+        "diff": diff_lines(before, after),
+        "args": {"nodes": list(entries.values())},
+    }

@@ -1,0 +1,8 @@
+---
+gpu_operator_options: "{{ _gpu_operator_settings.operator_options }}"
+gpu_operator_steps:
+  - component: gpu_operator
+    to: "{{ _gpu_operator_settings.operator | default('the same version') }}"
+    args:
+      version: "{{ _gpu_operator_settings.operator | default(none) }}"
+      mode: "{{ _gpu_operator_settings.mode | default(none) }}"

@@ -1,0 +1,20 @@
+---
+argument_specs:
+  main:
+    short_description: Install or upgrade the GPU Operator, and set how GPUs are offered
+    description:
+      - Run it on one host. Its tasks go to C(rollout_kube_host), with C(rollout_kubeconfig) and C(rollout_kube_context).
+      - Each step is checked against the live cluster before it starts. The results are in C(gpu_operator_result).
+    options:
+      gpu_operator_options:
+        description:
+          - Options of M(gpufleet.rollout.gpu_operator) for every step, such as C(chart) and C(values).
+          - Defaults to C(rollout_operator_options).
+        type: dict
+        no_log: true
+      gpu_operator_steps:
+        description:
+          - The cluster steps of a plan, each with C(component), C(to) and C(args).
+          - Defaults to one step that reaches C(rollout_operator) and C(rollout_mode).
+        type: list
+        elements: dict

@@ -1,0 +1,2 @@
+---
+_gpu_operator_settings: "{{ lookup('gpufleet.rollout.run', 'settings') }}"

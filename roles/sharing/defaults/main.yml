@@ -1,0 +1,2 @@
+---
+sharing_node: "{{ _sharing_settings.node_name | default(inventory_hostname) }}"

@@ -1,0 +1,2 @@
+---
+_sharing_settings: "{{ lookup('gpufleet.rollout.run', 'settings') }}"

@@ -1,0 +1,36 @@
+"""python -m tests.lab.operator, from the checkout, for the lab that LAB names."""
+
+from __future__ import annotations
+
+import argparse
+import json
+
+from ..lab import Lab
+from . import RELEASES, Operator, crds
+from .controller import Controller
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="The stand-in GPU Operator.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    start = commands.add_parser("start", help="package the charts, start the controller, and print the charts' folder")
+    start.add_argument("--install", choices=RELEASES, help="also install this release, with Helm alone")
+    start.add_argument("--values", type=json.loads, default={}, help="its values, as JSON")
+    commands.add_parser("define", help="add another product's CRDs").add_argument(
+        "of", choices=("deckhouse", "prometheus")
+    )
+    commands.add_parser("control", help="be the controller")
+    args = parser.parse_args()
+    operator = Operator(Lab())
+    if args.command == "control":
+        Controller(operator).run()
+    elif args.command == "define":
+        operator.define(getattr(crds, args.of)())
+    else:
+        operator.start()
+        if args.install:
+            operator.install(args.install, args.values)
+        print(operator.charts)
+
+
+main()
