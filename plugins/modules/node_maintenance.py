@@ -51,7 +51,9 @@ options:
         V(released) waits until the Node reports this one.
     type: str
   holder:
-    description: Who is doing the maintenance, for the annotation and the Events.
+    description:
+      - Who is doing the maintenance, for the annotation and the Events.
+      - A drain with a new holder takes our cordon over, and a task of the earlier one that is still running then stops.
     type: str
   timeout:
     description: Seconds that the drain may take after O(wait_for), or that the release waits for the node.

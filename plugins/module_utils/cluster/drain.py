@@ -74,6 +74,7 @@ class Drain:
     def _drain(self) -> None:
         node = self._node
         self._refuse_others_cordon()
+        self._take_over()
         if self._was_drained() and not node.ready:
             # A resumed run: no kubelet is there to end pods, and the repair must not wait for one.
             self._pause([*operands.CLIENTS, *operands.DRA_DRIVER])
@@ -123,6 +124,15 @@ class Drain:
                 f"Node {node.name} was cordoned by someone else{f' (with {who})' if who else ''}.",
                 "It is left alone. Run again once they have uncordoned it.",
             )
+
+    def _take_over(self) -> None:
+        holder = self._options.holder
+
+        def decide() -> Json | None:
+            mark = self._node.our_cordon
+            return marked(replace(mark, holder=holder)) if mark and holder and holder != mark.holder else None
+
+        self._node.change(decide)
 
     def _own_mark(self) -> Mark:
         mark = self._node.our_cordon
@@ -294,6 +304,8 @@ class Drain:
 
     def _undo(self) -> bool:
         """Put the node back in service, unless an earlier run may have begun to change it."""
+        if not self._node.check_mode:
+            self._node.refresh()
         if self._was_drained():
             return False
         if self._node.changed or self._node.our_cordon:

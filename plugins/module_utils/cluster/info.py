@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 
@@ -29,6 +30,19 @@ _PRESENT_LABELS = (
 _CLOUD_LABELS = ("cloud.google.com/gke-accelerator", "kubernetes.azure.com/accelerator")
 
 
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Parsed JSON has no cycles, yet searching its millions of objects for them takes longer than reading them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_cycle_collection()
 def cluster_facts(
     kube: Kube, gather: Collection[str], inventory: Collection[str] = (), awaited: str | None = None
 ) -> ClusterFacts:

@@ -33,6 +33,11 @@ def load_access(kubeconfig: str | None, context: str | None) -> Access:
             f"The Python library kubernetes is missing for {sys.executable}.",
             f"Install it: {sys.executable} -m pip install kubernetes",
         ) from None
+    except Exception as error:
+        raise RolloutError(
+            f"The Python library kubernetes does not load in {sys.executable}: {error}.",
+            f"Install it again: {sys.executable} -m pip install --force-reinstall kubernetes",
+        ) from None
 
     configuration = kubernetes.client.Configuration()
     named = (kubeconfig or os.environ.get("KUBECONFIG", "")).strip()

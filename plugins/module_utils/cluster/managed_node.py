@@ -38,7 +38,14 @@ class ManagedNode:
         return node
 
     def refresh(self) -> None:
-        self.raw = self._read()
+        """A task goes on when its ansible-playbook is killed. It must not undo the work of the run that resumes."""
+        node = self._read()
+        known, found = self.mark, read_mark(node)
+        if known and found and known.holder != found.holder:
+            raise RolloutError(
+                f"Another run ({found.holder}) has taken over the maintenance of {self.name}.", "Leave the node to it."
+            )
+        self.raw = node
 
     @property
     def labels(self) -> Mapping[str, str]:

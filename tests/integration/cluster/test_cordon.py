@@ -7,6 +7,8 @@ import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.drain import Drain, DrainOptions
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.managed_node import ManagedNode
+from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.release import release
+from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
 
 from .scene import GPU, MARK, NOT_READY, READY, meanwhile, soon
 
@@ -111,6 +113,18 @@ def test_the_dra_driver_is_paused_only_after_the_last_pod_has_gone(scene):
     scene.start_pod_of("plugin")
     scene.start_pod_of("dra")
     assert scene.maintain(node, "released")["cordoned"] is False
+
+
+def test_a_task_left_over_from_a_killed_run_does_not_release_a_resumed_node(scene):
+    name = scene.node(labels=OPERANDS)
+    scene.maintain(name, "drained", holder="killed run")
+    left_over = ManagedNode(scene.kube, name)
+    scene.maintain(name, "drained", holder="new run")
+
+    with pytest.raises(RolloutError, match="new run"):
+        release(left_over, None, None, 0)
+    assert scene.cordoned(name)
+    assert operand_labels(scene, name)[PLUGIN] == PAUSED
 
 
 class Crash(BaseException):
