@@ -31,16 +31,19 @@ def _parents() -> list[Path]:
 
 
 def _make(cgroup: Path) -> None:
-    parent = cgroup.parent
-    if (parent / "cgroup.controllers").exists():
-        enabled = (parent / "cgroup.subtree_control").read_text().split()
-        for controller in set((parent / "cgroup.controllers").read_text().split()) - set(enabled):
-            with contextlib.suppress(OSError):
-                (parent / "cgroup.subtree_control").write_text(f"+{controller}")
     cgroup.mkdir(exist_ok=True)
-    if not (parent / "cgroup.controllers").exists() and (parent / "cpuset.cpus").exists():
+    # A version 1 cpuset takes no process until it has CPUs and memory.
+    if (cgroup / "tasks").exists() and (cgroup / "cpuset.cpus").exists():
         for setting in ("cpuset.cpus", "cpuset.mems"):
-            (cgroup / setting).write_text((parent / setting).read_text())
+            (cgroup / setting).write_text((cgroup.parent / setting).read_text())
+
+
+def _pass_on_controllers(cgroup: Path) -> None:
+    """Under version 2, let the children of this cgroup use the controllers that it has."""
+    if (cgroup / "cgroup.controllers").exists():
+        for controller in (cgroup / "cgroup.controllers").read_text().split():
+            with contextlib.suppress(OSError):
+                (cgroup / "cgroup.subtree_control").write_text(f"+{controller}")
 
 
 def _below(cgroups: list[Path]) -> list[Path]:
@@ -60,6 +63,7 @@ class Processes:
         self._record.write_text(json.dumps([str(root) for root in roots]))
         for root in roots:
             _make(root)
+            _pass_on_controllers(root)
 
     def _cgroups(self, name: str) -> list[Path]:
         roots = json.loads(self._record.read_text() or "[]") if self._record.exists() else []
