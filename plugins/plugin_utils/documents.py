@@ -69,4 +69,4 @@ def to_json(document: Mapping[str, Any]) -> str:
     return "{\n" + ",\n".join(f" {_line(key)}: {section(value)}" for key, value in document.items()) + "\n}\n"
 
 
-_line = json.JSONEncoder(default=str).encode
+_line = json.JSONEncoder(default=str, check_circular=False).encode

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...module_utils.errors import RolloutError
 from ...module_utils.version import Version
@@ -46,6 +46,7 @@ class GpuTable:
     by_name: Mapping[str, Gpu]  # models before generations, longer names first
     by_pci_id: Mapping[int, Gpu]
     pci_blocks: tuple[tuple[int, int, Gpu], ...]
+    _found: dict[str, Gpu | None] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def find(self, value: object) -> Gpu | None:
         if isinstance(value, Gpu):
@@ -54,6 +55,11 @@ class GpuTable:
             raise RolloutError(f"gpu: {shown(value)} is not a GPU.", "Give one model name or PCI ID, like H100.")
         if isinstance(value, int):
             return self._from_number(value)
+        if value not in self._found:
+            self._found[value] = self._from_text(value)
+        return self._found[value]
+
+    def _from_text(self, value: str) -> Gpu | None:
         # Names go first: A100 and B200 are hexadecimal numbers too.
         text = words(value[:200])
         named = next((gpu for name, gpu in self.by_name.items() if name in text), None)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
 from ...module_utils.errors import RolloutError
 from ...module_utils.version import Version, find_version
@@ -42,7 +43,7 @@ class Builds:
                 f"The {source} repository for {component} cannot be read: {offer['errors'][source]}",
                 "Check the node's network and rollout_repositories.",
             )
-        fitting = _fitting(offer["versions"].get(source, ()), wanted, floor)
+        fitting = _fitting(tuple(offer["versions"].get(source, ())), wanted, floor)
         if not fitting:
             raise _not_offered(component, wanted, floor, source, offer["versions"])
         # A rerun, or the rest of the fleet a week later, should get the build that the first nodes got.
@@ -56,7 +57,8 @@ class Builds:
         return max(fitting).text
 
 
-def _fitting(versions: Iterable[str], wanted: Version, floor: Version | None) -> list[Version]:
+@lru_cache(maxsize=1024)
+def _fitting(versions: tuple[str, ...], wanted: Version, floor: Version | None) -> Sequence[Version]:
     parsed = (find_version(text) for text in versions)
     return [version for version in parsed if version and wanted.covers(version) and not (floor and version < floor)]
 
@@ -67,6 +69,6 @@ def _not_offered(
     at_floor = f" at {floor} or later" if floor and floor != wanted and wanted.covers(floor) else ""
     newest = ", ".join(versions.get(source, [])[-6:]) or "nothing"
     cause = f"The {source} repository has no {component} {wanted}{at_floor}; it offers {newest}."
-    if others := [name for name, offered in versions.items() if _fitting(offered, wanted, floor)]:
+    if others := [name for name, offered in versions.items() if _fitting(tuple(offered), wanted, floor)]:
         return RolloutError(cause, f"Set rollout_{component}_source to {' or '.join(others)}, which has it.")
     return RolloutError(cause, f"Set rollout_{component} to a version on offer, or name a mirror that has it.")

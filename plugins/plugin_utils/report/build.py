@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import date
+from itertools import product
 from typing import Literal, cast
 
 from ...module_utils.findings import Finding, is_blocking, worst_first
@@ -12,10 +13,10 @@ from ...module_utils.node.facts import GpuFacts, NodeFacts
 from ..audit import audit
 from ..audit.fleet import CLUSTER
 from ..documents import SCHEMA
-from ..fleet import NODE_COMPONENTS, Fleet, Node, node_versions
+from ..fleet import NODE_COMPONENTS, Fleet, Node, Stack, node_versions
 from ..matrix import Matrix, deadlines
 from ..plan import Planned
-from ..plan.model import NodePlan, changed_components
+from ..plan.model import NodePlan, end_versions
 from .model import NodeStatus, Playbook, Report, ReportDeadline, ReportFinding, ReportGpu, ReportNode, Versions
 
 # The audit's own findings, and the component or action whose step cures each.
@@ -106,6 +107,8 @@ def _merged(fleet: Fleet, findings: list[Finding], planned: Planned | None) -> l
         return distinct(findings)
     added: list[Finding] = [_marked(item, "blocks") if is_blocking(item) else item for item in planned.findings]
     cured = {host: _cured(fleet, planned, host) for host in planned.remaining}
+    for host, id in _ended_drift(fleet, planned):
+        cured.setdefault(host, set()).add(id)
     cured[CLUSTER] = {item["id"] for item in fleet.judge(fleet.stack)} - set().union(*planned.remaining.values())
     if not (planned.plan["before"] or planned.plan["after"]):
         del cured[CLUSTER]
@@ -125,10 +128,20 @@ def _cured(fleet: Fleet, planned: Planned, host: str) -> set[str]:
         return set()
     touched = {name for item in entry["steps"] for name in (item["component"], item["action"])}
     judged = {item["id"] for item in fleet.judge(fleet.nodes[host].stack)} - planned.remaining[host]
-    drift = {f"{component}-drift" for component in changed_components(entry["steps"])}
-    return (
-        judged | drift | {id for id, cure in _CURED_BY.items() if cure in touched and planned.plan["goal"] == "upgrade"}
-    )
+    return judged | {id for id, cure in _CURED_BY.items() if cure in touched and planned.plan["goal"] == "upgrade"}
+
+
+def _ended_drift(fleet: Fleet, planned: Planned) -> Iterator[tuple[str, str]]:
+    """Hosts and drift ids. Drift also ends for a node that stays as it is while most of its like come to it."""
+    peers: dict[tuple[str, ...], dict[str, Stack]] = {}
+    for host, node in fleet.nodes.items():
+        if node.facts:
+            entry = planned.plan["nodes"][host]
+            ends = end_versions(entry["steps"]) if entry["status"] == "work" else {}
+            peers.setdefault((*node.groups, node.kind), {})[host] = {**node.stack, **ends}
+    for stacks, component in product(peers.values(), NODE_COMPONENTS):
+        usual = Counter(stack.get(component) for stack in stacks.values()).most_common(1)[0][0]
+        yield from ((host, f"{component}-drift") for host, stack in stacks.items() if stack.get(component) == usual)
 
 
 def _node(matrix: Matrix, node: Node, status: NodeStatus, entry: NodePlan | None) -> ReportNode:
