@@ -15,7 +15,8 @@ description:
   - The transaction is simulated first and judged by the versions that it resolves to. It is refused where headers or
     a matching Fabric Manager are not offered, Secure Boot would reject the module, somebody else holds a package, or
     other software would be removed.
-  - Where the version is already installed, it is only pinned, with no restart and no systemd reload.
+  - Where the version is already installed, it is only pinned, with no restart and no systemd reload. With dnf, the
+    first pin installs the versionlock plugin.
   - Never reboots. Replacing the driver disturbs running GPU workloads, so drain the node first.
   - Canonical's prebuilt modules for a later kernel exist only for its newest driver build. Before such a node reboots
     into a new kernel, run M(gpufleet.rollout.driver) again with that build.

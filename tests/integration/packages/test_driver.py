@@ -67,6 +67,10 @@ def test_check_mode_shows_the_change_and_writes_nothing(boot):
 @pytest.mark.parametrize("kind", ["outdated", "el"])
 def test_pinning_alone_needs_no_network_reloads_nothing_and_lets_other_updates_through(boot, kind):
     gpu = boot(kind)
+    if kind == "el":
+        # The one thing that a pin may have to fetch is dnf's versionlock plugin.
+        gpu.run("driver", version=OLD)
+        gpu.sh(": > /etc/dnf/plugins/versionlock.list")
     reloads = "journalctl -b _PID=1 | grep -c Reload"
     before, count = gpu.packages(), gpu.sh(reloads, check=False)
     gpu.lab.fault("repository-down")

@@ -19,15 +19,15 @@ def begin(gpu):
 @pytest.mark.parametrize("kind", ["nvswitch", "ubuntu", "ubuntu-prebuilt", "el"])
 def test_goes_back_to_the_very_packages_without_a_repository(boot, kind):
     gpu = boot(kind)
-    files, packages = gpu.live_state()
+    packages = gpu.packages()
     begin(gpu)
     # A build that fails leaves the new packages half configured.
     gpu.node.fault("driver-does-not-build", "580")
     assert gpu.attempt("driver", version=R580, flavor="open", offline=True)["failed"] == (kind != "ubuntu-prebuilt")
     gpu.run("node_journal", state="restoring")
-    assert gpu.packages() == packages
+    assert {name: build for name, build in gpu.packages().items() if "versionlock" not in name} == packages
     assert gpu.sh("modinfo -F version nvidia") == OLD
-    assert "gpufleet" not in gpu.live_state()[0] + files
+    assert "gpufleet" not in gpu.live_state()[0]
 
 
 @pytest.mark.parametrize(("state", "version"), [("changing", R580), ("restoring", OLD)])

@@ -37,7 +37,11 @@ def test_build_without_a_matching_fabric_manager_is_refused(boot):
             r"printf 'Package: libcuda*\nPin: version 535.*\nPin-Priority: 1001\n' > /etc/apt/preferences.d/site",
             "libcuda1 (/etc/apt/preferences.d/site)",
         ),
-        ("el", "dnf versionlock add libnvidia-ml", "libnvidia-ml (/etc/dnf/plugins/versionlock.list)"),
+        (
+            "el",
+            "dnf -y install python3-dnf-plugin-versionlock && dnf versionlock add libnvidia-ml",
+            "libnvidia-ml (/etc/dnf/plugins/versionlock.list)",
+        ),
     ],
 )
 def test_anothers_hold_is_named_and_not_lifted(boot, kind, hold, named):

@@ -152,12 +152,13 @@ def _headers(index: Index, system: System) -> dict[str, str | None]:
         name = f"linux-headers-{kernel}"
         images = [item for item in installed.values() if re.fullmatch(r"linux-image-[a-z].*", item.name)]
         followers = {item.name.replace("image", "headers", 1): item.version for item in images}
-    offered = index.offered(name, *followers)
-    if name not in offered:
+    headers = index.provider(name)
+    if headers is None:
         raise RolloutError(
             f"The module cannot be built for {kernel}, the kernel that boots next: no repository has {name}."
             f"{index.caveat}",
             "Install its headers, or a kernel whose headers are still offered.",
         )
+    offered = index.offered(*followers)
     fitting = {meta: build for meta, build in followers.items() if Package(meta, build) in offered.get(meta, [])}
-    return {name: None, **fitting}
+    return {headers: None, **fitting}

@@ -44,7 +44,9 @@ def planned(packages: Dnf, output: str) -> tuple[dict[str, str], list[str]]:
 
 
 def explain(output: Output) -> str:
-    lines = [" ".join(line.split()) for line in output.stderr.splitlines() if line.strip()]
+    lines = [
+        " ".join(line.split()) for line in output.stderr.splitlines() if line.strip() and "disable plugin" not in line
+    ]
     return " ".join(lines[:8]) or output.tail
 
 
@@ -68,6 +70,13 @@ class DnfIndex(Index):
         self._fetch(files, missing, "reinstall", *self._specs(missing))
         return files
 
+    def provider(self, name: str) -> str | None:
+        named = super().provider(name)
+        if named:
+            return named
+        output = self._dnf("repoquery", "--available", "--queryformat", _QUERY, "--whatprovides", name)
+        return next((package.name for package in self._parse(output)), None)
+
     def _download_transaction(self, transaction: Transaction, folder: str) -> dict[str, str]:
         versions = transaction.install
         files = {name: f"{folder}/{self._file_name(name, version)}" for name, version in versions.items()}
@@ -84,6 +93,8 @@ class DnfIndex(Index):
             wanted[self.packages.lock_plugin] = None
         # Dependencies are held to the preferred versions by hiding the others.
         hidden = [item for item in self._rows if request.prefer.get(item.name, item.version) != item.version]
+        # An installed package that is hidden could not be replaced.
+        hidden = [item for item in hidden if self.packages.installed().get(item.name) != item]
         # The empty first item drops the site's exclusions, which `simulate` reports as holds.
         exclusions = ",".join(["", *(self.packages.spec(item.name, item.version) for item in hidden)])
         output = self._dnf("--assumeno", "install", "--allowerasing", *self._specs(wanted), exclusions=exclusions)
@@ -166,6 +177,9 @@ class DnfIndex(Index):
             raise RolloutError(
                 f"dnf cannot read its sources: {explain(output)}", "Mend them until `dnf repolist` runs."
             )
+        return self._parse(output)
+
+    def _parse(self, output: Output) -> dict[Package, list[tuple[str, str]]]:
         rows: dict[Package, list[tuple[str, str]]] = {}
         for row in (line.split("|") for line in output.stdout.splitlines()):
             if len(row) == 6 and row[4] != "src":

@@ -51,6 +51,10 @@ class Index(ABC):
             found.setdefault(package.name, []).append(package)
         return found
 
+    def provider(self, name: str) -> str | None:
+        """The offered package that answers to this name."""
+        return next(iter(self.offered(name)), None)
+
     def missing(self, versions: Mapping[str, str]) -> list[str]:
         """Those of these packages that are neither in a repository nor kept on the node."""
         wanted = {name: version for name, version in versions.items() if not self.packages.kept_file(name, version)}
