@@ -52,12 +52,12 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-owner:
+managed_by:
   description: V(host), or V(operator) where the GPU Operator writes the specs. The other values are then absent.
   returned: success
   type: str
-path:
-  description: The spec.
+spec:
+  description: The path of the spec.
   returned: when the host owns the spec
   type: str
   sample: /var/run/cdi/nvidia.yaml

@@ -14,10 +14,11 @@ description:
     up, companion modules are loaded, and the kubelet's runtime serves CRI.
   - Then starts a container with C(nvidia.com/gpu=all) and runs C(nvidia-smi -L) in it, which has to list every GPU or
     MIG instance. The container needs no image or network, and is removed afterwards.
-  - On containerd the container is started with C(ctr), in a namespace of its own.
-  - CRI-O cannot start a container without an image. There the module applies the spec's edits itself and starts the
-    container with C(crun) or C(runc). That proves the spec and its hooks, but not CRI-O's own reading of them, for
-    which only the schema version is checked.
+  - On containerd 2 the container is started with C(ctr), in a namespace of its own. If containerd's config turns CDI
+    off for pods, the module warns.
+  - CRI-O and containerd 1.7 apply CDI only to pods, which need an image. There the module applies the spec's edits
+    itself and starts the container with C(crun) or C(runc), and says so. That proves the spec and its hooks, but not
+    the runtime's own reading of them, for which only the schema version is checked.
   - Fails if any check fails, and names each one. It runs no CUDA program.
 author: gpufleet.rollout maintainers (@gpufleet)
 options:

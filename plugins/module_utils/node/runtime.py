@@ -16,20 +16,20 @@ class Runtime:
     title: str
     versions: tuple[Version, ...]  # running and on disk
     cri_serving: bool
-    ctr: tuple[str, ...] = ()  # the command that reaches this containerd
+    folder: str = ""  # of its programs
+    ctr: tuple[str, ...] = ()  # the command that reaches this containerd, where that knows CDI
 
 
 def describe_runtime(host: Host, containerd: ContainerdFacts | None, crio: CrioFacts | None) -> Runtime | None:
     if containerd:
         versions = _versions(containerd["running_version"], containerd["version"])
-        return Runtime("containerd", "containerd", versions, containerd["cri_serving"], _ctr(host, containerd))
+        folder = posixpath.dirname(containerd["binary"])
+        # containerd 1.7 knows CDI only in its CRI plugin.
+        program = versions and versions[0].parts[0] >= 2 and (host.which(f"{folder}/ctr") or host.which("ctr"))
+        ctr = (program, "--address", containerd["socket"].removeprefix("unix://")) if program else ()
+        return Runtime("containerd", "containerd", versions, containerd["cri_serving"], folder, ctr)
     return Runtime("crio", "CRI-O", _versions(crio["version"]), crio["cri_serving"]) if crio else None
 
 
 def _versions(*texts: str | None) -> tuple[Version, ...]:
     return tuple(sorted({version for text in texts if (version := find_version(text or ""))}))
-
-
-def _ctr(host: Host, containerd: ContainerdFacts) -> tuple[str, ...]:
-    program = host.which(posixpath.join(posixpath.dirname(containerd["binary"]), "ctr")) or host.which("ctr")
-    return (program, "--address", containerd["socket"].removeprefix("unix://")) if program else ()

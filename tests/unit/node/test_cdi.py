@@ -68,7 +68,7 @@ def test_without_a_refresh_unit_the_spec_goes_where_a_reboot_keeps_it(tmp_path, 
     node = GpuNode(tmp_path)
     if masked:
         node.with_refresh_units().symlink("/etc/systemd/system/nvidia-cdi-refresh.service", "/dev/null")
-    assert cdi(node)["path"] == STATIC
+    assert cdi(node)["spec"] == STATIC
     assert facts(node)["survives_reboot"]
     assert node.ran("systemctl") == []
 
@@ -200,5 +200,5 @@ def test_a_missing_toolkit_is_an_error_except_in_check_mode(node):
 def test_the_operators_toolkit_is_left_to_it(node):
     node.put("/usr/local/nvidia/toolkit/nvidia-ctk").remove("/usr/bin/nvidia-ctk")
     result = cdi(node)
-    assert (result["changed"], result["owner"]) == (False, "operator")
+    assert (result["changed"], result["managed_by"]) == (False, "operator")
     assert facts(node)["current"]

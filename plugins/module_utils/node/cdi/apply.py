@@ -25,7 +25,7 @@ def ensure_spec(
     host: Host, runtime: Runtime | None, schemas: SchemaTable, replace_others: bool, check_mode: bool
 ) -> dict[str, Any]:
     if operator_writes_specs(host):
-        return {"changed": False, "owner": "operator", "msg": "The GPU Operator writes this node's CDI specs."}
+        return {"changed": False, "managed_by": "operator", "msg": "The GPU Operator writes this node's CDI specs."}
     if not check_mode:
         load_driver(host)
     survey = survey_gpus(host)
@@ -33,7 +33,12 @@ def ensure_spec(
     obstacle = _obstacle(host, survey)
     if obstacle and check_mode:
         # Earlier tasks of the same play would have installed what is missing.
-        return {"changed": True, "owner": "host", "path": state.path, "msg": f"A spec is still owed. {obstacle.cause}"}
+        return {
+            "changed": True,
+            "managed_by": "host",
+            "spec": state.path,
+            "msg": f"A spec is still owed. {obstacle.cause}",
+        }
     if obstacle:
         raise obstacle
     spec = None if state.nothing_to_describe else _generate(host, state)
@@ -122,8 +127,8 @@ def _describe(state: CdiState, spec: Spec | None, new: Spec | None, retired: lis
     diff += [_difference(unit, "disabled\n", "enabled\n") for unit in units]
     return {
         "changed": bool(diff),
-        "owner": "host",
-        "path": state.path,
+        "managed_by": "host",
+        "spec": state.path,
         "schema": spec.schema if spec else None,
         "driver": spec.driver if spec else None,
         "devices": spec.devices if spec else [],

@@ -17,13 +17,14 @@ from typing import Any
 from ...errors import RolloutError
 from ..cdi.specs import Spec
 from ..host import CACHE_DIR, Host, Output
+from ..runtime import Runtime
 
 _NAME = "gpufleet-rollout-verify"
 _BUNDLE = f"{CACHE_DIR}/verify"
 _TIMEOUT = 120
 # NVML loads these at run time, so ldd does not list them.
 _GLIBC_PARTS = ("libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.so.1")
-_OCI_RUNTIMES = ("/usr/libexec/crio/crun", "/usr/libexec/crio/runc", "crio-crun", "crio-runc", "crun", "runc")
+_CRIO_RUNTIMES = ("/usr/libexec/crio/crun", "/usr/libexec/crio/runc", "crio-crun", "crio-runc", "crun", "runc")
 
 
 def list_gpus_with_ctr(host: Host, ctr: Sequence[str], spec: Spec, device: str) -> Output:
@@ -36,18 +37,20 @@ def list_gpus_with_ctr(host: Host, ctr: Sequence[str], spec: Spec, device: str) 
         host.run(*client, "containers", "delete", _NAME, timeout=30)
     with _empty_root(host) as root:
         options = ["--rm", "--rootfs", f"--device={spec.document['kind']}={device}", *mounts]
-        return host.run(*client, "run", *options, root, _NAME, _smi(spec)[1], "-L", timeout=_TIMEOUT)
+        quiet = {"CONTAINERD_SUPPRESS_DEPRECATION_WARNINGS": "1"}
+        return host.run(*client, "run", *options, root, _NAME, _smi(spec)[1], "-L", env=quiet, timeout=_TIMEOUT)
 
 
-def oci_runtime(host: Host) -> str:
-    program = next(filter(None, map(host.which, _OCI_RUNTIMES)), None)
+def oci_runtime(host: Host, runtime: Runtime) -> str:
+    candidates = _CRIO_RUNTIMES if runtime.name == "crio" else (f"{runtime.folder}/runc", "runc", "crun")
+    program = next(filter(None, map(host.which, candidates)), None)
     if program is None:
-        raise RolloutError("Neither ctr, crun nor runc is installed to start one.", "Install one, or set cdi: false.")
+        raise RolloutError("Neither crun nor runc is there to start a container.", "Install one, or set cdi: false.")
     return program
 
 
 def list_gpus_with_oci(host: Host, program: str, spec: Spec, device: str) -> Output:
-    """CRI-O has no client that runs a container without an image, so the spec's edits go to its OCI runtime."""
+    """CRI-O and containerd 1.7 apply CDI only to pods, which need an image. So the edits go to the OCI runtime."""
     host.run(program, "delete", "--force", _NAME, timeout=30)
     with _empty_root(host):
         host.write(f"{_BUNDLE}/config.json", json.dumps(_oci_config(host, spec, device)))

@@ -41,7 +41,7 @@ def verify(host: Host, options: Mapping[str, Any], check_mode: bool) -> dict[str
     failed = [check for check in checks if check.status == "failed"]
     if failed:
         raise RolloutError(" ".join(check.message for check in failed), failed[0].fix, **result)
-    return result
+    return {**result, "containerd": node.containerd if options["cdi"] else None}
 
 
 def _settled(host: Host, expected: Expected, timeout: int) -> tuple[Observer, list[Check]]:
@@ -102,7 +102,7 @@ def _start_container(node: Observer, runtime: Runtime, spec: Spec) -> Check:
         how = f"containerd started a container with {name}"
         output = list_gpus_with_ctr(node.host, runtime.ctr, spec, device)
     else:
-        program = oci_runtime(node.host)
+        program = oci_runtime(node.host, runtime)
         how = f"{program}, not {runtime.title} itself, started a container with the edits of {name}"
         output = list_gpus_with_oci(node.host, program, spec, device)
     if not output.ok:
