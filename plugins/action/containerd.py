@@ -42,6 +42,7 @@ class ActionModule(Action):
                 Display().warning(f"{item['message']} {item['fix']}")
         edit = {
             "version": review["version"],
+            "outcome": review["outcome"],
             "read": [file["sha256"] for file in facts["config_files"]],
             "files": {change.path: change.after for change in plan.changes},
             "has_nvidia": review["configure"] and facts["owner"] == "host",

@@ -117,7 +117,7 @@ def changed_settings(
             f"Under containerd {target} these settings would change: {_some(listed)}. Versions of containerd differ "
             "in how they merge imports and in which keys they read at each config version.",
             "Put the settings that should apply into one file, with the keys of that file's `version`, "
-            "and remove the others.",
+            "and remove the others. Where a conversion loses them, rollout_containerd_migrate_config: true keeps them.",
         )
 
 
@@ -205,7 +205,7 @@ def _is_immaterial(key: Key, before: Mapping[Key, Any], after: Mapping[Key, Any]
     """Keys that a migration drops as gone, or spells out as containerd would derive them."""
     if key in after:
         return key not in before and (key[0] == "ttrpc" or key[:2] == layout.GRPC_TCP)
-    return layout.is_gone(key, before[key])
+    return layout.is_gone(key, before[key]) or (key[:2] == layout.SHIM_ENV[:2] and not before[key])
 
 
 def _name(key: Key) -> str:

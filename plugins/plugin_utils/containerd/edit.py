@@ -10,7 +10,15 @@ from typing import Any
 from ...module_utils.version import Version
 from . import layout, registry
 from .document import Document, Key, Values, below
-from .effective import cri_disabled, default_runtime_name, drop_in_too_new, effective, runtimes, uses_systemd
+from .effective import (
+    cri_disabled,
+    default_runtime_name,
+    drop_in_too_new,
+    effective,
+    refuse_too_new,
+    runtimes,
+    uses_systemd,
+)
 from .layout import CDI_DIRS, CNI_DIR, CNI_DIRS, CRI, DEFAULT_RUNTIME, DISABLED, ENABLE_CDI, RUNC_V2, RUNTIMES
 
 NVIDIA = "nvidia"
@@ -98,11 +106,12 @@ def _at_one_version(documents: Sequence[Document], wanted: Wanted) -> list[Docum
     highest = layout.highest_config(wanted.target)
     version = highest if wanted.migrate else max(documents[0].version, 2)
     for document in documents:
-        if version < document.version <= highest:
+        refuse_too_new(document, wanted.target)
+        if document.version > version:
             raise drop_in_too_new(document, documents[0])
     # A file that sets nothing, such as a drop-in that was commented out, has no say in the version.
     return [
-        layout.convert(document, min(version, highest), wanted.target) if index == 0 or document.values else document
+        layout.convert(document, version, wanted.target) if index == 0 or document.values else document
         for index, document in enumerate(documents)
     ]
 

@@ -31,7 +31,7 @@ def effective(documents: Sequence[Document], containerd: Version) -> Values:
     elif containerd.parts < (2, 3):
         values = _merged_then_converted(documents)
     else:
-        values = _merged([_converted(_with_uris(d)) if d.version < 4 else _unconverted(d.values) for d in documents])
+        values = _merged([_converted_alone(document) for document in documents])
     if containerd.parts >= (2, 4):
         values.pop(CNI_DIR, None)
     return _comparable(values)
@@ -70,15 +70,12 @@ def cri_disabled(values: Mapping[Key, Any]) -> bool:
 
 def _check_files(documents: Sequence[Document], containerd: Version) -> None:
     known = {document.path for document in documents}
+    versioned = [document for document in documents if document.declared_version]
+    # 1.x only looks at the version that the merge ends with.
+    for document in versioned[-1:] if containerd.parts < (2,) else versioned:
+        refuse_too_new(document, containerd)
     for document in documents:
         check_types(document)
-        if document.version > layout.highest_config(containerd):
-            raise ConfigError(
-                "containerd-config-too-new",
-                f"{document.path} is at config version {document.version}, and containerd {containerd} reads up to "
-                f"{layout.highest_config(containerd)}.",
-                "Write the file at the version of the main config, or choose a newer containerd.",
-            )
         if containerd.parts >= (2, 3) and (document.declared_version or 0) > (documents[0].declared_version or 4):
             raise drop_in_too_new(document, documents[0])
         for name in document.values.get(("imports",), []):
@@ -92,6 +89,16 @@ def _check_files(documents: Sequence[Document], containerd: Version) -> None:
         short = [name for key in _PLUGIN_LISTS for name in document.values.get(key, []) if "." not in name]
         if short and document.version > 1:
             raise _short_name(document, short[0], containerd)
+
+
+def refuse_too_new(document: Document, containerd: Version) -> None:
+    if document.version > layout.highest_config(containerd):
+        raise ConfigError(
+            "containerd-config-too-new",
+            f"{document.path} is at config version {document.version}, and containerd {containerd} reads up to "
+            f"{layout.highest_config(containerd)}.",
+            "Write the file at a version that it reads, or choose a newer containerd.",
+        )
 
 
 def drop_in_too_new(drop_in: Document, main: Document) -> ConfigError:
@@ -161,6 +168,19 @@ def _merged_then_converted(documents: Sequence[Document]) -> Values:
     # A version 1 file takes on the version so far, which starts at 3: its CRI keys are then never converted.
     version = next((d.version for d in reversed(documents) if d.version > 1), 3)
     return _converted(values) if version < 3 else _unconverted(values)
+
+
+def _converted_alone(document: Document) -> Values:
+    if document.version >= 4:
+        return _unconverted(document.values)
+    written = _with_uris(document)
+    values = _converted(written)
+    if any(key[:2] == layout.SCHED_CORE[:2] for key in written) and not (
+        document.version == 3 and written.get(layout.SCHED_CORE)
+    ):
+        # The task plugin's conversion runs at every version step, and each time starts the shim's table anew.
+        return {key: value for key, value in values.items() if key[:2] != layout.SHIM_ENV[:2]}
+    return values
 
 
 def _with_uris(document: Document) -> Mapping[Key, Any]:

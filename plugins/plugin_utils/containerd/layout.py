@@ -56,8 +56,8 @@ _RENAMED_IN_3 = {
     "io.containerd.monitor.v1.cgroups": "io.containerd.monitor.task.v1.cgroups",
     "io.containerd.internal.v1.restart": "io.containerd.monitor.container.v1.restart",
 }
-_SCHED_CORE: Key = ("plugins", "io.containerd.runtime.v2.task", "sched_core")
-_SHIM_ENV: Key = ("plugins", "io.containerd.shim.v1.manager", "env")
+SCHED_CORE: Key = ("plugins", "io.containerd.runtime.v2.task", "sched_core")
+SHIM_ENV: Key = ("plugins", "io.containerd.shim.v1.manager", "env")
 _SOCKET = ("address", "uid", "gid")
 _SIZES = ("max_recv_message_size", "max_send_message_size")
 _MOVED_IN_4: dict[Key, Key] = {
@@ -103,14 +103,14 @@ def is_old_key(key: Key) -> bool:
     """Whether config version 3 keeps this setting somewhere else."""
     if key[:2] == CRI:
         return len(key) > 2 and key[2] not in _STREAMING_KEYS
-    return key == _SCHED_CORE or (len(key) > 1 and key[1] in _RENAMED_IN_3)
+    return key == SCHED_CORE or (len(key) > 1 and key[1] in _RENAMED_IN_3)
 
 
 def to_version_3(key: Key, value: Any) -> Values:
     if not is_old_key(key):
         return {key: value}
-    if key == _SCHED_CORE:
-        return {_SHIM_ENV: ["SCHED_CORE=1"]} if value else {}
+    if key == SCHED_CORE:
+        return {SHIM_ENV: ["SCHED_CORE=1"]} if value else {}
     if key[:2] != CRI:
         return {(key[0], _RENAMED_IN_3[key[1]], *key[2:]): value}
     rest = key[2:]

@@ -73,6 +73,7 @@ class _Job:
             "facts": self.facts or _nothing_installed(self.host),
             "version": target.text,
             "source": self.source,
+            "outcome": self.supply.outcome(target),
             "cgroup_driver": self.kubelet["cgroup_driver"],
             # As the module has read them: a user may write yes, or "true".
             **{name: self.options[name] for name in ("configure", "default_runtime", "migrate_config")},
@@ -86,8 +87,6 @@ class _Job:
             raise RolloutError("containerd's config changed while it was being edited.", "Run again.")
         files = {path: config.secrets.restore(text) for path, text in edit["files"].items()}
         installs = self._installs(target)
-        if installs and (self.options["offline"] or not self.check_mode):
-            self.supply.staged(target)
         limit = self._limit_to_keep(installs)
         restarts = installs or bool(files) or self._needs_restart()
         pins = not installs and self.facts is not None and not self.facts["pinned"]
@@ -97,7 +96,7 @@ class _Job:
             "previous": self.present.text if self.present else None,
             "source": self.source,
             "restarted": False,
-            "diff": self._diff(target, installs, limit),
+            "diff": self._diff(edit["outcome"] if installs else None, limit),
         }
         if self.check_mode:
             return {**result, "changed": result["changed"] or installs, "package_seconds": self.packages.seconds}
@@ -151,9 +150,9 @@ class _Job:
         return not package.complete or package.upstream != target
 
     def _needs_restart(self) -> bool:
-        """Only pinning never restarts."""
+        """Only pinning never restarts. An offline call carries out an upgrade, or the rest of one."""
         facts = self.facts
-        if not facts or facts["source"] == "embedded" or not self.options["configure"]:
+        if not facts or facts["source"] == "embedded" or not (self.options["configure"] or self.options["offline"]):
             return False
         return facts["restart_owed"] or not facts["cri_serving"]
 
@@ -165,11 +164,11 @@ class _Job:
             return {}
         return {LIMITS: limits_text(limit)}
 
-    def _diff(self, target: Version, installs: bool, limit: Mapping[str, str]) -> list[dict[str, str]]:
+    def _diff(self, outcome: Mapping[str, str] | None, limit: Mapping[str, str]) -> list[dict[str, str]]:
         before = dict(self.facts["packages"]) if self.facts else {}
         if self.node.source == "tarball" and self.present:
             before = Tarball(self.node).outcome(self.present)
-        after = self.supply.outcome(target) if installs else before
+        after = outcome or before
         diff = package_diff(before, after, self.packages.pins("containerd"), after if self.source in PACKAGES else [])
         limits = [{"before_header": path, "after_header": path, "before": "", "after": limit[path]} for path in limit]
         return [diff] * (diff["before"] != diff["after"]) + limits
@@ -259,5 +258,8 @@ def _keeping(host: Host, files: Mapping[str, str]) -> Iterator[None]:
 def _put_back(host: Host) -> None:
     record = host.read(KEPT_CONFIG)
     if record:
-        _write_all(host, json.loads(record)["files"])
+        # A package's files keep their build time, so a newer one is somebody's edit.
+        written = host.path(KEPT_CONFIG).stat().st_mtime
+        files = json.loads(record)["files"]
+        _write_all(host, {p: files[p] for p in files if not host.exists(p) or host.path(p).stat().st_mtime <= written})
         host.remove(KEPT_CONFIG)

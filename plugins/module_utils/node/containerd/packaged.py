@@ -26,12 +26,11 @@ def docker_repository(os: OsFacts, options: Mapping[str, Any] | None) -> Reposit
     release = os["version"].split(".")[0]
     if os["family"] == "debian":
         distro = "ubuntu" if os["id"] == "ubuntu" else "debian"
-        default = Repository("docker", _DOCKER + "/{distro}", "gpg", (_DOCKER_DEB_KEY,), os["codename"], "stable")
+        default = Repository("docker", _DOCKER, "gpg", (_DOCKER_DEB_KEY,), os["codename"], "stable", layout="{distro}")
     else:
         distro = "rhel" if os["id"] == "rhel" else "centos"
-        default = Repository(
-            "docker", _DOCKER + "/{distro}/{release}/{arch}/stable", "../../../gpg", (_DOCKER_RPM_KEY,)
-        )
+        layout = "{distro}/{release}/{arch}/stable"
+        default = Repository("docker", _DOCKER, "../../../gpg", (_DOCKER_RPM_KEY,), layout=layout)
     return default.configured(options, distro=distro, release=release, arch=os["arch"])
 
 
@@ -53,6 +52,11 @@ class Packaged(Supply):
             return self._simulate(index, wanted)[0]
 
     def stage(self, wanted: Version) -> tuple[Version, bool]:
+        earlier = self._packages.staged("containerd", wanted)
+        if earlier and self._packages.interrupted():
+            # A half-changed node is a poor base for a new plan, and the old one is still good.
+            return self.staged(wanted), False
+        self._packages.wait()
         with self._index() as index:
             version, transaction = self._simulate(index, wanted)
             return version, index.stage(transaction, version).changed

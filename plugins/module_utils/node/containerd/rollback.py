@@ -52,4 +52,5 @@ def stop(host: Host, going_back_to: str | None = None) -> None:
             host.write(KUBELET_STOPPED, "")
             systemctl(host, "stop", "kubelet.service")
         cri.remove_pods()
-    systemctl(host, "stop", UNIT)
+    # This may fail: half way through a switch of source there is no unit.
+    host.run("systemctl", "stop", UNIT)
