@@ -3,9 +3,7 @@
 
 from __future__ import annotations
 
-import getpass
 import hashlib
-import os
 import socket
 from collections.abc import Mapping
 from typing import Any
@@ -15,13 +13,14 @@ from ansible import constants
 from ..module_utils.cluster.lease import RENEWAL_SECONDS
 from ..plugin_utils.action import Action
 from ..plugin_utils.heartbeat import Heartbeat
+from ..plugin_utils.holder import holder_name
 
 
 class ActionModule(Action):
     def act(self, args: dict[str, Any]) -> Mapping[str, Any]:
         args = {
             **args,
-            "holder": str(args.get("holder") or "").strip() or _this_user(),
+            "holder": holder_name(args.get("holder")),
             # Ansible makes this folder, with a random name, once per ansible-playbook process.
             "run_id": args.get("run_id") or _digest(socket.gethostname(), constants.DEFAULT_LOCAL_TMP),
         }
@@ -48,14 +47,6 @@ class ActionModule(Action):
             return self.call("cluster_lease", {**args, "state": state})
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
-
-
-def _this_user() -> str:
-    try:
-        user = getpass.getuser()
-    except (KeyError, OSError):
-        user = f"uid {os.getuid()}"
-    return f"{user}@{socket.gethostname()} (pid {os.getppid()})"
 
 
 def _digest(*parts: object) -> str:

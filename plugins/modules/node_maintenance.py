@@ -52,7 +52,8 @@ options:
     type: str
   holder:
     description:
-      - Who is doing the maintenance, for the annotation and the Events.
+      - Who is doing the maintenance, for the annotation and the Events. By default the user, the controller and the
+        process ID.
       - A drain with a new holder takes our cordon over, and a task of the earlier one that is still running then stops.
     type: str
   timeout:

@@ -133,6 +133,8 @@ class Drain:
             return marked(replace(mark, holder=holder)) if mark and holder and holder != mark.holder else None
 
         self._node.change(decide)
+        # Only bookkeeping: a second run on a drained node has changed nothing.
+        self._node.changed = False
 
     def _own_mark(self) -> Mark:
         mark = self._node.our_cordon

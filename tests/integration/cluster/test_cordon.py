@@ -119,7 +119,7 @@ def test_a_task_left_over_from_a_killed_run_does_not_release_a_resumed_node(scen
     name = scene.node(labels=OPERANDS)
     scene.maintain(name, "drained", holder="killed run")
     left_over = ManagedNode(scene.kube, name)
-    scene.maintain(name, "drained", holder="new run")
+    assert scene.maintain(name, "drained", holder="new run")["changed"] is False
 
     with pytest.raises(RolloutError, match="new run"):
         release(left_over, None, None, 0)

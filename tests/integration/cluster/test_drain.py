@@ -254,3 +254,15 @@ def test_bad_input_is_refused_before_the_cordon(scene, args, words):
     assert result["failed"]
     assert words in result["msg"]
     assert (scene.cordoned(node), scene.events(node)) == (False, [])
+
+
+def test_a_playbook_signs_its_cordon_and_sees_why_a_drain_failed(scene, tmp_path):
+    free, blocked = scene.node(), scene.node()
+    scene.pod("notebook", blocked, bare=True)
+    tasks = [{"gpufleet.rollout.node_maintenance": {"name": name}} for name in (free, blocked)]
+    (tmp_path / "play.yml").write_text(json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": tasks}]))
+
+    result = scene.lab.playbook(tmp_path / "play.yml")
+    assert result.returncode == 2
+    assert f"pod {scene.key('notebook')} has no controller" in result.stdout
+    assert "(pid " in scene.info("nodes")["nodes"][free]["cordon"]["holder"]
