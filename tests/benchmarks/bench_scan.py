@@ -1,4 +1,4 @@
-"""Audits generated clusters of 15,000 and 150,000 pods: python -m tests.benchmarks.bench_scan
+"""Audits generated clusters of 15,000 and 150,000 pods. Exits 1 on a missed target.
 
 The real client pages through JSON that is made on demand in place of HTTP replies, so the figures hold the making,
 the parsing, every check and the judging, but neither the network nor the API server's own time.
@@ -9,7 +9,10 @@ import resource
 import subprocess
 import sys
 import time
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from plugins.module_utils.cluster.client import Kube
 from plugins.module_utils.cluster.scan.live import scan_cluster
@@ -197,7 +200,7 @@ def main():
     runs = []
     for pods in SIZES:
         # A process for each size, since peak memory never goes down.
-        child = [sys.executable, "-m", "tests.benchmarks.bench_scan", str(pods)]
+        child = [sys.executable, __file__, str(pods)]
         run = json.loads(subprocess.run(child, stdout=subprocess.PIPE, check=True).stdout)
         runs.append(run)
         print(

@@ -10,7 +10,7 @@ import yaml
 from ...module_utils.cluster.scan.live import add_metrics, journey_to
 from ...module_utils.cluster.scan.objects import Json, listed
 from ...module_utils.cluster.scan.selinux.policy import policy_objects
-from ...module_utils.cluster.scan.survey import Survey
+from ...module_utils.cluster.scan.survey import Survey, without_cycle_collection
 from ...module_utils.findings import finding, worst_first
 from .manifests import Manifests
 from .request import Request, read_request
@@ -23,6 +23,7 @@ class ModuleCaller(Protocol):
     def call(self, module: str, args: Mapping[str, Any]) -> dict[str, Any]: ...
 
 
+@without_cycle_collection()
 def _survey_manifests(request: Request) -> Json:
     survey = Survey(journey_to(request.targets, {}), request.rules, request.nodes, is_live=False)
     manifests = Manifests(request.manifests)

@@ -26,6 +26,7 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _DECIMAL = re.compile(r"-?[0-9]{1,18}\.[0-9]{0,18}[1-9]")
 _MERGE, _NO_KEY = object(), object()
 _TOO_DEEP = f"it is nested deeper than {MAX_DEPTH} levels"
+_CODE_FENCE = re.compile(r"```\w*(\r?\n.*\n)```", re.DOTALL)
 _SPACE = re.compile(r"\s*")
 
 
@@ -217,6 +218,8 @@ def _json_documents(text: str) -> list[tuple[Any, int]]:
 
 def documents(text: str) -> Iterator[tuple[Any, int]]:
     """Each document, with a line in it."""
+    if fenced := _CODE_FENCE.fullmatch(text.rstrip()):
+        text = fenced[1]
     if not re.match(r"\s*[{\[]", text):
         return _yaml_documents(text)
     try:

@@ -109,19 +109,13 @@ class Manifests:
         origin = f"{name}:{getattr(value, 'line', line)}"
         body = {**defaults, **value}
         kind, api_version = body.get("kind"), body.get("apiVersion")
-        if not isinstance(kind, str):
-            return
-        if kind.endswith("List") and "items" in body:
+        if isinstance(kind, str) and kind.endswith("List") and "items" in body:
             # The API's own lists give the kind once, for all their items.
             own = {"kind": kind.removesuffix("List"), "apiVersion": api_version} if kind != "List" else {}
             yield from self._objects_in(body["items"], name, line, own)
-        elif isinstance(api_version, str):
+        elif isinstance(kind, str) and isinstance(api_version, str):
             yield body, origin
-        elif "metadata" in body:
-            self._note(
-                "object-malformed",
-                origin,
-                f"The {kind} in {origin} has no apiVersion, so it was not checked.",
-                "Add it.",
-            )
-            self.missed.append(f"The {kind} in {origin}")
+        elif "metadata" in body and (kind or api_version):
+            message = f"The object in {origin} lacks its apiVersion or kind, so it was not checked."
+            self._note("object-malformed", origin, message, "Add it.")
+            self.missed.append(f"The object in {origin}")

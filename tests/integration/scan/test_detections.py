@@ -10,7 +10,18 @@ import yaml
 
 from tests.lab import wait_for
 from tests.unit.scan import cases
-from tests.unit.scan.objects import GIT_REPO, deployment, named, node, plain_spec, thing
+from tests.unit.scan.objects import (
+    GIT_REPO,
+    L1,
+    bound,
+    csi_driver,
+    deployment,
+    mounting,
+    named,
+    node,
+    plain_spec,
+    thing,
+)
 
 ROLE = yaml.safe_load((Path(__file__).parents[3] / "examples/rbac/cluster-audit.yaml").read_text())
 RBAC = "rbac.authorization.k8s.io"
@@ -121,6 +132,14 @@ def test_the_shipped_role_is_enough(filled, scratch, tmp_path):
     assert not named(limited, "resource-unreadable")
     assert not limited["selinux"]["observed"]["not_read"]
     assert ids_and_subjects(limited) == ids_and_subjects(scratch.scan(**cases.TARGETS))
+
+
+def test_the_shipped_role_cannot_apply_the_policy(filled, scratch, tmp_path):
+    scratch.create(csi_driver(), *bound(), deployment("sharer", mounting(L1)))
+    result = scratch.scan(kubeconfig=restricted(scratch, tmp_path, "reader", ROLE["rules"]), policy="enforce")
+    assert "cannot create" in named(result, "selinux-policy-not-applied")["cluster"]["message"]
+    assert result["policy"]
+    assert not result["changed"]
 
 
 def test_a_forbidden_resource_is_unknown_and_the_rest_is_still_checked(filled, scratch, tmp_path):

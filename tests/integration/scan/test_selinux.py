@@ -110,7 +110,7 @@ def shared(scratch):
     scratch.create(csi_driver(), *bound(namespace="shared"), *bound("loose", "shared"))
     scratch.create(deployment("web", mounting(L1), "shared"), deployment("old", mounting(L2, "loose", True), "shared"))
     yield scratch
-    apply_policy(scratch.kube, [], False)
+    list(apply_policy(scratch.kube, [], False))
     wait_for("the end of the policy", lambda: not refusal(scratch, mounting(L2)))
 
 

@@ -35,6 +35,7 @@ FORMS = {
     "odd scalars": f"{YAML}status: {{a: =, b: 2026-13-45, c: !vault x, d: 0o9, e: {'9' * 5000}}}\n",
     "bom and crlf": ("\ufeff" + YAML).replace("\n", "\r\n"),
     "joined files": f"\ufeff{OTHER}\ufeff---\n{YAML}",
+    "code fence": f"```yaml\n{YAML}```\n",
     "utf-16": JSON.encode("utf-16"),
     "windows-1252": f"# caf\xe9\n{YAML}".encode("cp1252"),
 }
@@ -122,6 +123,10 @@ def test_a_file_past_the_size_limit_or_absent_is_refused(tmp_path, monkeypatch):
         ({"Chart.yaml": "apiVersion: v2", "templates/pod.yaml": "kind: {{ x", "svc.yaml": OTHER}, "manifest-skipped"),
         ({"pod.yaml": yaml.safe_dump(pod("p", {"containers": "app"}))}, "object-malformed"),
         ({"pod.yaml": yaml.safe_dump(pod("p", {"containers": ["app"], "volumes": [3]}))}, "object-malformed"),
+        ({"pod.yaml": YAML.replace("kind: Pod", "kind: pod")}, "object-malformed"),
+        ({"pod.yaml": YAML.replace("kind: Pod", ""), "svc.yaml": OTHER}, "object-malformed"),
+        ({"pod.json": json.dumps(pod("p", plain_spec("app:cu130", nodeSelector="gpu")))}, "object-malformed"),
+        ({"class.json": json.dumps(thing("networking.k8s.io/v1", "IngressClass", "c", spec=3))}, "object-malformed"),
         ({"pod.yaml": YAML.replace("apiVersion", "apiversion"), "svc.yaml": OTHER}, "object-malformed"),
     ],
 )

@@ -89,6 +89,7 @@ class CudaCheck(Check):
             return
         for container in source.containers():
             if cuda := _cuda_of(container):
+                self._origins.setdefault(source.reported_as, source.item.origin)
                 annotations = part(source.metadata, "annotations")
                 compat, ptx = (
                     text(annotations.get(key)) == "true" for key in (FORWARD_COMPAT_ANNOTATION, PTX_ANNOTATION)
@@ -100,7 +101,6 @@ class CudaCheck(Check):
                 places.add(node or (placement_of(source), tolerations_of(source.spec)))
                 if node and source.is_foreign:
                     places.add((placement_of(source), tolerations_of(source.spec)))
-                self._origins.setdefault(source.reported_as, source.item.origin)
 
     def uses(self) -> list[Json]:
         nodes = self._nodes

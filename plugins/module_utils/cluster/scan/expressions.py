@@ -32,10 +32,12 @@ def uses_name(value: Any, name: str, unless: str) -> bool:
 
 
 @lru_cache(maxsize=1)
-def _library() -> tuple[Any, Any]:
+def _library() -> tuple[Any, Any, dict[str, Any]]:
+    """The compiler, an interpreter and its functions. The library's search() would build an interpreter each time."""
     try:
         import jmespath
         from jmespath.functions import Functions, signature
+        from jmespath.visitor import TreeInterpreter
     except ImportError:
         raise RolloutError(
             "The cluster audit needs the Python library jmespath.", "Install it: python3 -m pip install jmespath"
@@ -50,7 +52,7 @@ def _library() -> tuple[Any, Any]:
         def _func_entries(self, value: dict[str, Any] | None) -> list[dict[str, Any]]:
             return [{"key": key, "value": child} for key, child in (value or {}).items()]
 
-    return jmespath, jmespath.Options(custom_functions=Extras())
+    return jmespath.compile, TreeInterpreter(jmespath.Options(custom_functions=Extras())), Extras.FUNCTION_TABLE
 
 
 def _check_calls(node: Any, known: dict[str, Any]) -> None:
@@ -65,15 +67,15 @@ def _check_calls(node: Any, known: dict[str, Any]) -> None:
 
 def compile_expression(expression: str, where: str) -> Search:
     """The search raises ValueError where an object's types do not fit the expression."""
-    jmespath, options = _library()
+    parse, interpreter, functions = _library()
     try:
         if len(expression) > MAX_LENGTH:
             raise ValueError(f"it is longer than {MAX_LENGTH} characters")
-        compiled = jmespath.compile(expression)
-        _check_calls(compiled.parsed, options.custom_functions.FUNCTION_TABLE)
+        tree = parse(expression).parsed
+        _check_calls(tree, functions)
     except (ValueError, RecursionError) as error:
         raise RolloutError(
             f"{where}: the expression is not valid JMESPath: {str(error).splitlines()[0].rstrip(':.')}.",
             "Quote text as 'text', and keys that hold dots or hyphens as \"key\".",
         ) from None
-    return lambda value: compiled.search(value, options)
+    return lambda value: interpreter.visit(tree, value)

@@ -20,6 +20,13 @@ _ANNOTATIONS = "nginx.ingress.kubernetes.io/"
 _RETIRED = "ingress-nginx is retired: it gets no fixes, and no build was tested on Kubernetes 1.36 or later."
 
 
+class _Class(NamedTuple):
+    ref: Ref
+    controller: str
+    is_default: bool
+    origin: str
+
+
 class _Ingress(NamedTuple):
     ref: Ref
     class_name: str
@@ -37,12 +44,13 @@ class IngressCheck(Check):
         self._controllers: dict[Ref, str] = {}
         self._controller_names = {_CONTROLLER}
         self._watched: set[str] = set()  # the class names that a controller takes without an IngressClass
-        self._classes: dict[str, Item] = {}
+        self._classes: list[_Class] = []
         self._ingresses: list[_Ingress] = []
 
     def see(self, item: Item) -> None:
         if item.kind == _CLASS:
-            self._classes[item.ref.name] = item
+            is_default = text(annotations_of(item.body).get("ingressclass.kubernetes.io/is-default-class")) == "true"
+            self._classes.append(_Class(item.ref, text(item.spec.get("controller")), is_default, item.origin))
         elif item.kind == _INGRESS:
             annotations = annotations_of(item.body)
             name = text(item.spec.get("ingressClassName") or annotations.get("kubernetes.io/ingress.class"))
@@ -58,11 +66,10 @@ class IngressCheck(Check):
 
     def findings(self) -> Iterator[Finding]:
         severity: Severity = "error" if self.journey.meets("kubernetes", since(1, 36)) else "warning"
-        is_ours = {name: item.spec.get("controller") in self._controller_names for name, item in self._classes.items()}
-        for name, item in self._classes.items():
-            if text(annotations_of(item.body).get("ingressclass.kubernetes.io/is-default-class")) == "true":
-                is_ours[""] = is_ours.get("", False) or is_ours[name]
-        classes = {item.ref: item.origin for name, item in self._classes.items() if is_ours[name]}
+        classes = {entry.ref: entry.origin for entry in self._classes if entry.controller in self._controller_names}
+        is_ours = {entry.ref.name: entry.ref in classes for entry in self._classes}
+        if defaults := [entry.ref in classes for entry in self._classes if entry.is_default]:
+            is_ours[""] = any(defaults)
         for ref, origin in (self._controllers or classes).items():
             fix = "Move its Ingresses to a Gateway API implementation, then remove it."
             yield finding(

@@ -15,7 +15,7 @@ from .journey import Journey
 from .objects import Json, Kind, listed
 from .selinux.observed import read_metrics
 from .selinux.policy import apply_policy, policy_objects
-from .survey import Survey
+from .survey import Survey, without_cycle_collection
 
 
 class _Reader:
@@ -105,6 +105,7 @@ def journey_to(targets: Mapping[str, object], present: Mapping[str, str]) -> Jou
 
 def _apply(kube: Kube, survey: Survey, result: Json, mode: str, check_mode: bool) -> list[str]:
     selinux = result["selinux"]
+    changes: list[str] = []
     if survey.selinux.missed:
         cause = f"{listed(survey.selinux.missed)} could not be read, so its contracts may be wrong."
         fix = "Grant the missing permissions, then run again."
@@ -112,12 +113,21 @@ def _apply(kube: Kube, survey: Survey, result: Json, mode: str, check_mode: bool
         cause = f"it would refuse the next pods of {listed(selinux['departing'])}."
         fix = "Resolve the conflicts first. Until then, apply it as warn."
     else:
-        return apply_policy(kube, policy_objects(selinux["contracts"], mode == "warn"), check_mode)
-    message = f"The SELinux admission policy was not applied: {cause}"
+        try:
+            changes += apply_policy(kube, policy_objects(selinux["contracts"], mode == "warn"), check_mode)
+        except ApiError as error:
+            cause, fix = (
+                error.cause,
+                "Grant the permissions in docs/cluster-audit.md, or apply the policy file yourself.",
+            )
+        else:
+            return changes
+    message = f"The SELinux admission policy was not {'fully ' if changes else ''}applied: {cause}"
     result["findings"].append(finding("selinux-policy-not-applied", "error", "selinux", "cluster", message, fix))
-    return []
+    return changes
 
 
+@without_cycle_collection()
 def scan_cluster(kube: Kube, params: dict[str, Any], check_mode: bool) -> Json:
     targets = {**(params["addons"] or {}), "kubernetes": params["kubernetes"]}
     journey = journey_to(targets, {"kubernetes": str(kube.get("/version").get("gitVersion"))})

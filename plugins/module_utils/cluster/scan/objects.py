@@ -10,6 +10,10 @@ Json = dict[str, Any]
 NAMES_IN_A_MESSAGE = 8
 
 
+class Malformed(TypeError):
+    """Says what is wrong with an object, and quotes none of its values."""
+
+
 class Kind(NamedTuple):
     group: str
     name: str
@@ -53,7 +57,7 @@ def part(value: Any, *path: str) -> Json:
         if value is None:
             return {}
     if not isinstance(value, dict):
-        raise TypeError(f"{'.'.join(path)} is not a dictionary")
+        raise Malformed(f"{'.'.join(path)} is not a dictionary")
     return value
 
 
@@ -63,7 +67,7 @@ def entries(value: Json, key: str) -> list[Any]:
     if found is None:
         return []
     if not isinstance(found, list):
-        raise TypeError(f"{key} is not a list")
+        raise Malformed(f"{key} is not a list")
     return [entry for entry in found if entry is not None] if None in found else found
 
 

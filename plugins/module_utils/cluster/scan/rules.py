@@ -66,7 +66,7 @@ class RuleCheck(Check):
     def _hit(self, ref: Ref, value: Any) -> bool:
         try:
             matches = _matches(self._search(value))
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, RecursionError):
             # The library's message quotes the value, which may be confidential.
             self._misfits[ref] = None
             return False

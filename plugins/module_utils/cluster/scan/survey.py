@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import gc
+import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from ...findings import Finding, unknown
 from .addons import AddonCheck, KubeletCheck
@@ -13,10 +16,10 @@ from .cuda import CudaCheck
 from .gpu_operator import OperatorCheck
 from .ingress import IngressCheck
 from .journey import Journey
-from .objects import Item, Json, Kind, Ref, declared_in, part, text
+from .objects import Item, Json, Kind, Malformed, Ref, declared_in, part, text
 from .rules import Rule, RuleCheck
 from .selinux.verdict import SelinuxCheck
-from .workloads import Owners, may_declare_pods, pod_sources
+from .workloads import WORKLOAD_KINDS, Owners, may_declare_pods, pod_sources
 
 # Manifests have no discovery to say so.
 _CLUSTER_SCOPED = {
@@ -28,6 +31,18 @@ _CLUSTER_SCOPED = {
 }  # fmt: skip
 
 
+@contextmanager
+def without_cycle_collection() -> Iterator[None]:
+    """Parsed JSON has no cycles, and the collector would walk all that is kept again for every few pages."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _item(body: Json, origin: str) -> Item:
     metadata = part(body, "metadata")
     kind = Kind(text(body["apiVersion"]).rpartition("/")[0], text(body["kind"]))
@@ -36,6 +51,11 @@ def _item(body: Json, origin: str) -> Item:
         namespace = "" if kind.name in _CLUSTER_SCOPED else namespace or "default"
     name = text(metadata.get("name")) or text(metadata.get("generateName"))
     return Item(kind, Ref(kind.name, namespace, name), body, origin)
+
+
+def _loosely(kind: Kind) -> Kind:
+    letters = filter(str.isalnum, unicodedata.normalize("NFKC", kind.name).lower())
+    return kind._replace(name="".join(letters))
 
 
 class Survey:
@@ -54,6 +74,7 @@ class Survey:
         for check in self.checks:
             for kind in check.kinds:
                 self._by_kind[kind].append(check)
+        self._spellings = {_loosely(kind): kind for kind in (*WORKLOAD_KINDS, *self._by_kind)}
         self._pod_readers = [check for check in self.checks if check.reads_pods]
         self.problems: list[Finding] = []
         self.objects = 0
@@ -65,14 +86,16 @@ class Survey:
         try:
             item = _item(body, origin)
             subject = str(item.ref)
+            if origin and (meant := self._spellings.get(_loosely(item.kind), item.kind)) != item.kind:
+                raise Malformed(f"its kind must be written {meant.name}")
             for check in self._by_kind.get(item.kind, ()) if only is None else only:
                 check.see(item)
             if only is None and may_declare_pods(item.kind):
                 self._see_pods(item)
         except (AttributeError, KeyError, TypeError) as error:
             # The API server validates its built-in kinds. Nothing has validated a manifest.
-            detail = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-            detail = detail if " is not a " in detail or isinstance(error, KeyError) else "a field has the wrong type"
+            known = {Malformed: str(error), KeyError: f"{error} is missing"}
+            detail = known.get(type(error), "a field has the wrong type")
             message = f"{subject} is malformed, so it was not fully checked: {detail}.{declared_in(origin)}"
             fix = "Correct it; `kubectl apply --dry-run=server` shows where."
             self.problems.append(unknown("object-malformed", "kubernetes", subject, message, fix))

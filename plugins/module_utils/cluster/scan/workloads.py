@@ -85,8 +85,13 @@ def _has_finished(item: Item) -> bool:
     return any(entry.get("type") in ("Complete", "Failed") and entry.get("status") == "True" for entry in conditions)
 
 
+def _is_pod_spec(value: Json) -> bool:
+    containers = value.get("containers")
+    return isinstance(containers, list) and all(isinstance(container, dict) for container in containers)
+
+
 def _embedded(value: Any, holder: Json) -> Iterator[tuple[Json, Json]]:
-    if isinstance(value, dict) and isinstance(value.get("containers"), list):
+    if isinstance(value, dict) and _is_pod_spec(value):
         yield (part(holder, "metadata") if holder.get("spec") is value else {}), value
     elif isinstance(value, dict):
         for child in value.values():

@@ -59,7 +59,7 @@ class Group:
     @property
     def is_separated(self) -> bool:
         """Its users want different labels, and only their placement keeps it safe."""
-        return bool(self.members) and not self.in_conflict and differ(self.members)
+        return bool(self.members) and not (self.in_conflict or self.is_too_complex) and differ(self.members)
 
     def agreed_label(self, owners: Owners) -> str:
         """The label that takes the fewest changes. A tie goes to a real label, which keeps the protection."""

@@ -153,23 +153,21 @@ def _holds(actual: Any, wanted: Any) -> bool:
     return bool(actual == wanted)
 
 
-def apply_policy(kube: Kube, objects: list[Json], check_mode: bool) -> list[str]:
-    """Make our objects in the cluster equal to `objects`. Returns what that changes."""
+def apply_policy(kube: Kube, objects: list[Json], check_mode: bool) -> Iterator[str]:
+    """Make our objects in the cluster equal to `objects`. Yields each change once it is made."""
     present = {(kind, body["metadata"]["name"]): body for kind in _PLURALS for body in _installed(kube, kind)}
-    changes = []
     for body in objects:
         key = (body["kind"], body["metadata"]["name"])
         before = present.pop(key, None)
         if before and _holds(before, body) and before.get("data") == body.get("data"):
             continue
-        changes.append(f"{'update' if before else 'create'} {'/'.join(key)}")
         if before:
             metadata = {**before["metadata"], "labels": {**before["metadata"]["labels"], **body["metadata"]["labels"]}}
             kube.replace(_path(*key), {**body, "metadata": metadata}, dry_run=check_mode)
         else:
             kube.create(_path(body["kind"]), body, dry_run=check_mode)
+        yield f"{'update' if before else 'create'} {'/'.join(key)}"
     # Bindings go first, for the same reason that they come last.
     for key in reversed(list(present)):
-        changes.append(f"delete {'/'.join(key)}")
         kube.delete(_path(*key), dry_run=check_mode)
-    return changes
+        yield f"delete {'/'.join(key)}"
