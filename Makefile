@@ -48,6 +48,7 @@ bench: setup  ## Every benchmark (those on the lab need root)
 docs: setup  ## Write the generated pages again
 	PYTHONPATH=$(ANSIBLE_COLLECTIONS_PATH) python -m tools.matrix_tables
 	PYTHONPATH=$(ANSIBLE_COLLECTIONS_PATH) python -m tools.variables_page
+	PYTHONPATH=$(ANSIBLE_COLLECTIONS_PATH) python -m tools.example_fleet
 
 dist: setup  ## Build the collection's tarball into dist/
 	ansible-galaxy collection build --force --output-path dist

@@ -21,3 +21,4 @@ build_ignore:
   - rollout-report
   - tests
   - tools
+  - "*/__pycache__"

@@ -31,6 +31,22 @@ class SnapshotNode(TypedDict):
     sharing_by_group: NotRequired[dict[str, Any]]  # where groups of equal standing set rollout_sharing
 
 
+class SelinuxResult(TypedDict):
+    """The fields that every reader relies on."""
+
+    verdict: Literal["safe", "conflict", "unknown"]
+    reasons: list[str]
+    assumptions: list[str]
+    missing: list[str]
+    conflicts: list[dict[str, Any]]
+
+
+class Scan(TypedDict):
+    findings: list[Finding]
+    selinux: SelinuxResult
+    policy: str
+
+
 class Snapshot(TypedDict):
     schema: int
     kind: Literal["snapshot"]
@@ -39,7 +55,7 @@ class Snapshot(TypedDict):
     group_size: int  # of the host pattern, whatever --limit says
     nodes: dict[str, SnapshotNode]
     cluster: ClusterFacts | None
-    scan: dict[str, Any] | None
+    scan: Scan | None
 
 
 @dataclass
@@ -139,7 +155,7 @@ class Fleet:
             settings = read_settings(NodeSettings, variables)
             for component in (*NODE_COMPONENTS, "cuda"):
                 wanted = getattr(settings, component)
-                if wanted is not None and str(wanted).strip().lower() != "auto":
+                if wanted is not None and not is_auto(wanted):
                     read_version(self.matrix, component, wanted, f"rollout_{component}")
         except RolloutError as error:
             raise RolloutError(f"{host}: {error.cause}", error.fix) from None
@@ -161,6 +177,10 @@ class Fleet:
         if "nvidia_fs" in driver["extra_modules"]:
             stack["gds"] = True
         return stack
+
+
+def is_auto(wanted: object) -> bool:
+    return str(wanted).strip().lower() == "auto"
 
 
 def node_versions(facts: NodeFacts) -> dict[str, str]:

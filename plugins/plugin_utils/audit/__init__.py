@@ -38,20 +38,29 @@ def stack_findings(fleet: Fleet, stack: Stack, cluster_stack: Stack) -> list[Fin
     return [item for item in fleet.judge(stack) if item["id"] not in shared]
 
 
+def _joined(ours: list[Finding], scanned: list[Finding]) -> list[Finding]:
+    """The scan judges versions too. Of two alike, the one that names a node or a workload says more."""
+    on_nodes = {item["id"] for item in ours if item["subject"] != CLUSTER}
+    scanned = [item for item in scanned if item["subject"] != CLUSTER or item["id"] not in on_nodes]
+    said = {(item["id"], item["message"]) for item in scanned}
+    return [
+        *(item for item in ours if item["subject"] != CLUSTER or (item["id"], item["message"]) not in said),
+        *scanned,
+    ]
+
+
 def audit(fleet: Fleet) -> list[Finding]:
     findings = [*about(CLUSTER, fleet.judge(fleet.stack)), *fleet_findings(fleet)]
     unwaivable: list[Finding] = []
     for node in fleet.nodes.values():
         if node.facts is None:
-            message = f"Nothing is known of this host: {node.error}"
+            message = f"Nothing is known of this host: {str(node.error).rstrip('.')}."
             findings.append(unknown("node-unknown", "node", node.host, message, "Check SSH and sudo, then run again."))
             continue
         unwaivable += identity_findings(fleet, node)
         review = review_containerd(node, node.stack.get("containerd"), node.facts["toolkit"]["owner"] != "operator")
         shared = chain(stack_findings(fleet, node.stack, fleet.stack), review.findings if review else ())
         findings += [*about(node.host, shared), *node_findings(node)]
-    # The scan judges the versions that Nodes report, which says nothing new where the nodes were read.
-    said = {item["id"] for item in findings}
-    scanned = (fleet.snapshot["scan"] or {}).get("findings", [])
-    findings += [item for item in scanned if item["subject"] != CLUSTER or item["id"] not in said]
+    if scan := fleet.snapshot["scan"]:
+        findings = _joined(findings, scan["findings"])
     return [*unwaivable, *waived(fleet, findings)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...module_utils.findings import Finding, finding
-from ..fleet import NODE_COMPONENTS, Fleet, Node, Stack
+from ..fleet import NODE_COMPONENTS, Fleet, Node, Stack, is_auto
 from .model import PACKAGE_ACTIONS, Step, changed_components
 
 _DRAIN_BLOCKERS = {
@@ -66,7 +66,7 @@ def platform_refusals(node: Node) -> Iterator[Finding]:
 def unheeded_targets(node: Node, ours: tuple[str, ...]) -> Iterator[Finding]:
     for component in NODE_COMPONENTS:
         wanted, state = str(getattr(node.settings, component)), node.known[component]  # type: ignore[literal-required]
-        if component not in ours and state and wanted.strip().lower() != "auto":
+        if component not in ours and state and not is_auto(wanted):
             owner = "the GPU Operator" if state["owner"] in ("operator", "none") else state["owner"]
             message = f"rollout_{component} is {wanted}, but this node's {component} belongs to {owner} and stays."
             yield finding(f"{component}-not-ours", "warning", component, "", message, "Set the version at its owner.")

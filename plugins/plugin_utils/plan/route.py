@@ -9,7 +9,7 @@ from itertools import takewhile
 from ...module_utils.errors import RolloutError
 from ...module_utils.findings import Finding, finding
 from ...module_utils.version import find_version
-from ..fleet import NODE_COMPONENTS, Fleet, Node, Stack
+from ..fleet import NODE_COMPONENTS, Fleet, Node, Stack, is_auto
 from ..matrix import Choice, NoPath, choose_target, upgrade_path
 from ..matrix import Step as Hop
 
@@ -33,8 +33,10 @@ def our_components(fleet: Fleet, node: Node) -> tuple[str, ...]:
     facts = node.known
     from_chart = fleet.operator.get("components") or {}
     containerd, driver, toolkit = facts["containerd"], facts["driver"]["owner"], facts["toolkit"]["owner"]
+    # Kubespray's next run puts its own version back, so its tarball moves only where the user names a target.
+    owners = ("host",) if is_auto(node.settings.containerd) else ("host", "kubespray")
     ours = {
-        "containerd": containerd["owner"] == "host" if containerd else facts["crio"] is None,
+        "containerd": containerd["owner"] in owners if containerd else facts["crio"] is None,
         "driver": driver == "packages" or (driver == "none" and not from_chart.get("driver")),
         "toolkit": toolkit == "packages" or (toolkit == "none" and not from_chart.get("toolkit")),
     }

@@ -76,7 +76,8 @@ def add_fleet(report: Report, fleet: Fleet, planned: Planned | None) -> None:
 
 
 def add_cluster(report: Report, fleet: Fleet) -> None:
-    report["selinux"] = (fleet.snapshot["scan"] or {}).get("selinux")
+    scan = fleet.snapshot["scan"]
+    report["selinux"] = dict(scan["selinux"]) if scan else None
     report["deadlines"] = _deadlines(fleet)
     if fleet.cluster:
         versions = {key: value for key, value in fleet.stack.items() if key in fleet.matrix.components}

@@ -45,8 +45,8 @@ def _has_work(planned: Planned) -> bool:
 
 def _write_documents(run: Run, snapshot: Snapshot, planned: Planned | None) -> None:
     settings, folder = run.settings, run.settings.report_dir
-    if policy := (snapshot["scan"] or {}).get("policy"):
-        write_file(folder, "selinux-policy.yaml", policy)
+    if snapshot["scan"] and snapshot["scan"]["policy"]:
+        write_file(folder, "selinux-policy.yaml", snapshot["scan"]["policy"])
     if not run.state["dry_run"] or run.state["playbook"] == "cluster_audit":
         return
     # What was given as input is never written over.

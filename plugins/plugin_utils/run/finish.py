@@ -60,7 +60,8 @@ def finish(run: Run, action: Action) -> dict[str, Any]:
     report["verdict"] = verdict(report, run.settings.fail_on)
     run.store.clear()
     headline, ok = report["verdict"]["headline"], report["verdict"]["ok"]
-    lines = summary_lines(report)
+    # Ansible shows the message of a task only when it fails.
+    lines = [*summary_lines(report), *(["", headline] if ok else [])]
     try:
         lines += ["", f"Report: {write_reports(report, folder)}"]
     except RolloutError as error:

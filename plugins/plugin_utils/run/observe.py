@@ -14,10 +14,10 @@ from ...module_utils.errors import RolloutError
 from ...module_utils.node.facts import NodeFacts
 from ..action import Action
 from ..documents import SCHEMA
-from ..fleet import Fleet, Snapshot, SnapshotNode
+from ..fleet import Fleet, Node, Scan, Snapshot, SnapshotNode
 from ..node import read_node
 from ..plan import make_plan
-from ..plan.model import PACKAGE_ACTIONS, NodePlan
+from ..plan.model import PACKAGE_ACTIONS, NodePlan, end_versions
 from ..scan import scan
 from ..settings import FleetSettings, NodeSettings, check_names, known_names, read_settings, stored
 from ..stack.groups import GroupSharing
@@ -79,19 +79,20 @@ def observe_cluster(run: Run, action: Action) -> dict[str, Any]:
         cluster=read_cluster(run, action, names) if live and playbook != "cluster_audit" else None,
         scan=None,
     )
-    fleet = run.fleet(snapshot)
+    fleet, changed = run.fleet(snapshot), False
+    draft = make_plan(fleet, "upgrade").plan["nodes"] if run.goal == "upgrade" else {}
     if playbook == "cluster_audit" or (
         playbook in ("audit", "plan") and settings.scan and (live or settings.manifests)
     ):
-        snapshot["scan"] = scan(action, _scan_args(run, fleet))
+        scanned = scan(action, _scan_args(run, fleet, draft))
+        changed = bool(scanned.get("changed"))
+        snapshot["scan"] = Scan(findings=scanned["findings"], selinux=scanned["selinux"], policy=scanned["policy"])
     run.store.put("snapshot", value=snapshot)
-    if run.goal == "upgrade":
-        questions = {host: _question(entry) for host, entry in make_plan(fleet, "upgrade").plan["nodes"].items()}
-        asking = [host for host, question in questions.items() if question]
-        for host in asking:
-            run.store.put("questions", host, value=questions[host])
-        run.store.put("hosts", "asking", value=asking)
-    return {}
+    questions = {host: question for host, entry in draft.items() if (question := _question(entry))}
+    for host, question in questions.items():
+        run.store.put("questions", host, value=question)
+    run.store.put("hosts", "asking", value=list(questions))
+    return {"changed": changed}
 
 
 def ask_repositories(run: Run, action: Action) -> dict[str, Any]:
@@ -167,13 +168,19 @@ def _run_waivers(action: Action, nodes: dict[str, SnapshotNode]) -> dict[str, An
     return {} if nodes else action.variables(["rollout_waivers"])
 
 
-def _scan_args(run: Run, fleet: Fleet) -> dict[str, Any]:
+def _driver_afterwards(node: Node, draft: dict[str, NodePlan]) -> str | None:
+    """A plan judges the workloads' images by the driver that they will meet."""
+    planned = end_versions(draft[node.host]["steps"]) if node.host in draft else {}
+    return planned.get("driver") or node.stack.get("driver")
+
+
+def _scan_args(run: Run, fleet: Fleet, draft: dict[str, NodePlan]) -> dict[str, Any]:
     settings = run.settings
     applies = run.state["playbook"] == "cluster_audit"
     nodes = {
         node.member["name"]: {
             "selinux": node.facts["selinux"],
-            "driver": node.stack.get("driver"),
+            "driver": _driver_afterwards(node, draft),
             "gpus": list(node.gpu_ids),
         }
         for node in fleet.nodes.values()
@@ -187,6 +194,7 @@ def _scan_args(run: Run, fleet: Fleet) -> dict[str, Any]:
         "matrix_overlay": settings.matrix_overlay,
         "as_of": run.as_of.isoformat(),
         "nodes": nodes,
+        "selinux_metrics": settings.selinux_metrics,
         "policy": settings.selinux_policy if applies else None,
     }
     return {name: value for name, value in args.items() if value}

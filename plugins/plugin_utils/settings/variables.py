@@ -80,6 +80,7 @@ class FleetSettings:
     manifests: str | None = _variable(None, read_text, "File or folder of manifests for the cluster audit.")
     scan: bool = _variable(True, read_switch, "`false` leaves the cluster audit out of `audit` and `plan`.")
     scan_rules: Any = _variable(None, as_given, "A site's own rules: see cluster-audit.md.")
+    selinux_metrics: list[str] = _variable([], texts, "URLs or saved files with SELinux conflict metrics.")
     selinux_policy: str = _variable(
         "none", one_of("none", "warn", "enforce"), "Whether `cluster_audit` applies its policy: `warn` or `enforce`."
     )

@@ -1,0 +1,2 @@
+---
+rollout_delete_emptydir_data: true  # only model caches

@@ -1,0 +1,26 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.lab.lab import CHECKOUT
+
+BIN = Path(sys.executable).parent
+
+
+@pytest.fixture(scope="session")
+def tarball(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    command = [BIN / "ansible-galaxy", "collection", "build", "--output-path", folder]
+    subprocess.run(command, cwd=CHECKOUT, check=True, capture_output=True, stdin=subprocess.DEVNULL)
+    return next(folder.glob("*.tar.gz"))
+
+
+@pytest.fixture(scope="session")
+def unpacked(tarball, tmp_path_factory):
+    """The collection in a real ansible_collections folder, which ansible-test insists on."""
+    folder = tmp_path_factory.mktemp("collections") / "ansible_collections" / "gpufleet" / "rollout"
+    shutil.unpack_archive(tarball, folder, filter="data")
+    return folder

@@ -1,0 +1,68 @@
+"""The playbooks and examples that need neither nodes nor a cluster."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.lab.lab import CHECKOUT
+
+SNAPSHOT = CHECKOUT / "examples/fleet/snapshot.json"
+
+
+@pytest.fixture
+def play(tmp_path):
+    def run(playbook, *args, **variables):
+        command = [Path(sys.executable).with_name("ansible-playbook"), f"gpufleet.rollout.{playbook}", *args]
+        command += ["-e", json.dumps({"rollout_as_of": "2026-12-25", **variables}, default=str)]
+        env = {**os.environ, "ANSIBLE_COLLECTIONS_PATH": str(CHECKOUT / ".venv/collections")}
+        result = subprocess.run(
+            command, cwd=tmp_path, env=env, capture_output=True, text=True, stdin=subprocess.DEVNULL
+        )
+        assert "Traceback" not in result.stdout + result.stderr
+        report = json.loads((tmp_path / "rollout-report/report.json").read_text())
+        assert report["verdict"]["ok"] == (result.returncode == 0), result.stdout + result.stderr
+        return report
+
+    return run
+
+
+def test_the_example_fleet_is_planned_with_every_report(play, tmp_path):
+    assert play("plan", rollout_snapshot=SNAPSHOT)["verdict"]["ok"]
+    written = {path.name for path in (tmp_path / "rollout-report").iterdir()}
+    assert {"report.json", "report.html", "report.md", "gpus.csv", "snapshot.json", "plan.json"} <= written
+
+
+def test_a_what_if_goes_over_the_snapshots_variables(play):
+    report = play("plan", rollout_snapshot=SNAPSHOT, rollout_driver="R595", rollout_fail_on="never")
+    assert "595" in {node["after"]["driver"][:3] for node in report["nodes"].values() if node["after"]}
+
+
+def test_limit_applies_to_a_snapshot(play):
+    first, second = list(json.loads(SNAPSHOT.read_text())["nodes"])[:2]
+    report = play("audit", "-i", f"{first},{second}", "--limit", second, rollout_snapshot=SNAPSHOT)
+    assert list(report["nodes"]) == [second]
+
+
+def test_nothing_is_changed_from_a_snapshot(play):
+    assert "A snapshot is for audit and plan" in play("upgrade", rollout_snapshot=SNAPSHOT)["error"]
+
+
+def test_manifests_are_audited_with_no_inventory(play):
+    report = play("cluster_audit", rollout_manifests=CHECKOUT / "examples/manifests", rollout_kubernetes="1.37")
+    assert not report["verdict"]["ok"]
+    assert report["selinux"]["verdict"] == "conflict"
+    assert any("gitRepo" in item["message"] for item in report["findings"])
+
+
+def test_a_pattern_in_the_inventory_is_refused(play, tmp_path):
+    (tmp_path / "hosts.ini").write_text("[gpu_nodes]\na\n[gpu_nodes:vars]\nrollout_hosts=other\n")
+    assert "-e rollout_hosts=other" in play("audit", "-i", "hosts.ini")["error"]
+
+
+def test_the_example_inventory_holds_only_valid_settings(play):
+    report = play("audit", "-i", CHECKOUT / "examples/inventory", rollout_snapshot=SNAPSHOT, rollout_fail_on="never")
+    assert report["error"] is None
