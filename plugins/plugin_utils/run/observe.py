@@ -55,9 +55,8 @@ def try_to_read(action: Action) -> tuple[NodeFacts | None, str | None]:
         return None, " ".join(str(error).split())[:500]
 
 
-def read_cluster(run: Run, action: Action, names: list[str], gather: list[str] | None = None) -> ClusterFacts:
-    everything = ["nodes", "drain", "addons", "operator", *(["workloads"] if run.settings.mode else [])]
-    args = {**run.kube_args, "nodes": names, "gather": gather or everything}
+def read_cluster(run: Run, action: Action, names: list[str], gather: list[str], **more: str) -> ClusterFacts:
+    args = {**run.kube_args, "nodes": names, "gather": gather, **more}
     cluster: ClusterFacts = action.call("cluster_info", args)["cluster"]
     return cluster
 
@@ -68,7 +67,6 @@ def observe_cluster(run: Run, action: Action) -> dict[str, Any]:
     observed = run.store.each("observed")
     nodes = {host: observed[host] for host in run.hosts("selected") if host in observed}
     live = settings.cluster and not (playbook == "cluster_audit" and settings.manifests)
-    names = [entry["variables"].get("rollout_node_name") or host for host, entry in nodes.items()]
     snapshot = Snapshot(
         schema=SCHEMA,
         kind="snapshot",
@@ -76,7 +74,7 @@ def observe_cluster(run: Run, action: Action) -> dict[str, Any]:
         variables={**stored(run.state["variables"], FleetSettings), **_run_waivers(action, nodes)},
         group_size=run.state["group_size"],
         nodes=nodes,
-        cluster=read_cluster(run, action, names) if live and playbook != "cluster_audit" else None,
+        cluster=_whole_cluster(run, action, nodes) if live and playbook != "cluster_audit" else None,
         scan=None,
     )
     fleet, changed = run.fleet(snapshot), False
@@ -112,6 +110,16 @@ def ask_repositories(run: Run, action: Action) -> dict[str, Any]:
         entry["facts"], entry["error"] = None, f"Its repositories could not be asked: {error}"
     run.store.put("answered", host, value=entry)
     return {}
+
+
+def _whole_cluster(run: Run, action: Action, nodes: dict[str, SnapshotNode]) -> ClusterFacts:
+    names = [entry["variables"].get("rollout_node_name") or host for host, entry in nodes.items()]
+    gather = ["nodes", "drain", "addons", "operator", *(["workloads"] if run.settings.mode else [])]
+    # Pods that the drain waits for block nothing. Where groups wait for different pods, all are forecast.
+    waits = (read_settings(NodeSettings, variables).wait_for for variables in run.store.each("variables").values())
+    selectors = {wait and wait["selector"] for wait in waits}
+    shared = selectors.pop() if len(selectors) == 1 else None
+    return read_cluster(run, action, names, gather, **({"wait_selector": shared} if shared else {}))
 
 
 def _question(entry: NodePlan) -> dict[str, Any]:
