@@ -40,6 +40,12 @@ class ActionModule(Action):
         for item in plan.findings:
             if item["id"] in ("containerd-config-owned", "containerd-owner-version"):
                 Display().warning(f"{item['message']} {item['fix']}")
+        if (
+            review["default_runtime"]
+            and not review["has_toolkit"]
+            and not (args.get("offline") or args.get("download_only"))
+        ):
+            Display().warning("With nvidia as the default runtime no pod can start until the toolkit is installed.")
         edit = {
             "version": review["version"],
             "outcome": review["outcome"],

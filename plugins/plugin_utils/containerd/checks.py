@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ...module_utils.findings import Finding, Severity, finding
+from ...module_utils.node.containerd.service import LIMITS
 from ...module_utils.version import Version
 from . import layout
 from .document import Document, Key, below, dotted, literal
@@ -182,6 +183,15 @@ def pull_problems(values: Mapping[Key, Any], current: Version | None, target: Ve
             "Set it to one folder.",
             "https://github.com/containerd/containerd/issues/12636",
         )
+
+
+def limit_kept(limit: str) -> Finding:
+    return report(
+        "containerd-open-file-limit-kept",
+        "info",
+        f"containerd 2's unit would give containers 1024 open files. A drop-in keeps LimitNOFILE={limit}.",
+        f"To take the new default, delete {LIMITS} after the upgrade.",
+    )
 
 
 def operator_drop_in(documents: Sequence[Document], values: Mapping[Key, Any], target: Version) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ...module_utils.findings import Finding, is_blocking
+from ...module_utils.node.containerd.service import limit_at_risk
 from ...module_utils.node.facts import ContainerdFacts
 from ...module_utils.version import Version, find_version
 from . import checks, owners, registry
@@ -50,6 +51,7 @@ class _Node:
     owner: str
     embedded: bool
     deprecations: tuple[str, ...]
+    limit_at_risk: str | None
 
 
 def review_config(
@@ -81,6 +83,7 @@ def plan_config(
         facts["owner"],
         facts["source"] == "embedded",
         tuple(facts["deprecations"]),
+        limit_at_risk(facts, source),
     )
     if node.current and len(target.parts) < 3 and target.covers(node.current):
         target = node.current
@@ -143,6 +146,8 @@ def _judge(node: _Node, wanted: Wanted, configure: bool, changes: list[Change]) 
     enters_2x = node.current is not None and node.current.parts < (2,) <= target.parts
     yield from checks.runtime_problems(after, target, wanted.cgroup_driver, enters_2x)
     yield from checks.pull_problems(after, node.current, target)
+    if enters_2x and node.limit_at_risk:
+        yield checks.limit_kept(node.limit_at_risk)
     yield from checks.operator_drop_in(documents, after, target)
 
 

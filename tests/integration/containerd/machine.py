@@ -17,7 +17,8 @@ class Machine:
         self.output = ""
 
     def module(self, name, *flags, **args):
-        run = self.lab.run("ansible", "gpu1", "-b", "-m", f"gpufleet.rollout.{name}", "-a", json.dumps(args), *flags)
+        text = json.dumps(args) if args else ""
+        run = self.lab.run("ansible", "gpu1", "-b", "-m", f"gpufleet.rollout.{name}", "-a", text, *flags)
         self.output = run.stdout + run.stderr
         assert " => {" in run.stdout, self.output
         result, _end = json.JSONDecoder().raw_decode(run.stdout[run.stdout.rindex(" => {\n") + 4 :])

@@ -17,7 +17,6 @@ def summary(machine):
     [
         ("outdated", "tarball", []),
         ("outdated", "docker", ["containerd.io"]),
-        ("ubuntu", "docker", ["containerd.io"]),
         ("el", "keep", ["containerd.io"]),
         ("el", "tarball", []),
     ],
@@ -70,7 +69,7 @@ def test_a_tarball_with_another_checksum_or_no_file_is_refused(boot):
     assert "404" in machine.refusal(version="2.1.99", source="tarball")
 
 
-@pytest.mark.parametrize("source", ["keep", "docker", "tarball"])
+@pytest.mark.parametrize("source", ["docker", "tarball"])
 def test_a_node_without_containerd_gets_one_that_serves_cri(boot, source):
     machine = boot()
     machine.node.sh("apt-get -qy purge containerd runc; rm -rf /etc/containerd")

@@ -25,7 +25,7 @@ from .offer import default_source
 from .packaged import Packaged
 from .redaction import Secrets
 from .rollback import KEPT_CONFIG
-from .service import LIMITS, RESTART_OWED, limits_text, start_and_prove
+from .service import LIMITS, RESTART_OWED, limit_at_risk, limits_text, start_and_prove
 from .tarball import Tarball, displaced_packages
 from .trial import try_config
 
@@ -75,6 +75,7 @@ class _Job:
             "source": self.source,
             "outcome": self.supply.outcome(target),
             "cgroup_driver": self.kubelet["cgroup_driver"],
+            "has_toolkit": bool(self.host.which("nvidia-container-runtime")),
             # As the module has read them: a user may write yes, or "true".
             **{name: self.options[name] for name in ("configure", "default_runtime", "migrate_config")},
         }
@@ -157,12 +158,8 @@ class _Job:
         return facts["restart_owed"] or not facts["cri_serving"]
 
     def _limit_to_keep(self, installs: bool) -> dict[str, str]:
-        """From 2.0 the stock unit sets no limit, and containers would get systemd's 1024."""
-        limit = self.facts["open_file_limit"] if self.facts else None
-        keeps_unit = self.source == self.node.source == "tarball"
-        if not installs or keeps_unit or not limit or limit.startswith("1024:") or self.host.exists(LIMITS):
-            return {}
-        return {LIMITS: limits_text(limit)}
+        limit = limit_at_risk(self.facts, self.source) if self.facts and installs else None
+        return {LIMITS: limits_text(limit)} if limit and not self.host.exists(LIMITS) else {}
 
     def _diff(self, outcome: Mapping[str, str] | None, limit: Mapping[str, str]) -> list[dict[str, str]]:
         before = dict(self.facts["packages"]) if self.facts else {}
@@ -232,6 +229,7 @@ def _nothing_installed(host: Host) -> dict[str, Any]:
         "running_version": None,
         "config_path": DEFAULT_CONFIG,
         "config_files": Config(host, DEFAULT_CONFIG).facts(),
+        "open_file_limit": None,
         "deprecations": [],
         "packages": {},
     }

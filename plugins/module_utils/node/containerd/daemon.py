@@ -16,6 +16,7 @@ UNIT = "containerd.service"
 DEFAULT_SOCKET = "/run/containerd/containerd.sock"
 DEFAULT_CONFIG = "/etc/containerd/config.toml"
 _RANCHER_SOCKET = "/run/k3s/containerd/containerd.sock"
+_DECKHOUSE = "/opt/deckhouse/bin/containerd"
 _DELETED = " (deleted)"
 
 Embedder = Literal["k3s", "rke2", "deckhouse", "other"]
@@ -58,10 +59,10 @@ def system_daemon(host: Host, socket: str | None = None) -> Daemon | None:
     arguments = (host.read(f"/proc/{pid}/cmdline") or "").split("\0") if running else command
     is_ours = not pid or pid == main_pid or f"/{UNIT}" in (host.read(f"/proc/{pid}/cgroup") or "")
     starts = command[0] if is_ours and command and posixpath.basename(command[0]) == "containerd" else None
-    binary = starts or running.removesuffix(_DELETED) or host.which("containerd")
+    binary = starts or running.removesuffix(_DELETED) or host.which(_DECKHOUSE) or host.which("containerd")
     if not binary or not (running or host.exists(binary)):
         return None
-    is_deckhouse = binary.startswith("/opt/deckhouse/")
+    is_deckhouse = binary == _DECKHOUSE or (not is_ours and host.exists("/var/lib/bashible"))
     soft, hard = unit.get("LimitNOFILESoft"), unit.get("LimitNOFILE")
     return Daemon(
         binary=binary,

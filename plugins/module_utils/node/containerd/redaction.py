@@ -8,29 +8,31 @@ from __future__ import annotations
 import re
 
 _MARKER = re.compile(r"REDACTED-(\d+)")
-_STRING = r'''"""[\s\S]*?"{3,5}|\'\'\'[\s\S]*?'{3,5}|"(?:[^"\\\n]|\\.)*"|'[^'\n]*\''''
+_ONE_LINE = r""""(?!"")(?:[^"\\\n]|\\.)*"|\'(?!\'\')[^'\n]*\'"""
+_STRING = "|".join((*(rf"{q}{{3}}(?:(?!{q}{{3}})[\s\S])*{q}{{3,5}}(?!{q})" for q in "\"'"), _ONE_LINE))
+_LIST = rf"""\[(?:{_STRING}|[^"'\]])*\]"""
 _NAME = r"(?:password|passwd|secret|token|authorization|api[-_]?key|(?<![\w-])auth|(?<![\w-])username)"
 _ENDS_VALUE = r"(?=[ \t]*(?:[,}\]#]|\r?$))"
-_IN_TABLE = rf"(?:{_STRING}|[^\"'{{}}])*"
+# A colon only counts before a space or a quote: auth:5000 is a registry.
+_ASSIGNS = r"""["']?[ \t]*(?:=(?:\s+(?=["']))?|:(?=[ \t"']))[ \t]*(?!(?:true|false)\b)"""
 _SECRET = re.compile(
     "|".join(
         (
             # Every value of a table of HTTP headers, inline, dotted or under its own heading.
-            rf"""headers?["']?[ \t]*=[ \t]*(?P<inline>\{{{_IN_TABLE}\}})""",
-            rf"""headers?["']?\.[^=\n\]]{{1,200}}=[ \t]*(?P<dotted>\[(?:{_STRING}|[^"'\]])*\]|{_STRING})""",
+            rf"""headers?["']?[ \t]*=[ \t]*(?P<inline>\{{(?:{_STRING}|[^"'{{}}])*\}})""",
+            rf"""headers?["']?\.[^=\n\]]{{1,200}}=[ \t]*(?P<dotted>{_LIST}|{_STRING})""",
             r"""\.[ \t]*["']?headers?["']?[ \t]*\](?P<table>.*(?:\n(?![ \t]*\[).*)*)""",
             r"""(?<=://)(?P<userinfo>[^/\s"']+)@""",
-            # NAME=value within a string, as in a stream processor's environment.
-            rf"""(?<=["'])[\w-]{{0,80}}{_NAME}\w{{0,80}}=(?P<variable>[^"'\n]+)(?=["'][ \t]*(?:[,\]]|\r?$))""",
-            rf"""{_NAME}["']?[ \t]*[=:][ \t]*"""
-            rf"""(?:(?P<value>\[(?:{_STRING}|[^"'\]])*\]|{_STRING}){_ENDS_VALUE}|(?P<broken>[^{{\s][^\r\n]*))""",
+            # NAME=value within a string: an environment variable, a flag or a URL's query.
+            rf"""(?<=["'?&])[\w-]{{0,80}}{_NAME}\w{{0,80}}=(?P<variable>[^"'\n]+)(?=["']{_ENDS_VALUE})""",
+            rf"""{_NAME}{_ASSIGNS}(?:(?P<value>{_LIST}|{_STRING}){_ENDS_VALUE}|(?P<broken>[^{{\s][^\r\n]*))""",
         )
     ),
     re.IGNORECASE | re.MULTILINE,
 )
-# Within such a place: quoted keys stay, strings go, and so does whatever else follows an equals sign.
+# Within such a place: quoted keys stay, strings go, and so does whatever else follows an equals sign or a lone quote.
 _VALUE = re.compile(
-    rf"""(?P<key>(?:"[^"\n]*"|'[^'\n]*')(?=[ \t]*=))|(?P<string>{_STRING}){_ENDS_VALUE}"""
+    rf"""(?P<key>(?:{_ONE_LINE})(?=[ \t]*=))|(?P<string>{_STRING}){_ENDS_VALUE}"""
     r"""|(?:(?<==)|(?<==[ \t]))[^\s\[][^\r\n]*|["'][^\r\n]*""",
     re.MULTILINE,
 )

@@ -6,6 +6,7 @@ import re
 import time
 
 from ...errors import RolloutError
+from ..facts import ContainerdFacts
 from ..host import Host
 from .config_files import Config
 from .cri import Cri
@@ -18,6 +19,13 @@ LIMITS = f"/etc/systemd/system/{UNIT}.d/10-gpufleet-rollout-limits.conf"
 START_TIMEOUT = 120
 
 _LOOK = f"Look at `journalctl -u {UNIT}` on the node."
+
+
+def limit_at_risk(facts: ContainerdFacts, source: str) -> str | None:
+    """The limit that a new unit would lower: from 2.0 the stock one sets none, and containers get systemd's 1024."""
+    limit = facts.get("open_file_limit")
+    keeps_unit = facts["source"] == "tarball" and source in ("keep", "tarball")
+    return None if keeps_unit or not limit or limit.startswith("1024:") else limit
 
 
 def limits_text(limit: str) -> str:

@@ -75,7 +75,7 @@ class Tarball(Supply):
         sources = {name: release.expected() for name, release in downloads.items()}
         if self._manifest(version).get("sources") == sources and not self._damaged(version):
             return version, False
-        programs = _unpack(downloads["containerd"].download())
+        programs = unpack(downloads["containerd"].download())
         if "runc" in downloads:
             programs["runc"] = downloads["runc"].download()
         folder = f"{_CACHE}/{version}"
@@ -111,6 +111,7 @@ class Tarball(Supply):
             path = runc_path(host) if name == "runc" else f"{folder}/{name}"
             if name in programs:
                 host.write(path, host.path(f"{_CACHE}/{version}/{name}").read_bytes(), mode=0o755)
+                host.run("restorecon", path)  # with SELinux, the label decides which domain it runs in
         removal = self._removal()
         if not in_place:
             self._write_unit()
@@ -234,7 +235,7 @@ def _runc_places(host: Host) -> list[str]:
     return [f"{folder}/runc" for folder in folders if host.exists(f"{folder}/runc")]
 
 
-def _unpack(data: bytes) -> dict[str, bytes]:
+def unpack(data: bytes) -> dict[str, bytes]:
     """Only the programs that we know, by name: no path in the archive is ever written to."""
     # Importing these takes longer than reading the facts, and few calls need them.
     import tarfile
