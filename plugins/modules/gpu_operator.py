@@ -10,8 +10,8 @@ module: gpu_operator
 short_description: Install or upgrade NVIDIA's GPU Operator, one supported hop at a time
 version_added: 1.0.0
 description:
-  - Drives the Operator's Helm chart with Helm 3 or 4. It applies the chart's CRDs first, keeps the release's values, and
-    succeeds only when the operands have rolled out and the nodes offer GPUs. A hop that fails is rolled back.
+  - Drives the Operator's Helm chart with Helm 3 or 4. It applies the chart's CRDs first, keeps the release's values,
+    and succeeds only when the operands have rolled out and the nodes offer GPUs. A failed hop is rolled back.
   - Before any chart is fetched, every GPU node of the cluster is checked against the version. A node whose containerd
     is too old gives an error finding, and nothing is changed.
   - A driver or toolkit that the chart runs is pinned, so that no hop moves it.

@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import yaml
+
 from ...module_utils.cluster.operator.names import MIG_OFF, OURS
 from ...module_utils.cluster.operator.values import digest
 from ...module_utils.errors import RolloutError
@@ -43,8 +45,8 @@ class Sharing:
         return f"time-slicing x{self.replicas}" if self.replicas > 1 else "exclusive"
 
     def plugin_config_text(self) -> str:
-        sliced = f"sharing:\n  timeSlicing:\n    resources:\n      - name: nvidia.com/gpu\n        replicas: {self.replicas}\n"
-        return "version: v1\n" + (sliced if self.replicas > 1 else "")
+        sliced = {"timeSlicing": {"resources": [{"name": "nvidia.com/gpu", "replicas": self.replicas}]}}
+        return yaml.safe_dump({"version": "v1", **({"sharing": sliced} if self.replicas > 1 else {})}, sort_keys=False)
 
 
 def read_sharing(value: object) -> Sharing:
