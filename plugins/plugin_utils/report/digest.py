@@ -107,12 +107,6 @@ class FindingGroup:
         return sum(len(variant.subjects) for variant in self.variants)
 
 
-def mark_of(item: ReportFinding) -> Mark:
-    if item.get("blocks"):
-        return "blocking"
-    return "waived" if "waived" in item else "fixed" if item.get("fixed_by_plan") else "open"
-
-
 class Digest:
     def __init__(self, report: Report) -> None:
         self.report = report
@@ -149,9 +143,16 @@ class Digest:
         totals = [(like[0][0], sum(count for _, count in like)) for like in grouped(found, lambda pair: key(pair[0]))]
         return sorted(totals, key=lambda pair: -pair[1])
 
+    def mark_of(self, item: ReportFinding) -> Mark:
+        if item.get("blocks"):
+            return "blocking"
+        # A real run keeps the plan's promises only where it could not look again, and then they prove nothing.
+        is_fixed = item.get("fixed_by_plan") and self.report["dry_run"]
+        return "waived" if "waived" in item else "fixed" if is_fixed else "open"
+
     @cached_property
     def finding_groups(self) -> list[FindingGroup]:
-        groups = []
+        groups, mark_of = [], self.mark_of
         for items in grouped(self.report["findings"], lambda item: (item["id"], item["severity"], mark_of(item))):
             wordings = grouped(items, lambda item: (item["message"], item["fix"], str(item.get("waived"))))
             variants = [Variant(like[0], [item["subject"] for item in like]) for like in wordings]

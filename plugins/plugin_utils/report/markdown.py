@@ -81,18 +81,15 @@ def _bullets(label: str, items: Sequence[object]) -> list[str]:
 
 def _opening(digest: Digest) -> Iterator[str]:
     report = digest.report
-    yield f"**{'Passed' if report['verdict']['ok'] else 'Failed'}.** {text(report['verdict']['headline'])}"
+    yield f"**{'Verdict:' if report['verdict']['ok'] else 'Failed.'}** {text(report['verdict']['headline'])}"
     facts = [f"Made {text(report['created'])}, judged as of {text(report['as_of'])}."]
     if cluster := report["cluster"]:
         versions = text(", ".join([counted(cluster["gpu_nodes"], "GPU node"), *digest.cluster_versions]))
         facts.append(f"Cluster {code(cluster['server'])}: {versions}.")
     if report["dry_run"] and report["playbook"] != "cluster_audit":
         facts.append("This run changed nothing.")
-    if (
-        report["playbook"] == "plan"
-        and report["verdict"]["ok"]
-        and (digest.statuses.get("work") or report["cluster_steps"])
-    ):
+    has_work = "work" in digest.statuses or report["cluster_steps"]
+    if report["playbook"] == "plan" and has_work and not report["error"] and not digest.marked("blocking"):
         facts.append(
             "To carry it out: `ansible-playbook -i INVENTORY gpufleet.rollout.upgrade -e rollout_plan=plan.json`"
         )

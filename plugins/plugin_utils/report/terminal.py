@@ -35,7 +35,9 @@ def summary_lines(report: Report) -> list[str]:
         return _joined(_heading(digest), _nodes(digest, with_steps=False), _other_blockers(digest))
     middle = _plan(digest) if report["dry_run"] else [_cordoned(digest), _cluster_steps(report)]
     nodes = _nodes(digest, with_steps=report["dry_run"])
-    return _joined(_heading(digest), nodes, *middle, _later(report), _findings(digest), _settled(digest))
+    return _joined(
+        _heading(digest), nodes, *middle, _later(report), _selinux(report), _findings(digest), _settled(digest)
+    )
 
 
 def _joined(*sections: Iterable[str]) -> list[str]:
@@ -176,6 +178,11 @@ def _cordoned(digest: Digest) -> list[str]:
         return []
     phases = ", ".join(f"{word} {duration(seconds[key])}" for key, word in PHASES.items())
     return _wrapped(f"Median time cordoned: {duration(seconds['cordoned'])} ({phases})", indent=2)
+
+
+def _selinux(report: Report) -> list[str]:
+    is_news = "SELinux volumes" not in report["verdict"]["headline"]
+    return [f"SELinux volumes: {report['selinux']['verdict']}"] if report["selinux"] and is_news else []
 
 
 def _finding(group: FindingGroup) -> list[str]:

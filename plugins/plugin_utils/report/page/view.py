@@ -9,9 +9,9 @@ from functools import cached_property
 from typing import Any
 
 from ....module_utils.findings import SEVERITIES
-from ..digest import MARKS, Digest, NodeGroup, grouped, mark_of, version_cells
+from ..digest import MARKS, Digest, NodeGroup, grouped, version_cells
 from ..inventory import mig_layout
-from ..model import ReportDeadline, ReportNode
+from ..model import NodeStatus, ReportDeadline, ReportNode
 from ..verdict import counted
 from ..words import STATUSES, component_name, duration, printable
 
@@ -54,11 +54,16 @@ class Page:
     def tone(self) -> str:
         if not self._report["verdict"]["ok"] or self._digest.marked("blocking"):
             return "bad"
-        return "warn" if self._open["error"] or self._digest.statuses.keys() & {"unknown", "deferred"} else "good"
+        selinux = (self._report["selinux"] or {}).get("verdict", "safe")
+        has_gaps = selinux != "safe" or self._digest.statuses.keys() & {"unknown", "deferred"}
+        return "warn" if self._open["error"] or has_gaps else "good"
 
     @cached_property
     def _open(self) -> Counter[str]:
-        return Counter(item["severity"] for item in self._report["findings"] if mark_of(item) in ("blocking", "open"))
+        counts: Counter[str] = Counter()
+        for group in (*self._digest.marked("blocking"), *self._digest.marked("open")):
+            counts[group.first["severity"]] += group.count
+        return counts
 
     @property
     def figures(self) -> list[Figure]:
@@ -80,6 +85,18 @@ class Page:
             count = self._open[severity]
             figures.append(Figure(f"{count:,}", f"open {_noun(count, severity)}", tone if count else ""))
         return figures
+
+    @cached_property
+    def troubles(self) -> list[tuple[list[str], NodeStatus, str]]:
+        """What stopped the plan or a node: whom it is about, their status, and why."""
+        blockers = (variant for group in self._digest.marked("blocking") for variant in group.variants)
+        troubles: list[tuple[list[str], NodeStatus, str]] = [
+            (each.subjects, "blocked", f"{each.finding['message']} {each.finding['fix']}") for each in blockers
+        ]
+        for group in self._digest.nodes_by(lambda node: (node["status"], node["note"])):
+            if group.first["status"] in ("failed", "rolled_back", "in_progress", "deferred"):
+                troubles.append((group.hosts, group.first["status"], group.first["note"]))
+        return troubles
 
     @cached_property
     def grid(self) -> list[NodeGroup]:
