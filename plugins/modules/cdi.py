@@ -15,6 +15,7 @@ description:
   - With Container Toolkit 1.18 or later the spec goes where C(nvidia-cdi-refresh.service) writes it at each boot, and
     is made with the settings in C(/etc/nvidia-container-toolkit/nvidia-cdi-refresh.env). The refresh units are enabled.
   - Where that unit is absent or masked the spec goes to C(/etc/cdi). Run the module again after each driver change.
+    A sound and complete spec that the site keeps there under its own name is accepted as it is.
   - Another C(nvidia.yaml) or C(nvidia.json) that is stale or adds no device is renamed to end in C(.disabled). A spec
     of any other name is left alone. It gives a warning if it is stale, and an error if it hides a device.
   - Refuses a schema that the kubelet's containerd or CRI-O cannot read.

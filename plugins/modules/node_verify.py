@@ -63,8 +63,9 @@ options:
     type: dict
 attributes:
   check_mode:
-    description: Makes every check once, but starts no container.
+    description: Can run in check mode.
     support: partial
+    details: Makes every check once, but starts no container.
   diff_mode:
     description: Changes nothing, so has no diff.
     support: N/A

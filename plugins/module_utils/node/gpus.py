@@ -13,6 +13,7 @@ from .host import NOT_FOUND, TIMED_OUT, Host, Output
 OPERATOR_DRIVER_ROOT = "/run/nvidia/driver"
 FABRIC_READY = "Completed/Success"
 SMI_TIMEOUT = 30
+UVM_DEVICE = "/dev/nvidia-uvm"
 
 _PCI = "/sys/bus/pci/devices"
 _NVIDIA = "0x10de"
@@ -87,6 +88,9 @@ def load_driver(host: Host) -> None:
     """Where nothing loads the module at boot, the first nvidia-smi does, and makes the device files."""
     if not host.exists("/proc/driver/nvidia/version"):
         run_smi(host, "-L", timeout=120)
+    if host.exists("/proc/driver/nvidia/version") and not host.exists(UVM_DEVICE):
+        # Otherwise this waits for the host's first CUDA program, and a Kubernetes node runs none.
+        host.run("nvidia-modprobe", "-u", "-c=0", timeout=60)
 
 
 def survey_gpus(host: Host, timeout: int = SMI_TIMEOUT) -> GpuSurvey:

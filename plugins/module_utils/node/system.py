@@ -60,7 +60,9 @@ def assignments(text: str) -> dict[str, str]:
 
 
 def os_facts(host: Host) -> OsFacts:
-    release = assignments(host.read("/etc/os-release") or host.read("/usr/lib/os-release") or "")
+    text = host.read("/etc/os-release") or host.read("/usr/lib/os-release") or ""
+    # Shells read this file, so a comment may end a line. In systemd's environment files it may not.
+    release = assignments(re.sub(r"""[ \t]+#[^"'\n]*$""", "", text, flags=re.M))
     name = release.get("ID", "unknown").lower()
     kin = {name, *release.get("ID_LIKE", "").lower().split()}
     family: Literal["debian", "rhel", "other"] = "other"

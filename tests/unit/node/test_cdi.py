@@ -73,6 +73,21 @@ def test_without_a_refresh_unit_the_spec_goes_where_a_reboot_keeps_it(tmp_path, 
     assert node.ran("systemctl") == []
 
 
+def test_without_a_refresh_unit_a_sites_sound_spec_is_enough(tmp_path):
+    node = GpuNode(tmp_path)
+    node.save_spec("/etc/cdi/site.yaml", node.spec(["left", "right"]))
+    result = cdi(node)
+    assert (result["changed"], result["spec"], facts(node)["current"]) == (False, "/etc/cdi/site.yaml", True)
+    assert cdi(node.install_driver("595.91.07"))["spec"] == STATIC
+
+
+def test_the_uvm_device_is_made_before_the_spec_is(node):
+    node.remove("/dev/nvidia-uvm")
+    node.program("nvidia-modprobe", lambda argv: node.symlink("/dev/nvidia-uvm", "/dev/null") and "")
+    cdi(node)
+    assert facts(node)["current"]
+
+
 def test_uses_the_refresh_units_settings(node):
     node.put(
         SETTINGS_FILE,

@@ -248,6 +248,7 @@ def test_a_rollback_that_cannot_end_does_not_begin(node, lost):
         (lambda text: text + " " * 2**22, "larger than 4 MiB"),
         (lambda text: text.replace('"schema": 1', '"schema": 2'), "schema 2: a newer"),
         (lambda text: text.replace('"done"', '"gone"'), r"current\.state is missing or wrong"),
+        (lambda text: text.replace('"driver",', '"kernel",'), "unknown component"),
         (lambda text: text.replace('"address"', '"x"'), r"current\.before\.gpus\.0\.address is missing"),
     ],
 )

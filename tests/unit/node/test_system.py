@@ -38,7 +38,7 @@ def host(tmp_path):
     ("release", "expected"),
     [
         ('ID=ubuntu\nVERSION_ID="24.04"\nID_LIKE=debian\n', ("ubuntu", "24.04", "debian")),
-        ("\ufeffID='rocky'\r\n# ID=other\r\nVERSION_ID=9.6 \r\n", ("rocky", "9.6", "rhel")),
+        ("\ufeffID='rocky'\r\n# ID=other\r\nVERSION_ID=9.6 # ours\r\n", ("rocky", "9.6", "rhel")),
         ('ID="ol"\nID_LIKE="fedora rhel"\n', ("ol", "", "rhel")),
         ("", ("unknown", "", "other")),
     ],

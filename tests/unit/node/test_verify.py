@@ -136,6 +136,12 @@ def test_the_winning_spec_is_judged_although_a_container_would_start(node):
     fails(node.save_spec("/var/run/cdi/nvidia.yaml", old), "cdi", "/var/run/cdi/nvidia.yaml is stale.*nvidia-uvm")
 
 
+def test_a_spec_without_the_uvm_device_fails(node):
+    spec = node.spec()
+    del spec["containerEdits"]["deviceNodes"]
+    fails(node.save_spec(SPEC, spec), "cdi", "lacks /dev/nvidia-uvm")
+
+
 def test_no_spec_and_conflicting_specs_fail(node):
     fails(node.save_spec("/etc/cdi/site.json"), "cdi", "nvidia.yaml and /etc/cdi/site.json define the same")
     node.remove(SPEC)

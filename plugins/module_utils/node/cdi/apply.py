@@ -41,7 +41,7 @@ def ensure_spec(
         }
     if obstacle:
         raise obstacle
-    spec = None if state.nothing_to_describe else _generate(host, state)
+    spec = None if state.nothing_to_describe else state.sites_own or _generate(host, state)
     notes = _judge_schema(spec, runtime, schemas) if spec else []
     retired = state.superseded(spec, replace_others) if spec else [old for old in state.specs if old is state.main]
     kept = [other for other in state.others if other not in retired]

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any
 
-from ..gpus import GpuSurvey, loaded_driver
+from ..gpus import UVM_DEVICE, GpuSurvey, loaded_driver
 from ..host import Host
 from .document import Unreadable, parse_document
 
@@ -18,7 +18,6 @@ GPU_KIND = "nvidia.com/gpu"
 # In rising priority: a device in a later folder hides one of the same name in an earlier folder.
 SPEC_FOLDERS = ("/etc/cdi", "/var/run/cdi")
 
-_UVM = "/dev/nvidia-uvm"
 _TOOLKIT_NAMES = ("nvidia.yaml", "nvidia.json")
 _DRIVER_VERSION = re.compile(r"(?:--host-driver-version=|/lib(?:cuda|nvidia-ml)\.so\.)(\d{3,}\.\d+(?:\.\d+)?)$")
 
@@ -58,6 +57,10 @@ class Spec:
     def has_toolkit_name(self) -> bool:
         """Whether it lies where the toolkit's documentation and refresh unit put the spec that they generate."""
         return posixpath.basename(self.path) in _TOOLKIT_NAMES
+
+    @property
+    def allows_cuda(self) -> bool:
+        return any(node.get("path") == UVM_DEVICE for node in self.edits("deviceNodes"))
 
     def edits(self, section: str, device: str | None = None) -> list[Any]:
         """The entries of one section that a container gets with `device`, or with all devices."""
@@ -131,8 +134,8 @@ def omissions(host: Host, spec: Spec, survey: GpuSurvey) -> list[str]:
     named = len(by_uuid) or len(set(spec.devices) - {"all"})
     if named < len(uuids):
         reasons.append(f"it lists {named} of the node's {len(uuids)} devices")
-    if host.exists(_UVM) and _UVM not in map(_host_path, spec.edits("deviceNodes")):
-        reasons.append(f"it lacks {_UVM}, without which CUDA does not start")
+    if host.exists(UVM_DEVICE) and not spec.allows_cuda:
+        reasons.append(f"it lacks {UVM_DEVICE}, without which CUDA does not start")
     return reasons
 
 

@@ -57,6 +57,11 @@ class CdiState:
         )
 
     @property
+    def sites_own(self) -> Spec | None:
+        """The main spec, where it is not ours to rewrite."""
+        return self.main if self.main and not self.refresh.available and not self.main.has_toolkit_name else None
+
+    @property
     def nothing_to_describe(self) -> bool:
         """Every GPU is in MIG mode and has no instance yet."""
         return bool(self._survey.answering) and not self._survey.error and not usable_uuids(self._survey)
@@ -71,8 +76,14 @@ class CdiState:
         return not (self.main is None or self.stale(self.main) or self.superseded(self.main) or conflicts(self.specs))
 
     def _static_path(self) -> str:
-        kept = (spec.path for spec in self.specs if spec.has_toolkit_name and spec.path.startswith(_STATIC_FOLDER))
-        return next(kept, f"{_STATIC_FOLDER}/nvidia.yaml")
+        """A spec that the site named itself will do for as long as it is right."""
+        static = [spec for spec in self.specs if spec.path.startswith(_STATIC_FOLDER)]
+        kept = [spec for spec in static if spec.has_toolkit_name] or [
+            spec
+            for spec in static
+            if not stale_reasons(self._host, spec, self._survey) and not omissions(self._host, spec, self._survey)
+        ]
+        return kept[0].path if kept else f"{_STATIC_FOLDER}/nvidia.yaml"
 
 
 def operator_writes_specs(host: Host) -> bool:

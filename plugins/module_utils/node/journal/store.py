@@ -10,6 +10,7 @@ from typing import Any, TypedDict
 from ...errors import RolloutError
 from ..facts import JournalFacts
 from ..host import STATE_DIR, Host
+from ..packages.manager import COMPONENTS
 from .files import SavedFile
 
 SCHEMA = 1
@@ -148,6 +149,8 @@ def _check(document: Any) -> None:
         place = _departure(document[name], _RECORD, name)
         if place or document[name]["state"] not in states:
             raise _damaged(f"{place or name + '.state'} is missing or wrong")
+        if any(part not in COMPONENTS for item in document[name]["package_sets"] for part in item["components"]):
+            raise _damaged(f"{name}.package_sets names an unknown component")
 
 
 def _departure(value: Any, shape: Any, place: str) -> str | None:

@@ -10,7 +10,7 @@ from ...errors import RolloutError
 from ..cdi.apply import SchemaTable, unreadable_schema
 from ..cdi.specs import Spec, conflicts, find_specs, stale_reasons, usable_uuids
 from ..cdi.state import CdiState, operator_writes_specs
-from ..gpus import load_driver
+from ..gpus import UVM_DEVICE, load_driver
 from ..host import Host
 from ..observe import Observer
 from ..runtime import Runtime
@@ -92,6 +92,11 @@ def _winning_spec(node: Observer, specs: list[Spec]) -> Spec:
     reasons = stale_reasons(node.host, spec, node.system.survey)
     if reasons:
         raise RolloutError(f"{spec.path} is stale: {'; '.join(reasons)}.", _RUN_CDI)
+    if not spec.allows_cuda:
+        raise RolloutError(
+            f"{spec.path} lacks {UVM_DEVICE}, so nvidia-smi would work in a container and CUDA would not.",
+            "Check that the nvidia_uvm module loads, then run gpufleet.rollout.cdi.",
+        )
     return spec
 
 

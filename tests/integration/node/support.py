@@ -1,0 +1,26 @@
+import json
+from pathlib import Path
+
+HERE = Path(__file__).parent
+OLD = ("535.261.03", "1.7.24", "1.17.8")
+NEW = ("580.178.04", "2.1.9", "1.20.0")
+
+
+def call(lab, module, *flags, fails=False, **arguments):
+    """The result of one module on gpu1."""
+    command = ["ansible", "gpu1", "-m", f"gpufleet.rollout.{module}", "-a", json.dumps(arguments), *flags]
+    output = lab.run(*command, "--tree", lab.folder / "results")
+    assert (output.returncode != 0) == fails, output.stdout + output.stderr
+    return json.loads((lab.folder / "results/gpu1").read_text())
+
+
+def play(lab, name, *flags):
+    output = lab.playbook(HERE / f"{name}.yml", *flags)
+    assert output.returncode == 0, output.stdout + output.stderr
+    return output.stdout
+
+
+def stack(lab):
+    node = call(lab, "node_info")["node"]
+    assert (node["problems"], node["packages_interrupted"], node["reboot"]["owed"]) == ([], False, False)
+    return node["driver"]["loaded"], node["containerd"]["running_version"], node["toolkit"]["version"]
