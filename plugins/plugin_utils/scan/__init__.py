@@ -52,6 +52,13 @@ def _module_args(request: Request) -> dict[str, Any]:
     }
 
 
+class _BlockDumper(yaml.SafeDumper):
+    """Keeps the lines of the contracts and expressions, for whoever reviews the policy."""
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+
+
 def _policy_text(selinux: Json, warn_only: bool) -> str:
     objects = policy_objects(selinux["contracts"], warn_only)
     if not objects:
@@ -60,8 +67,8 @@ def _policy_text(selinux: Json, warn_only: bool) -> str:
     if selinux["departing"]:
         notes.append(f"These depart from it today, so change them first: {listed(selinux['departing'])}")
     # A name from a manifest could hold a line break, and end the comment.
-    return "".join(f"# {' '.join(note.split())}\n" for note in notes) + yaml.safe_dump_all(
-        objects, sort_keys=False, explicit_start=True, width=110
+    return "".join(f"# {' '.join(note.split())}\n" for note in notes) + yaml.dump_all(
+        objects, Dumper=_BlockDumper, sort_keys=False, explicit_start=True, width=110
     )
 
 

@@ -114,6 +114,16 @@ def test_without_targets_only_the_present_versions_count(filled):
         assert not named(result, id)
 
 
+def test_a_gpu_cluster_alone_is_fine(filled):
+    policies = [body for body in cases.everything() if body["kind"] == "ClusterPolicy"]
+    for body in policies:
+        filled.kube.delete(filled.path(body, body["metadata"]["name"]))
+    try:
+        assert not named(filled.scan(), "gpu-cluster-beside-cluster-policy")
+    finally:
+        filled.create(*policies)
+
+
 def test_a_kubelet_ahead_of_the_server(scratch):
     scratch.create(node("ahead", kubelet="v1.99.0"))
     assert list(named(scratch.scan(), "kubelet-too-new")) == ["ahead"]
@@ -134,12 +144,19 @@ def test_the_shipped_role_is_enough(filled, scratch, tmp_path):
     assert ids_and_subjects(limited) == ids_and_subjects(scratch.scan(**cases.TARGETS))
 
 
-def test_the_shipped_role_cannot_apply_the_policy(filled, scratch, tmp_path):
+def test_applying_the_policy_needs_the_documented_permissions(filled, scratch, tmp_path):
     scratch.create(csi_driver(), *bound(), deployment("sharer", mounting(L1)))
     result = scratch.scan(kubeconfig=restricted(scratch, tmp_path, "reader", ROLE["rules"]), policy="enforce")
     assert "cannot create" in named(result, "selinux-policy-not-applied")["cluster"]["message"]
     assert result["policy"]
     assert not result["changed"]
+    kinds = ["validatingadmissionpolicies", "validatingadmissionpolicybindings"]
+    writing = [
+        {"verbs": ["create", "update", "delete"], "apiGroups": ["admissionregistration.k8s.io"], "resources": kinds}
+    ]
+    result = scratch.scan(kubeconfig=restricted(scratch, tmp_path, "writer", ROLE["rules"] + writing), policy="warn")
+    removal = ("delete", ",".join(kinds), "-l", "rollout.gpufleet.io/selinux-policy")
+    assert len(scratch.lab.kubectl(*removal).stdout.splitlines()) == len(result["policy_changes"]) == 2
 
 
 def test_a_forbidden_resource_is_unknown_and_the_rest_is_still_checked(filled, scratch, tmp_path):
@@ -170,7 +187,7 @@ def test_removed_chart_values_are_named_and_nothing_else_of_the_release(filled, 
     assert named(limited, "cert-manager-values-unknown")
 
 
-def test_the_module_runs_in_a_playbook_with_a_site_rule(filled, tmp_path):
+def test_the_playbook_audits_the_cluster_with_a_site_rule(filled, tmp_path):
     rule = {
         "id": "kube-service",
         "resource": "v1/Service",
@@ -178,14 +195,11 @@ def test_the_module_runs_in_a_playbook_with_a_site_rule(filled, tmp_path):
         "expression": "kind",
         "message": "{match}",
     }
-    tasks = [
-        {"gpufleet.rollout.cluster_scan": {**cases.TARGETS, "rules": [rule]}, "register": "audit"},
-        {"ansible.builtin.copy": {"content": "{{ audit | to_json }}", "dest": str(tmp_path / "result.json")}},
-    ]
-    (tmp_path / "play.yml").write_text(json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": tasks}]))
-    run = filled.lab.playbook(tmp_path / "play.yml")
-    assert run.returncode == 0, run.stdout + run.stderr
-    result = json.loads((tmp_path / "result.json").read_text())
-    assert not result["changed"]
-    assert list(named(result, "kube-service")) == ["Service/default/kubernetes"]
-    assert cases.expected("volume-metric-renamed") == set(named(result, "volume-metric-renamed"))
+    run = filled.lab.playbook(
+        "cluster_audit", rollout_kubernetes="1.37", rollout_scan_rules=[rule], rollout_report_dir=tmp_path
+    )
+    assert run.returncode == 2, run.stdout + run.stderr
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert report["selinux"]["verdict"] == "safe"
+    assert list(named(report, "kube-service")) == ["Service/default/kubernetes"]
+    assert set(named(report, "volume-metric-renamed")) == cases.expected("volume-metric-renamed")

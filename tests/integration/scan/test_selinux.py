@@ -5,7 +5,12 @@ import json
 import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.client import Forbidden
-from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.scan.selinux.policy import NAME, apply_policy
+from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.scan.selinux.policy import (
+    NAME,
+    apply_policy,
+    enforced_claims,
+    policy_objects,
+)
 from tests.lab import wait_for
 from tests.lab.control_plane import CONTROLLER_MANAGER_PORT
 from tests.lab.network import GATEWAY
@@ -105,7 +110,7 @@ def test_a_real_rollout_leaves_a_revision_that_still_conflicts(scratch):
 
 @pytest.fixture
 def shared(scratch):
-    """Claim data is shared at L1, and claim loose without a label."""
+    """Claim shared/data is shared at L1, and claim loose without a label."""
     scratch.namespaces("shared", "unrelated")
     scratch.create(csi_driver(), *bound(namespace="shared"), *bound("loose", "shared"))
     scratch.create(deployment("web", mounting(L1), "shared"), deployment("old", mounting(L2, "loose", True), "shared"))
@@ -125,7 +130,7 @@ def refusal(cluster, spec, namespace="shared"):
 
 def enforce(cluster):
     result = cluster.scan(policy="enforce")
-    wait_for("the policy", lambda: "Claim data" in (refusal(cluster, mounting(L2)) or ""))
+    wait_for("the policy", lambda: "Claim shared/data" in (refusal(cluster, mounting(L2)) or ""))
     return result
 
 
@@ -135,7 +140,7 @@ def test_the_policy_file_refuses_a_conflicting_pod_and_admits_a_conforming_one(s
     assert (result["selinux"]["verdict"], result["changed"]) == ("safe", False)
     assert not refusal(shared, mounting(L2))
     shared.lab.kubectl("apply", "--filename=-", input=result["policy"])
-    wait_for("the policy", lambda: "Claim data" in (refusal(shared, mounting(L2)) or ""))
+    wait_for("the policy", lambda: "Claim shared/data" in (refusal(shared, mounting(L2)) or ""))
     assert 'user system_u and level "s0:c1,c2"' in refusal(shared, mounting(L2))
     assert "seLinuxChangePolicy: Recursive" in refusal(shared, mounting(L1, "loose"))
     assert not refusal(shared, mounting(L1))
@@ -160,7 +165,9 @@ def test_the_policy_refuses_exactly_the_pods_that_the_audit_calls_conflicts(shar
             spec = json.loads(json.dumps(spec).replace('"claimName": "data"', f'"claimName": "{name}"'))
             audit = scan_objects(tmp_path, [csi_driver(), *bound(name), pod("resident", resident), pod("trial", spec)])
             said = refusal(shared, spec) or ""
-            assert (f"Claim {name} is shared" in said) == bool(said) == (audit["selinux"]["verdict"] == "conflict"), (
+            assert (
+                (f"Claim shared/{name} is shared" in said) == bool(said) == (audit["selinux"]["verdict"] == "conflict")
+            ), (
                 spec,
                 said,
             )
@@ -170,21 +177,31 @@ def test_the_policy_covers_debug_containers(shared):
     enforce(shared)
     [body] = shared.create(pod("target", mounting(L1, **NOWHERE), "shared"))
     path = shared.path(body, "target") + "/ephemeralcontainers"
-    with pytest.raises(Forbidden, match="Claim data is shared"):
+    with pytest.raises(Forbidden, match="Claim shared/data is shared"):
         shared.kube.patch(path, {"spec": {"ephemeralContainers": [container("debug", options=L2)]}})
     assert shared.kube.patch(path, {"spec": {"ephemeralContainers": [container("debug")]}})["spec"][
         "ephemeralContainers"
     ]
 
 
+def test_the_policy_holds_thousands_of_contracts_and_ephemeral_claims(shared):
+    claims = {f"dataset-{n}": "system_u:s0:c3,c4" for n in range(5000)} | {"trial-data": "system_u:s0:c1,c2"}
+    list(apply_policy(shared.kube, policy_objects({"shared": claims}, False), False))
+    wait_for("the policy", lambda: refusal(shared, mounting(L1, "dataset-999")))
+    assert not refusal(shared, mounting(L2, "dataset-999"))
+    volumes = [{"name": "data", "ephemeral": {"volumeClaimTemplate": {"spec": claim()["spec"]}}}]
+    assert "Claim shared/trial-data" in refusal(shared, mounting(L2, volumes=volumes))
+    assert not refusal(shared, mounting(L1, volumes=volumes))
+
+
 def test_applying_is_idempotent_and_honours_check_mode(shared):
-    assert len(shared.scan(policy="enforce", check_mode=True)["policy_changes"]) == 3
+    assert len(shared.scan(policy="enforce", check_mode=True)["policy_changes"]) == 2
     assert not shared.lab.get("validatingadmissionpolicy")["items"]
     assert enforce(shared)["changed"]
     assert not shared.scan(policy="enforce")["changed"]
     shared.kube.delete("/apis/apps/v1/namespaces/shared/deployments/old")
     wait_for("the contract to go", lambda: shared.scan(policy="enforce")["changed"])
-    assert list(shared.lab.get("configmap", f"{NAME}-shared", "-n", "kube-system")["data"]) == ["data"]
+    assert enforced_claims(shared.kube) == {("shared", "data")}
 
 
 def test_with_a_conflict_it_is_only_applied_as_a_warning(shared):
@@ -195,7 +212,8 @@ def test_with_a_conflict_it_is_only_applied_as_a_warning(shared):
     assert shared.scan(policy="warn")["changed"]
     trial = json.dumps(pod("trial", mounting(L2), "shared"))
     wait_for(
-        "a warning", lambda: "Claim data" in shared.lab.kubectl("create", "--dry-run=server", "-f-", input=trial).stderr
+        "a warning",
+        lambda: "Claim shared/data" in shared.lab.kubectl("create", "--dry-run=server", "-f-", input=trial).stderr,
     )
     assert not refusal(shared, mounting(L2))
 

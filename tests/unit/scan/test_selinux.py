@@ -313,9 +313,9 @@ def test_the_policy_covers_the_namespaces_that_share_claims(tmp_path):
     apart = [deployment(n, mounting(o, nodeSelector={"pool": n}), "apart") for n, o in (("a", L1), ("b", L2))]
     lone = [*bound(namespace="lone"), pod("p", mounting(L1), "lone")]
     result = scan_objects(tmp_path, [*STORAGE, PAIR[0], *lone, *bound(namespace="apart"), *apart])
-    table, policy, binding = yaml.safe_load_all(result["policy"])
-    assert table["data"] == {"data": "system_u:s0:c1,c2"}
-    assert (policy["spec"]["failurePolicy"], binding["spec"]["paramRef"]["parameterNotFoundAction"]) == ("Fail", "Deny")
+    policy, binding = yaml.safe_load_all(result["policy"])
+    assert yaml.safe_load(policy["spec"]["variables"][0]["expression"]) == {"team/data": "system_u:s0:c1,c2"}
+    assert (policy["spec"]["failurePolicy"], binding["spec"]["validationActions"]) == ("Fail", ["Deny", "Audit"])
     assert binding["spec"]["matchResources"]["namespaceSelector"]["matchLabels"] == {
         "kubernetes.io/metadata.name": "team"
     }

@@ -12,7 +12,7 @@ from .journey import Journey
 from .objects import NODE, Item, Kind, declared_in, labels_of, listed, part, text
 from .workloads import Owners
 
-_DOCS = "https://docs.nvidia.com/datacenter/cloud-native/gpu-operator/latest/"
+_DOCS = "https://github.com/NVIDIA/cloud-native-docs/blob/main/gpu-operator/"
 _POLICY = Kind("nvidia.com", "ClusterPolicy")
 _CLUSTER = Kind("nvidia.com", "GPUCluster")
 _OS_LABEL = "feature.node.kubernetes.io/system-os_release."
@@ -55,11 +55,11 @@ class OperatorCheck(Check):
             fix = (
                 "Keep the ClusterPolicy for device-plugin mode or the GPUCluster for DRA. A switch is a fresh install."
             )
-            id, source = "gpu-cluster-beside-cluster-policy", _DOCS + "dra-intro-install.html"
+            id, source = "gpu-cluster-beside-cluster-policy", _DOCS + "dra-intro-install.rst"
             yield finding(id, "error", self.component, str(cluster.ref), message, fix, source)
         for policy in self._driver_containers if len(self._systems) > 1 else ():
             systems = "; ".join(f"{system} on {listed(nodes)}" for system, nodes in sorted(self._systems.items()))
             message = f"{policy.ref} runs one driver container on GPU nodes with different systems: {systems}."
             fix = "Bring the nodes to one OS version, install the driver on the hosts, or use NVIDIADriver resources."
-            id, source = "driver-container-mixed-os", _DOCS + "gpu-driver-configuration.html"
+            id, source = "driver-container-mixed-os", _DOCS + "gpu-driver-configuration.rst"
             yield finding(id, "error", self.component, str(policy.ref), message, fix, source)

@@ -15,7 +15,7 @@ from ..workloads import WORKLOAD_KINDS, Owners, PodSource, Sighting
 from .groups import claim_ref, gather
 from .labels import DEFAULT_USER
 from .observed import Observed
-from .policy import Contracts, enforced_contracts
+from .policy import enforced_claims
 from .proof import Conflict, Party, Proof
 from .storage import CLAIM, CLASS, DRIVER, VOLUME, Storage
 from .users import REASON_ANNOTATION, Users
@@ -50,7 +50,7 @@ class SelinuxCheck(Check):
         self._nodes: dict[str, bool] = {}  # whether its kubelet can be asked
         self._assigning: set[str] = set()
         self._storage = Storage(is_live)
-        self._enforced: Contracts = {}
+        self._enforced: set[tuple[str, str]] = set()
         self.users = Users()
         self.observed = Observed()
 
@@ -79,7 +79,7 @@ class SelinuxCheck(Check):
             return
         if self.proof.foreign:
             try:
-                self._enforced = enforced_contracts(kube)
+                self._enforced = enforced_claims(kube)
             except ApiError as error:
                 self.observed.not_read.append(f"The admission policy: {error.cause}")
         self.observed.ask_events(kube)
@@ -116,7 +116,7 @@ class SelinuxCheck(Check):
             return {}
         gaps = dict(self.proof.gaps)
         for operator, claims in self.proof.foreign.items():
-            if free := sorted({claim for claim in claims if claim[1] not in self._enforced.get(claim[0], {})}):
+            if free := sorted(set(claims) - self._enforced):
                 names = listed(map(claim_ref, free))
                 gaps.setdefault(operator, f"an operator builds its pods for {names}, so no template shows the next one")
         return gaps
@@ -157,8 +157,10 @@ class SelinuxCheck(Check):
             subject = parties[0]["workload"]
             return finding("selinux-pod-conflict", severity, "selinux", subject, message, conflict["remedy"], SOURCE)
         nodes = listed(dict.fromkeys(conflict["nodes"]))
+        # A volume that does not exist yet is named after its claim.
+        volume = "" if conflict["volume"].endswith(claims) else f" ({conflict['volume']})"
         message = (
-            f"The users of {claims} ({conflict['volume']}) want different SELinux labels:"
+            f"The users of {claims}{volume} want different SELinux labels:"
             f" {listed(map(_who, _one_of_each_first(parties)))}. "
             + (f"They share a node today: {nodes}." if nodes else "Nothing keeps their pods off one node.")
             + f" {when}, the later pod on a node stays in ContainerCreating."
