@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from ..errors import RolloutError
@@ -14,35 +13,18 @@ from .client import BadSelector, Json, Kube, Unreachable
 from .dra import claimed_devices, published_devices
 from .facts import ClusterFacts, ClusterNode, Cordon
 from .forecast import Fleet, forecast_drains
+from .gpu_labels import has_gpu_label
 from .marks import is_cordoned, our_cordon, read_deferral, read_mark
+from .memory import without_cycle_collection
 from .operator.facts import operator_facts, prometheus_kinds
 from .pods import is_ready, nvidia_resources
 
 DEFAULT_PARTS = ("nodes", "drain", "addons", "operator")
 PARTS = (*DEFAULT_PARTS, "workloads")
 _RUNNING = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
-# NVIDIA's own label, then Node Feature Discovery's for its display and 3D controllers.
-_PRESENT_LABELS = (
-    "nvidia.com/gpu.present",
-    *(f"feature.node.kubernetes.io/pci-{device}10de.present" for device in ("", "0300_", "0302_")),
-)
-# Where GKE and AKS name the accelerator.
-_CLOUD_LABELS = ("cloud.google.com/gke-accelerator", "kubernetes.azure.com/accelerator")
 
 
-@contextmanager
-def _without_cycle_collection() -> Iterator[None]:
-    """Parsed JSON has no cycles, yet searching its millions of objects for them takes longer than reading them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_without_cycle_collection()
+@without_cycle_collection()
 def cluster_facts(
     kube: Kube, gather: Collection[str], inventory: Collection[str] = (), awaited: str | None = None
 ) -> ClusterFacts:
@@ -118,7 +100,7 @@ def _node_facts(item: Json) -> ClusterNode:
         ready=is_ready(item),
         unschedulable=is_cordoned(item),
         cordon=None,
-        gpu_node=bool(nvidia_resources(status.get("capacity"))) or _has_gpu_label(labels),
+        gpu_node=bool(nvidia_resources(status.get("capacity"))) or has_gpu_label(labels),
         labels=labels,
         allocatable=nvidia_resources(status.get("allocatable")),
         kubelet=system.get("kubeletVersion", "").removeprefix("v"),
@@ -128,14 +110,6 @@ def _node_facts(item: Json) -> ClusterNode:
         gpu_pods=0,
         stale_mark=False,
         deferred=read_deferral(item),
-    )
-
-
-def _has_gpu_label(labels: Mapping[str, str]) -> bool:
-    return (
-        any(labels.get(key) == "true" for key in _PRESENT_LABELS)
-        or "nvidia.com/gpu.product" in labels
-        or any(labels.get(key, "").startswith("nvidia") for key in _CLOUD_LABELS)
     )
 
 
