@@ -7,10 +7,11 @@ from typing import Any, Protocol
 
 import yaml
 
+from ...module_utils.cluster.memory import without_cycle_collection
 from ...module_utils.cluster.scan.live import add_metrics, journey_to
 from ...module_utils.cluster.scan.objects import Json, listed
 from ...module_utils.cluster.scan.selinux.policy import policy_objects
-from ...module_utils.cluster.scan.survey import Survey, without_cycle_collection
+from ...module_utils.cluster.scan.survey import Survey
 from ...module_utils.findings import finding, worst_first
 from .manifests import Manifests
 from .request import Request, read_request

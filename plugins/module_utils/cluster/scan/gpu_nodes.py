@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
+from ..gpu_labels import has_gpu_label
 from .objects import Item, Json, entries, labels_of, part, text
 from .placement import NODE_NAME, Placement, Requirement
 
 _NVIDIA = "nvidia.com/"
-_GPU_LABELS = ("nvidia.com/gpu.present", "feature.node.kubernetes.io/pci-10de.present")
 # These come and go with a node's health, or are tolerated by admission on a pod's behalf.
 _PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", _NVIDIA)
 
@@ -24,8 +24,7 @@ class Hardware(NamedTuple):
 
 def is_gpu_node(item: Item) -> bool:
     labels = labels_of(part(item.body, "metadata"))
-    has_label = "nvidia.com/gpu.product" in labels or any(labels.get(key) == "true" for key in _GPU_LABELS)
-    return has_label or any(name.startswith(_NVIDIA) for name in part(item.body, "status", "capacity"))
+    return has_gpu_label(labels) or any(name.startswith(_NVIDIA) for name in part(item.body, "status", "capacity"))
 
 
 def hardware_of(known: Json, labels: dict[str, str]) -> Hardware:

@@ -10,12 +10,13 @@ from ...errors import RolloutError
 from ...findings import Finding, finding, unknown
 from ...version import find_version, parse_version
 from ..client import ApiError, Forbidden, Kube, NotFound, api_path
+from ..memory import without_cycle_collection
 from .check import Check, Want
 from .journey import Journey
 from .objects import Json, Kind, listed
 from .selinux.observed import read_metrics
 from .selinux.policy import apply_policy, policy_objects
-from .survey import Survey, without_cycle_collection
+from .survey import Survey
 
 
 class _Reader:

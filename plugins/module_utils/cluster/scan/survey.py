@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import gc
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 
 from ...findings import Finding, unknown
 from .addons import AddonCheck, KubeletCheck
@@ -29,18 +27,6 @@ _CLUSTER_SCOPED = {
     "PriorityClass", "RuntimeClass", "StorageClass", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding",
     "ValidatingWebhookConfiguration",
 }  # fmt: skip
-
-
-@contextmanager
-def without_cycle_collection() -> Iterator[None]:
-    """Parsed JSON has no cycles, and the collector would walk all that is kept again for every few pages."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _item(body: Json, origin: str) -> Item:
