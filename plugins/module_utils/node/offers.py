@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
 from typing import Any
 
 from ..errors import RolloutError
@@ -11,11 +10,10 @@ from ..version import parse_version
 from .containerd import containerd_offer, runtime_facts
 from .driver.names import driver_repository
 from .driver.offer import driver_offer
-from .driver.resolve import choose_source
 from .driver.state import stored_facts
 from .facts import Offer
 from .kubelet import kubelet_facts
-from .packages import REPOSITORY_OPTIONS, Index, PackageManager, Repository, require_package_manager
+from .packages import REPOSITORY_OPTIONS, PackageManager, Repository, require_package_manager
 from .system import System
 from .toolkit import toolkit_offer, toolkit_repository
 
@@ -42,37 +40,18 @@ def _nvidia_offers(
         repositories["driver"] = driver_repository(system.os, options.get("driver"))
     if "toolkit" in params["components"]:
         repositories["toolkit"] = toolkit_repository(system.os, options.get("toolkit"))
-    with ExitStack() as stack:
-        for component, (index, error) in _indexes(stack, packages, repositories).items():
-            if component == "toolkit":
-                offer = toolkit_offer(packages, index) if index else _nothing("nvidia", error)
-            else:
-                driver = stored_facts(system.host, packages, system)
-                source = choose_source(system, driver, params["driver_source"])
-                offer = driver_offer(index, system, driver, params) if index else _nothing(source, error)
-            if error:
-                offer["versions"].pop("nvidia", None)
-                offer["errors"]["nvidia"] = error
-            yield component, offer
-
-
-def _indexes(
-    stack: ExitStack, packages: PackageManager, repositories: Mapping[str, Repository | None]
-) -> dict[str, tuple[Index | None, str]]:
-    """One index for all where that works. Otherwise each gets its own, or the site's sources and an error."""
     if not repositories:
-        return {}
-    try:
-        return dict.fromkeys(repositories, (stack.enter_context(packages.index(*repositories.values())), ""))
-    except RolloutError as error:
-        if len(repositories) > 1:
-            return {name: _indexes(stack, packages, {name: repositories[name]})[name] for name in repositories}
-        fallback = _indexes(stack, packages, {"": None})[""][0] if any(repositories.values()) else None
-        return dict.fromkeys(repositories, (fallback, str(error)))
-
-
-def _nothing(source: str, error: str) -> Offer:
-    return Offer(versions={}, source=source, restorable=False, errors={source: error})
+        return
+    with packages.index(*repositories.values(), strict=False) as index:
+        for component in repositories:
+            if component == "toolkit":
+                offer = toolkit_offer(packages, index)
+            else:
+                offer = driver_offer(index, system, stored_facts(system.host, packages, system), params)
+            if component in index.failures:
+                offer["versions"].pop("nvidia", None)
+                offer["errors"]["nvidia"] = str(index.failures[component])
+            yield component, offer
 
 
 def _repository_options(repositories: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -109,7 +109,8 @@ def test_crosses_the_renaming_and_replaces_the_pinning_package(boot):
 def test_switches_between_nvidia_and_canonical(boot, kind, source):
     gpu = boot(kind)
     assert gpu.run("driver", version=R580, source=source)["source"] == source
-    assert gpu.driver_builds() == {R580}
+    # Canonical has no build of that tool, and it works with any driver.
+    assert [name for name, build in gpu.packages().items() if OLD in build] in ([], ["nvidia-modprobe"])
     assert gpu.reboot_into() == R580
     assert gpu.facts()["driver"]["source"] == source
 

@@ -71,7 +71,10 @@ def test_repository_that_its_key_did_not_sign_is_refused(boot, kind):
     other = "{{ rollout_repositories.docker }}"
     fingerprint = gpu.lab.run("ansible", "gpu1", "-m", "debug", "-a", f"msg='{other}'").stdout
     repository = json.loads(fingerprint.partition("=>")[2])["msg"]
-    changes = {"key_url": f"{repository['url']}/debian/gpg", "key_fingerprint": repository["key_fingerprint"]}
+    changes = {
+        "key_url": f"{repository['url']}/{'centos' if gpu.manager == 'dnf' else 'debian'}/gpg",
+        "key_fingerprint": repository["key_fingerprint"],
+    }
     assert "sign" in gpu.refusal("driver", version=R580, repository=mirror("driver", **changes), download_only=True)
 
 

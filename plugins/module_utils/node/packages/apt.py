@@ -124,7 +124,8 @@ class Apt(PackageManager):
             command += [f"-oDPkg::Lock::Timeout={self.lock_timeout}", "-oDPkg::Use-Pty=0"]
             command += [f"-oDPkg::Options::={option}" for option in _KEEP_CONFIGS]
             command += ["--fix-broken"] * self._unfinished()
-            command += ["install", *map(self.real, files.values()), *(f"{name}-" for name in remove)]
+            # Given only files, apt refuses broken dependencies even where the files mend them. dpkg is always there.
+            command += ["install", "dpkg", *map(self.real, files.values()), *(f"{name}-" for name in remove)]
             if request:
                 # The node may have changed since staging.
                 refuse_losses(planned(self.run(*command, "--simulate").stdout)[1], request)

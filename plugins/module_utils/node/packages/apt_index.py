@@ -43,7 +43,7 @@ Dir::Cache::pkgcache "pkgcache.bin";
 Dir::Cache::srcpkgcache "srcpkgcache.bin";
 Dir::Log::Planner "";
 Acquire::Languages "none";
-Acquire::Retries "2";
+Acquire::Retries "1";
 Acquire::AllowInsecureRepositories "false";
 Acquire::AllowDowngradeToInsecureRepositories "false";
 APT::Get::AllowUnauthenticated "false";
@@ -103,7 +103,12 @@ class AptIndex(Index):
         ours = [source_path(repository.name) for repository in repositories]
         sources = [source for source in read_sources(self.host, packages.architecture) if source.file not in ours]
         refuse_conflicts(sources)
-        required = [self._add(repository, sources) for repository in repositories]
+        required = {}
+        for repository in repositories:
+            try:
+                required[repository.name] = self._add(repository, sources)
+            except RolloutError as error:
+                self.failures[repository.name] = error
         text = "\n".join(dict.fromkeys(source.checked().render() for source in sources))
         self.host.write(f"{folder}/sources/all.sources", text, mode=0o600)
         for position, path in enumerate(packages.site_preferences()):
@@ -196,7 +201,7 @@ class AptIndex(Index):
         with self.host.path(path).open("rb") as file:
             return trusted_key(file.read(KEY_LIMIT), repository.fingerprints, redact(repository.key_url))
 
-    def _update(self, required: list[Source]) -> None:
+    def _update(self, required: Mapping[str, Source]) -> None:
         lists = self.host.path(f"{self.folder}/lists")
         # Starting from the live lists spares the mirror; but after a failure apt would go on using them.
         seeds = self.host.glob("/var/lib/apt/lists/*_InRelease") + self.host.glob("/var/lib/apt/lists/*_Packages*")
@@ -207,12 +212,12 @@ class AptIndex(Index):
             shutil.rmtree(lists)
             (lists / "partial").mkdir(parents=True)
             self.problems = self._fetch_lists()
-        for source in required if self.problems else []:
+        for name, source in required.items():
             place = re.sub(r"^[\w+]+:/*([^/]*@)?", "", source.uri).rstrip("/")
             reasons = [problem for problem in self.problems if re.search(rf"{re.escape(place)}[/ ]", problem)]
             if reasons:
                 listed = "" if "gpufleet-rollout" in source.file else f", listed in {source.file},"
-                raise RolloutError(
+                self.failures[name] = RolloutError(
                     f"The repository {redact(source.uri)}{listed} cannot be read: {' '.join(reasons[:2])}",
                     "Check its address and key and the node's proxy settings, or point it at a mirror.",
                 )

@@ -61,7 +61,12 @@ class DnfIndex(Index):
         self._repos = {name: repo for name, repo in config.enabled_repos(self.host).items() if repo["file"] not in ours}
         for path in {repo["file"] for repo in self._repos.values()}:
             self.host.write(f"{folder}/repos/{os.path.basename(path)}", self.host.read(path) or "", mode=0o600)
-        self._required = {self._add(repository): repository for repository in repositories}
+        self._required: dict[str, Repository] = {}
+        for repository in repositories:
+            try:
+                self._required[self._add(repository)] = repository
+            except RolloutError as error:
+                self.failures[repository.name] = error
         self._rows = self._read()
 
     def download(self, versions: Mapping[str, str], folder: str) -> dict[str, str]:
@@ -169,11 +174,11 @@ class DnfIndex(Index):
         self.problems = [f"{name}: {reason}." for name, reason in dict(failures).items()]
         for name, reason in failures:
             if name in self._required:
-                raise RolloutError(
+                self.failures[self._required[name].name] = RolloutError(
                     f"The repository {redact(self._required[name].url)} cannot be read: {reason}.",
                     "Check its address and key and the node's proxy settings, or point it at a mirror.",
                 )
-        if not output.ok:
+        if not output.ok and not failures:
             raise RolloutError(
                 f"dnf cannot read its sources: {explain(output)}", "Mend them until `dnf repolist` runs."
             )

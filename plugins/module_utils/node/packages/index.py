@@ -27,6 +27,7 @@ class Index(ABC):
         self.folder = folder
         self.settings: dict[str, str | None] = {}  # the files that make our repositories live
         self.problems: list[str] = []  # the site's sources that could not be read
+        self.failures: dict[str, RolloutError] = {}  # ours that could not, by name
 
     @abstractmethod
     def _offered(self, patterns: tuple[str, ...]) -> list[Package]: ...

@@ -125,10 +125,16 @@ class PackageManager(ABC):
             )
 
     @contextlib.contextmanager
-    def index(self, *repositories: Repository | None) -> Iterator[Index]:
-        """The site's sources and these repositories, freshly read. The live package manager is left as it is."""
+    def index(self, *repositories: Repository | None, strict: bool = True) -> Iterator[Index]:
+        """The site's sources and these repositories, freshly read. The live package manager is left as it is.
+
+        Unless `strict`, one of these that cannot be read is listed in the index's `failures`, not raised.
+        """
         with self.scratch() as folder:
-            yield self._open_index(folder, [repository for repository in repositories if repository])
+            index = self._open_index(folder, [repository for repository in repositories if repository])
+            if strict and index.failures:
+                raise next(iter(index.failures.values()))
+            yield index
 
     def staged(self, component: str, version: Version) -> Staged | None:
         """The newest staged transaction for a branch, line or exact version."""
@@ -217,7 +223,9 @@ class PackageManager(ABC):
         reason = "is in no repository any more"
         try:
             if wanted:
-                with self.index(*repositories) as index:
+                with self.index(*repositories, strict=False) as index:
+                    if index.failures or index.problems:
+                        reason = f"was not found.{index.caveat or ' ' + next(iter(index.failures.values())).cause}"
                     missing = index.missing(wanted)
                     files.update(index.download({name: wanted[name] for name in wanted if name not in missing}, folder))
         except RolloutError as error:
