@@ -14,10 +14,12 @@ from ...module_utils.version import find_version
 from ..matrix import choose_target
 from .context import Context, Wish
 from .mig import mig_models, named_layouts
+from .sharing import EXCLUSIVE
 
 Settings = dict[str, Any]
 
 _DEPLOY_LABELS = {"driver": f"{DEPLOY}driver", "toolkit": f"{DEPLOY}container-toolkit"}
+PLUGIN_DEFAULT = "devicePlugin.config.default"
 MIG_DATA = "migManager.config.data"
 
 
@@ -109,6 +111,8 @@ def sharing_settings(context: Context, facts: OperatorFacts, wish: Wish) -> Sett
         settings["mig.strategy"] = wish.mig_strategy
     if wish.plugin_configs and not effective(context, facts, {}, "devicePlugin.config.name"):
         settings |= {"devicePlugin.config.create": True, "devicePlugin.config.name": PLUGIN_CONFIG_MAP}
+        # With no default, chart 25.10 renders a null that its own CRD refuses.
+        settings[PLUGIN_DEFAULT] = EXCLUSIVE.plugin_config
     present = facts["mig_configs"] or {}
     if any(present.get(name) != layout for name, layout in (wish.mig_configs or {}).items()):
         settings |= _mig_settings(context, facts, wish)

@@ -14,10 +14,19 @@ from ...module_utils.cluster.operator.values import lookup, secret_digest
 from ...module_utils.cluster.operator.waiting import some
 from ...module_utils.errors import RolloutError
 from . import gates
-from .chart_values import MIG_DATA, Settings, effective, monitoring_settings, owner_settings, sharing_settings
+from .chart_values import (
+    MIG_DATA,
+    PLUGIN_DEFAULT,
+    Settings,
+    effective,
+    monitoring_settings,
+    owner_settings,
+    sharing_settings,
+)
 from .context import OPERATOR, Context, Wish, diff_lines
 from .monitoring import monitoring_objects
 from .request import StackStep
+from .sharing import EXCLUSIVE
 
 
 class Planned(NamedTuple):
@@ -118,6 +127,8 @@ class _Planner:
         context, facts = self.context, self.facts
         is_helm = is_new or facts["managed_by"] == "helm"
         settings = sharing_settings(context, facts, wish) if change.mode == "device_plugin" else {}
+        if PLUGIN_DEFAULT in settings:
+            change.plugin_configs[EXCLUSIVE.plugin_config] = EXCLUSIVE.plugin_config_text()
         if self._wants_monitoring(wish) and is_helm:
             settings |= monitoring_settings(context, facts)
         if change.moves or (is_new and change.mode == "dra"):

@@ -49,6 +49,9 @@ class Sharing:
         return yaml.safe_dump({"version": "v1", **({"sharing": sliced} if self.replicas > 1 else {})}, sort_keys=False)
 
 
+EXCLUSIVE = Sharing("exclusive")
+
+
 def read_sharing(value: object) -> Sharing:
     value = structure(value)
     fields = read_fields({"mode": value} if isinstance(value, str) else value, ("mode", *sum(_KEYS.values(), ())), _KEY)
@@ -61,7 +64,7 @@ def read_sharing(value: object) -> Sharing:
     if mode == "mig":
         return _mig(fields)
     if mode == "exclusive":
-        return Sharing(mode)
+        return EXCLUSIVE
     if str(fields.get("replicas", 1)).strip() in ("0", "1"):
         raise RolloutError(
             f"{_KEY}: time-slicing needs at least 2 replicas, or the device plugin does not start.",
@@ -83,7 +86,7 @@ def _mig(fields: Mapping[str, object]) -> Sharing:
         profile = f"all-{profile.lower().removeprefix('all-')}"
     if not re.fullmatch(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", profile, re.ASCII):
         raise RolloutError(f"{_KEY}: profile {shown(profile)} cannot be a label's value.", "Write it like all-1g.10gb.")
-    return Sharing("exclusive") if profile == MIG_OFF else Sharing("mig", profile=profile, strategy=strategy)
+    return EXCLUSIVE if profile == MIG_OFF else Sharing("mig", profile=profile, strategy=strategy)
 
 
 def _layout(value: object) -> list[Entry]:

@@ -62,7 +62,7 @@ def test_what_cannot_be_had_is_an_error_and_no_step(node, id, says):
     [item] = result.findings
     assert (item["id"], item["severity"], item["subject"]) == (id, "error", "a")
     assert says in item["message"] + item["fix"]
-    assert not (result.before or result.after or result.node_steps)
+    assert (result.before, result.after, result.node_steps) == ([], [], {})
 
 
 def test_every_named_layout_fits_its_model():
@@ -77,6 +77,8 @@ def test_every_named_layout_fits_its_model():
 def test_time_slicing_adds_a_config_then_relabels_with_no_drain():
     result = plan(operator(), {"a": host(SLICED), "b": host("exclusive")}, {"a": member(gpu_pods=1)})
     config, relabel = result.before
+    assert '+devicePlugin.config.default: "gpufleet-exclusive"' in config["diff"]
+    assert "+devicePlugin.config.data.gpufleet-exclusive" in config["diff"]
     text = config["args"]["plugin_configs"]["gpufleet-time-slicing-4"]
     assert yaml.safe_load(text)["sharing"] == {
         "timeSlicing": {"resources": [{"name": "nvidia.com/gpu", "replicas": 4}]}

@@ -65,7 +65,7 @@ class OperatorFacts(TypedDict):
     values_digest: str | None  # of the user's values, where we applied them to this revision
     toolkit_reads_file: bool  # RUNTIME_CONFIG_SOURCE
     plugin_configs: list[str]  # ours
-    has_default_plugin_config: bool
+    has_default_plugin_config: bool  # of the site; ours shares nothing
     mig_configs: dict[str, list[Json]] | None  # None where the Operator's own are in use
     monitoring: dict[str, MonitoringObject]
     workloads: list[str] | None  # the users of `mode`; None where they were not asked for
@@ -158,7 +158,8 @@ def _of_operator(kube: Kube, installed: Installed) -> OperatorFacts:
     _add_settings(kube, facts, resource, values, computed)
     effective = merged(computed, resource.get("spec") or {})
     facts["toolkit_reads_file"] = reads_config_file(lookup(effective, "toolkit.env"))
-    facts["has_default_plugin_config"] = bool(lookup(effective, "devicePlugin.config.default"))
+    default = lookup(effective, "devicePlugin.config.default")
+    facts["has_default_plugin_config"] = bool(default) and not str(default).startswith(OURS)
     try:
         _add_sharing(kube, facts, values)
         facts["monitoring"] = monitoring_objects(kube)
