@@ -44,6 +44,22 @@
       run_once: true
       when: _rollout_state.reads_cluster
 
+- name: Wait for nodes that an earlier run left rebooting
+  hosts: "{{ lookup('gpufleet.rollout.run', 'awaited') }}"
+  gather_facts: false
+  tasks:
+    - name: Wait for the node
+      gpufleet.rollout.run_step:
+        step: await_node
+      become: true
+
+    - name: Read the cluster again
+      gpufleet.rollout.run_step:
+        step: observe_cluster
+      delegate_to: "{{ lookup('gpufleet.rollout.run', 'state').kube_host }}"
+      become: false
+      run_once: true
+
 - name: Resolve versions
   hosts: "{{ lookup('gpufleet.rollout.run', 'asking') }}"
   gather_facts: false

@@ -16,7 +16,7 @@ options:
   _terms:
     description:
       - V(settings), V(state), V(order) or V(waves).
-      - Or the hosts that are V(selected), V(asking) their repositories, have V(work) or are V(rolling).
+      - Or the hosts that are V(selected), V(awaited), V(asking) their repositories, have V(work) or are V(rolling).
       - Or the host that takes the cluster steps V(before) or V(after) the roll.
     required: true
     type: list

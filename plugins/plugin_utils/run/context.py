@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from datetime import UTC, date, datetime
 from functools import cached_property
@@ -30,6 +31,16 @@ class State(TypedDict):
 
 def now() -> datetime:
     return datetime.now(UTC).replace(microsecond=0)
+
+
+def with_full_kubeconfig(variables: Mapping[str, Any]) -> dict[str, Any]:
+    """Ansible runs local modules in the playbook's folder, where the user's relative path leads nowhere."""
+    settings = read_settings(FleetSettings, variables)
+    named = settings.kubeconfig or os.environ.get("KUBECONFIG")
+    if not named or settings.kube_host != "localhost":
+        return dict(variables)
+    paths = (os.path.abspath(os.path.expanduser(path)) for path in named.split(os.pathsep) if path)
+    return {**variables, "rollout_kubeconfig": os.pathsep.join(paths)}
 
 
 class Run:
@@ -71,7 +82,7 @@ class Run:
         return action.call_action("cluster_lease", {**self.kube_args, "state": state})
 
     def hosts(self, role: str) -> list[str]:
-        """The hosts that are `selected`, `asking` their repositories, have `work`, or are `rolling`."""
+        """The hosts that are `selected`, `awaited`, `asking` their repositories, have `work`, or are `rolling`."""
         return self.store.get("hosts", role) or []
 
     def fleet(self, snapshot: Snapshot) -> Fleet:

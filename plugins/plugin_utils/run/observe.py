@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from .context import Run
 from .start import under_plan
 
 HOOKS = ("before_drain", "after_drain", "before_release")
+_RETRY_SECONDS = 5
 
 
 def observe_node(run: Run, action: Action) -> dict[str, Any]:
@@ -44,6 +46,18 @@ def observe_node(run: Run, action: Action) -> dict[str, Any]:
     run.store.put("observed", host, value=entry)
     if problem:
         action.warn(f"{host} could not be read: {problem}")
+    return {}
+
+
+def await_node(run: Run, action: Action) -> dict[str, Any]:
+    """The run that cordoned this node may have died while the node was rebooting."""
+    entry: SnapshotNode = run.store.get("observed", action.host)
+    timeout = read_settings(NodeSettings, run.store.get("variables", action.host)).reboot_timeout
+    give_up = time.monotonic() + timeout
+    while entry["facts"] is None and time.monotonic() < give_up:
+        time.sleep(_RETRY_SECONDS)
+        entry["facts"], entry["error"] = try_to_read(action)
+    run.store.put("observed", action.host, value=entry)
     return {}
 
 
@@ -90,6 +104,8 @@ def observe_cluster(run: Run, action: Action) -> dict[str, Any]:
     for host, question in questions.items():
         run.store.put("questions", host, value=question)
     run.store.put("hosts", "asking", value=list(questions))
+    if not run.state["dry_run"]:
+        run.store.put("hosts", "awaited", value=[host for host, node in fleet.nodes.items() if _may_return(node)])
     return {"changed": changed}
 
 
@@ -110,6 +126,12 @@ def ask_repositories(run: Run, action: Action) -> dict[str, Any]:
         entry["facts"], entry["error"] = None, f"Its repositories could not be asked: {error}"
     run.store.put("answered", host, value=entry)
     return {}
+
+
+def _may_return(node: Node) -> bool:
+    """A cordon that records a failure was given up on already."""
+    cordon = node.member and node.member["cordon"]
+    return node.facts is None and cordon is not None and not cordon["failure"]
 
 
 def _whole_cluster(run: Run, action: Action, nodes: dict[str, SnapshotNode]) -> ClusterFacts:

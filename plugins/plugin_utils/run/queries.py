@@ -8,7 +8,7 @@ from typing import Any
 
 from ...module_utils.errors import RolloutError
 from ..settings import FleetSettings, NodeSettings, read_settings
-from .context import Run
+from .context import Run, with_full_kubeconfig
 from .store import Store
 
 # A pattern that matches no host and draws no warning.
@@ -21,7 +21,7 @@ def answer(question: str, host: str | None, variables: Callable[[], Mapping[str,
     if question == "settings":
         return _settings(run, host, variables)
     going = run.state is not None and not run.state["error"]
-    if question in ("selected", "asking", "work", "rolling"):
+    if question in ("selected", "awaited", "asking", "work", "rolling"):
         return (run.hosts(question) if going else None) or _NOBODY
     if question == "waves":
         return run.store.get("waves") or [1]
@@ -38,7 +38,10 @@ def answer(question: str, host: str | None, variables: Callable[[], Mapping[str,
 
 
 def _settings(run: Run, host: str | None, variables: Callable[[], Mapping[str, Any]]) -> dict[str, Any]:
-    given = {**run.state["variables"], **(run.store.get("variables", host or "") or {})} if run.state else variables()
+    if run.state:
+        given = {**run.state["variables"], **(run.store.get("variables", host or "") or {})}
+    else:
+        given = with_full_kubeconfig(variables())
     settings = {**asdict(read_settings(FleetSettings, given)), **asdict(read_settings(NodeSettings, given))}
     return {name: value for name, value in settings.items() if value is not None and name != "as_of"}
 

@@ -15,7 +15,7 @@ from ..plan.model import Plan
 from ..report.model import Playbook
 from ..settings import FleetSettings, NodeSettings, check_names, known_names, read_settings, stored
 from ..shape import require_shape
-from .context import Run, State, now
+from .context import Run, State, now, with_full_kubeconfig
 from .store import Store
 
 _READ_ONLY = ("audit", "plan", "cluster_audit")
@@ -82,8 +82,7 @@ def configure(run: Run, action: Action) -> dict[str, Any]:
         variables = under_plan(variables, _load_plan(run, settings.plan)["variables"], FleetSettings)
     if settings.snapshot:
         variables = _load_snapshot(run, action, settings.snapshot, variables)
-    read_settings(FleetSettings, variables)
-    run.state["variables"] = variables
+    run.state["variables"] = with_full_kubeconfig(variables)
     run.save()
     return {}
 

@@ -27,6 +27,7 @@ _WHILE_GOING: dict[str, Step] = {
     "configure": start.configure,
     "take_lease": start.take_lease,
     "observe_node": observe.observe_node,
+    "await_node": observe.await_node,
     "observe_cluster": observe.observe_cluster,
     "ask_repositories": observe.ask_repositories,
     "decide": decide.decide,

@@ -32,12 +32,30 @@ def test_a_kill_at_each_step(make_lab):
             with Background(lab, "--limit", "gpu1") as run:
                 run.reach(step)
                 time.sleep(0.7)
+            if step == "reboot : Reboot]":
+                # A reboot that the killed run set off must have begun before the next run reads the node.
+                time.sleep(10)
             if step == "Record that changes begin":
                 assert statuses(report_of(lab)) == {"gpu1": "in_progress"}
             lab.node("gpu1").wait_until_up()
         play(lab, "upgrade", "--limit", "gpu1")
     assert (watch.ever_out, cordoned(lab)) == ({"gpu1"}, set())
     assert watch.fewest_web >= 2
+    assert_new(lab, "gpu1")
+
+
+def test_a_rerun_waits_for_a_node_that_is_still_rebooting(make_lab):
+    lab = make_lab(gpu1="outdated")
+    node = lab.node("gpu1")
+    node.fault("no-return")
+    with Background(lab) as run:
+        run.reach("reboot : Reboot]")
+        wait_for("the node to go down", lambda: not lab.processes.pids(node.cgroup))
+    with Background(lab) as rerun:
+        rerun.reach("TASK [Wait for the node]")
+        node.fault("no-return", on=False)
+        node.power_on()
+        assert rerun.wait() == 0, rerun.output[-6000:]
     assert_new(lab, "gpu1")
 
 
