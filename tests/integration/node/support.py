@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -8,10 +9,10 @@ NEW = ("580.178.04", "2.1.9", "1.20.0")
 
 def call(lab, module, *flags, fails=False, **arguments):
     """The result of one module on gpu1."""
-    command = ["ansible", "gpu1", "-m", f"gpufleet.rollout.{module}", "-a", json.dumps(arguments), *flags]
-    output = lab.run(*command, "--tree", lab.folder / "results")
+    options = ["-a", json.dumps(arguments)] if arguments else []
+    output = lab.run("ansible", "gpu1", "-m", f"gpufleet.rollout.{module}", *options, *flags)
     assert (output.returncode != 0) == fails, output.stdout + output.stderr
-    return json.loads((lab.folder / "results/gpu1").read_text())
+    return json.loads(re.split(r"^gpu1 \| \S+ => ", output.stdout, flags=re.M)[1])
 
 
 def play(lab, name, *flags):

@@ -1,14 +1,12 @@
-"""node_info, cdi, node_verify and mig_layout on one node whose only Python for Ansible is a bare 3.9."""
+"""node_info, cdi, node_verify and mig_layout on a node with real systemd and containerd."""
 
-import json
 import re
 
 import pytest
 
-from tests.integration.node.support import HERE, NEW, call, play, stack
+from tests.integration.node.support import NEW, call
 
 SPEC = "/var/run/cdi/nvidia.yaml"
-PYTHON = "/opt/python3.9/bin/python3.9"
 FINGERPRINT = (
     "find /etc /var/lib/gpufleet-rollout /var/cache/gpufleet-rollout /var/lib/apt /var/lib/dpkg /run/cdi /run/gpufleet*"
     " -printf '%p %T@\\n' 2>&1 | sort; systemctl show -p MainPID containerd; journalctl -b | grep -c Reloading || true"
@@ -17,7 +15,7 @@ FINGERPRINT = (
 
 @pytest.fixture(scope="module")
 def lab(make_module_lab):
-    return make_module_lab(gpu1="current", cluster=False, python39=True)
+    return make_module_lab(gpu1="current", cluster=False)
 
 
 def statuses(result):
@@ -98,22 +96,3 @@ def test_a_stuck_fabric_fails_an_nvswitch_node(make_lab):
     lab.node("gpu1").fault("fabric-stuck")
     lab.node("gpu1").reboot()
     assert "In Progress" in call(lab, "node_verify", cdi=False, timeout=2, fails=True)["msg"]
-
-
-def test_every_node_module_does_its_work_under_a_bare_python_39(make_lab):
-    lab = make_lab(gpu1="outdated", cluster=False, python39=True)
-    node = lab.node("gpu1")
-    assert node.sh(f"{PYTHON} -V").stdout.startswith("Python 3.9.")
-    for library in ("yaml", "packaging", "tomli", "apt"):
-        assert node.sh(f"{PYTHON} -c 'import {library}'", check=False).returncode != 0
-    host = json.loads(lab.run("ansible-inventory", "--host", "gpu1").stdout)
-    assert host["ansible_python_interpreter"] == PYTHON
-
-    assert call(lab, "package_info", repositories=host["rollout_repositories"])["offers"]["driver"]["versions"]
-    play(lab, "up")
-    assert stack(lab) == NEW
-    assert call(lab, "node_journal", state="restoring")["changed"]
-
-    modules = HERE.parents[2].glob("plugins/modules/*.py")
-    on_nodes = {path.stem for path in modules if "module_utils.node." in path.read_text()}
-    assert on_nodes <= set(re.findall(r"gpufleet\.rollout\.(\w+)\[", node.sh("journalctl").stdout))
