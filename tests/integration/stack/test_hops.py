@@ -119,6 +119,7 @@ def test_a_node_that_is_down_does_not_fail_the_hop(operator):
     operator.install("26.3.3", HOST_MANAGED)
     down = {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}
     operator.lab.kubectl("patch", "node", "gpu2", "--subresource=status", "--type=merge", "-p", json.dumps(down))
+    operator.lab.kubectl("taint", "node", "gpu2", "node.kubernetes.io/unreachable:NoSchedule")
     pods = operator.lab.get("pods", "-A", "--field-selector=spec.nodeName=gpu2")["items"]
     for pod in pods:
         operator.lab.kubectl("-n", "gpu-operator", "delete", "pod", pod["metadata"]["name"], "--force")

@@ -91,6 +91,9 @@ def _unfinished(kube: Kube, goal: Goal) -> list[Pending]:
         for item in daemon_sets
         if (lacking := _lacking_pods(item, upgrades_driver)) > spare
     ]
+    if pending and (down := sorted(name for name, node in nodes.items() if not is_ready(node))):
+        what = f"{some(down)} not Ready, which can use up the value daemonsets.rollingUpdate.maxUnavailable"
+        pending.append(Pending(what, 0))
     if idle := sorted(required - serving(kube, nodes, goal.mode)):
         what = "ResourceSlices" if goal.mode == "dra" else "allocatable GPUs"
         pending.append(Pending(f"no {what} on {some(idle)}", len(idle)))

@@ -16,7 +16,9 @@ spec:
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 1
       # It stands for a pod on a control-plane node, of which the lab has none.
-      tolerations: [{operator: Exists}]
+      tolerations:
+        - {key: node.kubernetes.io/unschedulable, operator: Exists}
+        - {key: rollout.gpufleet.io/mode-change, operator: Exists}
       containers:
         - name: gpu-operator
           image: registry.example.test/busybox:1

@@ -1,0 +1,3 @@
+---
+- name: Share the GPUs
+  ansible.builtin.import_playbook: gpufleet.rollout.stack

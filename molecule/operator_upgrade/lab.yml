@@ -1,0 +1,2 @@
+---
+nodes: {gpu1: outdated}
