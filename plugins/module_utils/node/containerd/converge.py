@@ -7,13 +7,14 @@ tries the edit with that build and applies both. With nothing to edit, the first
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...errors import RolloutError
 from ...version import Version, find_version, parse_version
-from ..host import STATE_DIR, Host
+from ..host import CACHE_DIR, STATE_DIR, Host
 from ..kubelet import kubelet_facts
 from ..packages import package_diff, require_package_manager
 from ..system import os_facts
@@ -175,9 +176,15 @@ class _Job:
     ) -> None:
         main = self.facts["config_path"] if self.facts else DEFAULT_CONFIG
         drafts = {path: files.get(path, config.files.get(path, "")) for path in config.files or files.keys() & {main}}
+        # What staging has tried need not be unpacked again while the node is out of service.
+        record = f"{CACHE_DIR}/containerd-tried"
+        trial = hashlib.sha256(json.dumps([self.source, target.text, drafts]).encode()).hexdigest()
+        if self.options["offline"] and self.host.read(record) == trial:
+            return
         present = contextlib.nullcontext(self.facts["binary"] if self.facts else "")
         with self.supply.binary(target) if installs else present as binary:
             try_config(self.host, binary, target, drafts, config.secrets, bool(edit.get("has_nvidia")))
+        self.host.write(record, trial, mode=0o600)
 
     def _change(self, target: Version | None, config: Config, files: Mapping[str, str]) -> None:
         """The config goes first, since package scripts restart the daemon."""
