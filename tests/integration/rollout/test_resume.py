@@ -54,7 +54,6 @@ def test_a_rerun_waits_for_a_node_that_is_still_rebooting(make_lab):
     with Background(lab) as rerun:
         rerun.reach("TASK [Wait for the node]")
         node.fault("no-return", on=False)
-        node.power_on()
         assert rerun.wait() == 0, rerun.output[-6000:]
     assert_new(lab, "gpu1")
 
