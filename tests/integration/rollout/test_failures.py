@@ -54,11 +54,12 @@ def test_containerd_that_comes_up_with_cri_dead(make_lab):
         "#!/bin/sh\n"
         "containerd --version | grep -q ' 2\\.' || exit 0\n"
         "echo 'version = 2\ndisabled_plugins = [\"io.containerd.grpc.v1.cri\"]' > /run/dead.toml\n"
-        "mount --bind /run/dead.toml /etc/containerd/config.toml\n"
-        "(sleep 3; umount /etc/containerd/config.toml) >/dev/null 2>&1 &\n",
+        "mount --bind /run/dead.toml /etc/containerd/config.toml\n",
     )
     unit = (
-        "[Service]\nExecStartPre=/usr/bin/systemd-run --wait -p KillMode=none /bin/sh /usr/local/bin/start-containerd\n"
+        "[Service]\n"
+        "ExecStartPre=/bin/sh /usr/local/bin/start-containerd\n"
+        "ExecStartPost=-/bin/umount /etc/containerd/config.toml\n"
     )
     lab.node("gpu1").write("/etc/systemd/system/containerd.service.d/fault.conf", unit)
     lab.node("gpu1").sh("systemctl daemon-reload")
