@@ -33,9 +33,11 @@ def read_document(path: str, kind: str) -> dict[str, Any]:
     except (ValueError, RecursionError):
         raise RolloutError(f"{file} is not JSON text, or is nested too deeply.", again) from None
     found = document.get("kind") if isinstance(document, dict) else None
-    if found != kind or not isinstance(document.get("schema"), int):
+    if found != kind:
         what = f"a {found}, not a {kind}" if found in ("snapshot", "plan", "report") and found != kind else "not ours"
         raise RolloutError(f"{file} is {what}.", again)
+    if type(document.get("schema")) is not int:
+        raise RolloutError(f"{file} has no `schema` that is a plain whole number, so it was edited.", again)
     if document["schema"] != SCHEMA:
         raise RolloutError(
             f"{file} has schema {document['schema']}, and this release reads schema {SCHEMA}.",

@@ -36,6 +36,15 @@ def test_the_example_fleet_is_planned_with_every_report(play, tmp_path):
     assert {"report.json", "report.html", "report.md", "gpus.csv", "snapshot.json", "plan.json"} <= written
 
 
+def test_a_plan_that_fails_sets_the_earlier_one_aside(play, tmp_path):
+    folder = tmp_path / "rollout-report"
+    folder.mkdir()
+    (folder / "plan.json").write_text("earlier")
+    assert "rollout_driver" in play("plan", rollout_snapshot=SNAPSHOT, rollout_drivr="580")["error"]
+    assert [path.read_text() for path in folder.glob("plan*")] == ["earlier"]
+    assert not (folder / "plan.json").exists()
+
+
 def test_a_what_if_goes_over_the_snapshots_variables(play):
     report = play("plan", rollout_snapshot=SNAPSHOT, rollout_driver="R595", rollout_fail_on="never")
     assert "595" in {node["after"]["driver"][:3] for node in report["nodes"].values() if node["after"]}

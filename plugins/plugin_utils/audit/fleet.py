@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import product
 
 from ...module_utils.findings import Finding, finding, unknown
-from ..fleet import NODE_COMPONENTS, Fleet, Node
+from ...module_utils.version import Version, find_version
+from ..fleet import NODE_COMPONENTS, Fleet, Stack
 
 CLUSTER = "cluster"
+_OLDEST = Version((), "")
 
 
 def fleet_findings(fleet: Fleet) -> Iterator[Finding]:
-    yield from _drift(fleet)
+    yield from drift(fleet, {host: node.stack for host, node in fleet.nodes.items() if node.facts})
     if fleet.cluster is None:
         return
     for problem in fleet.cluster["problems"]:
@@ -21,23 +24,22 @@ def fleet_findings(fleet: Fleet) -> Iterator[Finding]:
     yield from _mixed_systems(fleet)
 
 
-def _drift(fleet: Fleet) -> Iterator[Finding]:
-    """Nodes with the same groups and GPUs should run the same builds; the minority is named."""
-    peers: dict[tuple[str, ...], list[Node]] = defaultdict(list)
-    for node in fleet.nodes.values():
-        if node.facts:
-            peers[(*node.groups, node.kind)].append(node)
-    for nodes in peers.values():
-        for component in NODE_COMPONENTS:
-            versions = Counter(node.stack[component] for node in nodes if component in node.stack)
-            if len(versions) < 2:
-                continue
-            usual, count = versions.most_common(1)[0]
-            for node in nodes:
-                if node.stack.get(component, usual) != usual:
-                    message = f"{component} is {node.stack[component]} here and {usual} on {count} like node(s)."
-                    fix = f"Set rollout_{component} to one exact version for the group, and upgrade."
-                    yield finding(f"{component}-drift", "warning", component, node.host, message, fix)
+def drift(fleet: Fleet, stacks: Mapping[str, Stack]) -> Iterator[Finding]:
+    """Nodes with the same groups and GPUs should run the same builds. The minority is named; in a tie, the older."""
+    peers: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for host in stacks:
+        peers[(*fleet.nodes[host].groups, fleet.nodes[host].kind)].append(host)
+    for hosts, component in product(peers.values(), NODE_COMPONENTS):
+        versions = {host: stacks[host][component] for host in hosts if component in stacks[host]}
+        counts = Counter(versions.values())
+        if len(counts) < 2:
+            continue
+        usual, count = max(counts.items(), key=lambda item: (item[1], find_version(item[0]) or _OLDEST))
+        for host, version in versions.items():
+            if version != usual:
+                message = f"{component} is {version} here and {usual} on {count} like node(s)."
+                fix = f"Set rollout_{component} to one exact version for the group, and upgrade."
+                yield finding(f"{component}-drift", "warning", component, host, message, fix)
 
 
 def _mixed_systems(fleet: Fleet) -> Iterator[Finding]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import date
 from itertools import product
 from typing import Literal, cast
@@ -11,9 +11,9 @@ from typing import Literal, cast
 from ...module_utils.findings import Finding, is_blocking, worst_first
 from ...module_utils.node.facts import GpuFacts, NodeFacts
 from ..audit import audit
-from ..audit.fleet import CLUSTER
+from ..audit.fleet import CLUSTER, drift
 from ..documents import SCHEMA
-from ..fleet import NODE_COMPONENTS, Fleet, Node, Stack, node_versions
+from ..fleet import NODE_COMPONENTS, Fleet, Node, node_versions
 from ..matrix import Matrix, deadlines
 from ..plan import Planned
 from ..plan.model import NodePlan, end_versions
@@ -132,17 +132,15 @@ def _cured(fleet: Fleet, planned: Planned, host: str) -> set[str]:
     return judged | {id for id, cure in _CURED_BY.items() if cure in touched and planned.plan["goal"] == "upgrade"}
 
 
-def _ended_drift(fleet: Fleet, planned: Planned) -> Iterator[tuple[str, str]]:
+def _ended_drift(fleet: Fleet, planned: Planned) -> set[tuple[str, str]]:
     """Hosts and drift ids. Drift also ends for a node that stays as it is while most of its like come to it."""
-    peers: dict[tuple[str, ...], dict[str, Stack]] = {}
-    for host, node in fleet.nodes.items():
-        if node.facts:
-            entry = planned.plan["nodes"][host]
-            ends = end_versions(entry["steps"]) if entry["status"] == "work" else {}
-            peers.setdefault((*node.groups, node.kind), {})[host] = {**node.stack, **ends}
-    for stacks, component in product(peers.values(), NODE_COMPONENTS):
-        usual = Counter(stack.get(component) for stack in stacks.values()).most_common(1)[0][0]
-        yield from ((host, f"{component}-drift") for host, stack in stacks.items() if stack.get(component) == usual)
+    stacks = {
+        host: {**fleet.nodes[host].stack, **(end_versions(entry["steps"]) if entry["status"] == "work" else {})}
+        for host, entry in planned.plan["nodes"].items()
+        if fleet.nodes[host].facts
+    }
+    left = {(item["subject"], item["id"]) for item in drift(fleet, stacks)}
+    return set(product(stacks, (f"{component}-drift" for component in NODE_COMPONENTS))) - left
 
 
 def _node(matrix: Matrix, node: Node, status: NodeStatus, entry: NodePlan | None) -> ReportNode:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 from datetime import date
+from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
@@ -58,6 +60,8 @@ def write_progress(run: Run) -> None:
 def finish(run: Run, action: Action) -> dict[str, Any]:
     report, folder = _report(run), run.settings.report_dir
     report["verdict"] = verdict(report, run.settings.fail_on)
+    if run.state["playbook"] == "plan" and run.store.get("report") is None:
+        _set_old_plan_aside(folder)
     run.store.clear()
     headline, ok = report["verdict"]["headline"], report["verdict"]["ok"]
     # Ansible shows the message of a task only when it fails.
@@ -68,6 +72,13 @@ def finish(run: Run, action: Action) -> dict[str, Any]:
         headline, ok = (headline if report["error"] else f"{headline} {error}"), False
     action.say(lines)
     return {"failed": not ok, "msg": headline}
+
+
+def _set_old_plan_aside(folder: str) -> None:
+    """After a `plan` that made none, an earlier plan must not be approved in its place."""
+    old = Path(folder).expanduser() / "plan.json"
+    with contextlib.suppress(OSError):
+        old.replace(old.with_name("plan.earlier.json"))
 
 
 def _report(run: Run) -> Report:

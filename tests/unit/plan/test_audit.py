@@ -70,6 +70,11 @@ def test_drift_names_the_minority_within_a_group_only():
     assert ids({"a": entry(odd, groups=["research"]), **rest}) == set()
 
 
+def test_drift_in_a_tie_names_the_older_build():
+    pair = {"a": current_facts("a"), "b": current_facts("b", versions=("580.196.07", *CURRENT[1:]))}
+    assert (ids(pair, "a"), ids(pair, "b")) == ({"driver-drift"}, set())
+
+
 @pytest.mark.parametrize(("crd", "found"), [(False, True), (True, False)])
 def test_mixed_systems_under_the_operators_driver_container(crd, found):
     nodes = {"a": current_facts("a"), "b": current_facts("b", system="ubuntu24")}

@@ -96,6 +96,7 @@ def test_a_snapshot_reads_back_whole(tmp_path, encoding):
         ('{"apiVersion": "v1", "kind": "List"}', "not ours"),
         ('{"schema": 1, "kind": "plan"}', "a plan, not a snapshot"),
         ('{"schema": 2, "kind": "snapshot"}', "schema 2"),
+        ('{"schema": "1", "kind": "snapshot"}', "whole number"),
         ("[" * 100_000, "nested too deeply"),
     ],
     ids=lambda value: value[:20],
