@@ -42,7 +42,11 @@ def containerd_offer(
             docker = docker_repository(os, repositories.get("docker")) if "docker" in sources else None
             with packages.index(docker) as index:
                 for source in sources:
-                    offer["versions"][source] = list(dict.fromkeys(str(b.upstream) for b in builds(index, source)))
+                    found = list(dict.fromkeys(build.upstream for build in builds(index, source) if build.upstream))
+                    offer["versions"][source] = [version.text for version in found]
+                    # What is missing may be in one of the site's sources that could not be read.
+                    if index.problems and not any(hint is None or hint.covers(version) for version in found):
+                        offer["errors"][source] = " ".join(index.problems[:2])
                 offer["restorable"] = not index.missing(installed)
             break
         except RolloutError as error:
