@@ -25,4 +25,4 @@
           - --extra-vars=rollout_operator=26.7.0 rollout_report_dir={{ rollout_report_dir }}
       register: stack
       changed_when: false
-      failed_when: stack.rc == 0 or 'gpu-operator-needs-newer-containerd' not in stack.stdout
+      failed_when: stack.rc == 0 or 'gpu-operator-needs-newer-containerd' not in stack.stdout ~ stack.stderr
