@@ -13,6 +13,8 @@ _IMAGE = re.compile(r"^\s*linux(?:efi|16)?\s+\S*/vmlinu[xz]-(\S+)", re.M)
 _MENU_ITEM = re.compile(r"""\s*(menuentry|submenu)\s+(?:'([^']*)'|"([^"]*)")(.*)\{\s*$""")
 _MENU_ID = re.compile(r"""(?:\$menuentry_id_option|--id)[ =]+['"]?([^'"\s]+)""")
 _DEFAULT = re.compile(r"""^\s*set default=["']?(.*?)["']?\s*$""", re.M)
+# RHEL's config always has a `set default=1` in this block, which runs only while boots are being counted down.
+_BOOT_COUNTING = re.compile(r"^if .*\bboot_counter\b[\s\S]*?^fi\b", re.M)
 _SYSTEMD_BOOT_FOLDERS = ("/boot/efi", "/efi", "/boot")
 
 
@@ -43,6 +45,7 @@ def _grub_choice(host: Host) -> str | None:
         if config is None:
             continue
         saved = dict(re.findall(r"^(\w+)=(.*)$", host.read(f"{folder}/grubenv") or "", re.M))
+        config = _BOOT_COUNTING.sub("", config)
         defaults = [value for value in _DEFAULT.findall(config) if "next_entry" not in value] or ["0"]
         default = saved.get("saved_entry", "0") if "saved_entry" in defaults[-1] else defaults[-1]
         uses_entry_files = re.search(r"^\s*blscfg\b", config, re.M)

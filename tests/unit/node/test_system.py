@@ -73,6 +73,14 @@ def test_the_next_kernel_from_boot_loader_entries(host):
     assert next_kernel(host.put("/boot/grub2/grubenv", "saved_entry=ab-5.14.0-70.el9\n###")) == "5.14.0-70.el9"
 
 
+def test_rhels_boot_counting_does_not_choose_the_next_kernel(host):
+    counting = 'if [ -n "${boot_counter}" ]; then\n  if [ "${boot_counter}" = 0 ]; then\n    set default=1\n  fi\nfi\n'
+    host.put("/boot/grub2/grub.cfg", f'set default="${{saved_entry}}"\n{counting}blscfg\n')
+    for kernel in ("5.14.0-70.el9", "5.14.0-503.el9"):
+        host.put(f"/boot/loader/entries/ab-{kernel}.conf", f"linux /vmlinuz-{kernel}\n")
+    assert next_kernel(host.put("/boot/grub2/grubenv", "saved_entry=ab-5.14.0-503.el9\n")) == "5.14.0-503.el9"
+
+
 def test_the_next_kernel_from_systemd_boot(host):
     for kernel in ("6.1.0-9", "6.12.0-1"):
         host.put(f"/efi/loader/entries/ab-{kernel}.conf", f"version {kernel}\nlinux /ab/{kernel}/linux\n")
