@@ -41,7 +41,9 @@ options:
       - Without it, every GPU on the PCI bus has to answer, except those bound to C(vfio-pci).
     type: raw
   extra_modules:
-    description: Kernel modules that have to be loaded, such as C(nvidia_peermem).
+    description:
+      - Kernel modules that have to be loaded, such as C(nvidia_peermem).
+      - Outside check mode, an absent C(nvidia_peermem), C(nvidia_fs), C(gdrdrv) or C(nv_peer_mem) is loaded first.
     type: list
     elements: str
     default: []

@@ -120,6 +120,13 @@ def test_a_rollback_returns_packages_and_files_and_each_state_changes_once(node)
     assert not journal(node, "restoring")["changed"]
 
 
+def test_a_rollback_enables_fabric_manager_again(node):
+    link, unit = "/etc/systemd/system/multi-user.target.wants/nvidia-fabricmanager.service", "/lib/fabric.service"
+    upgraded(node.symlink(link, unit)).remove(link)
+    journal(node, "restoring")
+    assert node.link(link) == unit
+
+
 def test_a_kill_at_any_point_of_staging_or_rollback_is_mended_by_running_again(tmp_path):
     for lives in itertools.count():
         node, kills = AptNode(tmp_path / str(lives)), 0

@@ -104,6 +104,15 @@ def test_a_module_that_loads_late_in_the_boot_is_waited_for(node):
     assert verify(node, extra_modules=["nvidia_peermem"])["modules"]["status"] == "passed"
 
 
+def test_a_companion_module_that_nothing_loads_at_boot_is_loaded_again(node):
+    node.program("modprobe", lambda argv: node.put("/proc/modules", f"{argv[0]} 1 0\n") and "")
+    with pytest.raises(RolloutError, match="not loaded: nvidia_peermem"):
+        verify(node, check_mode=True, extra_modules=["nvidia_peermem"])
+    assert verify(node, extra_modules=["nvidia_peermem"])["modules"]["status"] == "passed"
+    fails(node, "modules", "not loaded: other", extra_modules=["nvidia_peermem", "other"])
+    assert node.ran("modprobe") == [["nvidia_peermem"]]
+
+
 def test_every_gpu_has_to_complete_its_fabric(node):
     node.cards[0]["fabric"], node.cards[1]["fabric"] = READY, "In Progress, N/A"
     fails(node, "fabric", "0000:1a:00.0 is In Progress")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+from collections.abc import Sequence
 
 from ...version import Version
 from ..host import Host
@@ -13,7 +14,10 @@ _NOUVEAU = "/etc/modprobe.d/gpufleet-rollout-nouveau.conf"
 # The last value of an option wins, and files are read in order of their names.
 _CDMM = "/etc/modprobe.d/zz-gpufleet-rollout-cdmm.conf"
 _AT_BOOT = "/etc/modules-load.d/gpufleet-rollout.conf"
-MANAGED_PATHS = (_NOUVEAU, _CDMM, _AT_BOOT)
+SERVICES = ("nvidia-persistenced", "nvidia-fabricmanager", "nvidia-imex")
+# A package that leaves may disable its service, and the old one that a rollback brings need not enable it.
+_ENABLED = [f"/etc/systemd/system/multi-user.target.wants/{service}.service" for service in SERVICES]
+MANAGED_PATHS = (_NOUVEAU, _CDMM, _AT_BOOT, *_ENABLED)
 
 _HEADER = "# Written by gpufleet.rollout.\n"
 _GRACE = ("2342", "2348", "2941", "31C2")
@@ -29,6 +33,13 @@ def is_grace(system: System) -> bool:
 def extra_modules(host: Host) -> list[str]:
     loaded = loaded_modules(host)
     return [name for name in _COMPANIONS if name in loaded or host.exists(f"/sys/module/{name}/initstate")]
+
+
+def load_extra_modules(host: Host, names: Sequence[str]) -> None:
+    """One that was loaded by hand is gone after a reboot, and a rollback takes back our list of those to load."""
+    if host.exists("/proc/driver/nvidia/version"):
+        for name in sorted(set(names).intersection(_COMPANIONS).difference(extra_modules(host))):
+            host.run("modprobe", name, timeout=60)
 
 
 def loaded_cdmm(host: Host, system: System, loaded: Version | None) -> bool | None:

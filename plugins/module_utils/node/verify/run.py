@@ -10,6 +10,7 @@ from ...errors import RolloutError
 from ..cdi.apply import SchemaTable, unreadable_schema
 from ..cdi.specs import Spec, conflicts, find_specs, stale_reasons, usable_uuids
 from ..cdi.state import CdiState, operator_writes_specs
+from ..driver.settings import load_extra_modules
 from ..gpus import UVM_DEVICE, load_driver
 from ..host import Host
 from ..observe import Observer
@@ -27,6 +28,7 @@ def verify(host: Host, options: Mapping[str, Any], check_mode: bool) -> dict[str
     expected = Expected.read(options)
     if not check_mode:
         load_driver(host)
+        load_extra_modules(host, expected.modules)
     node, checks = _settled(host, expected, 0 if check_mode else options["timeout"])
     if options["cdi"]:
         failed_before = any(check.status == "failed" for check in checks)
