@@ -7,10 +7,19 @@ from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import Rol
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.driver import driver_facts, reboot_facts
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.driver.boot import check_boot
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.driver.catalog import Catalog
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.driver.install import ensure_driver
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.driver.names import package_names
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.driver.resolve import Target, resolve
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.driver.settings import boot_settings
-from ansible_collections.gpufleet.rollout.plugins.module_utils.node.packages import package_manager
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.packages import (
+    Request,
+    Staged,
+    Transaction,
+    package_manager,
+)
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.packages.apt_index import AptIndex
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.packages.delivery import Mode
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.packages.dnf_index import DnfIndex
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.system import System
 from ansible_collections.gpufleet.rollout.plugins.module_utils.version import find_version
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix import load_matrix
@@ -154,3 +163,60 @@ def test_bad_package_names_are_refused(override):
 def test_installed_flavour_is_kept_only_where_it_drives_the_gpus(gpu, installed, chosen):
     facts = {"gpus": [{"device_id": gpu}], "driver": {"installed": R580, "on_disk_flavor": installed}}
     assert choose_flavor(load_matrix(), facts, find_version("580"), "auto") == chosen
+
+
+@pytest.mark.parametrize("name", ["nvidia", "nvidia-open"])
+def test_no_reboot_into_a_module_signed_with_a_key_that_is_not_enrolled(tmp_path, name):
+    host = node(tmp_path, on_disk=R595, libraries=R595, signer="DKMS module signing key")
+    host.put("/sys/module/module/parameters/sig_enforce", "Y\n").put(f"/var/lib/dkms/{name}/{R595}/source")
+    host.put("/var/lib/dkms/mok.pub").program("mokutil", "/var/lib/dkms/mok.pub is not enrolled\n")
+    with pytest.raises(RolloutError, match="is not enrolled"):
+        check_boot(*read(host), None, None, False)
+
+
+def test_a_module_that_was_not_built_is_asked_of_dkms_by_the_name_of_its_source(tmp_path):
+    host = node(tmp_path).put(f"/usr/src/nvidia-srv-{R595}/dkms.conf").program("dkms")
+    system, packages = read(host)
+    transaction = Transaction(Request("driver", {}), {}, [])
+    packages.require_staged = lambda *_: Staged(transaction, find_version(R595), "/s", {}, {}, {"flavor": "open"})
+    params = {"version": R595, "flavor": "open", "source": "keep", "kernel_modules": "auto"}
+    with pytest.raises(RolloutError, match=f"/var/lib/dkms/nvidia-srv/{R595}/"):
+        ensure_driver(system, packages, {**params, "package_names": None, "cdmm": None}, Mode(offline=True))
+    assert host.ran("dkms") == [["install", "--force", "-m", "nvidia-srv", "-v", R595, "-k", KERNEL]]
+
+
+def test_debians_name_for_the_open_module_is_known(tmp_path):
+    host = node(tmp_path).put("/etc/nvidia/current/nvidia-modprobe.conf")
+    found = f"version: {R580}\nlicense: Dual MIT/GPL\n"
+    host.program("modinfo", lambda argv: found if "nvidia-current-open" in argv else (1, "", "not found"))
+    assert facts(host)[0]["on_disk"] == R580
+
+
+def test_the_signatures_of_prebuilt_modules_belong_to_the_driver(tmp_path):
+    prebuilt = {f"linux-{part}-{KERNEL}": "6.12.0-1.1" for part in ("modules-nvidia-580-server", "signatures-nvidia")}
+    assert facts(node(tmp_path, {**DRIVER, **prebuilt}))[0]["packages"].keys() == {*DRIVER, *prebuilt}
+
+
+def dnf_arguments(tmp_path, more):
+    """What dnf is asked for R580 on a bare RHEL node, where (name, version, release) in `more` are on offer too."""
+    rows = [(name, R580, "1.el9") for name in ("nvidia-driver-cuda", "kmod-nvidia-open-dkms")]
+    listing = "".join(f"{name}|0|{version}|{release}|x86_64|r\n" for name, version, release in [*rows, *more])
+    host = FakeHost(tmp_path).with_os("rhel", "9.5").put("/proc/sys/kernel/osrelease", "5.14.0-503.el9_5.x86_64")
+    host.put("/lib/modules/5.14.0-503.el9_5.x86_64/build").program("rpm")
+    system, packages = read(host.program("dnf", lambda argv: listing if "repoquery" in argv else ""))
+    target = Target(find_version(R580), "open", "nvidia", package_names(system.os, "nvidia"), False)
+    resolve(DnfIndex(packages, "/index", []), system, target)
+    return host.ran("dnf")[-1]
+
+
+def test_dkms_does_not_bring_a_newer_kernel_on_rhel(tmp_path):
+    offered = [("kernel-devel-matched", "5.14.0", release) for release in ("503.el9_5", "570.el9_6")]
+    assert "kernel-devel-matched-5.14.0-503.el9_5" in dnf_arguments(tmp_path, offered)
+
+
+def test_a_repository_with_thousands_of_builds_fits_dnfs_command_line(tmp_path):
+    arguments = dnf_arguments(tmp_path, [("kmod-nvidia-open-dkms", "570.86.15", f"{n}.el9") for n in range(4000)])
+    lists = [item.removeprefix("--setopt=excludepkgs=") for item in arguments if "excludepkgs=" in item]
+    hidden = ",".join(lists).split(",")
+    assert (len(set(hidden)), hidden[0], hidden.count("")) == (4001, "", 1)
+    assert max(map(len, arguments)) < 128 << 10

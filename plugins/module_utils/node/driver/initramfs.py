@@ -12,7 +12,7 @@ from ..host import Host
 from .module import KernelModule, read_module
 from .settings import blocks_nouveau, modprobe_files
 
-_NVIDIA = re.compile(r"\S*/nvidia(?:-current)?\.ko(?:\.\w+)?$", re.MULTILINE)
+_NVIDIA = re.compile(r"\S*/nvidia(?:-current(?:-open)?)?\.ko(?:\.\w+)?$", re.MULTILINE)
 _NOUVEAU = re.compile(r"/nouveau\.ko(?:\.\w+)?$", re.MULTILINE)
 
 

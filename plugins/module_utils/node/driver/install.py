@@ -13,14 +13,12 @@ from ..packages import Index, Package, PackageManager, Staged, Transaction, pack
 from ..packages.delivery import Mode, obtain
 from ..packages.model import matches
 from ..system import System
-from .members import COMPONENT, OLD_FIRMWARE, PINNING, PREBUILT, is_versioned, members, set_flavor, stem
-from .module import boot_kernel, module_for
+from .members import COMPONENT, OLD_FIRMWARE, UNVERSIONED, is_versioned, members, set_flavor, stem
+from .module import boot_kernel, dkms_name, module_for
 from .names import FLAVORED_ON_UBUNTU, driver_repository, package_names
 from .resolve import Target, choose_prebuilt, choose_source, is_prebuilt, resolve
-from .settings import boot_settings, cdmm_settings, is_grace, supports_cdmm
+from .settings import SERVICES, boot_settings, cdmm_settings, is_grace, supports_cdmm
 from .state import reboot_facts, refuse_other_owner, stored_facts
-
-_SERVICES = ("nvidia-persistenced", "nvidia-fabricmanager", "nvidia-imex")
 
 
 def ensure_driver(system: System, packages: PackageManager, params: Mapping[str, Any], mode: Mode) -> dict[str, Any]:
@@ -97,7 +95,7 @@ class _Change:
 
     def _services(self, transaction: Transaction) -> list[str]:
         """Those to enable afterwards: what is enabled now, and what is new. One that the site disabled stays so."""
-        states = {service: _unit_state(self.host, service) for service in _SERVICES}
+        states = {service: _unit_state(self.host, service) for service in SERVICES}
         needed = {"nvidia-persistenced", *["nvidia-fabricmanager"] * (self.system.nvswitch or self.system.nvlink5)}
         # IMEX cannot start before the site has listed the node's peers.
         if "nvidia-imex" in map(stem, transaction.install) and self.host.exists("/etc/nvidia-imex/nodes_config.cfg"):
@@ -137,12 +135,13 @@ class _Change:
 
         if is_built():
             return
-        build = self.packages.run("dkms", "install", "--force", "-m", "nvidia", "-v", str(version), "-k", kernel)
+        name = dkms_name(self.host, str(version))
+        build = self.packages.run("dkms", "install", "--force", "-m", name, "-v", str(version), "-k", kernel)
         if not is_built():
             raise RolloutError(
                 f"Driver {version} is installed, but there is no {self.target.flavor} module of it for {kernel}, "
                 f"the kernel that boots next: {build.tail}",
-                f"Do not reboot. See /var/lib/dkms/nvidia/{version}/build/make.log, or choose a newer driver.",
+                f"Do not reboot. See /var/lib/dkms/{name}/{version}/build/make.log, or choose a newer driver.",
             )
 
     def _reboot_reasons(self, version: Version, changed: bool) -> list[str]:
@@ -174,16 +173,14 @@ def _driver_part(versions: Mapping[str, str]) -> dict[str, str]:
     return {
         name: build
         for name, build in sorted(versions.items())
-        if is_versioned(Package(name, build)) or matches(name, [PINNING, *PREBUILT])
+        if is_versioned(Package(name, build)) or matches(name, UNVERSIONED)
     }
 
 
 def _dropped(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
     """Packages that go with nothing in their place, other than the modules themselves."""
     replaced = {*map(stem, after), *FLAVORED_ON_UBUNTU, *FLAVORED_ON_UBUNTU.values()}
-    return [
-        name for name in before if stem(name) not in replaced and not matches(name, [PINNING, OLD_FIRMWARE, *PREBUILT])
-    ]
+    return [name for name in before if stem(name) not in replaced and not matches(name, [OLD_FIRMWARE, *UNVERSIONED])]
 
 
 def _file_diffs(host: Host, files: Mapping[str, str]) -> list[dict[str, str]]:

@@ -31,8 +31,11 @@ FAMILIES = (
 PINNING = "nvidia-driver-pinning*"
 # Versioned like the kernel that they were built for.
 PREBUILT = ("linux-modules-nvidia-[0-9][0-9][0-9]-*", "linux-objects-nvidia-[0-9][0-9][0-9]-*")
+# Prebuilt modules need this at their very version, so it has to go back with them.
+SIGNATURES = "linux-signatures-nvidia-*"
 # Each build has a package of its own, so earlier ones linger.
 OLD_FIRMWARE = "nvidia-firmware-*-*.*"
+UNVERSIONED = (PINNING, SIGNATURES, *PREBUILT)
 
 # They carry a driver's version, but work with any and are often from elsewhere or left over.
 _LOOSE = (
@@ -82,7 +85,7 @@ def members(packages: PackageManager) -> list[Package]:
 
 def driver_packages(packages: PackageManager) -> list[str]:
     """Everything installed that a change of driver may replace or remove."""
-    others = [name for name in packages.installed() if "nvidia" in name and matches(name, [PINNING, *PREBUILT])]
+    others = [name for name in packages.installed() if "nvidia" in name and matches(name, UNVERSIONED)]
     return sorted([*others, *(package.name for package in members(packages))])
 
 

@@ -24,16 +24,22 @@ class KernelModule:
     signer: str
 
     def is_built_on(self, host: Host) -> bool:
-        return "/dkms/" in self.path or host.exists(f"/var/lib/dkms/nvidia/{self.version}")
+        return "/dkms/" in self.path or bool(host.glob(f"/var/lib/dkms/nvidia*/{self.version}"))
 
 
 def boot_kernel(system: System) -> str:
     return system.kernel["next"] or system.kernel["running"]
 
 
+def dkms_name(host: Host, version: str) -> str:
+    """Canonical's server packages say nvidia-srv, and some of NVIDIA's nvidia-open."""
+    sources = host.glob(f"/usr/src/nvidia*-{version}/dkms.conf")
+    return sources[0].split("/")[-2].removesuffix(f"-{version}") if sources else "nvidia"
+
+
 def module_for(host: Host, kernel: str) -> KernelModule | None:
     # Debian's own packages rename the module.
-    names = ["nvidia", *["nvidia-current"] * host.exists("/etc/nvidia/current")]
+    names = ["nvidia", *["nvidia-current", "nvidia-current-open"] * bool(host.glob("/etc/nvidia/current*"))]
     return next(filter(None, (read_module(host, "-k", kernel, name) for name in names)), None)
 
 

@@ -61,7 +61,7 @@ def resolve(index: Index, system: System, target: Target) -> tuple[Transaction, 
     required = {**selection.required, **_pinning(index.packages, catalog, version)}
     if not target.prebuilt:
         _require_accepted_signature(system)
-        required.update(_headers(index, system))
+        required.update({**_headers(index, system), **_matched_headers(index, system)})
     # Extras may conflict with each other, above all between sources: they give way before the driver does.
     *attempts, bare = (
         {**selection.optional, **selection.successors, **required},
@@ -162,3 +162,13 @@ def _headers(index: Index, system: System) -> dict[str, str | None]:
     offered = index.offered(*followers)
     fitting = {meta: build for meta, build in followers.items() if Package(meta, build) in offered.get(meta, [])}
     return {headers: None, **fitting}
+
+
+def _matched_headers(index: Index, system: System) -> dict[str, str | None]:
+    """EPEL's DKMS needs this package, and left to itself dnf takes the newest, which brings its own kernel."""
+    release, _plus, variant = boot_kernel(system).partition("+")
+    name = f"kernel-{variant}-devel-matched" if variant else "kernel-devel-matched"
+    if system.os["family"] != "rhel" or index.packages.versions([name, "dkms"]):
+        return {}
+    fitting = Package(name, release.rpartition(".")[0])
+    return {name: fitting.version} if fitting in index.offered(name).get(name, []) else {}

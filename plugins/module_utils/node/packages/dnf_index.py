@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 _LIVE_CACHE = "/var/cache/dnf"
 _QUERY = "%{name}|%{epoch}|%{version}|%{release}|%{arch}|%{repoid}"
+# Linux allows 128 KiB in one argument, and NVIDIA's repository has thousands of builds to hide.
+_PER_OPTION = 500
 _ARRIVING = re.compile(r"(Installing|Upgrading|Downgrading|Reinstalling)( (weak )?dependencies)?:")
 _LEAVING = re.compile(r"Removing.*:")
 _ROW = re.compile(r"^ (\S+)\s+(\S+)\s+(\S+-\S+)\s+\S+\s+[\d.]+\s+[kMG]?\s*$", re.MULTILINE)
@@ -100,8 +102,7 @@ class DnfIndex(Index):
         hidden = [item for item in self._rows if request.prefer.get(item.name, item.version) != item.version]
         # An installed package that is hidden could not be replaced.
         hidden = [item for item in hidden if self.packages.installed().get(item.name) != item]
-        # The empty first item drops the site's exclusions, which `simulate` reports as holds.
-        exclusions = ",".join(["", *(self.packages.spec(item.name, item.version) for item in hidden)])
+        exclusions = [self.packages.spec(item.name, item.version) for item in hidden]
         output = self._dnf("--assumeno", "install", "--allowerasing", *self._specs(wanted), exclusions=exclusions)
         if not output.ok and "Operation aborted" not in output.stderr:
             raise RolloutError(
@@ -121,12 +122,15 @@ class DnfIndex(Index):
         has_stream = re.search(rf"^{re.escape(module)}\s+{re.escape(stream)}\s", listing, re.MULTILINE)
         return {**self.settings, config.stream_path(module): config.stream_file(module, stream) if has_stream else None}
 
-    def _dnf(self, *arguments: str, exclusions: str = "") -> Output:
+    def _dnf(self, *arguments: str, exclusions: Sequence[str] = ()) -> Output:
         real = self.packages.real(self.folder)
         options = [f"{name}={real}/{name}" for name in ("cachedir", "persistdir", "logdir")]
         options += [f"reposdir={real}/repos", "install_weak_deps=0", "clean_requirements_on_remove=0", "retries=2"]
         # Every stream is looked at. `_verify` checks signatures, as dnf would import keys into the live database.
-        options += ["*.module_hotfixes=1", "*.skip_if_unavailable=1", "*.gpgcheck=0", f"excludepkgs={exclusions}"]
+        options += ["*.module_hotfixes=1", "*.skip_if_unavailable=1", "*.gpgcheck=0"]
+        # The empty first item drops the site's exclusions, which `simulate` reports as holds. Later options add on.
+        items = ["", *exclusions]
+        options += [f"excludepkgs={','.join(items[at : at + _PER_OPTION])}" for at in range(0, len(items), _PER_OPTION)]
         return self.packages.dnf(*(f"--setopt={option}" for option in options), *arguments)
 
     def _add(self, repository: Repository) -> str:
