@@ -93,8 +93,8 @@ class Survey:
             self._owners.note(source)
             for check in self._pod_readers:
                 check.see_pods(source)
-        if not sources and item.origin and item.kind.group not in ("", "batch"):
-            self.selinux.users.see_opaque(item)
+        if item.origin and item.kind.group not in ("", "apps", "batch"):
+            self.selinux.users.see_opaque(item, sources)
 
     def result(self) -> Json:
         return {

@@ -147,21 +147,28 @@ def _installed(kube: Kube, kind: str) -> Iterator[Json]:
     return kube.list(_path(kind), label_selector=_LABEL)
 
 
-def enforced_claims(kube: Kube) -> set[tuple[str, str]]:
-    """The claims, as (namespace, name), whose contracts the cluster holds new pods to today."""
+def enforced_claims(kube: Kube, wanted: Contracts | None = None) -> set[tuple[str, str]]:
+    """The claims, as (namespace, name), whose contracts the cluster holds new pods to today.
+
+    With `wanted`, only where it is that very contract: an outdated one lets in just the pods that conflict.
+    """
     denying = {
         binding["metadata"]["name"]
         for binding in _installed(kube, _BINDING)
         if "Deny" in binding["spec"]["validationActions"]
     }
-    keys = (
-        key.partition("/")
+    rows = (
+        row
         for policy in _installed(kube, _POLICY)
         for variable in policy["spec"].get("variables", [])
         if variable["name"].startswith(_TABLE)
-        for key in re.findall(r'"([^"]+)"\s*:', variable["expression"])
+        for row in re.findall(r'"([^"/]+)/([^"]+)"\s*:\s*"([^"]*)"', variable["expression"])
     )
-    return {(namespace, claim) for namespace, _slash, claim in keys if f"{NAME}-{namespace}" in denying}
+    return {
+        (namespace, claim)
+        for namespace, claim, contract in rows
+        if f"{NAME}-{namespace}" in denying and (wanted is None or wanted.get(namespace, {}).get(claim) == contract)
+    }
 
 
 def _holds(actual: Any, wanted: Any) -> bool:

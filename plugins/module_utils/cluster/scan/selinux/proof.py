@@ -12,6 +12,7 @@ from .conflicts import Member
 from .groups import ClaimName, Group, claim_ref
 from .labels import UNLABELLED, describe, how_to_get
 from .policy import Contracts, contract_for
+from .storage import Resolved
 
 
 class Party(TypedDict):
@@ -111,6 +112,11 @@ class Proof:
             self.separated += [str(claim_ref(claim)) for claim in group.claims]
         elif group.members and (volume.takes_label or has_labels):
             self._add_contract(group)
+
+    def add_opaque(self, claim: ClaimName, volume: Resolved) -> None:
+        """A claim that no pod spec mounts. The pods of its operators can still differ among themselves."""
+        if volume.takes_label is not False and not volume.is_single_pod:
+            self.foreign[self._opaque[claim]].append(claim)
 
     def finish(self) -> None:
         # A volume that is not known may be any other, which matters only if some pod wants a label.

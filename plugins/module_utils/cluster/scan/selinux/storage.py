@@ -5,9 +5,9 @@ from __future__ import annotations
 import sys
 from collections import Counter, defaultdict
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..objects import Item, Json, Kind, annotations_of, entries, part, text
+from ..objects import Item, Json, Kind, Ref, annotations_of, entries, part, text
 
 CLAIM = Kind("", "PersistentVolumeClaim")
 VOLUME = Kind("", "PersistentVolume")
@@ -27,6 +27,8 @@ _MIGRATED = {
     "portworxVolume": ("pxd.portworx.com", "volumeID", "portworx-volume"),
     "vsphereVolume": ("csi.vsphere.vmware.com", "volumePath", "vsphere-volume"),
 }
+# The inline volumes that may be the same volume as a PersistentVolume.
+INLINE_SOURCES = (*_WITH_LABELS, *_MIGRATED)
 _PROVISIONERS = {_IN_TREE + old: driver for driver, _field, old in _MIGRATED.values()}
 
 
@@ -92,16 +94,21 @@ class Storage:
         self._unclaimed: dict[str, list[str]] = defaultdict(list)
         self._provisioners: dict[str, str] = {}
         self._default_class = ("", "")
+        self.ambiguous: dict[Ref, str] = {}  # declared twice and differently, with the later place
+
+    def _keep(self, table: dict[Any, Any], key: object, value: object, item: Item) -> None:
+        if table.setdefault(key, value) != value:
+            self.ambiguous[item.ref] = item.origin
 
     def see(self, item: Item) -> None:
         name, spec = item.ref.name, item.spec
         if item.kind == CLAIM:
-            self.claims[item.ref.namespace, name] = read_claim(item.body)
+            self._keep(self.claims, (item.ref.namespace, name), read_claim(item.body), item)
         elif item.kind == DRIVER:
-            self.drivers[name] = spec.get("seLinuxMount") is True
+            self._keep(self.drivers, name, spec.get("seLinuxMount") is True, item)
         elif item.kind == CLASS:
             provisioner = text(item.body.get("provisioner"))
-            self._provisioners[name] = _PROVISIONERS.get(provisioner, provisioner)
+            self._keep(self._provisioners, name, _PROVISIONERS.get(provisioner, provisioner), item)
             marks = (
                 annotations_of(item.body).get(f"storageclass.{beta}kubernetes.io/is-default-class")
                 for beta in ("", "beta.")
@@ -111,7 +118,7 @@ class Storage:
                 created = text(part(item.body, "metadata").get("creationTimestamp"))
                 self._default_class = max(self._default_class, (created, name))
         elif item.kind == VOLUME:
-            self._volumes[name] = identify(spec) or Identity("", f"PersistentVolume {name}")
+            self._keep(self._volumes, name, identify(spec) or Identity("", f"PersistentVolume {name}"), item)
             owner = part(spec, "claimRef")
             if not owner:
                 self._unclaimed[text(spec.get("storageClassName"))].append(name)

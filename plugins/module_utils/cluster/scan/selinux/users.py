@@ -11,10 +11,11 @@ from ..objects import Item, Json, Kind, Ref, annotations_of, entries, labels_of,
 from ..placement import Placement, placement_of
 from ..workloads import PodSource, Sighting
 from .labels import RANDOM, UNLABELLED, disagree, labels_by_volume, opts_out
-from .storage import Claim, Identity, identify, read_claim
+from .storage import INLINE_SOURCES, Claim, Identity, identify, read_claim
 
 REASON_ANNOTATION = "rollout.gpufleet.io/selinux-recursive-reason"
 _STATEFUL_SET = Kind("apps", "StatefulSet")
+_SOURCES = frozenset({"persistentVolumeClaim", "ephemeral", *INLINE_SOURCES})
 _REASON_KEY = re.compile(r"ticket|reason|justification|jira|(?<![a-z])issue(?!r)", re.IGNORECASE)
 # Controllers add these to the pods that they make, so a template does not show them.
 _ADDED_LABELS = frozenset({
@@ -90,11 +91,7 @@ class Users:
         is_recursive = opts_out(source.spec)
         if is_recursive:
             self._note_opt_out(source)
-        volumes = [
-            volume
-            for volume in entries(source.spec, "volumes")
-            if "persistentVolumeClaim" in volume or "ephemeral" in volume or "iscsi" in volume or "fc" in volume
-        ]
+        volumes = [volume for volume in entries(source.spec, "volumes") if not _SOURCES.isdisjoint(volume)]
         stateful_set = _stateful_set(source)
         if not volumes and not (stateful_set and source.stage != "pod"):
             return
@@ -153,10 +150,12 @@ class Users:
         if any(reasons) and source.stage != "old revision":
             self.reasons[source.reported_as] = next(reason for reason in reasons if reason)[:200]
 
-    def see_opaque(self, item: Item) -> None:
-        """An object without a pod spec. If it names a claim, some operator will mount that claim."""
+    def see_opaque(self, item: Item, sources: list[PodSource]) -> None:
+        """A custom resource. If it names a claim outside its pod specs, some operator will mount that claim."""
+        shown = {claim for source in sources for claim in _claim_names(source.spec)}
         for claim in _claim_names(item.body.get("spec")):
-            self.opaque[item.ref.namespace, claim] = item.ref
+            if claim not in shown:
+                self.opaque[item.ref.namespace, claim] = item.ref
 
     def complete(self, existing: list[tuple[str, str]]) -> None:
         """Give each StatefulSet its claims: those that exist, those that others name, and one for all later ones."""

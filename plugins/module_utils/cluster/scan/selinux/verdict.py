@@ -79,7 +79,7 @@ class SelinuxCheck(Check):
             return
         if self.proof.foreign:
             try:
-                self._enforced = enforced_claims(kube)
+                self._enforced = enforced_claims(kube, self.proof.contracts)
             except ApiError as error:
                 self.observed.not_read.append(f"The admission policy: {error.cause}")
         self.observed.ask_events(kube)
@@ -106,6 +106,9 @@ class SelinuxCheck(Check):
         proof = Proof(self.owners, self.users.opaque)
         for group in () if self._is_off else gather(self.users, self._storage, self._assigning):
             proof.add(group)
+        for claim in self.users.opaque:
+            if claim not in self.users.by_claim:
+                proof.add_opaque(claim, self._storage.resolve(*claim))
         proof.finish()
         return proof
 
@@ -115,6 +118,8 @@ class SelinuxCheck(Check):
         if any(str(kind) in self.missed for kind in (CLAIM, VOLUME, CLASS)):
             return {}
         gaps = dict(self.proof.gaps)
+        for ref, origin in self._storage.ambiguous.items():
+            gaps[ref] = f"the manifests declare it again, and differently, in {origin}"
         for operator, claims in self.proof.foreign.items():
             if free := sorted(set(claims) - self._enforced):
                 names = listed(map(claim_ref, free))
