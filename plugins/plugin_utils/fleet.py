@@ -94,6 +94,15 @@ class Node:
     def cordoned_by_us(self) -> bool:
         return bool(self.member and self.member["cordon"])
 
+    @property
+    def is_its_member(self) -> bool:
+        """Whether the Node is proven to be this machine."""
+        return bool(self.member and self.facts and self.member["boot_id"] == self.facts["boot_id"])
+
+    @property
+    def machine(self) -> tuple[str, str]:
+        return self.known["boot_id"], self.member["name"] if self.member else self.known["hostname"]
+
 
 class Fleet:
     def __init__(self, snapshot: Snapshot, settings: FleetSettings, as_of: date) -> None:
@@ -120,6 +129,15 @@ class Fleet:
         members = self.cluster["nodes"] if self.cluster else {}
         return {name: member for name, member in members.items() if member["gpu_node"] or name in selected}
 
+    @cached_property
+    def is_right_cluster(self) -> bool:
+        return any(node.is_its_member for node in self.nodes.values())
+
+    @cached_property
+    def first_names(self) -> dict[tuple[str, str], str]:
+        """The first host that leads to each machine."""
+        return {node.machine: host for host, node in reversed(self.nodes.items()) if node.facts}
+
     @property
     def size(self) -> int:
         """What a percentage is of."""
@@ -143,8 +161,10 @@ class Fleet:
                 settings[key] = self._node_settings(host, entry["variables"])
             facts, name = entry["facts"], settings[key].node_name
             names = [name] if name else [host, host.split(".")[0], *([facts["hostname"]] if facts else [])]
-            member = by_boot_id.get(facts["boot_id"]) if facts and not name else None
-            member = member or next((members[n.lower()] for n in names if n.lower() in members), None)
+            member = next((members[n.lower()] for n in names if n.lower() in members), None)
+            # Nodes that are containers on one machine share a boot ID, so a name that agrees with it goes first.
+            if facts and not name and not (member and member["boot_id"] == facts["boot_id"]):
+                member = by_boot_id.get(facts["boot_id"], member)
             member = member or (None if name else by_address.get(host))
             node = Node(host, entry["groups"], settings[key], facts, entry["error"], entry["offers"], member)
             node.stack = self._node_stack(node) if facts else {}

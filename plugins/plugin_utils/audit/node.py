@@ -41,6 +41,9 @@ def identity_findings(fleet: Fleet, node: Node) -> Iterator[Finding]:
     if not facts["gpus"]:
         fix = "Take it out of the host group, or check that its GPUs are on the PCI bus."
         yield finding("node-has-no-gpu", "error", "node", host, "The host has no NVIDIA GPU.", fix)
+    if (first := fleet.first_names[node.machine]) != host:
+        message = f"This host is the same machine as {first}, so it would be changed twice at once."
+        yield finding("node-listed-twice", "error", "node", host, message, "Keep one of the two in the host group.")
     if fleet.cluster is None:
         return
     server = fleet.cluster["server"]
@@ -48,10 +51,16 @@ def identity_findings(fleet: Fleet, node: Node) -> Iterator[Finding]:
         message = f"The cluster at {server} has no Node for this host."
         fix = "Check the kubeconfig and context, set rollout_node_name, or use rollout_cluster: false."
         yield finding("node-not-in-cluster", "error", "node", host, message, fix)
-    elif node.member["boot_id"] != facts["boot_id"] and not _is_rejoining(node):
+    elif not (node.is_its_member or _is_rejoining(node) or is_silent(fleet, node)):
         message = f"The Node of this name at {server} has another boot ID, so it is not this machine."
         fix = "Point rollout_kubeconfig and rollout_kube_context at the cluster that these hosts belong to."
         yield finding("node-of-another-cluster", "error", "node", host, message, fix)
+
+
+def is_silent(fleet: Fleet, node: Node) -> bool:
+    """A kubelet that has been down since a reboot leaves the old boot ID on its Node. Other hosts prove the cluster."""
+    is_down = node.member is not None and not node.member["ready"]
+    return is_down and not node.is_its_member and not _is_rejoining(node) and fleet.is_right_cluster
 
 
 def _is_rejoining(node: Node) -> bool:
@@ -69,6 +78,9 @@ def node_findings(node: Node) -> Iterator[Finding]:
         yield from _driver(facts, host)
         yield from _toolkit(facts, host)
         yield from _cdi(facts, host)
+    if node.member and not node.member["ready"]:
+        message = "Its Node is not Ready, so it takes up a place in rollout_max_unavailable."
+        yield finding("node-not-ready", "warning", "node", host, message, "Read the kubelet's journal on the node.")
     yield from _runtime(facts, host)
     yield from _pins(facts, host)
     yield from _unfinished(node)

@@ -9,7 +9,7 @@ from typing import Any
 from ...module_utils.findings import Finding, finding, is_blocking
 from ..audit import about, waived
 from ..audit.fleet import CLUSTER
-from ..audit.node import identity_findings
+from ..audit.node import identity_findings, is_silent
 from ..documents import SCHEMA
 from ..fleet import Fleet, Node
 from ..matrix import is_about_age
@@ -67,6 +67,9 @@ class _Planner:
         cluster = self._restore() if self.goal == "rollback" else self._advance()
         for draft in self.open:
             self._check(draft, cluster)
+        if cluster.before or cluster.after or any(drains(draft.steps) for draft in self.open):
+            unread = (draft.node for draft in self.drafts if draft.status == "unknown")
+            self.findings += about(CLUSTER, checks.failure_forecast(self.fleet, unread))
         findings = [*self.refusals, *waived(self.fleet, self.findings)]
         blockers = [item for item in findings if is_blocking(item)]
         blocked = {item["subject"]: item["message"] for item in reversed(blockers)}
@@ -104,6 +107,10 @@ class _Planner:
             return _Draft(node, status="skipped", note="The approved plan does not cover it.")
         if node.facts is None:
             return _Draft(node, status="unknown", note=node.error or "")
+        if is_silent(self.fleet, node):
+            return _Draft(node, status="deferred", note="Its Node is not Ready, and has not reported this boot.")
+        if self.goal == "upgrade" and checks.only_serves_vms(node):
+            return _Draft(node, status="skipped", note="All its GPUs are passed through to virtual machines.")
         refusals = list(identity_findings(self.fleet, node))
         if self.goal != "stack":
             refusals += about(node.host, checks.platform_refusals(node))
@@ -123,6 +130,8 @@ class _Planner:
             self.refusals += about(draft.node.host, draft.route.refusals)
             if self.goal == "upgrade":
                 self.findings += about(draft.node.host, checks.unheeded_targets(draft.node, ours))
+        if not self.open and not self.refusals:
+            self.refusals += about(CLUSTER, checks.unordered_hops(self.fleet))
         before, after = shared_hops(draft.route for draft in self.open)
         builds = Builds((draft.node for draft in self.open), approval.approved_builds(self.approved))
         for draft in self.open:
@@ -173,7 +182,7 @@ class _Planner:
             draft.status, draft.note = "deferred", reason
             return
         self.refusals += about(node.host, checks.live_pods_refusal(fleet, node))
-        self.findings += about(node.host, checks.drain_forecast(fleet, node))
+        self.findings += about(node.host, [*checks.hold_forecast(node, steps), *checks.drain_forecast(fleet, node)])
         for gap in self._gaps(draft):
             message = f"A rollback would be incomplete: {gap.rstrip('.')}."
             fix = "Put that version back in a repository that the node can reach, or accept the risk."
@@ -199,8 +208,11 @@ class _Planner:
         others = (member for name, member in fleet.gpu_members.items() if name not in resumed)
         budget = budget_for(fleet.settings, fleet.size, others)
         if self.approved:
-            waves = [[host for host in wave if host in rolling] for wave in self.approved["waves"]]
-            waves = [wave for wave in waves if wave]
+            # Unfinished nodes go first here too: they hold the room that an earlier wave would wait for.
+            unfinished = [host for host, draft in rolling.items() if draft.node.cordoned_by_us]
+            fresh = rolling.keys() - unfinished
+            waves = [[host for host in wave if host in fresh] for wave in self.approved["waves"]]
+            waves = [wave for wave in (unfinished, *waves) if wave]
             why = "It has no wave in the approved plan."
         else:
             waves = plan_waves((candidate(fleet, d.node) for d in rolling.values()), budget, fleet.settings.canary)

@@ -72,11 +72,21 @@ def staleness(node: Node, steps: list[Step], approved: NodePlan) -> Finding | No
 
 
 def cluster_staleness(steps: list[dict[str, Any]], approved: Plan) -> Finding | None:
-    planned = {(item["component"], item["to"]) for item in (*approved["before"], *approved["after"])}
+    """A resumed or limited run does less than the plan. It may not go elsewhere, or set what the plan did not show."""
+    planned = [*approved["before"], *approved["after"]]
+    ends = {(item["component"], item["to"]) for item in planned}
+    shown = {line for item in planned for line in _additions(item)}
     for item in steps:
-        if (item["component"], item["to"]) not in planned:
+        # The `to` of a sharing step sums up its nodes, and its diff names each.
+        if item["component"] != "sharing" and (item["component"], item["to"]) not in ends:
             return _stale(f"The cluster needs a step that the plan lacks: {item['component']} to {item['to']}.")
+        if unseen := [line for line in _additions(item) if line not in shown]:
+            return _stale(f"The cluster needs a change that the plan lacks: {unseen[0][1:200]}.")
     return None
+
+
+def _additions(item: dict[str, Any]) -> list[str]:
+    return [line for line in (item.get("diff") or "").splitlines() if line.startswith("+")]
 
 
 def _stale(message: str) -> Finding:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ...module_utils.cluster.facts import ClusterNode
+from ..fleet import Node
 from ..settings import FleetSettings
 from ..settings.values import nodes_of
 from .waves import Budget
@@ -12,6 +13,11 @@ from .waves import Budget
 
 def is_out(member: ClusterNode) -> bool:
     return member["unschedulable"] or not member["ready"]
+
+
+def counts_as_failed(unread: Node) -> bool:
+    """A node that was already down, and not by our doing, is unavailable rather than failed."""
+    return unread.member is None or unread.cordoned_by_us or not is_out(unread.member)
 
 
 def is_skipped(member: ClusterNode | None, settings: FleetSettings) -> bool:

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from ...module_utils.cluster.operator.waiting import some
 from ...module_utils.findings import Finding, finding
+from ...module_utils.version import find_version
 from ..fleet import NODE_COMPONENTS, Fleet, Node, Stack, is_auto
+from ..settings.values import nodes_of
+from .availability import counts_as_failed
 from .model import PACKAGE_ACTIONS, Step, changed_components
+from .route import OPERATOR
+from .steps import is_halfway
 
 _DRAIN_BLOCKERS = {
     "budget": (
@@ -72,6 +78,33 @@ def unheeded_targets(node: Node, ours: tuple[str, ...]) -> Iterator[Finding]:
             yield finding(f"{component}-not-ours", "warning", component, "", message, "Set the version at its owner.")
 
 
+def only_serves_vms(node: Node) -> bool:
+    """Such a node has no GPU that a driver could take, or that our checks could prove."""
+    gpus = node.known["gpus"]
+    is_unfinished = node.cordoned_by_us or is_halfway(node.known)
+    return bool(gpus) and all("vfio" in (gpu["bound_driver"] or "") for gpu in gpus) and not is_unfinished
+
+
+def unordered_hops(fleet: Fleet) -> Iterator[Finding]:
+    """The Operator's hops come from the nodes' routes. Without any, its target must not be dropped in silence."""
+    wanted, present = (find_version(versions.get(OPERATOR, "")) for versions in (fleet.goals, fleet.stack))
+    if fleet.cluster and wanted and not (present and wanted.covers(present)):
+        message = f"No selected node can be planned, so the way to GPU Operator {wanted} is unknown."
+        yield finding("plan-no-path", "error", OPERATOR, "", message, "Select a node that is readable and not skipped.")
+
+
+def failure_forecast(fleet: Fleet, unread: Iterable[Node]) -> Iterator[Finding]:
+    lost = [node.host for node in unread if counts_as_failed(node)]
+    allowed = nodes_of(fleet.settings.max_failures, fleet.size)
+    if len(lost) > allowed:
+        message = (
+            f"The run would stop before its first drain: {some(lost)} could not be read, and rollout_max_failures "
+            f"allows {allowed}."
+        )
+        fix = "Mend those hosts, leave them out with --limit, or raise rollout_max_failures."
+        yield finding("plan-too-many-unreachable", "warning", "node", "", message, fix)
+
+
 def live_pods_refusal(fleet: Fleet, node: Node) -> Iterator[Finding]:
     if fleet.cluster is None and node.known["kubelet"]["runs_pods"]:
         message = "The host's kubelet runs pods, and with rollout_cluster: false nothing would drain them."
@@ -85,6 +118,16 @@ def missing_ways_back(node: Node, steps: list[Step]) -> list[str]:
         for component, offer in (node.offers or {}).items()
         if component in moved and component in node.stack and not offer["restorable"]
     ]
+
+
+def hold_forecast(node: Node, steps: list[Step]) -> Iterator[Finding]:
+    moved = {item["component"] for item in steps if item["action"] in PACKAGE_ACTIONS and item["from"] != item["to"]}
+    for component in sorted(moved):
+        state = node.known[component]  # type: ignore[literal-required]
+        if state and state["foreign_holds"]:
+            message = f"Someone else holds {some(state['foreign_holds'])} at one version, so staging would fail."
+            fix = "Lift the hold (apt-mark unhold, dnf versionlock delete). The upgrade sets a pin of its own."
+            yield finding(f"{component}-held", "warning", component, "", message, fix)
 
 
 def drain_forecast(fleet: Fleet, node: Node) -> Iterator[Finding]:

@@ -64,9 +64,9 @@ def _of_plan(report: Report, fail_on: str) -> Verdict:
         )
     if report["cluster_steps"]:
         parts.append(counted(len(report["cluster_steps"]), "cluster step"))
-    headline = f"Ready: {'; '.join(parts)}" if parts else "Nothing to do"
     statuses: Counter[str] = Counter(node["status"] for node in report["nodes"].values())
     aside = [f"{statuses[name]:,} {_WORDS.get(name, name)}" for name in ("deferred", "unknown") if statuses[name]]
+    headline = f"Ready: {'; '.join(parts)}" if parts else "Nothing can be done now" if aside else "Nothing to do"
     left = any(
         "waived" not in item and item["severity"] != "info" and not item.get("fixed_by_plan")
         for item in report["findings"]

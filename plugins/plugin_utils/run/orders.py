@@ -30,7 +30,7 @@ class Order(TypedDict):
 
 
 def order_for(fleet: Fleet, node: Node, entry: NodePlan, restoring: bool) -> Order:
-    facts, member = node.known, node.member
+    facts = node.known
     steps = [] if restoring else entry["steps"]
     ends, halfway = end_versions(steps), is_halfway(facts)
     changed = changed_components(steps) & set(NODE_COMPONENTS)
@@ -41,7 +41,7 @@ def order_for(fleet: Fleet, node: Node, entry: NodePlan, restoring: bool) -> Ord
     restores = any(item["action"] == "restore" for item in entry["steps"])
     return Order(
         node=entry["node"],
-        boot_id=facts["boot_id"] if member and member["boot_id"] == facts["boot_id"] else None,
+        boot_id=facts["boot_id"] if node.is_its_member else None,
         resumed=halfway or node.cordoned_by_us,
         repairs_first=halfway and facts["packages_interrupted"] and not restoring,
         drains=entry["drains"],
