@@ -58,18 +58,21 @@ def close_stage(run: Run, action: Action, stage: str) -> dict[str, Any]:
 
 
 def soak(run: Run, action: Action) -> dict[str, Any]:
-    """Before the first node that is no canary: watch the canaries, and say whether to ask the user."""
+    """Before a class goes past its canary: watch the canaries not yet watched, and say whether to ask the user."""
     settings, roll, results = run.settings, run.store.get("roll"), outcomes(run)
-    proven = _proven(roll, results)
-    past_canaries = any(roll["nodes"][host]["candidate"]["kind"] in proven for host in _pending(action, results))
-    if run.state["canaries_passed"] or not past_canaries or not (settings.soak or settings.confirm):
+    fresh = _proven(roll, results) - set(run.state["soaked"])
+    past_canaries = any(_kind(roll, host) in fresh for host in _pending(action, results))
+    if not past_canaries or not (settings.soak or settings.confirm):
         return {"ask": False}
     check_budgets(run, action)
-    canaries = {host: node["name"] for host, node in roll["nodes"].items() if host in _done(results)}
+    done = _done(results)
+    canaries = {
+        host: node["name"] for host, node in roll["nodes"].items() if host in done and _kind(roll, host) in fresh
+    }
     if settings.soak:
         action.say([f"Watching {_some(list(canaries))} for {settings.soak} s."])
         _watch(run, action, canaries)
-    run.state["canaries_passed"] = True
+    run.state["soaked"] += sorted(fresh)
     run.save()
     return {"ask": settings.confirm, "canaries": _some(list(canaries))}
 
@@ -139,6 +142,8 @@ def _watch(run: Run, action: Action, canaries: Mapping[str, str | None]) -> None
         if time.monotonic() >= until:
             return
         time.sleep(max(0, min(_POLL_SECONDS, until - time.monotonic())))
+        # Asking after the Lease also sits out an API server's restart, which the reading below would not.
+        check_budgets(run, action)
         members = _members(run, action, roll)
 
 
@@ -163,7 +168,11 @@ def _pending(action: Action, results: Mapping[str, Outcome]) -> list[str]:
 
 
 def _proven(roll: Mapping[str, Any], results: Mapping[str, Outcome]) -> set[str]:
-    return {roll["nodes"][host]["candidate"]["kind"] for host in _done(results) if host in roll["nodes"]}
+    return {_kind(roll, host) for host in _done(results) if host in roll["nodes"]}
+
+
+def _kind(roll: Mapping[str, Any], host: str) -> str:
+    return str(roll["nodes"][host]["candidate"]["kind"])
 
 
 def _done(results: Mapping[str, Outcome]) -> set[str]:

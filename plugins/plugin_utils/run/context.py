@@ -25,7 +25,7 @@ class State(TypedDict):
     variables: dict[str, Any]  # the fleet's
     error: str | None  # set once; every later step but the report is then skipped
     leased: bool
-    canaries_passed: bool
+    soaked: list[str]  # the classes whose canaries have been watched
     cluster_steps_done: list[str]  # before, after
 
 
@@ -82,7 +82,7 @@ class Run:
         return action.call_action("cluster_lease", {**self.kube_args, "state": state})
 
     def hosts(self, role: str) -> list[str]:
-        """The hosts that are `selected`, `awaited`, `asking` their repositories, have `work`, or are `rolling`."""
+        """Those `matching` (despite --limit), `selected`, `awaited`, `asking`, at `work` or `rolling`."""
         return self.store.get("hosts", role) or []
 
     def fleet(self, snapshot: Snapshot) -> Fleet:

@@ -5,15 +5,18 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
+from ...module_utils.findings import Finding
 from ..action import Action
 from ..documents import to_json
-from ..fleet import Fleet, Node, Snapshot
+from ..fleet import Fleet, Snapshot
 from ..plan import Planned, candidate, make_plan
-from ..plan.availability import is_out
+from ..plan.availability import counts_as_failed
 from ..report import plan_lines, write_file
 from ..report.build import add_fleet, empty_report
 from .context import Run
 from .orders import order_for
+
+_PASSED_OVER = ("-not-ours", "stack-needs-cluster", "mig-waits-for-operator", "deckhouse-has-no-operator")
 
 
 def decide(run: Run, action: Action) -> dict[str, Any]:
@@ -63,6 +66,7 @@ def _hand_out(run: Run, fleet: Fleet, planned: Planned) -> None:
             "orders", host, value=order_for(fleet, fleet.nodes[host], plan["nodes"][host], run.goal == "rollback")
         )
     rolling = [host for wave in plan["waves"] for host in wave]
+    store.put("lasting", value=[item for item in planned.findings if _outlasts_the_run(item)])
     store.put("hosts", "work", value=work)
     store.put("hosts", "rolling", value=rolling)
     store.put("waves", value=[len(wave) for wave in plan["waves"]])
@@ -75,7 +79,7 @@ def _hand_out(run: Run, fleet: Fleet, planned: Planned) -> None:
             "unreachable": [
                 host
                 for host, node in fleet.nodes.items()
-                if plan["nodes"][host]["status"] == "unknown" and _counts(node)
+                if plan["nodes"][host]["status"] == "unknown" and counts_as_failed(node)
             ],
             "nodes": {
                 host: {
@@ -89,9 +93,9 @@ def _hand_out(run: Run, fleet: Fleet, planned: Planned) -> None:
     )
 
 
-def _counts(node: Node) -> bool:
-    """A node that was already down, and not by our doing, is unavailable rather than failed."""
-    return node.member is None or node.cordoned_by_us or not is_out(node.member)
+def _outlasts_the_run(item: Finding) -> bool:
+    """What was waived, or asked for and passed over. No later audit would find it again."""
+    return "waived" in item or item["id"].endswith(_PASSED_OVER)
 
 
 def _mind_forks(action: Action, planned: Planned) -> None:

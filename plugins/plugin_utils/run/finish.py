@@ -44,7 +44,7 @@ def _look_again(run: Run, action: Action) -> None:
         members = run.store.get("roll")["members"]
         snapshot["cluster"] = read_cluster(run, action, members, ["nodes", "addons", "operator"])
     fleet, report = run.fleet(snapshot), run.store.get("report")
-    report["findings"] = distinct(audit(fleet))
+    report["findings"] = distinct([*audit(fleet), *run.store.get("lasting")])
     add_cluster(report, fleet)
     run.store.put("report", value=report)
 

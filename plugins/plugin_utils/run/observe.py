@@ -136,6 +136,8 @@ def _may_return(node: Node) -> bool:
 
 def _whole_cluster(run: Run, action: Action, nodes: dict[str, SnapshotNode]) -> ClusterFacts:
     names = [entry["variables"].get("rollout_node_name") or host for host, entry in nodes.items()]
+    # Before a device plugin runs, only the inventory says that a node outside --limit has GPUs.
+    names += [host for host in run.hosts("matching") if host not in nodes]
     gather = ["nodes", "drain", "addons", "operator", *(["workloads"] if run.settings.mode else [])]
     # Pods that the drain waits for block nothing. Where groups wait for different pods, all are forecast.
     waits = (read_settings(NodeSettings, variables).wait_for for variables in run.store.each("variables").values())

@@ -10,7 +10,7 @@ from typing import Any
 from ...module_utils.errors import RolloutError
 from ..action import Action
 from ..documents import read_document
-from ..fleet import Snapshot
+from ..fleet import Snapshot, SnapshotNode
 from ..plan.model import Plan
 from ..report.model import Playbook
 from ..settings import FleetSettings, NodeSettings, check_names, known_names, read_settings, stored
@@ -33,7 +33,7 @@ def begin(action: Action, store: Store, playbook: Playbook) -> Run:
         variables={},
         error=None,
         leased=False,
-        canaries_passed=False,
+        soaked=[],
         cluster_steps_done=[],
     )
     run.save()
@@ -45,14 +45,16 @@ def select(run: Run, action: Action) -> dict[str, Any]:
     run.state["variables"] = action.variables(["rollout_report_dir"])
     pattern = action.play_variable("rollout_hosts") or FleetSettings.hosts
     run.state["pattern"] = pattern
-    matching = action.hosts_matching(pattern)
+    needs_none = action.variable("rollout_snapshot") or run.state["playbook"] == "cluster_audit"
+    # Ansible warns of a group that is not there.
+    is_absent = pattern == FleetSettings.hosts and pattern not in action.task_vars["groups"]
+    matching = [] if needs_none and is_absent else action.hosts_matching(pattern)
     allowed = set(action.task_vars["ansible_play_hosts_all"])
     selected = [host for host in matching if host in allowed]
     run.state["group_size"] = len(matching)
     run.save()
-    if action.variable("rollout_snapshot"):
-        selected = [action.host]
-    elif run.state["playbook"] == "cluster_audit":
+    run.store.put("hosts", "matching", value=matching)
+    if needs_none:
         selected = selected[:1] or [action.host]
     elif not selected:
         _check_pattern(run, action)
@@ -147,17 +149,35 @@ def _load_snapshot(run: Run, action: Action, path: str, variables: dict[str, Any
     require_shape(document, Snapshot, path)
     snapshot: Snapshot = document  # type: ignore[assignment]
     inventory, names = set(action.task_vars["groups"]["all"]), known_names(NodeSettings)
-    if action.task_vars.get("ansible_limit") and inventory & snapshot["nodes"].keys():
-        allowed = set(action.hosts_matching(action.task_vars["ansible_limit"]))
-        snapshot["nodes"] = {host: entry for host, entry in snapshot["nodes"].items() if host in allowed}
-    for_all = stored(action.variables(names), NodeSettings)
+    snapshot["nodes"] = _chosen(action, snapshot["nodes"], inventory)
+    # This task's host may be a GPU node, and what its own groups say must not reach the others.
+    seen, carried = action.variables(names), action.variables_of(action.host, names)
+    of_play = {name: value for name, value in seen.items() if value != carried.get(name)}
+    for_all = stored({**action.variables_of("localhost", names), **of_play}, NodeSettings)
     for host, entry in snapshot["nodes"].items():
-        own = stored(action.variables_of(host, names), NodeSettings) if host in inventory else {}
-        entry["variables"] = {**entry["variables"], **for_all, **own}
+        own = stored({**action.variables_of(host, names), **of_play}, NodeSettings) if host in inventory else for_all
+        entry["variables"] = {**entry["variables"], **own}
     variables = {**stored(snapshot["variables"], FleetSettings), **variables}
     snapshot["variables"] = {**snapshot["variables"], **stored(variables, FleetSettings), **_waivers(for_all)}
     run.store.put("snapshot", value=snapshot)
     return variables
+
+
+def _chosen(action: Action, nodes: dict[str, SnapshotNode], inventory: set[str]) -> dict[str, SnapshotNode]:
+    """The snapshot's nodes within rollout_hosts and --limit. Without an inventory, its own groups stand in."""
+    pattern, limit = action.play_variable("rollout_hosts"), action.task_vars.get("ansible_limit")
+    allowed = set(nodes)
+    if inventory & allowed:
+        for given in filter(None, (pattern, limit)):
+            allowed &= set(action.hosts_matching(given))
+    elif pattern:
+        allowed = {host for host, entry in nodes.items() if pattern in ("all", host, *entry["groups"])}
+    if nodes and not allowed:
+        raise RolloutError(
+            "No node of the snapshot is within rollout_hosts and --limit.",
+            "Give its inventory with -i, or set rollout_hosts to one of its groups or hosts.",
+        )
+    return {host: entry for host, entry in nodes.items() if host in allowed}
 
 
 def _waivers(variables: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from ansible.errors import AnsibleConnectionFailure
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ...module_utils.errors import RolloutError
 from ..action import Action
@@ -59,4 +61,11 @@ def take_step(action: Action, step: str, playbook: Any = None, **args: Any) -> d
     except AnsibleConnectionFailure as error:
         action.forget_connection()
         run.stop(f"rollout_kube_host {run.settings.kube_host} is unreachable: {error}")
+    except AnsibleError as error:
+        run.stop(f"Ansible could not go on with the step {step}: {error.message}")
+    except Exception as error:  # Or the report of the run before would pass for this one's.
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        # Other errors may quote a config or a value, and this goes into the report.
+        cause = error if isinstance(error, OSError) else type(error).__name__
+        run.stop(f"The step {step} failed at {Path(place.filename).name}:{place.lineno}: {cause}.")
     return {"stopped": True}
