@@ -17,6 +17,12 @@ MAX_FILE_BYTES = 256 * 2**20
 _SUFFIXES = (".yaml", ".yml", ".json")
 _MENTIONS_OBJECTS = re.compile(r"""\b(?:apiVersion|kind)["']?\s*:""")
 _BROKEN_FILES_NAMED = 10
+# By group and kind. These stand for objects that only a controller renders.
+_UNRENDERED = {
+    ("helm.cattle.io", "HelmChart"),
+    ("helm.toolkit.fluxcd.io", "HelmRelease"),
+    ("template.openshift.io", "Template"),
+}
 
 
 def read_text(path: Path) -> str:
@@ -32,6 +38,16 @@ def read_text(path: Path) -> str:
 
 def _refuse_folder(error: OSError) -> None:
     raise RolloutError(f"{error.filename} cannot be read: {error.strerror}.", "Check its permissions.")
+
+
+def _is_unrendered(body: Json) -> bool:
+    kind = (body["apiVersion"].partition("/")[0], body["kind"])
+    spec = body.get("spec")
+    if kind != ("argoproj.io", "Application") or not isinstance(spec, dict):
+        return kind in _UNRENDERED
+    # A source without a chart is a folder, which is usually among the manifests.
+    sources = spec["sources"] if isinstance(spec.get("sources"), list) else [spec.get("source")]
+    return any(isinstance(source, dict) and source.get("chart") for source in sources)
 
 
 class Manifests:
@@ -78,6 +94,10 @@ class Manifests:
     def _note(self, id: str, subject: str, message: str, fix: str) -> None:
         self.problems.append(unknown(id, "kubernetes", subject, message, fix))
 
+    def _miss(self, subject: str, what: str, why: str, fix: str) -> None:
+        self._note("manifest-skipped", subject, f"{what} {why}, so it was not checked.", fix)
+        self.missed.append(what)
+
     def _is_new(self, path: Path) -> bool:
         """Links may lead to the same place twice, or in a circle."""
         real = Path(os.path.realpath(path))
@@ -90,14 +110,17 @@ class Manifests:
         for folder, folders, files in os.walk(root, onerror=_refuse_folder, followlinks=True):
             if "Chart.yaml" in files and "templates" in folders:
                 folders.remove("templates")
-                chart = f"The Helm chart in {folder}"
                 fix = "Render it with `helm template`, and audit the output."
-                self._note("manifest-skipped", folder, f"{chart} is not rendered, so it was not checked.", fix)
-                self.missed.append(chart)
+                self._miss(folder, f"The Helm chart in {folder}", "is not rendered", fix)
             folders[:] = [name for name in sorted(folders) if name[0] != "." and self._is_new(Path(folder, name))]
             for name in sorted(files):
                 path = Path(folder, name)
-                if name[0] != "." and name.lower().endswith(_SUFFIXES) and path.is_file() and self._is_new(path):
+                if name[0] == "." or not name.lower().endswith(_SUFFIXES):
+                    continue
+                if not path.exists():
+                    fix = "Check out what it points to, or remove it."
+                    self._miss(str(path.relative_to(root)), f"The link {path}", "leads nowhere", fix)
+                elif path.is_file() and self._is_new(path):
                     yield path
 
     def _objects_in(self, value: Any, name: str, line: int, defaults: Json) -> Iterator[tuple[Json, str]]:
@@ -114,6 +137,9 @@ class Manifests:
             own = {"kind": kind.removesuffix("List"), "apiVersion": api_version} if kind != "List" else {}
             yield from self._objects_in(body["items"], name, line, own)
         elif isinstance(kind, str) and isinstance(api_version, str):
+            if _is_unrendered(body):
+                fix = "Audit the rendered objects or the live cluster."
+                self._miss(origin, f"What the {kind} in {origin} installs", "is not rendered", fix)
             yield body, origin
         elif "metadata" in body and (kind or api_version):
             message = f"The object in {origin} lacks its apiVersion or kind, so it was not checked."

@@ -226,3 +226,20 @@ def test_the_driver_comes_from_the_target_or_the_nodes_or_is_unknown(tmp_path):
     assert cuda_findings(tmp_path, objects) == {"workload-cuda-unknown": "warning"}
     assert cuda_findings(tmp_path, objects, nodes=old) == {"workload-cuda-needs-newer-driver": "error"}
     assert cuda_findings(tmp_path, objects, nodes=old, addons={"driver": 580}) == {}
+
+
+@pytest.mark.parametrize(
+    ("operator", "plugin", "expected"),
+    [
+        ("v26.3.3", {"version": "v0.19.2"}, {"device-plugin-rdma-defaults": "ClusterPolicy/cluster-policy"}),
+        ("v26.3.3", {"version": "v0.19.2", "enabled": False}, {}),
+        ("v26.3.2", {"version": "v0.19.3"}, {}),
+    ],
+)
+def test_in_manifests_the_cluster_policy_gives_the_device_plugin(tmp_path, operator, plugin, expected):
+    objects = [
+        deployment("gpu-operator", plain_spec(f"nvcr.io/nvidia/gpu-operator:{operator}")),
+        thing("nvidia.com/v1", "ClusterPolicy", "cluster-policy", None, spec={"devicePlugin": plugin}),
+    ]
+    findings = scan_objects(tmp_path, objects)["findings"]
+    assert {item["id"]: item["subject"] for item in findings if "rdma" in item["id"]} == expected

@@ -9,7 +9,7 @@ import yaml
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.scan import manifests
 
-from .objects import GIT_REPO, named, plain_spec, pod, scan_objects, scan_path, thing
+from .objects import GIT_REPO, deployment, named, plain_spec, pod, scan_objects, scan_path, thing
 
 CHECKOUT = Path(__file__).parents[3]
 POD = pod("clone", plain_spec(volumes=[GIT_REPO]))
@@ -18,6 +18,11 @@ OTHER = "apiVersion: v1\nkind: Service\nmetadata: {name: web}\n"
 BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
     f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 30)
 )
+
+
+def application(**spec):
+    return thing("argoproj.io/v1alpha1", "Application", "web", spec=spec)
+
 
 FORMS = {
     "several documents": f"---\n---\n# nothing\n---\n{OTHER}...\n---\n{YAML}---\n",
@@ -124,6 +129,10 @@ def test_a_file_past_the_size_limit_or_absent_is_refused(tmp_path, monkeypatch):
         ({"pod.yaml": yaml.safe_dump(pod("p", {"containers": "app"}))}, "object-malformed"),
         ({"pod.yaml": yaml.safe_dump(pod("p", {"containers": ["app"], "volumes": [3]}))}, "object-malformed"),
         ({"pod.yaml": YAML.replace("kind: Pod", "kind: pod")}, "object-malformed"),
+        ({"web.json": json.dumps(deployment("web", plain_spec()) | {"apiVersion": "v1"})}, "object-malformed"),
+        ({"web.json": json.dumps(thing("helm.toolkit.fluxcd.io/v2", "HelmRelease", "web"))}, "manifest-skipped"),
+        ({"web.json": json.dumps(application(source={"chart": "web"}))}, "manifest-skipped"),
+        ({"web.json": json.dumps(application(sources=[{"path": "web"}, {"chart": "web"}]))}, "manifest-skipped"),
         ({"pod.yaml": YAML.replace("kind: Pod", ""), "svc.yaml": OTHER}, "object-malformed"),
         ({"pod.json": json.dumps(pod("p", plain_spec("app:cu130", nodeSelector="gpu")))}, "object-malformed"),
         ({"class.json": json.dumps(thing("networking.k8s.io/v1", "IngressClass", "c", spec=3))}, "object-malformed"),
@@ -136,6 +145,17 @@ def test_what_was_not_checked_is_never_clean(tmp_path, files, id):
     result = scan_path(tmp_path)
     assert [item["unknown"] for item in named(result, id).values()] == [True]
     assert result["selinux"]["verdict"] == "unknown"
+
+
+def test_an_application_that_names_a_folder_is_not_skipped(tmp_path):
+    assert not scan_objects(tmp_path, [application(source={"path": "web"})])["findings"]
+
+
+def test_a_link_that_leads_nowhere_is_never_clean(tmp_path):
+    write(tmp_path / "svc.yaml", OTHER)
+    (tmp_path / "app.yaml").symlink_to(tmp_path / "submodule/app.yaml")
+    result = scan_path(tmp_path)
+    assert (list(named(result, "manifest-skipped")), result["selinux"]["verdict"]) == (["app.yaml"], "unknown")
 
 
 def test_nothing_from_a_secret_is_kept(tmp_path):

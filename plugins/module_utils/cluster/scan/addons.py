@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ...findings import Finding, finding, unknown
 from ...version import Version, find_version
 from ..addons import addons_in
-from .check import Check
+from .check import Check, Want
 from .journey import Journey
-from .objects import DAEMON_SET, DEPLOYMENT, NODE, Item, Json, entries, listed, part, text
+from .objects import CLUSTER_POLICY, DAEMON_SET, DEPLOYMENT, NODE, Item, Json, entries, listed, part, text
 from .workloads import Owners
 
 SKEW_POLICY = "https://kubernetes.io/releases/version-skew-policy/"
@@ -30,17 +30,29 @@ def addons_of(item: Item) -> dict[str, Version | None]:
     return found
 
 
+def _declared_plugin(policy: Item) -> dict[str, Version | None]:
+    """Manifests lack the DaemonSet that the Operator builds from its ClusterPolicy."""
+    plugin = part(policy.spec, "devicePlugin")
+    if not policy.origin or plugin.get("enabled") is False or not plugin.get("version"):
+        return {}
+    return {"device_plugin": find_version(text(plugin["version"]))}
+
+
 class AddonCheck(Check):
     title = "add-on versions"
-    kinds = (DAEMON_SET, DEPLOYMENT)
+    kinds = (DAEMON_SET, DEPLOYMENT, CLUSTER_POLICY)
 
     def __init__(self, journey: Journey, owners: Owners) -> None:
         super().__init__(journey, owners)
         self.installations: list[Json] = []
         self._nameless: list[tuple[str, str]] = []
 
+    def wants(self) -> Iterable[Want]:
+        return [Want(DAEMON_SET), Want(DEPLOYMENT)]
+
     def see(self, item: Item) -> None:
-        for key, version in addons_of(item).items():
+        found = _declared_plugin(item) if item.kind == CLUSTER_POLICY else addons_of(item)
+        for key, version in found.items():
             if version is None:
                 self._nameless.append((key, str(item.ref)))
                 continue

@@ -9,11 +9,10 @@ from ...findings import Finding, finding
 from .check import Check
 from .gpu_nodes import is_gpu_node
 from .journey import Journey
-from .objects import NODE, Item, Kind, declared_in, labels_of, listed, part, text
+from .objects import CLUSTER_POLICY, NODE, Item, Kind, declared_in, labels_of, listed, part, text
 from .workloads import Owners
 
 _DOCS = "https://github.com/NVIDIA/cloud-native-docs/blob/main/gpu-operator/"
-_POLICY = Kind("nvidia.com", "ClusterPolicy")
 _CLUSTER = Kind("nvidia.com", "GPUCluster")
 _OS_LABEL = "feature.node.kubernetes.io/system-os_release."
 
@@ -21,7 +20,7 @@ _OS_LABEL = "feature.node.kubernetes.io/system-os_release."
 class OperatorCheck(Check):
     title = "the GPU Operator's resources"
     component = "gpu_operator"
-    kinds = (NODE, _POLICY, _CLUSTER)
+    kinds = (NODE, CLUSTER_POLICY, _CLUSTER)
 
     def __init__(self, journey: Journey, owners: Owners) -> None:
         super().__init__(journey, owners)
@@ -33,7 +32,7 @@ class OperatorCheck(Check):
     def see(self, item: Item) -> None:
         if item.kind == _CLUSTER:
             self.gpu_clusters.append(item)
-        elif item.kind == _POLICY:
+        elif item.kind == CLUSTER_POLICY:
             self._policies.append(item)
             driver = part(item.spec, "driver")
             if driver.get("enabled") is not False and not driver.get("useNvidiaDriverCRD"):

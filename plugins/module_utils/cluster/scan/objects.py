@@ -26,6 +26,7 @@ class Kind(NamedTuple):
 NODE = Kind("", "Node")
 DEPLOYMENT = Kind("apps", "Deployment")
 DAEMON_SET = Kind("apps", "DaemonSet")
+CLUSTER_POLICY = Kind("nvidia.com", "ClusterPolicy")
 
 
 class Ref(NamedTuple):

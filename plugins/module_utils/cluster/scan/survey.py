@@ -61,6 +61,7 @@ class Survey:
             for kind in check.kinds:
                 self._by_kind[kind].append(check)
         self._spellings = {_loosely(kind): kind for kind in (*WORKLOAD_KINDS, *self._by_kind)}
+        self._groups = {kind.name: kind.group for kind in WORKLOAD_KINDS if kind.group in ("apps", "batch")}
         self._pod_readers = [check for check in self.checks if check.reads_pods]
         self.problems: list[Finding] = []
         self.objects = 0
@@ -74,6 +75,8 @@ class Survey:
             subject = str(item.ref)
             if origin and (meant := self._spellings.get(_loosely(item.kind), item.kind)) != item.kind:
                 raise Malformed(f"its kind must be written {meant.name}")
+            if origin and not item.kind.group and item.kind.name in self._groups:
+                raise Malformed(f"its apiVersion must be {self._groups[item.kind.name]}/v1")
             for check in self._by_kind.get(item.kind, ()) if only is None else only:
                 check.see(item)
             if only is None and may_declare_pods(item.kind):
