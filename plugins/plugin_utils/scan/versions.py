@@ -31,6 +31,10 @@ def judge_addons(matrix: Matrix, journey: Journey, survey: Json, as_of: date) ->
         survey["installations"], key=lambda entry: find_version(entry["version"]) or (), reverse=True
     )
     subjects = {entry["component"]: entry["subject"] for entry in installations}
+    if journey.end("gpu_operator") != journey.present.get("gpu_operator") and "device_plugin" not in journey.targets:
+        # The next Operator brings its own device plugin. Today's is judged below, as a further installation.
+        stack.pop("device_plugin", None)
+        subjects.pop("device_plugin", None)
     shared = compat_check(matrix, stack, as_of)
     for item in shared:
         item["subject"] = subjects.get(item["component"], "cluster")
@@ -38,7 +42,7 @@ def judge_addons(matrix: Matrix, journey: Journey, survey: Json, as_of: date) ->
     # Further installations may have faults of their own.
     for entry in installations:
         key = entry["component"]
-        if entry["subject"] != subjects[key] and key not in journey.targets:
+        if entry["subject"] != subjects.get(key) and key not in journey.targets:
             found = compat_check(matrix, {**stack, key: entry["version"]}, as_of, subject=entry["subject"])
             yield from (item for item in found if item["component"] == key)
     for key, target in journey.targets.items():

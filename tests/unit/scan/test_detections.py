@@ -243,3 +243,21 @@ def test_in_manifests_the_cluster_policy_gives_the_device_plugin(tmp_path, opera
     ]
     findings = scan_objects(tmp_path, objects)["findings"]
     assert {item["id"]: item["subject"] for item in findings if "rdma" in item["id"]} == expected
+
+
+@pytest.mark.parametrize(
+    ("operator", "plugin", "target", "expected"),
+    [
+        ("v25.10.1", "v0.18.1", "26.3.2", ["gpu-operator-rdma-defaults"]),
+        ("v25.10.1", "v0.18.1", "26.3.3", []),
+        ("v26.3.2", "v0.19.2", "26.3.3", ["device-plugin-rdma-defaults"]),
+        ("v26.3.2", "v0.19.3", "26.3.2", []),
+    ],
+)
+def test_todays_device_plugin_does_not_vouch_for_the_next_operators(tmp_path, operator, plugin, target, expected):
+    objects = [
+        deployment("gpu-operator", plain_spec(f"nvcr.io/nvidia/gpu-operator:{operator}")),
+        workload("DaemonSet", "plugin", plain_spec(f"nvcr.io/nvidia/k8s-device-plugin:{plugin}")),
+    ]
+    findings = scan_objects(tmp_path, objects, addons={"gpu_operator": target})["findings"]
+    assert [item["id"] for item in findings if "rdma" in item["id"]] == expected
