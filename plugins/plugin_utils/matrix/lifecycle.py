@@ -42,7 +42,8 @@ def is_unlisted_release(component: Component, version: Version) -> bool:
 
 def _unknown(component: Component, version: Version) -> Finding:
     message = sentence(f"{component.label(version)} is unknown to the matrix, so it could not be fully judged.")
-    return unknown(f"{component.slug}-unknown", component.key, "", message, ADD_TO_OVERLAY, component.source)
+    fix = component.advice or ADD_TO_OVERLAY
+    return unknown(f"{component.slug}-unknown", component.key, "", message, fix, component.source)
 
 
 def _move_on(component: Component, version: Version, as_of: date, warn_days: int) -> str:

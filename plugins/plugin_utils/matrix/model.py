@@ -128,7 +128,8 @@ class Component:
         if isinstance(value, float) and self._is_unambiguous(value):
             value = str(float(value))
         elif isinstance(value, str):
-            value = _DECORATION.sub("", value.strip())
+            # A Node gives its runtime as containerd://2.3.4.
+            value = _DECORATION.sub("", value.strip().removeprefix(f"{self.title.lower()}://"))
         return parse_version(value, key)
 
     def _is_unambiguous(self, number: float) -> bool:

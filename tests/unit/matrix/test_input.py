@@ -121,3 +121,16 @@ def test_bad_waivers(value, message):
 def test_gpus_by_name_or_pci_id(value, model):
     gpu = MATRIX.gpu(value)
     assert (gpu and gpu.model) == model
+
+
+def test_a_runtime_is_read_as_a_node_reports_it():
+    assert check({"containerd": "containerd://2.0.5-k3s1"}) == check({"containerd": "2.0.5"})
+    assert str(matrix.read_version(MATRIX, "crio", "cri-o://1.34.1", "crio")) == "1.34.1"
+    with pytest.raises(RolloutError, match=r"containerd: 'cri-o://1\.7\.2' is not a version"):
+        check({"containerd": "cri-o://1.7.2"})
+
+
+def test_the_chart_version_of_ingress_nginx_still_points_to_gateway_api():
+    (item,) = check({"ingress_nginx": "4.15.1"})
+    assert item["unknown"]
+    assert "Gateway API" in item["fix"]
