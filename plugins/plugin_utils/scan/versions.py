@@ -116,7 +116,7 @@ class CudaJudge:
             yield from (_about_workload(use, same) for same in hits.values())
         if undecided:
             message = f"CUDA was not judged for {listed(undecided)}: the driver, GPU or CUDA release is not known."
-            fix = "Run GPU Feature Discovery, use the audit playbook, or give driver in rollout_addons."
+            fix = "Audit a live cluster that runs GPU Feature Discovery, or use the audit playbook."
             yield unknown("workload-cuda-unknown", "cuda", "cluster", message, fix)
 
 

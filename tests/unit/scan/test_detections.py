@@ -261,3 +261,12 @@ def test_todays_device_plugin_does_not_vouch_for_the_next_operators(tmp_path, op
     ]
     findings = scan_objects(tmp_path, objects, addons={"gpu_operator": target})["findings"]
     assert [item["id"] for item in findings if "rdma" in item["id"]] == expected
+
+
+def test_no_fix_names_a_key_that_rollout_addons_refuses(tmp_path):
+    objects = [
+        deployment("gpu-operator", plain_spec("nvcr.io/nvidia/gpu-operator:latest")),
+        deployment("trainer", plain_spec("nvidia/cuda:13.0.1", gpus=1)),
+    ]
+    fixes = {item["id"]: item["fix"] for item in scan_objects(tmp_path, objects)["findings"]}
+    assert "rollout_addons" not in fixes["addon-version-unknown"] + fixes["workload-cuda-unknown"]

@@ -63,7 +63,9 @@ class AddonCheck(Check):
         for key, subject in self._nameless:
             if key not in self.journey.targets:
                 message = f"{subject} runs {key}, but neither its image tag nor its labels give the version."
-                yield unknown("addon-version-unknown", key, subject, message, f"Give {key} in rollout_addons.")
+                # The playbooks do not take the Operator as an add-on.
+                fix = "Put the version in its image tag." if key == "gpu_operator" else f"Give {key} in rollout_addons."
+                yield unknown("addon-version-unknown", key, subject, message, fix)
 
 
 class KubeletCheck(Check):
