@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
+from ...module_utils.cluster.memory import without_cycle_collection
 from ...module_utils.findings import Finding
 from ..action import Action
 from ..documents import to_json
@@ -19,6 +20,7 @@ from .orders import order_for
 _PASSED_OVER = ("-not-ours", "stack-needs-cluster", "mig-waits-for-operator", "deckhouse-has-no-operator")
 
 
+@without_cycle_collection()
 def decide(run: Run, action: Action) -> dict[str, Any]:
     snapshot: Snapshot = run.store.get("snapshot")
     if answered := run.store.each("answered"):

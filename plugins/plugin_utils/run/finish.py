@@ -9,6 +9,7 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
+from ...module_utils.cluster.memory import without_cycle_collection
 from ...module_utils.errors import RolloutError
 from ..action import Action
 from ..audit import audit
@@ -57,6 +58,7 @@ def write_progress(run: Run) -> None:
     write_reports(report, run.settings.report_dir)
 
 
+@without_cycle_collection()
 def finish(run: Run, action: Action) -> dict[str, Any]:
     report, folder = _report(run), run.settings.report_dir
     report["verdict"] = verdict(report, run.settings.fail_on)

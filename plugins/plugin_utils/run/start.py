@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ...module_utils.cluster.memory import without_cycle_collection
 from ...module_utils.errors import RolloutError
 from ..action import Action
 from ..documents import read_document
@@ -139,6 +140,7 @@ def _load_plan(run: Run, path: str) -> Plan:
     return plan
 
 
+@without_cycle_collection()
 def _load_snapshot(run: Run, action: Action, path: str, variables: dict[str, Any]) -> dict[str, Any]:
     """Variables given now go over those in the snapshot: that is how to ask what if."""
     if not run.state["dry_run"]:
