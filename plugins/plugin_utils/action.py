@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
@@ -82,14 +83,13 @@ class Action(ActionBase):
 
     def variables(self, names: Iterable[str]) -> dict[str, Any]:
         """Those of the names that are set for the task's host."""
-        try:
+        with _templating():
             return {name: self.variable(name) for name in names if name in self.task_vars}
-        except AnsibleError as error:
-            raise RolloutError(f"A variable cannot be evaluated: {error.message}", "Mend its template.") from None
 
     def variables_of(self, host: str, names: Iterable[str]) -> dict[str, Any]:
         theirs = self.task_vars["hostvars"][host]
-        return {name: plain(theirs[name]) for name in names if name in theirs}
+        with _templating():
+            return {name: plain(theirs[name]) for name in names if name in theirs}
 
     def play_variable(self, name: str) -> Any:
         """A variable as a play's `hosts` sees it: from -e or the play, never from the inventory."""
@@ -125,6 +125,15 @@ class Action(ActionBase):
         if not self._discovered_interpreter_key:
             return {}
         return {"ansible_facts": {self._discovered_interpreter_key: self._discovered_interpreter}}
+
+
+@contextmanager
+def _templating() -> Iterator[None]:
+    try:
+        yield
+    except AnsibleError as error:
+        cause = f"A variable cannot be evaluated: {error.message.rstrip('.')}."
+        raise RolloutError(cause, "Mend its template.") from None
 
 
 def _crash(result: Mapping[str, Any]) -> str:

@@ -67,6 +67,16 @@ def test_manifests_are_audited_with_no_inventory(play):
     assert any("gitRepo" in item["message"] for item in report["findings"])
 
 
+def test_manifests_are_judged_by_the_operator_and_driver_that_are_planned(play, tmp_path):
+    container = {"name": "main", "image": "nvidia/cuda:13.0.0-base", "resources": {"limits": {"nvidia.com/gpu": 1}}}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "train"}, "spec": {"containers": [container]}}
+    (tmp_path / "pod.json").write_text(json.dumps(pod))
+    targets = {"rollout_kubernetes": "1.36", "rollout_operator": "25.10.1", "rollout_driver": "535.261.03"}
+    found = {item["id"] for item in play("cluster_audit", rollout_manifests="pod.json", **targets)["findings"]}
+    assert "gpu-operator-too-old-for-kubernetes" in found
+    assert any(id.startswith("workload-cuda") and not id.endswith("unknown") for id in found)
+
+
 def test_a_pattern_in_the_inventory_is_refused(play, tmp_path):
     (tmp_path / "hosts.ini").write_text("[gpu_nodes]\na\n[gpu_nodes:vars]\nrollout_hosts=other\n")
     assert "-e rollout_hosts=other" in play("audit", "-i", "hosts.ini")["error"]

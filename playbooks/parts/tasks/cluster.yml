@@ -18,6 +18,7 @@
             rolespec_validate: false
           vars:
             gpu_operator_steps: "{{ _rollout_gate.steps }}"
+            gpu_operator_waivers: "{{ _rollout_gate.waivers }}"
 
         - name: Note that the steps are done
           gpufleet.rollout.run_step:

@@ -41,9 +41,6 @@ def identity_findings(fleet: Fleet, node: Node) -> Iterator[Finding]:
     if not facts["gpus"]:
         fix = "Take it out of the host group, or check that its GPUs are on the PCI bus."
         yield finding("node-has-no-gpu", "error", "node", host, "The host has no NVIDIA GPU.", fix)
-    if (first := fleet.first_names[node.machine]) != host:
-        message = f"This host is the same machine as {first}, so it would be changed twice at once."
-        yield finding("node-listed-twice", "error", "node", host, message, "Keep one of the two in the host group.")
     if fleet.cluster is None:
         return
     server = fleet.cluster["server"]

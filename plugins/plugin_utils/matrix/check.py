@@ -10,7 +10,7 @@ from ...module_utils.findings import Finding, Waiver, is_blocking, worst_first
 from ...module_utils.version import Version
 from .cuda import judge_cuda
 from .hardware import judge_gpu
-from .lifecycle import judge_age, judge_version
+from .lifecycle import judge_age, judge_prerelease, judge_version
 from .model import Component, Matrix, highest_at
 from .rules import judge_rule, rule_keys
 from .stack import Check, Stack, read_stack
@@ -61,6 +61,7 @@ def compat_check(
     """All findings about `stack` on that day, worst first."""
     parsed = read_stack(matrix, stack)
     findings = judge(matrix, parsed, as_of) + judge_age(matrix, parsed, as_of)
+    findings += [judge_prerelease(matrix.components[key], parsed.versions[key]) for key in parsed.prereleases]
     for item in findings:
         item["subject"] = subject
     return worst_first(apply_waivers(findings, read_waivers(list(waivers)), as_of))

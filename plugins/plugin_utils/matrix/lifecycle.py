@@ -46,6 +46,11 @@ def _unknown(component: Component, version: Version) -> Finding:
     return unknown(f"{component.slug}-unknown", component.key, "", message, fix, component.source)
 
 
+def judge_prerelease(component: Component, version: Version) -> Finding:
+    message = f"This is a pre-release of {component.label(version)}, and may lack that release's fixes."
+    return unknown(f"{component.slug}-unknown", component.key, "", message, "Use a release.", component.source)
+
+
 def _move_on(component: Component, version: Version, as_of: date, warn_days: int) -> str:
     if component.advice:
         return component.advice

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from .inputs import read_choice, read_fields, read_switch
 from .model import SETTINGS, SWITCH, Matrix
 
 UNDECIDED = "-undecided"
+_PRERELEASE = re.compile(r"\d[-~](rc|alpha|beta)(?![a-z])", re.IGNORECASE)
 _ALIASES = {
     "k8s": "kubernetes",
     "cri_o": "crio",
@@ -29,6 +31,8 @@ class Stack:
     # Also holds `gpu`, as the user wrote it.
     settings: Mapping[str, str]
     gpu: Gpu | None
+    # Keys given as a release candidate or the like, whose number alone would pass for the release.
+    prereleases: tuple[str, ...] = ()
 
     def __contains__(self, key: str) -> bool:
         return key in self.versions or key in self.settings
@@ -75,7 +79,7 @@ def read_stack(matrix: Matrix, value: object, where: str = "stack") -> Stack:
         return value
     versions: dict[str, Version] = {}
     settings: dict[str, str] = {}
-    gpu = None
+    gpu, prereleases = None, []
     for key, item in read_fields(value, {*matrix.components, *SETTINGS, "gpu"}, where, _ALIASES).items():
         if key == "gpu":
             gpu = matrix.gpu(item)
@@ -84,4 +88,5 @@ def read_stack(matrix: Matrix, value: object, where: str = "stack") -> Stack:
             settings[key] = read_setting(key, item, key)
         else:
             versions[key] = matrix.components[key].read(item, key)
-    return Stack(versions, settings, gpu)
+            prereleases += [key] if _PRERELEASE.search(str(item)) else []
+    return Stack(versions, settings, gpu, tuple(prereleases))

@@ -70,6 +70,8 @@ class _Planner:
         if cluster.before or cluster.after or any(drains(draft.steps) for draft in self.open):
             unread = (draft.node for draft in self.drafts if draft.status == "unknown")
             self.findings += about(CLUSTER, checks.failure_forecast(self.fleet, unread))
+        held_back = [d.node.host for d in self.open if d.status == "deferred" and changed_components(d.steps)]
+        self.findings += about(CLUSTER, checks.hop_forecast(cluster.hops if cluster.after else [], held_back))
         findings = [*self.refusals, *waived(self.fleet, self.findings)]
         blockers = [item for item in findings if is_blocking(item)]
         blocked = {item["subject"]: item["message"] for item in reversed(blockers)}
@@ -181,8 +183,9 @@ class _Planner:
         if reason := hindrance(node.member):
             draft.status, draft.note = "deferred", reason
             return
-        self.refusals += about(node.host, checks.live_pods_refusal(fleet, node))
+        self.refusals += about(node.host, [*checks.twin_refusal(fleet, node), *checks.live_pods_refusal(fleet, node)])
         self.findings += about(node.host, [*checks.hold_forecast(node, steps), *checks.drain_forecast(fleet, node)])
+        self.findings += about(node.host, checks.mig_forecast(fleet, node, steps))
         for gap in self._gaps(draft):
             message = f"A rollback would be incomplete: {gap.rstrip('.')}."
             fix = "Put that version back in a repository that the node can reach, or accept the risk."

@@ -105,6 +105,29 @@ def failure_forecast(fleet: Fleet, unread: Iterable[Node]) -> Iterator[Finding]:
         yield finding("plan-too-many-unreachable", "warning", "node", "", message, fix)
 
 
+def twin_refusal(fleet: Fleet, node: Node) -> Iterator[Finding]:
+    """Reading a machine under two names does no harm. Draining and rebooting it under both does."""
+    if (first := fleet.first_names[node.machine]) != node.host:
+        message = f"This host is the same machine as {first}, so it would be changed twice at once."
+        yield finding("node-listed-twice", "error", "node", "", message, "Keep one of the two in the host group.")
+
+
+def hop_forecast(hops: list[str], held_back: list[str]) -> Iterator[Finding]:
+    """The hops were judged as if these deferred hosts had taken their steps."""
+    if hops and held_back:
+        message = f"{some(held_back)} will not be upgraded in this run, so GPU Operator {hops[-1]} may be refused."
+        yield finding("plan-operator-may-wait", "warning", OPERATOR, "", message, "Clear what defers them, and rerun.")
+
+
+def mig_forecast(fleet: Fleet, node: Node, steps: list[Step]) -> Iterator[Finding]:
+    unread = (fleet.matrix.gpu(f"10de:{gpu['device_id']}") for gpu in node.known["gpus"] if gpu["mig_mode"] is None)
+    reboots = any(item["action"] == "reboot" for item in steps)
+    if reboots and node.known["driver"]["smi_error"] and any(gpu and gpu.mig for gpu in unread):
+        message = "nvidia-smi cannot read the GPUs' MIG layout, so we cannot put one back after the reboot."
+        fix = "If the GPUs are partitioned and no MIG manager does that, partition them in a before-release hook."
+        yield finding("mig-layout-unknown", "warning", "mig", "", message, fix)
+
+
 def live_pods_refusal(fleet: Fleet, node: Node) -> Iterator[Finding]:
     if fleet.cluster is None and node.known["kubelet"]["runs_pods"]:
         message = "The host's kubelet runs pods, and with rollout_cluster: false nothing would drain them."

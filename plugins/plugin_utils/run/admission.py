@@ -48,7 +48,8 @@ def open_stage(run: Run, action: Action, stage: str) -> dict[str, Any]:
     behind = [host for host in run.hosts("rolling") if host not in done]
     if stage == "after" and behind:
         raise RolloutError(f"The cluster steps have to wait for {_some(behind)}.", "Run the same command again.")
-    return {"steps": run.store.get("cluster-steps")[stage]}
+    work = run.store.get("cluster-steps")
+    return {"steps": work[stage], "waivers": work["waivers"]}
 
 
 def close_stage(run: Run, action: Action, stage: str) -> dict[str, Any]:

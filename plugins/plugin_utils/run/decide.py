@@ -72,7 +72,7 @@ def _hand_out(run: Run, fleet: Fleet, planned: Planned) -> None:
     store.put("hosts", "work", value=work)
     store.put("hosts", "rolling", value=rolling)
     store.put("waves", value=[len(wave) for wave in plan["waves"]])
-    store.put("cluster-steps", value={"before": plan["before"], "after": plan["after"]})
+    store.put("cluster-steps", value={"before": plan["before"], "after": plan["after"], "waivers": fleet.waivers})
     store.put(
         "roll",
         value={

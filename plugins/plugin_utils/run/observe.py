@@ -15,7 +15,7 @@ from ...module_utils.errors import RolloutError
 from ...module_utils.node.facts import NodeFacts
 from ..action import Action
 from ..documents import SCHEMA
-from ..fleet import Fleet, Node, Scan, Snapshot, SnapshotNode
+from ..fleet import Fleet, Node, Scan, Snapshot, SnapshotNode, is_auto
 from ..node import read_node
 from ..plan import make_plan
 from ..plan.model import PACKAGE_ACTIONS, NodePlan, end_versions
@@ -96,7 +96,7 @@ def observe_cluster(run: Run, action: Action) -> dict[str, Any]:
     if playbook == "cluster_audit" or (
         playbook in ("audit", "plan") and settings.scan and (live or settings.manifests)
     ):
-        scanned = scan(action, _scan_args(run, fleet, draft))
+        scanned = scan(action, _scan_args(run, fleet, draft, _scan_targets(run, action)))
         changed = bool(scanned.get("changed"))
         snapshot["scan"] = Scan(findings=scanned["findings"], selinux=scanned["selinux"], policy=scanned["policy"])
     run.store.put("snapshot", value=snapshot)
@@ -206,7 +206,14 @@ def _driver_afterwards(node: Node, draft: dict[str, NodePlan]) -> str | None:
     return planned.get("driver") or node.stack.get("driver")
 
 
-def _scan_args(run: Run, fleet: Fleet, draft: dict[str, NodePlan]) -> dict[str, Any]:
+def _scan_targets(run: Run, action: Action) -> dict[str, Any]:
+    """A driver from the inventory may differ by group, so only one that is given for all stands for all."""
+    driver = action.play_variable("rollout_driver") if run.state["playbook"] == "cluster_audit" else None
+    named = {"gpu_operator": run.settings.operator, "driver": None if is_auto(driver or "auto") else driver}
+    return {**run.settings.addons, **{key: value for key, value in named.items() if value}}
+
+
+def _scan_args(run: Run, fleet: Fleet, draft: dict[str, NodePlan], targets: dict[str, Any]) -> dict[str, Any]:
     settings = run.settings
     applies = run.state["playbook"] == "cluster_audit"
     nodes = {
@@ -221,7 +228,7 @@ def _scan_args(run: Run, fleet: Fleet, draft: dict[str, NodePlan]) -> dict[str, 
     args = {
         **({"manifests": settings.manifests} if settings.manifests else run.kube_args),
         "kubernetes": settings.kubernetes,
-        "addons": settings.addons,
+        "addons": targets,
         "rules": settings.scan_rules,
         "matrix_overlay": settings.matrix_overlay,
         "as_of": run.as_of.isoformat(),

@@ -12,6 +12,10 @@ argument_specs:
           - Defaults to C(rollout_operator_options).
         type: dict
         no_log: true
+      gpu_operator_waivers:
+        description: Findings that you accept. Defaults to C(rollout_waivers).
+        type: list
+        elements: dict
       gpu_operator_steps:
         description:
           - The cluster steps of a plan, each with C(component), C(to) and C(args).

@@ -9,7 +9,7 @@
     plugin_configs: "{{ _gpu_operator_step.args.plugin_configs | default(omit) }}"
     mig_configs: "{{ _gpu_operator_step.args.mig_configs | default(omit) }}"
     node_groups: "{{ _gpu_operator_step.args.node_groups | default(omit) }}"
-    waivers: "{{ _gpu_operator_settings.waivers }}"
+    waivers: "{{ gpu_operator_waivers }}"
     as_of: "{{ rollout_as_of | default(omit) }}"
     matrix_overlay: "{{ _gpu_operator_settings.matrix_overlay }}"
     kubeconfig: "{{ _gpu_operator_settings.kubeconfig | default(omit) }}"

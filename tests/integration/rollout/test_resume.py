@@ -31,7 +31,7 @@ def test_a_kill_at_each_step(make_lab):
         for step in STEPS:
             with Background(lab, "--limit", "gpu1") as run:
                 run.reach(step)
-                time.sleep(0.7)
+                time.sleep(0.2)
             if step == "reboot : Reboot]":
                 # A reboot that the killed run set off must have begun before the next run reads the node.
                 time.sleep(10)

@@ -8,6 +8,11 @@ from ansible_collections.gpufleet.rollout.plugins.plugin_utils import matrix
 from tests.unit.matrix.helpers import MATRIX, check, errors
 
 
+@pytest.mark.parametrize(("version", "known"), [("1.20.0-1", True), ("1.20.0~rc.1-1", False), ("v1.20.0-beta2", False)])
+def test_a_pre_release_does_not_pass_for_its_release(version, known):
+    assert matrix.is_compatible(check({"toolkit": version})) is known
+
+
 def test_a_stack_as_people_type_it_reads_like_a_clean_one():
     typed = yaml.safe_load(
         '{Kubernetes: " v1.34.3+k3s1 ", GPU-Operator: v26.7.0, CONTAINERD: 1.7.24~ds1-6, driver: R 580, cuda: 13.2,'

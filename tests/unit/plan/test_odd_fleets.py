@@ -39,6 +39,26 @@ def test_one_machine_under_two_names_is_refused():
     assert blockers(plan(twice, members=[member("10.0.0.1")])) == ["node-listed-twice"]
 
 
+def test_one_machine_under_two_names_may_be_read():
+    facts = current_facts("a")
+    assert blockers(plan({"a": facts, "alias": facts}, in_cluster=False)) == []
+
+
+def test_an_operator_hop_that_a_deferred_node_may_hold_up_is_forecast():
+    nodes = {"a": node_facts("a"), "b": node_facts("b")}
+    options = {"operator": operator(), "variables": {"rollout_operator": "26.7.0", "rollout_max_unavailable": 2}}
+    for members, expected in (([], False), ([member("a", unschedulable=True)], True)):
+        found = {item["id"] for item in planned(nodes, members=members, **options).findings}
+        assert ("plan-operator-may-wait" in found) is expected
+
+
+def test_a_mig_layout_that_cannot_be_read_is_forecast():
+    for model, expected in (("A100", True), ("V100", False)):
+        facts = node_facts("a", gpu=model, driver={"smi_error": "Driver/library version mismatch"})
+        facts["gpus"] = [{**gpu, "mig_mode": None} for gpu in facts["gpus"]]
+        assert ("mig-layout-unknown" in {item["id"] for item in planned({"a": facts}).findings}) is expected
+
+
 def test_nodes_that_share_a_boot_id_are_told_apart_by_name():
     document = plan({host: node_facts(host, boot_id="shared") for host in "ab"})
     assert ([node["node"] for node in document["nodes"].values()], blockers(document)) == (["a", "b"], [])
