@@ -209,7 +209,7 @@ class Kube:
         started = time.monotonic()
         while True:
             try:
-                reply = self._pool.urlopen(
+                reply = self._pool.request(
                     method,
                     self._access.configuration.host + url,
                     body=body,
