@@ -38,7 +38,7 @@ _GROUP_OF = {
         "networking.k8s.io": "Ingress IngressClass NetworkPolicy",
         "policy": "PodDisruptionBudget",
         "": "ConfigMap Endpoints Event LimitRange Namespace Node PersistentVolume PersistentVolumeClaim Pod PodSpec"
-        " PodTemplate ReplicationController ResourceQuota Service ServiceAccount",
+        " PodTemplate PodVolumes ReplicationController ResourceQuota Service ServiceAccount",
     }.items()
     for kind in kinds.split()
 }

@@ -1,7 +1,7 @@
 ---
 # The format is described in docs/cluster-audit.md.
 - id: git-repo-volume
-  resource: PodSpec
+  resource: PodVolumes
   expression: volumes[?gitRepo != null].name
   versions: ">=1.33"
   severity: warning

@@ -11,12 +11,16 @@ from ...version import Version, find_version
 from ..addons import addons_in
 from .check import Check, Want
 from .journey import Journey
-from .objects import CLUSTER_POLICY, DAEMON_SET, DEPLOYMENT, NODE, Item, Json, entries, listed, part, text
+from .objects import CLUSTER_POLICY, DAEMON_SET, DEPLOYMENT, NODE, Item, Json, Kind, entries, listed, part, text
 from .workloads import Owners
 
 SKEW_POLICY = "https://kubernetes.io/releases/version-skew-policy/"
 _MAX_KUBELET_LAG = 3
 _OPERATOR_IMAGE = re.compile(r"(?:^|/)(?:nvidia[/-])?gpu-operator(?::([^@/]+))?(?:@|$)")
+_TIGERA_IMAGE = re.compile(r"(?:^|[/-])tigera[/-]operator(?::([^@/]+))?(?:@|$)")
+_INSTALLATION = Kind("operator.tigera.io", "Installation")
+# Each line of the Tigera operator has one line of Calico built in.
+_CALICO_OF = {"1.34": "3.28", "1.36": "3.29", "1.38": "3.30", "1.40": "3.31", "1.42": "3.32", "1.44": "3.33"}
 
 
 def addons_of(item: Item) -> dict[str, Version | None]:
@@ -38,28 +42,67 @@ def _declared_plugin(policy: Item) -> dict[str, Version | None]:
     return {"device_plugin": find_version(text(plugin["version"]))}
 
 
+def _calico_lines(item: Item) -> Iterator[Version | None]:
+    """For each Tigera operator that `item` runs, the Calico that it installs."""
+    for container in entries(part(item.spec, "template", "spec"), "containers"):
+        if match := _TIGERA_IMAGE.search(text(container.get("image"))):
+            version = find_version(match[1] or "")
+            yield find_version(_CALICO_OF.get(".".join(map(str, version.parts[:2])), "")) if version else None
+
+
 class AddonCheck(Check):
     title = "add-on versions"
-    kinds = (DAEMON_SET, DEPLOYMENT, CLUSTER_POLICY)
+    kinds = (DAEMON_SET, DEPLOYMENT, CLUSTER_POLICY, _INSTALLATION)
 
     def __init__(self, journey: Journey, owners: Owners) -> None:
         super().__init__(journey, owners)
         self.installations: list[Json] = []
         self._nameless: list[tuple[str, str]] = []
+        self._tigera_operators: list[tuple[Version | None, str]] = []
+        self._tigera_installations: list[Item] = []
+        self._has_calico_node = False
+        self._unsettled_calico: list[str] = []
 
     def wants(self) -> Iterable[Want]:
         return [Want(DAEMON_SET), Want(DEPLOYMENT)]
 
     def see(self, item: Item) -> None:
+        if item.kind == _INSTALLATION:
+            if item.origin:
+                self._tigera_installations.append(item._replace(body={"spec": item.spec}))
+            return
         found = _declared_plugin(item) if item.kind == CLUSTER_POLICY else addons_of(item)
+        self._has_calico_node |= "calico" in found
         for key, version in found.items():
             if version is None:
                 self._nameless.append((key, str(item.ref)))
-                continue
-            self.installations.append({"component": key, "version": str(version), "subject": str(item.ref)})
-            self.journey.present[key] = min(version, self.journey.present.get(key, version))
+            else:
+                self._add(key, version, str(item.ref))
+        if item.origin and item.kind == DEPLOYMENT:
+            self._tigera_operators += [(line, str(item.ref)) for line in _calico_lines(item)]
+
+    def _add(self, key: str, version: Version, subject: str) -> None:
+        self.installations.append({"component": key, "version": str(version), "subject": subject})
+        self.journey.present[key] = min(version, self.journey.present.get(key, version))
+
+    def finish(self) -> None:
+        """Manifests lack the DaemonSet that the Tigera operator builds, unless they are a dump of a cluster."""
+        if self._has_calico_node:
+            return
+        installations = self._tigera_installations
+        # Calico Enterprise comes from the same operator, and has versions of its own.
+        is_calico = all(text(item.spec.get("variant")) in ("", "Calico") for item in installations)
+        for line, subject in self._tigera_operators or [(None, str(item.ref)) for item in installations]:
+            if line and is_calico:
+                self._add("calico", line, subject)
+            else:
+                self._unsettled_calico.append(subject)
 
     def findings(self) -> Iterator[Finding]:
+        for subject in () if "calico" in self.journey.targets else self._unsettled_calico:
+            message = f"{subject} installs Calico through the Tigera operator. The manifests do not give its version."
+            fix = "Give calico in rollout_addons, or audit the live cluster."
+            yield unknown("addon-version-unknown", "calico", subject, message, fix)
         for key, subject in self._nameless:
             if key not in self.journey.targets:
                 message = f"{subject} runs {key}, but neither its image tag nor its labels give the version."

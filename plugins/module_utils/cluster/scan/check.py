@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...findings import Finding
 from ..client import Kube
 from .journey import Journey
-from .objects import Item, Kind
+from .objects import Item, Json, Kind
 from .workloads import Owners, PodSource
 
 
@@ -45,6 +45,9 @@ class Check:
 
     def see_pods(self, source: PodSource) -> None:
         """A pod or template, if `reads_pods`."""
+
+    def see_volumes(self, item: Item, volumes: list[Json]) -> None:
+        """What a custom resource declares outside its pod specs, if `reads_pods`."""
 
     def miss(self, what: str) -> None:
         """Something that this check needs could not be read. The survey reports it."""

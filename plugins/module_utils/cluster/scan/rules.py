@@ -11,10 +11,12 @@ from ...findings import Finding, Severity, finding, unknown
 from .check import Check, Want, if_reached
 from .expressions import compile_expression
 from .journey import Journey, Spans
-from .objects import Item, Kind, Ref, declared_in, listed
+from .objects import Item, Json, Kind, Ref, declared_in, listed
 from .workloads import WORKLOAD_KINDS, Owners, PodSource, Sighting
 
 POD_SPEC = Kind("", "PodSpec")
+# Wherever a pod's volumes are declared: in a pod spec, or loose in a custom resource.
+POD_VOLUMES = Kind("", "PodVolumes")
 _LONGEST_MATCH = 120
 
 
@@ -47,7 +49,9 @@ class RuleCheck(Check):
         super().__init__(journey, owners)
         self._rule = rule
         self._search = compile_expression(rule["expression"], f"rule {rule['id']}")
-        self._resources = [Kind(*resource) for resource in rule["resources"] if Kind(*resource) != POD_SPEC]
+        named = [Kind(*resource) for resource in rule["resources"]]
+        self._resources = [kind for kind in named if kind not in (POD_SPEC, POD_VOLUMES)]
+        self._reads_volumes = POD_VOLUMES in named
         self.title, self.component = rule["id"], rule["component"]
         self.kinds = list(dict.fromkeys(kind._replace(version="") for kind in self._resources))
         self.reads_pods = len(self._resources) < len(rule["resources"])
@@ -83,6 +87,10 @@ class RuleCheck(Check):
     def see_pods(self, source: PodSource) -> None:
         if self._hit(source.reported_as, source.spec):
             self._sightings[source.reported_as].add(source)
+
+    def see_volumes(self, item: Item, volumes: list[Json]) -> None:
+        if self._reads_volumes and self._hit(item.ref, {"volumes": volumes}):
+            self._sightings[item.ref].origin = item.origin
 
     def findings(self) -> Iterator[Finding]:
         rule = self._rule

@@ -17,15 +17,15 @@ from .journey import Journey
 from .objects import Item, Json, Kind, Malformed, Ref, declared_in, part, text
 from .rules import Rule, RuleCheck
 from .selinux.verdict import SelinuxCheck
-from .workloads import WORKLOAD_KINDS, Owners, may_declare_pods, pod_sources
+from .workloads import WORKLOAD_KINDS, Owners, loose_volumes, may_declare_pods, pod_sources
 
 # Manifests have no discovery to say so.
 _CLUSTER_SCOPED = {
     "APIService", "CSIDriver", "CSINode", "CiliumClusterwideNetworkPolicy", "ClusterIssuer", "ClusterPolicy",
     "ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition", "DeviceClass", "GPUCluster", "GatewayClass",
-    "IngressClass", "MutatingWebhookConfiguration", "NVIDIADriver", "Namespace", "Node", "PersistentVolume",
-    "PriorityClass", "RuntimeClass", "StorageClass", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding",
-    "ValidatingWebhookConfiguration",
+    "IngressClass", "Installation", "MutatingWebhookConfiguration", "NVIDIADriver", "Namespace", "Node",
+    "PersistentVolume", "PriorityClass", "RuntimeClass", "StorageClass", "ValidatingAdmissionPolicy",
+    "ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration",
 }  # fmt: skip
 
 
@@ -96,10 +96,16 @@ class Survey:
             self._owners.note(source)
             for check in self._pod_readers:
                 check.see_pods(source)
-        if item.origin and item.kind.group not in ("", "apps", "batch"):
+        if item.kind.group in ("", "apps", "batch"):
+            return
+        if volumes := list(loose_volumes(item.body.get("spec"))):
+            for check in self._pod_readers:
+                check.see_volumes(item, volumes)
+        if item.origin:
             self.selinux.users.see_opaque(item, sources)
 
     def result(self) -> Json:
+        self.addons.finish()
         return {
             "findings": self.problems + [item for check in self.checks for item in check.findings()],
             "selinux": self.selinux.result(),

@@ -101,6 +101,19 @@ def _embedded(value: Any, holder: Json) -> Iterator[tuple[Json, Json]]:
             yield from _embedded(child, {})
 
 
+def loose_volumes(value: Any) -> Iterator[Json]:
+    """The entries of `volumes` lists outside any pod spec, from which Argo, Tekton and Spark build their pods'."""
+    if isinstance(value, dict) and not _is_pod_spec(value):
+        for key, child in value.items():
+            if key == "volumes" and isinstance(child, list):
+                yield from (entry for entry in child if isinstance(entry, dict))
+            else:
+                yield from loose_volumes(child)
+    elif isinstance(value, list):
+        for child in value:
+            yield from loose_volumes(child)
+
+
 def may_declare_pods(kind: Kind) -> bool:
     return kind in WORKLOAD_KINDS or (bool(kind.group) and not kind.group.endswith(_NOT_WORKLOADS))
 
