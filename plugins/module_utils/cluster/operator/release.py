@@ -17,7 +17,7 @@ from .helm import Helm
 from .installed import Installed, Move, find_installed, operator_resources
 from .monitoring import apply_monitoring
 from .names import DRA_API, VALUES_DIGEST, Mode, mode_settings, other_mode
-from .teardown import evict_holders, refuse_protected, remove_stack, set_taint
+from .teardown import evict_holders, plugin_choices, refuse_protected, remove_stack, restore_plugin_choices, set_taint
 from .values import lookup, merged, nested
 from .verify import Goal, not_serving, read_back, wait_for_stack
 from .waiting import Pending, wait_until_none
@@ -177,6 +177,7 @@ class Installer:
         defaults = stored.chart_values if stored else {}
         move = Move(change.namespace, change.release, str(change.version), source, change.mode, values, defaults)
         excused = sorted(not_serving(self.kube, change.nodes, source)) or change.outside
+        choices = plugin_choices(self.kube, change.nodes)
         move.save(self.kube)
         self.changed = True
         try:
@@ -193,6 +194,7 @@ class Installer:
             with _undoing(error, f"The cluster is back in {source} mode."):
                 replace(move, source=change.mode, target=source, values=back).save(self.kube)
                 self._clear_the_way(source)
+                restore_plugin_choices(self.kube, choices)
                 self.helm.deploy(self._chart_path, back)
                 self._verify(source, excused)
                 self.kube.delete(move.path)

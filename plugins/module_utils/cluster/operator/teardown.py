@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import contextlib
+from collections.abc import Collection, Iterable, Mapping
 
 from ...errors import RolloutError
 from ..client import Conflict, Json, Kube, NotFound, api_path
@@ -100,12 +101,37 @@ def remove_stack(kube: Kube, helm: Helm, known: Collection[str]) -> None:
         _clean(kube, node)
 
 
+def _uids(items: Iterable[Json]) -> set[str]:
+    return {item["metadata"]["uid"] for item in items}
+
+
+def _is_owned(item: Json, uids: Collection[str]) -> bool:
+    return any(owner["uid"] in uids for owner in item["metadata"].get("ownerReferences") or [])
+
+
 def _remains(kube: Kube, namespace: str, known: Collection[str]) -> list[Pending]:
     nodes = {name: node for name, node in gpu_nodes(kube, known).items() if is_ready(node)}
     pods = [pod for pod in kube.list(api_path("v1", "pods", namespace)) if pod["spec"].get("nodeName") in nodes]
-    return [Pending(f"pod {_name(pod)} has not ended") for pod in pods if is_operand(pod)] + [
+    # An NVIDIADriver that the site made outlives the release, and so do its pods until their node label goes.
+    drivers = _uids(listed(kube, api_path("nvidia.com/v1alpha1", "nvidiadrivers")))
+    daemon_sets = kube.list(api_path("apps/v1", "daemonsets", namespace))
+    staying = _uids(item for item in daemon_sets if _is_owned(item, drivers))
+    leaving = [pod for pod in pods if is_operand(pod) and not _is_owned(pod, staying)]
+    return [Pending(f"pod {_name(pod)} has not ended") for pod in leaving] + [
         Pending(f"{name} still has allocatable GPUs") for name, node in nodes.items() if allocatable_gpus(node)
     ]
+
+
+def plugin_choices(kube: Kube, known: Collection[str]) -> dict[str, str]:
+    """Each node's device plugin config, where `remove_stack` will drop it."""
+    labels = {name: labels_of(node).get(PLUGIN_CONFIG_LABEL, "") for name, node in gpu_nodes(kube, known).items()}
+    return {name: config for name, config in labels.items() if config.startswith(OURS)}
+
+
+def restore_plugin_choices(kube: Kube, choices: Mapping[str, str]) -> None:
+    for name, config in choices.items():
+        with contextlib.suppress(NotFound):
+            kube.patch(f"{NODES}/{name}", {"metadata": {"labels": {PLUGIN_CONFIG_LABEL: config}}})
 
 
 def _clean(kube: Kube, node: Json) -> None:

@@ -22,6 +22,7 @@ _CORE: dict[Mode, dict[str, str]] = {
     "device_plugin": {"nvidia-device-plugin-daemonset": "devicePlugin", "nvidia-operator-validator": "validator"},
     "dra": {"nvidia-dra-driver-kubelet-plugin": "draDriver"},
 }
+_DOWN_TAINTS = {"node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"}
 # Outweighs any number of pods, so that leaving this stage counts as progress.
 _NOT_STARTED = 10**9
 
@@ -84,12 +85,12 @@ def _unfinished(kube: Kube, goal: Goal) -> list[Pending]:
     required = able - set(goal.excused)
     if not required:
         return [Pending("no GPU node is Ready and runs its operands", _NOT_STARTED)]
-    spare = len(nodes) - len(required)
+    spare = [node for name, node in nodes.items() if name not in required]
     upgrades_driver = lookup(resource, "spec.driver.upgradePolicy.autoUpgrade") is not False
     pending = [
         Pending(f"DaemonSet {item['metadata']['name']} lacks {lacking} pods that are updated and ready", lacking)
         for item in daemon_sets
-        if (lacking := _lacking_pods(item, upgrades_driver)) > spare
+        if (lacking := _lacking_pods(item, upgrades_driver)) > sum(_is_due(item, node) for node in spare)
     ]
     if pending and (down := sorted(name for name, node in nodes.items() if not is_ready(node))):
         what = f"{some(down)} not Ready, which can use up the value daemonsets.rollingUpdate.maxUnavailable"
@@ -134,6 +135,15 @@ def _outdated(resource: Json, mode: Mode, daemon_sets: list[Json]) -> list[str]:
         if not (has_image and has_config):
             outdated.append(name)
     return outdated
+
+
+def _is_due(daemon_set: Json, node: Json) -> bool:
+    """Whether the DaemonSet counts the node. One that it does not count excuses no pod on another."""
+    pod = lookup(daemon_set, "spec.template.spec") or {}
+    tolerated = {item.get("key") or "" for item in pod.get("tolerations") or [] if item.get("effect") != "NoExecute"}
+    taints = {item["key"] for item in lookup(node, "spec.taints") or [] if item["effect"] == "NoSchedule"}
+    is_barred = "" not in tolerated and bool((taints & _DOWN_TAINTS) - tolerated)
+    return not is_barred and (pod.get("nodeSelector") or {}).items() <= labels_of(node).items()
 
 
 def _lacking_pods(daemon_set: Json, upgrades_driver: bool) -> int:
