@@ -19,6 +19,7 @@ from .sharing import EXCLUSIVE
 Settings = dict[str, Any]
 
 _DEPLOY_LABELS = {"driver": f"{DEPLOY}driver", "toolkit": f"{DEPLOY}container-toolkit"}
+_MONITOR_LABELS = "dcgmExporter.serviceMonitor.additionalLabels"
 PLUGIN_DEFAULT = "devicePlugin.config.default"
 MIG_DATA = "migManager.config.data"
 
@@ -95,7 +96,7 @@ def monitoring_settings(context: Context, facts: OperatorFacts) -> Settings:
     keys = ["dcgmExporter.enabled"]
     if "ServiceMonitor" in context.request.cluster.get("prometheus", ()):
         keys.append("dcgmExporter.serviceMonitor.enabled")
-    return {
+    settings: Settings = {
         key: True
         for key in keys
         # What the site switched off stays off, unless monitoring is asked for by name.
@@ -103,6 +104,12 @@ def monitoring_settings(context: Context, facts: OperatorFacts) -> Settings:
         and users_value(context, key) is None
         and (context.options.monitoring or key not in facts["explicit"])
     }
+    # A Prometheus that selects our rules by label selects the exporter's ServiceMonitor likewise.
+    present, labels = facts["settings"].get(_MONITOR_LABELS) or {}, context.options.monitoring_labels or {}
+    is_scraped = len(keys) > 1 and effective(context, facts, settings, keys[1])
+    if is_scraped and users_value(context, _MONITOR_LABELS) is None and not labels.items() <= present.items():
+        settings[_MONITOR_LABELS] = {**present, **labels}
+    return settings
 
 
 def sharing_settings(context: Context, facts: OperatorFacts, wish: Wish) -> Settings:

@@ -53,7 +53,7 @@ def host(sharing=None, device="20B5", instances=(), driver="580.178.04", owner="
     return StackNode("host", facts=facts, sharing=sharing, **{"host_driver": own, "host_toolkit": own, **fields})
 
 
-def cluster(facts, members, kubernetes="1.35.2", problems=()):
+def cluster(facts, members, kubernetes="1.35.2", problems=(), prometheus=()):
     nodes = {name: {**node, "name": name} for name, node in members.items()}
     return {
         "uid": "u",
@@ -61,13 +61,13 @@ def cluster(facts, members, kubernetes="1.35.2", problems=()):
         "nodes": nodes,
         "operator": facts,
         "problems": problems,
-        "prometheus": [],
+        "prometheus": list(prometheus),
     }
 
 
-def plan(facts, nodes=None, members=None, kubernetes="1.35.2", problems=(), **request):
+def plan(facts, nodes=None, members=None, kubernetes="1.35.2", problems=(), prometheus=(), **request):
     nodes = {"a": host()} if nodes is None else nodes
-    known = cluster(facts, {name: member() for name in nodes} | (members or {}), kubernetes, problems)
+    known = cluster(facts, {name: member() for name in nodes} | (members or {}), kubernetes, problems, prometheus)
     return plan_stack(load_matrix(), StackRequest(known, nodes, TODAY, **request))
 
 

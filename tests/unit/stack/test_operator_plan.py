@@ -217,3 +217,16 @@ def test_bad_options_are_explained_without_their_secrets(options, says):
     with pytest.raises(RolloutError, match=says) as error:
         plan(operator(), options=options)
     assert "hunter2" not in str(error.value)
+
+
+def test_monitoring_labels_reach_the_service_monitor():
+    key, options = "dcgmExporter.serviceMonitor.additionalLabels", {"monitoring_labels": {"release": "kps"}}
+
+    def diff(labels, prometheus=("ServiceMonitor",)):
+        facts = operator(settings={"dcgmExporter.serviceMonitor.enabled": True, key: labels})
+        return plan(facts, {}, prometheus=prometheus, options={"monitoring": True, **options}).after[0]["diff"]
+
+    [line] = [line for line in diff({"team": "a"}).splitlines() if line.startswith(f"+{key}")]
+    assert "kps" in line
+    assert "team" in line
+    assert key not in diff({"release": "kps", "team": "a"}) + diff({}, prometheus=())

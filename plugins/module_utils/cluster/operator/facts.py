@@ -16,6 +16,7 @@ from .workloads import GpuUsers
 SETTINGS = (
     "cdi.nriPluginEnabled",
     "dcgmExporter.enabled",
+    "dcgmExporter.serviceMonitor.additionalLabels",
     "dcgmExporter.serviceMonitor.enabled",
     "devicePlugin.config.name",
     "devicePlugin.enabled",
@@ -192,7 +193,7 @@ def _add_settings(kube: Kube, facts: OperatorFacts, resource: Json, values: Json
         default = next((item for item in drivers if item["metadata"]["name"] == "default"), None)
         live["driver.version"] = lookup(default, "spec.version")
     settings = {key: lookup(computed, key) if value is None else value for key, value in live.items()}
-    settings = {key: value for key, value in settings.items() if value not in (None, "")}
+    settings = {key: value for key, value in settings.items() if value not in (None, "", {})}
     facts["settings"] = settings
     facts["explicit"] = [key for key, value in settings.items() if str(lookup(values, key)) == str(value)]
     facts["patched"] = [key for key, value in settings.items() if computed and str(lookup(computed, key)) != str(value)]
