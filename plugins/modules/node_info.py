@@ -83,6 +83,12 @@ node:
         - With a working driver also C(model), C(uuid), C(mig_mode), C(mig_pending), C(mig_instances) and C(fabric).
       type: list
       elements: dict
+    gpu_holders:
+      description:
+        - Who has a GPU open. C(listed) has up to 20, each with C(pod) or C(unit), the C(command) name and a C(pid).
+        - The search takes at most 0.3 seconds and looks at each process's first 1024 files. C(complete) is false
+          where time ran out, a process could not be read, or there are more than are listed.
+      type: dict
     nvswitch:
       description: Whether the node has NVSwitches.
       type: bool

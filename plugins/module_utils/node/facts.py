@@ -158,7 +158,23 @@ class Problem(TypedDict):
     message: str
 
 
-class NodeFacts(TypedDict):
+class GpuHolder(TypedDict):
+    pod: str | None  # namespace/name, or the UID where the name is unknown
+    unit: str | None  # systemd's, of a process outside pods
+    command: str  # the name only
+    pid: int  # the lowest, where the pod or unit runs several of that name
+
+
+class GpuHolders(TypedDict):
+    listed: list[GpuHolder]
+    complete: bool  # False where the search or the list was cut short
+
+
+class _OptionalNodeFacts(TypedDict, total=False):
+    gpu_holders: GpuHolders
+
+
+class NodeFacts(_OptionalNodeFacts):
     schema: int
     hostname: str
     boot_id: str

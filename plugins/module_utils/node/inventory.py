@@ -10,6 +10,7 @@ from .facts import (
     ContainerdFacts,
     CrioFacts,
     DriverFacts,
+    GpuHolders,
     KernelFacts,
     KubeletFacts,
     NodeFacts,
@@ -19,6 +20,7 @@ from .facts import (
     ToolkitFacts,
 )
 from .gpus import GpuSurvey
+from .holders import gpu_holders
 from .host import Host
 from .journal.store import journal_facts
 from .observe import Observer
@@ -92,6 +94,9 @@ def node_facts(host: Host, is_root: bool = True) -> NodeFacts:
         package_manager=packages.name if packages else None,
         packages_interrupted=bool(interrupted),
         gpus=system.survey.gpus,
+        gpu_holders=read(
+            "node", "who has a GPU open", lambda: gpu_holders(host), GpuHolders(listed=[], complete=False)
+        ),
         nvswitch=read("node", "the NVSwitches", lambda: system.nvswitch, False),
         nvlink5=read("node", "the NVLink 5 ports", lambda: system.nvlink5, False),
         kubelet=node.kubelet,

@@ -12,6 +12,7 @@ from typing import Any
 from ..errors import RolloutError
 from .facts import GpuFacts
 from .gpus import load_driver, run_smi, survey_gpus
+from .holders import name_holders
 from .host import Host, Output
 
 _MANAGER = "nvidia-mig-manager.service"
@@ -77,7 +78,7 @@ def ensure_layout(host: Host, gpus: object, timeout: int, check_mode: bool) -> d
         live = _answering(host, recorded)
         for gpu, wanted in differences(recorded, live):
             raise RolloutError(
-                f"GPU {gpu['address']} has {Layout.of(gpu)} where it should have {wanted}.",
+                f"GPU {gpu['address']} has {Layout.of(gpu)} where it should have {wanted}.{name_holders(host)}",
                 "If its MIG mode is pending, reboot the node and run again.",
                 changed=True,
             )
@@ -113,7 +114,8 @@ def _apply(host: Host, gpu: GpuFacts, wanted: Layout) -> None:
     if gpu["mig_mode"] == "enabled":
         _clear(host, address)
     if wanted.enabled != (gpu["mig_mode"] == "enabled"):
-        _require(run_smi(host, "-i", address, "-mig", str(int(wanted.enabled)), timeout=_TIMEOUT), address, wanted)
+        output = run_smi(host, "-i", address, "-mig", str(int(wanted.enabled)), timeout=_TIMEOUT)
+        _require(host, output, address, wanted)
     if not wanted.profiles:
         return
     # The driver places instances in the order given, and some sets fit in only one order.
@@ -122,7 +124,7 @@ def _apply(host: Host, gpu: GpuFacts, wanted: Layout) -> None:
     if not output.ok:
         _clear(host, address)
         output = _create(host, address, groups)
-    _require(output, address, wanted)
+    _require(host, output, address, wanted)
 
 
 def _clear(host: Host, address: str) -> None:
@@ -130,7 +132,7 @@ def _clear(host: Host, address: str) -> None:
         output = run_smi(host, "mig", "-i", address, destroy, timeout=_TIMEOUT)
         if output.rc not in (0, _NOTHING_FOUND):
             raise RolloutError(
-                f"The MIG instances of GPU {address} cannot be removed: {output.tail}",
+                f"The MIG instances of GPU {address} cannot be removed: {output.tail}{name_holders(host)}",
                 "Drain the node and stop what uses the GPU, then run again.",
             )
 
@@ -168,10 +170,10 @@ def _create(host: Host, address: str, groups: Sequence[tuple[str, list[str]]]) -
     return output
 
 
-def _require(output: Output, address: str, wanted: Layout) -> None:
+def _require(host: Host, output: Output, address: str, wanted: Layout) -> None:
     if not output.ok:
         raise RolloutError(
-            f"GPU {address} cannot be set to {wanted}: {output.tail}",
+            f"GPU {address} cannot be set to {wanted}: {output.tail}{name_holders(host)}",
             "Stop what uses the GPU. If its MIG mode is pending, reboot the node and run again.",
             changed=True,
         )
