@@ -17,6 +17,12 @@ description:
     other software would be removed.
   - Where the version is already installed, it is only pinned, with no restart and no systemd reload. With dnf, the
     first pin installs the versionlock plugin.
+  - An edited C(fabricmanager.cfg), C(nvlsm.conf), or IMEX C(config.cfg) or C(nodes_config.cfg) is kept whole. One that
+    is as its package shipped it is replaced by the new package's.
+  - Where packages change but the loaded driver stays, as when Fabric Manager is brought into step, the driver's
+    enabled services are started.
+  - The DKMS modules nvidia-fs, gdrdrv and nv_peer_mem are rebuilt for the new driver and the kernel that boots next.
+    The task fails if one that is loaded does not build.
   - Never reboots. Replacing the driver disturbs running GPU workloads, so drain the node first.
   - Canonical's prebuilt modules for a later kernel exist only for its newest driver build. Before such a node reboots
     into a new kernel, run M(gpufleet.rollout.driver) again with that build.

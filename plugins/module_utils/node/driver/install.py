@@ -13,11 +13,13 @@ from ..packages import Index, Package, PackageManager, Staged, Transaction, pack
 from ..packages.delivery import Mode, obtain
 from ..packages.model import matches
 from ..system import System
+from .companions import rebuild_companions
 from .members import COMPONENT, OLD_FIRMWARE, UNVERSIONED, is_versioned, members, set_flavor, stem
 from .module import boot_kernel, dkms_name, module_for
 from .names import FLAVORED_ON_UBUNTU, driver_repository, package_names
 from .resolve import Target, choose_prebuilt, choose_source, is_prebuilt, resolve
-from .settings import SERVICES, boot_settings, cdmm_settings, is_grace, supports_cdmm
+from .settings import SERVICES, boot_settings, cdmm_settings, is_grace, resume_services, supports_cdmm
+from .site_configs import configs_owed, keeping_configs
 from .state import reboot_facts, refuse_other_owner, stored_facts
 
 
@@ -46,7 +48,7 @@ class _Change:
         files.update(boot_settings(self.host, self.system) if staged else {})
         pinned = [name for name, build in after.items() if is_versioned(Package(name, build))]
         diff = [package_diff(self.before["packages"], after, pins, pinned), *_file_diffs(self.host, files)]
-        changed = staged is not None or bool(files) or not self.before["pinned"]
+        changed = staged is not None or bool(files) or not self.before["pinned"] or configs_owed(self.host)
         if self.mode.download_only:
             changed, diff = staged is not None and staged.changed, []
         if self.mode.live and changed:
@@ -115,14 +117,23 @@ class _Change:
         # Before the packages, so that the initramfs that they build has these.
         for path, text in files.items():
             self.host.write(path, text)
+        reconfigured: set[str] = set()
+        if staged or configs_owed(self.host):
+            with keeping_configs(self.packages) as reconfigured:
+                if staged:
+                    self.packages.apply(staged)
         if staged:
-            self.packages.apply(staged)
             self._require_module(version)
         # Not pinned, yet staged: the run that installed it ended before this point.
         finishing = staged or (None if self.before["pinned"] else self.packages.staged(COMPONENT, version))
         for service in finishing.notes["services"] if finishing else []:
             if _unit_state(self.host, service) == "disabled":
                 self.host.must("systemctl", "enable", "--no-reload", service, fix=f"Check {service}.service.")
+        if finishing:
+            resume_services(self.host, str(version), reconfigured)
+            for name, failure in rebuild_companions(self.system, self.packages).items():
+                if name in self.before["extra_modules"]:
+                    raise failure
         self.packages.pin(COMPONENT, [member.name for member in members(self.packages)])
 
     def _require_module(self, version: Version) -> None:

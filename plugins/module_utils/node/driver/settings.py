@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ...version import Version
+from ..gpus import loaded_driver
 from ..host import Host
 from ..system import System, loaded_modules
 
@@ -40,6 +41,17 @@ def load_extra_modules(host: Host, names: Sequence[str]) -> None:
     if host.exists("/proc/driver/nvidia/version"):
         for name in sorted(set(names).intersection(_COMPANIONS).difference(extra_modules(host))):
             host.run("modprobe", name, timeout=60)
+
+
+def resume_services(host: Host, installed: str | None, reconfigured: Collection[str]) -> None:
+    """Packages stop their services as they go. Where the installed driver is the loaded one, no reboot starts them."""
+    if installed is None or loaded_driver(host)[0] != installed:
+        return
+    for service, link in zip(SERVICES, _ENABLED):
+        if host.link(link):
+            # One that did not match the driver has been given up on. node_verify judges whether the fabric is up.
+            host.run("systemctl", "reset-failed", service, timeout=30)
+            host.run("systemctl", "restart" if service in reconfigured else "start", service, timeout=300)
 
 
 def loaded_cdmm(host: Host, system: System, loaded: Version | None) -> bool | None:

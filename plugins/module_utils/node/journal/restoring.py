@@ -6,6 +6,9 @@ from collections.abc import Mapping
 from typing import Callable
 
 from .. import containerd
+from ..driver.companions import rebuild_companions, stale_companions
+from ..driver.settings import resume_services
+from ..driver.site_configs import configs_owed, keeping_configs
 from ..observe import Observer
 from ..packages import PackageManager
 from . import files
@@ -20,14 +23,15 @@ class Restoration:
         self._wanted = {name: version for item in record["package_sets"] for name, version in item["versions"].items()}
         components = [name for item in record["package_sets"] for name in item["components"]]
         self._present = packages.versions([*self._wanted, *installed_names(packages, components)])
+        self._has_driver = "driver" in components
         # Nothing is noted of a containerd that k3s or RKE2 runs.
         self._touches_runtime = bool(record["runtime_paths"]) and self._runtime_differs("containerd" in components)
 
     @property
     def is_due(self) -> bool:
-        return bool(
-            self.files or self._wanted != self._present or self._touches_runtime or self._packages.interrupted()
-        )
+        if self.files or self._wanted != self._present or self._touches_runtime or self._packages.interrupted():
+            return True
+        return configs_owed(self._host) or (self._has_driver and bool(stale_companions(self._node.system)))
 
     def diff(self) -> dict[str, str]:
         """File names only: the contents may hold passwords."""
@@ -58,14 +62,19 @@ class Restoration:
             containerd.stop(self._host, going_back_to=record["before"]["containerd"])
         # Before the packages, whose scripts start the old containerd; and after, since they may bring files too.
         files.put_back(self._host, record["files"], files_folder(record))
-        for item in reversed(record["package_sets"]):
-            current = installed_names(self._packages, item["components"])
-            self._packages.restore(packages_folder(record, item), item["versions"], current)
+        with keeping_configs(self._packages) as reconfigured:
+            for item in reversed(record["package_sets"]):
+                current = installed_names(self._packages, item["components"])
+                self._packages.restore(packages_folder(record, item), item["versions"], current)
         files.put_back(self._host, record["files"], files_folder(record))
         if self._touches_runtime and record["before"]["containerd"]:
             containerd.start_and_prove(self._host)
         record["runtime_owed"] = False
         save()
+        if self._has_driver:
+            resume_services(self._host, record["before"]["driver"], reconfigured)
+            # A failure must not stop the way back. node_verify fails the node if a module that it had does not load.
+            rebuild_companions(self._node.system, self._packages)
 
     def _runtime_differs(self, with_packages: bool) -> bool:
         record, now = self._record, self._node.containerd

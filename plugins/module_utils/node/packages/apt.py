@@ -70,6 +70,12 @@ class Apt(PackageManager):
     def unpack(self, file: str, folder: str) -> None:
         self.host.must("dpkg-deb", "--extract", self.real(file), self.real(folder), fix="Check the node's free space.")
 
+    def is_as_shipped(self, path: str) -> bool:
+        owner = re.search(r"^([^\s,]+): /", self.run("dpkg-query", "--search", path).stdout, re.MULTILINE)
+        # Of a removed package, only files in /etc are left, and dpkg still has their checksums.
+        verdict = self.run("dpkg", "--verify", owner[1]) if owner else None
+        return verdict is not None and verdict.ok and path not in verdict.stdout.split()
+
     def kept_file(self, name: str, version: str) -> str | None:
         return super().kept_file(name, version) or self.file_in("/var/cache/apt/archives", name, version)
 

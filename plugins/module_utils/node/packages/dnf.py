@@ -85,6 +85,11 @@ class Dnf(PackageManager):
             "bash", "-c", script, "unpack", self.real(file), self.real(folder), fix="Check for tar and free space."
         )
 
+    def is_as_shipped(self, path: str) -> bool:
+        verdict = self.run("rpm", "--verify", "--nodeps", "--noscripts", "--nomtime", "--file", path)
+        # It fails for any file of the package that differs, and lists those. It also names a file that nobody owns.
+        return (verdict.ok or bool(verdict.stdout)) and path not in verdict.stdout.split()
+
     def _read_installed(self) -> dict[str, Package]:
         query = ("rpm", "--query", "--all", "--nodigest", "--nosignature", "--queryformat", _FIELDS)
         installed: dict[str, Package] = {}

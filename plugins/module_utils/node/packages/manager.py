@@ -62,6 +62,10 @@ class PackageManager(ABC):
         """Extract a package file's contents, running none of its scripts."""
 
     @abstractmethod
+    def is_as_shipped(self, path: str) -> bool:
+        """Whether a file is known to be its package's own, unedited."""
+
+    @abstractmethod
     def _read_installed(self) -> dict[str, Package]: ...
 
     @abstractmethod
