@@ -7,6 +7,7 @@ import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.driver.install import ensure_driver
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.observe import Observer
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.packages import (
     Request,
     Staged,
@@ -16,8 +17,10 @@ from ansible_collections.gpufleet.rollout.plugins.module_utils.node.packages imp
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.packages.delivery import Mode
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.packages.dnf import Dnf
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.system import System
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.verify.checks import Expected, host_checks
 from ansible_collections.gpufleet.rollout.plugins.module_utils.version import find_version
 from tests.unit.node.fake_host import KERNEL, FakeHost
+from tests.unit.node.gpu_node import GpuNode
 from tests.unit.node.test_journal import NEW, OLD, AptNode, Killed, journal
 
 CONFIG = "/usr/share/nvidia/nvswitch/fabricmanager.cfg"
@@ -197,3 +200,12 @@ def test_a_rollback_before_the_reboot_starts_fabric_manager_with_the_sites_confi
     assert not starts(node)
     journal(node, "restoring")
     assert starts(node) == [["restart", "nvidia-fabricmanager"]]
+
+
+@pytest.mark.parametrize(("rc", "status"), [(0, "passed"), (3, "failed")])
+def test_a_completed_fabric_does_not_excuse_a_fabric_manager_that_has_stopped(tmp_path, rc, status):
+    node = with_fabric_manager(GpuNode(tmp_path)).put("/proc/driver/nvidia-nvswitch/devices/0/information")
+    for card in node.cards:
+        card["fabric"] = "Completed, Success"
+    checks = host_checks(Observer(node.program("systemctl", rc=rc)), Expected())
+    assert next(check.status for check in checks if check.name == "fabric") == status

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from ...errors import RolloutError
 from ...version import Version, find_version, parse_version
+from ..cdi.refresh import is_enabled
 from ..cdi.state import operator_writes_specs
 from ..facts import GpuFacts
 from ..gpus import FABRIC_READY, loaded_driver
@@ -130,6 +131,9 @@ def _fabric(node: Observer) -> Iterator[Check]:
         yield Check("fabric", "failed", message, "Install the modules and list them in /etc/modules-load.d.", True)
     elif unready:
         yield Check("fabric", "failed", f"The fabric is not ready: {_states(unready)}.", fix, True)
+    elif switched and is_enabled(node.host, "nvidia-fabricmanager.service") and not _manager_runs(node):
+        # GPUs that have joined the fabric go on saying so after its manager has stopped.
+        yield Check("fabric", "failed", "Fabric Manager is enabled, but not running.", fix, True)
     elif len(reporting) == len(gpus):
         yield Check("fabric", "passed", "Every GPU has joined the fabric.")
     # Before Hopper a GPU reports no fabric state, and the service is all there is to go by.
@@ -137,10 +141,14 @@ def _fabric(node: Observer) -> Iterator[Check]:
         yield Check("fabric", "failed", f"Not every GPU reports a fabric: {_states(gpus)}.", fix, True)
     elif operator_writes_specs(node.host) and not node.host.which("nvidia-smi"):
         yield Check("fabric", "skipped", "These GPUs report no fabric state, and the GPU Operator runs Fabric Manager.")
-    elif node.host.run("systemctl", "is-active", "--quiet", "nvidia-fabricmanager", timeout=30).ok:
+    elif _manager_runs(node):
         yield Check("fabric", "passed", "Fabric Manager is running. These GPUs report no fabric state of their own.")
     else:
         yield Check("fabric", "failed", "Fabric Manager is not running on this NVSwitch system.", fix, True)
+
+
+def _manager_runs(node: Observer) -> bool:
+    return node.host.run("systemctl", "is-active", "--quiet", "nvidia-fabricmanager", timeout=30).ok
 
 
 def _states(gpus: Sequence[GpuFacts]) -> str:
