@@ -65,7 +65,10 @@ def test_first_install_from_a_repository_with_monitoring(operator):
     assert drive(operator, **args)["changed"]
     assert operator.allocatable() == BOTH_SERVE
     assert values(operator)["driver"] == {"enabled": True, "version": "580.178.04"}
-    assert values(operator)["dcgmExporter"] == {"enabled": True, "serviceMonitor": {"enabled": True}}
+    assert values(operator)["dcgmExporter"] == {
+        "enabled": True,
+        "serviceMonitor": {"enabled": True, "additionalLabels": {"release": "prometheus"}},
+    }
     assert (
         lab.get("namespace", "gpu-operator")["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] == "privileged"
     )
