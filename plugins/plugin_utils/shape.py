@@ -40,7 +40,7 @@ def _checker(shape: Any) -> Checker:
 
 
 def _record(shape: Any) -> Checker:
-    fields = [(name, _checker(kind)) for name, kind in typing.get_type_hints(shape).items()]
+    fields = [(name, _scalars(kind), _checker(kind)) for name, kind in typing.get_type_hints(shape).items()]
     # With postponed annotations, __required_keys__ does not see NotRequired.
     marked = typing.get_type_hints(shape, include_extras=True)
     required = {name for name in shape.__required_keys__ if typing.get_origin(marked[name]) is not typing.NotRequired}
@@ -48,13 +48,21 @@ def _record(shape: Any) -> Checker:
     def check(value: Any) -> str | None:
         if not isinstance(value, dict):
             return ""
-        for name, checker in fields:
+        for name, scalars, checker in fields:
+            if type(value.get(name, ...)) in scalars:
+                continue
             place = checker(value[name]) if name in value else ("" if name in required else None)
             if place is not None:
                 return f".{name}{place}"
         return None
 
     return check
+
+
+def _scalars(shape: Any) -> set[type]:
+    """The types that fit with no closer look. Most fields have one, and a call for each would double the time."""
+    is_union = typing.get_origin(shape) in (typing.Union, types.UnionType)
+    return {kind for kind in (typing.get_args(shape) if is_union else (shape,)) if kind in (str, int, bool, type(None))}
 
 
 def _either(shapes: tuple[Any, ...]) -> Checker:

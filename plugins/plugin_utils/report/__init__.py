@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from ...module_utils.errors import RolloutError
-from ..documents import to_json, write_text
+from ..documents import to_json, write_bytes
 from .inventory import gpus_csv
 from .markdown import report_md
 from .model import Report
@@ -22,7 +22,7 @@ def write_file(folder: str, name: str, text: str, unless: str | None = None) -> 
         return path
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_text(path, text)
+        write_bytes(path, text.encode("utf-8", "backslashreplace"))
     except OSError as error:
         raise RolloutError(f"{path} cannot be written: {error.strerror}.", "Set rollout_report_dir.") from None
     return path

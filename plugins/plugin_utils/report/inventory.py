@@ -6,6 +6,7 @@ import csv
 import io
 import re
 from collections import Counter
+from functools import lru_cache
 
 from .model import Report, ReportGpu, ReportNode
 from .words import printable
@@ -70,11 +71,13 @@ def _gpu_cells(gpu: ReportGpu) -> tuple[str | int | None, ...]:
     )
 
 
+@lru_cache(maxsize=256)
 def _hexadecimal(digits: str | None) -> str:
     """Without the prefix a spreadsheet reads the ID 1E30 as a number."""
     return _text(digits and f"0x{digits}")
 
 
+@lru_cache(maxsize=256)
 def _text(value: str | None) -> str:
     if not value:
         return ""

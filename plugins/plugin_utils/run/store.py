@@ -5,7 +5,9 @@ Ansible runs each task in a process of its own, and anything kept in host variab
 
 from __future__ import annotations
 
+import contextlib
 import json
+import marshal
 import shutil
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,10 @@ from urllib.parse import quote, unquote
 
 from ansible import constants
 
-from ..documents import write_text
+from ..documents import write_bytes
+
+# Tens of megabytes for a large fleet, which marshal reads and writes several times faster than JSON.
+_BULKY = ("snapshot", "report")
 
 
 class Store:
@@ -26,18 +31,26 @@ class Store:
 
     def get(self, *key: str) -> Any:
         try:
-            return json.loads(self._path(key).read_bytes())
+            return marshal.loads(self._path(key).read_bytes())
         except FileNotFoundError:
             return None
 
     def put(self, *key: str, value: Any) -> None:
         path = self._path(key)
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_text(path, json.dumps(value, default=str))
+        write_bytes(path, _packed(value, is_bulky=key[0] in _BULKY))
 
     def each(self, section: str) -> dict[str, Any]:
-        files = (self._folder / section).glob("*.json")
-        return {unquote(file.stem): json.loads(file.read_bytes()) for file in files}
+        files = (self._folder / section).glob("*.bin")
+        return {unquote(file.stem): marshal.loads(file.read_bytes()) for file in files}
 
     def _path(self, key: tuple[str, ...]) -> Path:
-        return self._folder.joinpath(*key[:-1], f"{quote(key[-1], safe='')}.json")
+        return self._folder.joinpath(*key[:-1], f"{quote(key[-1], safe='')}.bin")
+
+
+def _packed(value: Any, is_bulky: bool) -> bytes:
+    """A pass through JSON strips Ansible's own types and dates. The bulky values seldom have any."""
+    if is_bulky:
+        with contextlib.suppress(ValueError):
+            return marshal.dumps(value)
+    return marshal.dumps(json.loads(json.dumps(value, default=str)))
