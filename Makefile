@@ -27,7 +27,8 @@ lint: setup  ## ruff, mypy and ansible-lint
 test: lint  ## Linters, unit tests and a sample of the lab scenarios
 	pytest -q -rs --durations=15 tests/unit tests/integration -m 'sample or not lab'
 
-test-all: lint  ## The same with every lab scenario
+test-all: lint  ## The same with every lab scenario, and the report page in Chromium
+	command -v chromium google-chrome || [ $$(id -u) != 0 ] || apt-get install -y -qq chromium
 	pytest -q -rs --durations=15 tests/unit tests/integration
 
 demo: setup  ## Boot the lab, upgrade it and show the result (needs root)

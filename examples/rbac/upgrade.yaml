@@ -1,5 +1,6 @@
 # The least that audit, plan, upgrade and rollback need of a cluster, for the service account
 # kube-system/gpufleet-rollout. For audit and plan alone, leave out the two bindings marked "upgrade only".
+# Their cluster audit also needs cluster-audit.yaml; without it, those checks are reported as unknown.
 #
 # Installing or upgrading the GPU Operator (rollout_operator, rollout_mode, rollout_sharing) is not covered:
 # its chart creates CRDs and ClusterRoles, which takes a cluster administrator.

@@ -3,15 +3,13 @@
 import json
 import signal
 import subprocess
-import sys
 
 import pytest
 
-from tests.lab import cache, conda, wait_for
+from tests.lab import wait_for
+from tests.lab.bastion import install_client
 
 from .scene import LEASE
-
-OLDEST_CLIENT = "kubernetes==29.0.0"
 
 
 @pytest.fixture(scope="module")
@@ -19,19 +17,11 @@ def lab(make_module_lab):
     return make_module_lab(gpu1="outdated", workloads=True, python39=True)
 
 
-def install_client(folder):
-    python = conda.environment("python3.9", "python 3.9.*") / "bin/python3.9"
-    install = ("install", "--quiet", "--only-binary=:all:", f"--target={folder}", OLDEST_CLIENT)
-    subprocess.run([sys.executable, "-m", "pip", f"--python={python}", *install], check=True)
-
-
 @pytest.fixture
 def bastion(lab):
     """Task keywords for a host that has Python 3.9, the oldest client that we support, and its own kubeconfig."""
     node = lab.node("gpu1")
-    client = cache.entry("kubernetes-client", install_client, OLDEST_CLIENT)
-    archive = subprocess.run(["tar", "-C", client, "-c", "."], capture_output=True, check=True).stdout
-    subprocess.run(node.command("sh", "-c", "mkdir -p /opt/client && tar -C /opt/client -x"), input=archive, check=True)
+    install_client(node, "/opt/client")
     node.write("/root/bastion.conf", lab.kubeconfig.read_text())
     return {"delegate_to": "gpu1", "environment": {"PYTHONPATH": "/opt/client", "KUBECONFIG": "/root/bastion.conf"}}
 
