@@ -10,9 +10,9 @@ from dataclasses import asdict, fields
 from datetime import date
 from typing import Any
 
-from ..module_utils.cluster.operator.waiting import some
 from ..module_utils.errors import RolloutError
 from ..module_utils.findings import Finding, is_blocking
+from ..module_utils.phrases import some
 from ..plugin_utils.action import Action
 from ..plugin_utils.matrix import load_matrix, read_date, read_waivers
 from ..plugin_utils.matrix.inputs import read_fields

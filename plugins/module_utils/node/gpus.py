@@ -51,10 +51,6 @@ def pci_gpus(host: Host) -> list[GpuFacts]:
     ]
 
 
-def gpu_facts(host: Host) -> list[GpuFacts]:
-    return survey_gpus(host).gpus
-
-
 def has_nvswitch(host: Host) -> bool:
     return bool(host.glob("/proc/driver/nvidia-nvswitch/devices/*") or _nvidia_devices(host, (_NVSWITCH_CLASS,)))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...module_utils.findings import Finding, Severity, finding
 from ...module_utils.node.containerd.service import LIMITS
+from ...module_utils.phrases import some
 from ...module_utils.version import Version
 from . import layout
 from .document import Document, Key, below, dotted, literal
@@ -15,7 +16,6 @@ from .layout import PAUSE, REGISTRY, RUNC_V2, RUNTIME
 
 RELEASES = "https://github.com/containerd/containerd/blob/main/RELEASES.md"
 OPERATOR_TOOLKIT = "/usr/local/nvidia/toolkit/"
-_SHOWN = 4
 _USE_RUNC_V2 = f'Set runtime_type = "{RUNC_V2}".'
 _TRACING = "Use the OTEL_* environment variables in containerd's unit."
 # Removed in, setting, fix.
@@ -115,8 +115,8 @@ def changed_settings(
         yield report(
             "containerd-settings-would-change",
             "error",
-            f"Under containerd {target} these settings would change: {_some(listed)}. Versions of containerd differ "
-            "in how they merge imports and in which keys they read at each config version.",
+            f"Under containerd {target} these settings would change: {some(listed, 4, '; ')}. Versions of "
+            "containerd differ in how they merge imports and in which keys they read at each config version.",
             "Put the settings that should apply into one file, with the keys of that file's `version`, "
             "and remove the others. Where a conversion loses them, rollout_containerd_migrate_config: true keeps them.",
         )
@@ -128,8 +128,8 @@ def ignored_settings(written: Mapping[Key, Any], values: Mapping[Key, Any], vers
         yield report(
             "containerd-settings-ignored",
             "warning",
-            f"containerd {version} ignores {_some(ignored)}. On 1.x an import replaces a plugin's whole table, and "
-            "keys of one config version do not count in a file of another.",
+            f"containerd {version} ignores {some(ignored, 4, '; ')}. On 1.x an import replaces a plugin's whole "
+            "table, and keys of one config version do not count in a file of another.",
             "Put the CRI settings into one file, with the keys of that file's `version`.",
         )
 
@@ -224,8 +224,3 @@ def _name(key: Key) -> str:
 
 def _shown(values: Mapping[Key, Any], key: Key) -> str:
     return literal(values[key]) if key in values else "its default"
-
-
-def _some(items: Sequence[str]) -> str:
-    more = f" and {len(items) - _SHOWN} more" if len(items) > _SHOWN else ""
-    return "; ".join(items[:_SHOWN]) + more

@@ -67,9 +67,6 @@ class Range:
     def starts_after(self, span: Span) -> bool:
         return span.start < self.spans[0].start
 
-    def ends_before(self, span: Span) -> bool:
-        return span.end > self.spans[-1].end
-
 
 def _clause(text: str, where: str) -> Span:
     match = _CLAUSE.fullmatch(text)

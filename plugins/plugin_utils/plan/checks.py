@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from ...module_utils.cluster.operator.waiting import some
 from ...module_utils.findings import Finding, finding
+from ...module_utils.phrases import some
 from ...module_utils.version import find_version
 from ..fleet import NODE_COMPONENTS, Fleet, Node, Stack, is_auto
 from ..settings.values import nodes_of

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from ...module_utils.phrases import counted, some
 from .digest import COLUMNS, MARKS, PHASES, Digest, FindingGroup, NodeGroup
 from .model import Report
-from .verdict import counted
-from .words import STATUSES, component_name, duration, move, printable, shortened, some, step_name, title
+from .words import STATUSES, component_name, duration, move, printable, shortened, step_name, title
 
 _ROWS, _GROUPS, _NAMES, _VARIANTS, _DIFFS, _DIFF_LINES, _TEXT = 30, 15, 10, 3, 4, 80, 700
 _ARROW = "\N{RIGHTWARDS ARROW}"

@@ -9,10 +9,10 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
+from ...module_utils.phrases import counted, some
 from .digest import COLUMNS, MARKS, PHASES, Digest, FindingGroup, NodeGroup, version_cells
 from .model import Report
-from .verdict import counted
-from .words import STATUSES, component_name, duration, move, printable, shortened, some, step_name, title
+from .words import STATUSES, component_name, duration, move, printable, shortened, step_name, title
 
 WIDTH = 110
 _GROUPS, _FINDINGS, _ROWS, _DIFFS, _DIFF_LINES = 10, 10, 6, 2, 30

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
+from ...module_utils.phrases import counted, some
 from .model import Report, ReportFinding, Verdict
 
 _FAILING = {"error": ("error",), "warning": ("error", "warning"), "never": ()}
@@ -16,10 +17,6 @@ _WORDS = {
     "not_started": "not started",
     "unknown": "unreachable",
 }
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def verdict(report: Report, fail_on: str) -> Verdict:
@@ -35,7 +32,7 @@ def verdict(report: Report, fail_on: str) -> Verdict:
 def _blocked(blockers: list[ReportFinding]) -> str:
     first = blockers[0]
     subjects = list(dict.fromkeys(item["subject"] for item in blockers if item["message"] == first["message"]))
-    who = ", ".join(subjects[:3]) + (f" and {len(subjects) - 3:,} more" if len(subjects) > 3 else "")
+    who = some(subjects, 3)
     others = len({item["message"] for item in blockers}) - 1
     more = f" The report lists {counted(others, 'more blocker')}." if others else ""
     return f"Blocked, and nothing was changed. {who}: {first['message']} {first['fix']} [{first['id']}]{more}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from .model import NodeStatus, Report
@@ -92,12 +92,6 @@ def _visible(character: str) -> str:
 
 def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length - 3]}..."
-
-
-def some(names: Sequence[str], count: int) -> str:
-    """`a, b and 410 more`."""
-    listed = ", ".join(names[:count])
-    return f"{listed} and {len(names) - count:,} more" if len(names) > count else listed
 
 
 def duration(seconds: float) -> str:

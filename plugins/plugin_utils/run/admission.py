@@ -9,10 +9,10 @@ from typing import Any
 
 from ...module_utils.cluster.facts import ClusterNode
 from ...module_utils.errors import RolloutError
+from ...module_utils.phrases import counted, some
 from ..action import Action
 from ..plan.gate import Admission, gate
 from ..plan.waves import Candidate
-from ..report.verdict import counted
 from ..settings.values import nodes_of
 from .context import Run, now
 from .finish import write_progress
@@ -31,7 +31,7 @@ def check_budgets(run: Run, action: Action) -> None:
     allowed = nodes_of(settings.max_failures, roll["size"])
     if len(failed) > allowed:
         raise RolloutError(
-            f"{counted(len(failed), 'node')} failed or unreachable ({_some(failed)}), and rollout_max_failures "
+            f"{counted(len(failed), 'node')} failed or unreachable ({some(failed)}), and rollout_max_failures "
             f"allows {allowed}.",
             "Mend the cause, then run the same command again.",
         )
@@ -47,7 +47,7 @@ def open_stage(run: Run, action: Action, stage: str) -> dict[str, Any]:
     done = _done(outcomes(run))
     behind = [host for host in run.hosts("rolling") if host not in done]
     if stage == "after" and behind:
-        raise RolloutError(f"The cluster steps have to wait for {_some(behind)}.", "Run the same command again.")
+        raise RolloutError(f"The cluster steps have to wait for {some(behind)}.", "Run the same command again.")
     work = run.store.get("cluster-steps")
     return {"steps": work[stage], "waivers": work["waivers"]}
 
@@ -71,11 +71,11 @@ def soak(run: Run, action: Action) -> dict[str, Any]:
         host: node["name"] for host, node in roll["nodes"].items() if host in done and _kind(roll, host) in fresh
     }
     if settings.soak:
-        action.say([f"Watching {_some(list(canaries))} for {settings.soak} s."])
+        action.say([f"Watching {some(list(canaries))} for {settings.soak} s."])
         _watch(run, action, canaries)
     run.state["soaked"] += sorted(fresh)
     run.save()
-    return {"ask": settings.confirm, "canaries": _some(list(canaries))}
+    return {"ask": settings.confirm, "canaries": some(list(canaries))}
 
 
 def admit(run: Run, action: Action, answer: str | None = None) -> dict[str, Any]:
@@ -96,12 +96,12 @@ def admit(run: Run, action: Action, answer: str | None = None) -> dict[str, Any]
         set_outcome(run, host, "deferred", note=reason)
     if rounds == _MAX_ROUNDS or not admission.admitted:
         for host in admission.waiting:
-            set_outcome(run, host, "deferred", note=f"No room in the budget: {_some(admission.out) or 'none'} out.")
+            set_outcome(run, host, "deferred", note=f"No room in the budget: {some(admission.out) or 'none'} out.")
         admission.waiting = []
     for host in admission.admitted:
         set_outcome(run, host, "in_progress")
     if admission.admitted:
-        action.say([f"Wave {wave} of {len(run.store.get('waves'))}: {_some(admission.admitted, 12)}"])
+        action.say([f"Wave {wave} of {len(run.store.get('waves'))}: {some(admission.admitted, 12)}"])
         write_progress(run)
     return {"admitted": admission.admitted, "waiting": admission.waiting}
 
@@ -122,12 +122,12 @@ def _wait_for_room(
         if hopeless or time.monotonic() >= give_up:
             if len(admission.out) >= nodes_of(run.settings.max_unavailable, roll["size"]):
                 raise RolloutError(
-                    f"No node can start: {_some(admission.out)} out of service, which uses up rollout_max_unavailable.",
+                    f"No node can start: {some(admission.out)} out of service, which uses up rollout_max_unavailable.",
                     "Bring them back or raise it, then run the same command again.",
                 )
             return admission
         if not announced:
-            action.say([f"Waiting for room in the budget: {_some(admission.out)} out of service."])
+            action.say([f"Waiting for room in the budget: {some(admission.out)} out of service."])
             announced = True
         time.sleep(min(_POLL_SECONDS, run.settings.budget_timeout))
 
@@ -184,7 +184,3 @@ def _deadline(run: Run, deadline: str | int) -> datetime:
     if isinstance(deadline, str):
         return datetime.fromisoformat(deadline)
     return datetime.fromisoformat(run.state["started"]) + timedelta(seconds=deadline)
-
-
-def _some(names: list[str], most: int = 5) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

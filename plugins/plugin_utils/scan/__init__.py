@@ -9,10 +9,11 @@ import yaml
 
 from ...module_utils.cluster.memory import without_cycle_collection
 from ...module_utils.cluster.scan.live import add_metrics, journey_to
-from ...module_utils.cluster.scan.objects import Json, listed
+from ...module_utils.cluster.scan.objects import Json
 from ...module_utils.cluster.scan.selinux.policy import policy_objects
 from ...module_utils.cluster.scan.survey import Survey
 from ...module_utils.findings import finding, worst_first
+from ...module_utils.phrases import some
 from .manifests import Manifests
 from .request import Request, read_request
 from .versions import CudaJudge, judge_addons, judge_runtimes
@@ -66,7 +67,7 @@ def _policy_text(selinux: Json, warn_only: bool) -> str:
         return ""
     notes = ["Holds new pods to one SELinux label for each shared claim. Apply it with: kubectl apply -f FILE"]
     if selinux["departing"]:
-        notes.append(f"These depart from it today, so change them first: {listed(selinux['departing'])}")
+        notes.append(f"These depart from it today, so change them first: {some(selinux['departing'])}")
     # A name from a manifest could hold a line break, and end the comment.
     return "".join(f"# {' '.join(note.split())}\n" for note in notes) + yaml.dump_all(
         objects, Dumper=_BlockDumper, sort_keys=False, explicit_start=True, width=110

@@ -8,8 +8,9 @@ from functools import cache
 
 from ...module_utils.cluster.scan.cuda import FORWARD_COMPAT_ANNOTATION
 from ...module_utils.cluster.scan.journey import Journey
-from ...module_utils.cluster.scan.objects import Json, declared_in, listed
+from ...module_utils.cluster.scan.objects import Json, declared_in
 from ...module_utils.findings import SEVERITIES, Finding, finding, unknown
+from ...module_utils.phrases import some
 from ...module_utils.version import find_version
 from ..matrix import Matrix, compat_check
 from ..matrix.cuda import judge_cuda
@@ -70,7 +71,7 @@ def judge_runtimes(
             matrix, parts[0] | parts[1], as_of, subject=nodes[0] if len(nodes) == 1 else "cluster"
         ):
             if _identity(item) not in alone:
-                item["message"] += f" It runs on {listed(nodes)}."
+                item["message"] += f" It runs on {some(nodes)}."
                 yield item
 
 
@@ -115,7 +116,7 @@ class CudaJudge:
                     hits.setdefault(item["id"], []).append((item, group))
             yield from (_about_workload(use, same) for same in hits.values())
         if undecided:
-            message = f"CUDA was not judged for {listed(undecided)}: the driver, GPU or CUDA release is not known."
+            message = f"CUDA was not judged for {some(undecided)}: the driver, GPU or CUDA release is not known."
             fix = "Audit a live cluster that runs GPU Feature Discovery, or use the audit playbook."
             yield unknown("workload-cuda-unknown", "cuda", "cluster", message, fix)
 

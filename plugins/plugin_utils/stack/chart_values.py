@@ -9,7 +9,7 @@ import yaml
 from ...module_utils.cluster.operator.facts import OperatorFacts
 from ...module_utils.cluster.operator.names import DEPLOY, MIG_CONFIG_LABEL, MIG_CONFIG_MAP, MIG_FILE, PLUGIN_CONFIG_MAP
 from ...module_utils.cluster.operator.values import lookup
-from ...module_utils.cluster.operator.waiting import some
+from ...module_utils.phrases import some
 from ...module_utils.version import find_version
 from ..matrix import choose_target
 from .context import Context, Wish

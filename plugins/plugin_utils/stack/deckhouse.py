@@ -12,7 +12,7 @@ from ...module_utils.cluster.operator.change import Change
 from ...module_utils.cluster.operator.deckhouse import DeckhouseFacts, holds
 from ...module_utils.cluster.operator.facts import OperatorFacts
 from ...module_utils.cluster.operator.names import NODE_GROUP_LABEL
-from ...module_utils.cluster.operator.waiting import some
+from ...module_utils.phrases import some
 from . import gates
 from .context import Context, Wish, diff_lines
 from .operator_steps import OperatorSteps, Planned

@@ -8,8 +8,8 @@ from ...module_utils.cluster.facts import ClusterNode
 from ...module_utils.cluster.operator.facts import OperatorFacts, reads_config_file
 from ...module_utils.cluster.operator.names import Mode
 from ...module_utils.cluster.operator.values import lookup
-from ...module_utils.cluster.operator.waiting import some
 from ...module_utils.findings import Severity, finding, unknown
+from ...module_utils.phrases import some
 from ...module_utils.version import find_version
 from .context import OPERATOR, Context
 

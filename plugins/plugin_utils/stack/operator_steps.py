@@ -11,8 +11,8 @@ from ...module_utils.cluster.operator.facts import OperatorFacts, blank_facts
 from ...module_utils.cluster.operator.monitoring import is_current, object_name, summary
 from ...module_utils.cluster.operator.names import CHART, Mode, mode_settings
 from ...module_utils.cluster.operator.values import lookup, secret_digest
-from ...module_utils.cluster.operator.waiting import some
 from ...module_utils.errors import RolloutError
+from ...module_utils.phrases import some
 from . import gates
 from .chart_values import (
     MIG_DATA,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import cast
 
 from ...module_utils.cluster.operator.names import Mode
-from ...module_utils.cluster.operator.waiting import some
+from ...module_utils.phrases import some
 from ..matrix import Matrix
 from ..matrix.inputs import read_choice
 from .context import OPERATOR, Context, Wish

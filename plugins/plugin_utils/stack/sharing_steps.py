@@ -18,8 +18,8 @@ from ...module_utils.cluster.operator.names import (
     OURS,
     PLUGIN_CONFIG_LABEL,
 )
-from ...module_utils.cluster.operator.waiting import some
 from ...module_utils.cluster.operator.workloads import is_gpu_resource
+from ...module_utils.phrases import some
 from .chart_values import effective, users_value
 from .context import Context, Wish, diff_lines
 from .mig import allocatable, mig_models, named_layouts, needs_mixed

@@ -2,7 +2,7 @@ import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node import mig
-from ansible_collections.gpufleet.rollout.plugins.module_utils.node.gpus import gpu_facts
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.gpus import survey_gpus
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.holders import gpu_holders
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.inventory import node_facts
 from tests.unit.node.gpu_node import GpuNode
@@ -51,7 +51,7 @@ def test_the_list_and_the_search_are_bounded_and_say_so(tmp_path):
 @pytest.mark.parametrize(("option", "rc", "on"), [("-dci", 19, True), ("-mig", 255, False), ("-mig", 0, False)])
 def test_a_mig_change_that_a_busy_gpu_stops_names_the_holders(tmp_path, option, rc, on):
     node = holding(GpuNode(tmp_path), 40, "nv-hostengine", DCGM).slice(0)
-    before = gpu_facts(node)
+    before = survey_gpus(node).gpus
     node.cards[0].update(mig=on, slices=["1g.10gb"] * on)
     node.program("nvidia-smi", lambda argv: (rc, "In use.", "") if option in argv else node.smi(argv))
     with pytest.raises(RolloutError, match=r"GPU open: nv-hostengine \(PID 40, nvidia-dcgm\.service\)\."):

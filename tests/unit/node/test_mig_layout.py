@@ -2,14 +2,14 @@ import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node import mig
-from ansible_collections.gpufleet.rollout.plugins.module_utils.node.gpus import gpu_facts
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.gpus import survey_gpus
 from tests.unit.node.gpu_node import GpuNode
 
 
 def rebooted(tmp_path, *profiles):
     """A node that has lost this layout, and the record of it."""
     node = GpuNode(tmp_path).slice(0, *profiles)
-    before = gpu_facts(node)
+    before = survey_gpus(node).gpus
     node.cards[0].update(mig=False, slices=[])
     return node, before
 

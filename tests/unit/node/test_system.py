@@ -104,7 +104,7 @@ def test_gpus_are_told_from_other_pci_devices_without_a_driver(host):
     host.with_pci("0000:19:00.0", "20b2", driver="nouveau").with_pci("0000:19:00.1", "1aef", "0x040300")
     host.with_pci("0000:19:00.4", "20b2").symlink("/sys/bus/pci/devices/0000:19:00.4/physfn", "../0000:19:00.0")
     host.with_pci("0000:03:00.0", "2000", "0x030000", vendor="0x1a03").with_pci("0005:00:00.0", "1af1", "0x068000")
-    assert [(gpu["device_id"], gpu["bound_driver"]) for gpu in gpus.gpu_facts(host)] == [("20B2", "nouveau")]
+    assert [(gpu["device_id"], gpu["bound_driver"]) for gpu in gpus.survey_gpus(host).gpus] == [("20B2", "nouveau")]
     assert gpus.has_nvswitch(host)
 
 
@@ -124,7 +124,7 @@ def test_loaded_driver(host, version, flavor):
 def test_the_driver_adds_identity_mig_and_fabric(tmp_path):
     node = GpuNode(tmp_path).slice(1, "3g.40gb")
     node.cards[0]["fabric"] = "In Progress, [N/A]"
-    first, second = gpus.gpu_facts(node)
+    first, second = gpus.survey_gpus(node).gpus
     assert (first["model"], first["uuid"], first["fabric"]) == ("NVIDIA H100", "GPU-00000000-aaaa", "In Progress/N/A")
     assert (second["mig_mode"], second["fabric"]) == ("enabled", None)
     assert second["mig_instances"] == [{"profile": "3g.40gb", "uuid": "MIG-1-0"}]
@@ -134,7 +134,7 @@ def test_a_driver_too_old_for_fabric_fields_is_asked_again(host):
     row = "00000000:19:00.0, 0, GPU-1, [N/A], [N/A], Tesla T4\n"
     host.with_gpus("1EB8").with_driver("470.256.02")
     host.program("nvidia-smi", lambda argv: (2, "not a valid field", "") if "fabric" in argv[0] else row)
-    assert [(gpu["model"], gpu["mig_mode"]) for gpu in gpus.gpu_facts(host)] == [("Tesla T4", "unsupported")]
+    assert [(gpu["model"], gpu["mig_mode"]) for gpu in gpus.survey_gpus(host).gpus] == [("Tesla T4", "unsupported")]
 
 
 def test_a_mismatched_driver_still_gives_identity_from_the_kernel(tmp_path):

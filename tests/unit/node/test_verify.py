@@ -4,7 +4,7 @@ import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node import observe
-from ansible_collections.gpufleet.rollout.plugins.module_utils.node.gpus import gpu_facts
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.gpus import survey_gpus
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.verify import run
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.node import with_runtime_schemas
 from tests.unit.node.gpu_node import GpuNode
@@ -49,7 +49,7 @@ def fails(node, name, message, **options):
 
 
 def test_a_healthy_node_passes_and_keeps_nothing(node):
-    checks = verify(node, driver="R580", flavor="open", containerd="2.1", gpus=gpu_facts(node))
+    checks = verify(node, driver="R580", flavor="open", containerd="2.1", gpus=survey_gpus(node).gpus)
     assert {name: check["status"] for name, check in checks.items()} == dict.fromkeys(
         ["driver", "gpus", "runtime", "cdi"], "passed"
     )
@@ -82,7 +82,7 @@ def test_a_driver_whose_libraries_mismatch_fails(node):
 
 
 def test_a_gpu_that_left_the_bus_or_was_swapped_is_named(node):
-    before = gpu_facts(node)
+    before = survey_gpus(node).gpus
     node.cards[1]["uuid"] = "GPU-other"
     fails(node, "gpus", r"1 of 2 GPUs are missing: 0000:1a:00.0 \(GPU-00000001-aaaa\)", gpus=before)
 
@@ -134,7 +134,7 @@ def test_older_nvswitch_systems_are_judged_by_fabric_manager(node):
 
 
 def test_the_mig_layout_has_to_be_the_recorded_one(node):
-    before = gpu_facts(node.slice(0, "3g.40gb", "1g.10gb"))
+    before = survey_gpus(node.slice(0, "3g.40gb", "1g.10gb")).gpus
     assert verify(node.slice(0, "1g.10gb", "3g.40gb").save_spec(SPEC), gpus=before)["mig"]["status"] == "passed"
     fails(node.slice(0), "mig", "has MIG on, no instances, not 1 x 1g.10gb, 1 x 3g.40gb", gpus=before)
 

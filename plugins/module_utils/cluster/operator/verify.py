@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...errors import RolloutError
+from ...phrases import some
 from ..client import Json, Kube, api_path
 from ..pods import is_ready
 from .facts import SETTINGS, live_setting
@@ -14,7 +15,7 @@ from .gpu_nodes import gpu_nodes, labels_of, serving, wants_plugin
 from .installed import operator_resources
 from .names import Mode
 from .values import lookup
-from .waiting import Pending, some, wait_until_none
+from .waiting import Pending, wait_until_none
 
 _OWNERS = ("ClusterPolicy", "GPUCluster", "NVIDIADriver")
 # Each mode's core DaemonSets, and the section of its resource that gives their version.

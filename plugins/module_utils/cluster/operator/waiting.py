@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
 from typing import Callable, NamedTuple
 
 from ...errors import RolloutError
-
-_SHOWN = 5
+from ...phrases import some
 
 
 class Pending(NamedTuple):
@@ -18,10 +16,6 @@ class Pending(NamedTuple):
 
 class Stalled(RolloutError):
     """What we waited for did not happen."""
-
-
-def some(names: Sequence[str], limit: int = _SHOWN, separator: str = ", ") -> str:
-    return separator.join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
 
 
 def wait_until_none(look: Callable[[], list[Pending]], timeout: float, goal: str, fix: str) -> None:

@@ -7,11 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from ...findings import Finding, finding, unknown
+from ...phrases import some
 from ...version import Version, find_version
 from ..addons import addons_in
 from .check import Check, Want
 from .journey import Journey
-from .objects import CLUSTER_POLICY, DAEMON_SET, DEPLOYMENT, NODE, Item, Json, Kind, entries, listed, part, text
+from .objects import CLUSTER_POLICY, DAEMON_SET, DEPLOYMENT, NODE, Item, Json, Kind, entries, part, text
 from .workloads import Owners
 
 SKEW_POLICY = "https://kubernetes.io/releases/version-skew-policy/"
@@ -136,14 +137,14 @@ class KubeletCheck(Check):
         for kubelet, nodes in self._kubelets.items():
             subject = nodes[0] if len(nodes) == 1 else "cluster"
             if kubelet is None:
-                message = f"The kubelet's version is not known on {listed(nodes)}."
+                message = f"The kubelet's version is not known on {some(nodes)}."
                 yield unknown("kubelet-version-unknown", "kubernetes", subject, message, "Check that the kubelet runs.")
             elif kubelet > present.head(2):
-                message = f"Kubelet {kubelet} is newer than the API server, {present}, on {listed(nodes)}."
+                message = f"Kubelet {kubelet} is newer than the API server, {present}, on {some(nodes)}."
                 fix = "Upgrade the control plane first, or take these kubelets back."
                 yield finding("kubelet-too-new", "error", "kubernetes", subject, message, fix, SKEW_POLICY)
             elif (oldest := end.parts[1] - _MAX_KUBELET_LAG) > kubelet.parts[1]:
-                message = f"Kubelet {kubelet} is more than three minors behind Kubernetes {end}, on {listed(nodes)}."
+                message = f"Kubelet {kubelet} is more than three minors behind Kubernetes {end}, on {some(nodes)}."
                 fix = (
                     f"Drain and upgrade these kubelets before the control plane passes 1.{kubelet.parts[1] + 3}."
                     f" They must reach 1.{oldest} or later."

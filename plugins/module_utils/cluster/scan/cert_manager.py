@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ...errors import RolloutError
 from ...findings import Finding, finding, unknown
+from ...phrases import some
 from ..client import Kube
 from ..helm_releases import helm_releases
 from .addons import addons_of
@@ -22,7 +23,6 @@ from .objects import (
     declared_in,
     entries,
     flag_values,
-    listed,
     part,
     text,
 )
@@ -164,7 +164,7 @@ class CertManagerCheck(Check):
                 continue
             message = (
                 f"{issuer.ref} signs in as the controller's ServiceAccount {controller.namespace}/{controller.account}"
-                f" in {listed(places)}. cert-manager 1.21 drops the Role that lets it create tokens for that account,"
+                f" in {some(places)}. cert-manager 1.21 drops the Role that lets it create tokens for that account,"
                 f" so certificates are no longer issued or renewed.{declared_in(issuer.origin)}"
             )
             fix = (
@@ -179,7 +179,7 @@ class CertManagerCheck(Check):
 
 def _removed_values(kube: Kube, controller: _Controller) -> list[Finding]:
     subject = f"Deployment/{controller.namespace}/{controller.name}"
-    names = listed(f"prometheus.{monitor}.{key}" for monitor, key in _REMOVED_VALUES)
+    names = some(f"prometheus.{monitor}.{key}" for monitor, key in _REMOVED_VALUES)
     try:
         releases = helm_releases(kube, controller.namespace, controller.release)
     except RolloutError:
@@ -192,7 +192,7 @@ def _removed_values(kube: Kube, controller: _Controller) -> list[Finding]:
         for monitor, key in _REMOVED_VALUES
         if key in part(release.values, "prometheus", monitor)
     ]
-    message = f"Helm release {controller.release} sets {listed(found)}, which the 1.21 chart refuses."
+    message = f"Helm release {controller.release} sets {some(found)}, which the 1.21 chart refuses."
     fix = "Remove these values before the upgrade."
     return (
         [finding("cert-manager-removed-values", "error", "cert_manager", subject, message, fix, SOURCE)]

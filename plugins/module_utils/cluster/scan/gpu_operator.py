@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ...findings import Finding, finding
+from ...phrases import some
 from .check import Check
 from .gpu_nodes import is_gpu_node
 from .journey import Journey
-from .objects import CLUSTER_POLICY, NODE, Item, Kind, declared_in, labels_of, listed, part, text
+from .objects import CLUSTER_POLICY, NODE, Item, Kind, declared_in, labels_of, part, text
 from .workloads import Owners
 
 _DOCS = "https://github.com/NVIDIA/cloud-native-docs/blob/main/gpu-operator/"
@@ -48,7 +49,7 @@ class OperatorCheck(Check):
     def findings(self) -> Iterator[Finding]:
         for cluster in self.gpu_clusters if self._policies else ():
             message = (
-                f"{cluster.ref} exists beside {listed(policy.ref for policy in self._policies)}."
+                f"{cluster.ref} exists beside {some(policy.ref for policy in self._policies)}."
                 f" The GPU Operator serves only one of the two.{declared_in(cluster.origin)}"
             )
             fix = (
@@ -57,7 +58,7 @@ class OperatorCheck(Check):
             id, source = "gpu-cluster-beside-cluster-policy", _DOCS + "dra-intro-install.rst"
             yield finding(id, "error", self.component, str(cluster.ref), message, fix, source)
         for policy in self._driver_containers if len(self._systems) > 1 else ():
-            systems = "; ".join(f"{system} on {listed(nodes)}" for system, nodes in sorted(self._systems.items()))
+            systems = "; ".join(f"{system} on {some(nodes)}" for system, nodes in sorted(self._systems.items()))
             message = f"{policy.ref} runs one driver container on GPU nodes with different systems: {systems}."
             fix = "Bring the nodes to one OS version, install the driver on the hosts, or use NVIDIADriver resources."
             id, source = "driver-container-mixed-os", _DOCS + "gpu-driver-configuration.rst"

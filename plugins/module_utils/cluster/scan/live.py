@@ -8,12 +8,13 @@ from typing import Any
 
 from ...errors import RolloutError
 from ...findings import Finding, finding, unknown
+from ...phrases import some
 from ...version import find_version, parse_version
 from ..client import ApiError, Forbidden, Kube, NotFound, api_path
 from ..memory import without_cycle_collection
 from .check import Check, Want
 from .journey import Journey
-from .objects import Json, Kind, listed
+from .objects import Json, Kind
 from .selinux.observed import read_metrics
 from .selinux.policy import apply_policy, policy_objects
 from .survey import Survey
@@ -77,7 +78,7 @@ class _Reader:
         for want, titles in self._unchecked.items():
             error = self._outcomes[want]
             message = (
-                f"{want.kind} could not be read. Not fully checked: {listed(titles)}. {error.cause if error else ''}"
+                f"{want.kind} could not be read. Not fully checked: {some(titles)}. {error.cause if error else ''}"
             )
             grant = "Allow list on it: examples/rbac/cluster-audit.yaml has the role."
             fix = grant if isinstance(error, Forbidden) else "Run the audit again once the cluster serves it."
@@ -108,10 +109,10 @@ def _apply(kube: Kube, survey: Survey, result: Json, mode: str, check_mode: bool
     selinux = result["selinux"]
     changes: list[str] = []
     if survey.selinux.missed:
-        cause = f"{listed(survey.selinux.missed)} could not be read, so its contracts may be wrong."
+        cause = f"{some(survey.selinux.missed)} could not be read, so its contracts may be wrong."
         fix = "Grant the missing permissions, then run again."
     elif mode == "enforce" and selinux["departing"]:
-        cause = f"it would refuse the next pods of {listed(selinux['departing'])}."
+        cause = f"it would refuse the next pods of {some(selinux['departing'])}."
         fix = "Resolve the conflicts first. Until then, apply it as warn."
     else:
         try:

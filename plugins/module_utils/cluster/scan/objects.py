@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 Json = dict[str, Any]
-
-NAMES_IN_A_MESSAGE = 8
 
 
 class Malformed(TypeError):
@@ -85,13 +82,6 @@ def labels_of(metadata: Json) -> dict[str, str]:
 
 def annotations_of(body: Json) -> Json:
     return part(body, "metadata", "annotations")
-
-
-def listed(names: Iterable[object]) -> str:
-    """`a, b and 7 more`."""
-    words = [str(name) for name in names]
-    shown = ", ".join(words[:NAMES_IN_A_MESSAGE])
-    return f"{shown} and {len(words) - NAMES_IN_A_MESSAGE} more" if len(words) > NAMES_IN_A_MESSAGE else shown
 
 
 def declared_in(origin: str) -> str:

@@ -8,10 +8,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypedDict
 
 from ...findings import Finding, Severity, finding, unknown
+from ...phrases import some
 from .check import Check, Want, if_reached
 from .expressions import compile_expression
 from .journey import Journey, Spans
-from .objects import Item, Json, Kind, Ref, declared_in, listed
+from .objects import Item, Json, Kind, Ref, declared_in
 from .workloads import WORKLOAD_KINDS, Owners, PodSource, Sighting
 
 POD_SPEC = Kind("", "PodSpec")
@@ -106,7 +107,7 @@ class RuleCheck(Check):
         for subject, matches in matched.items():
             yield from if_reached(self._finding(subject, matches, sightings[subject]), meets)
         if self._misfits:
-            message = f"Rule {rule['id']} met a value of a type that it cannot handle in {listed(self._misfits)}."
+            message = f"Rule {rule['id']} met a value of a type that it cannot handle in {some(self._misfits)}."
             fix = "Correct the objects, or give the expression a default for missing values, as in (field || '')."
             yield unknown("scan-rule-failed", self.component, str(next(iter(self._misfits))), message, fix)
 
@@ -117,7 +118,7 @@ class RuleCheck(Check):
         )
         if severity == "error" and sighting.is_history:
             severity = "warning"
-        message, fix = (words.replace("{match}", listed(matches)) for words in (rule["message"], rule["fix"]))
+        message, fix = (words.replace("{match}", some(matches)) for words in (rule["message"], rule["fix"]))
         place = sighting.place(subject)
         message += (f" Found in {place}." if place else "") + declared_in(sighting.origin)
         return finding(rule["id"], severity, self.component, str(subject), message, fix, rule["source"])

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any
 
+from ...phrases import some
 from ..gpus import UVM_DEVICE, GpuSurvey, loaded_driver
 from ..host import Host
 from .document import Unreadable, parse_document
@@ -118,11 +119,11 @@ def stale_reasons(host: Host, spec: Spec, survey: GpuSurvey) -> list[str]:
     paths = [_host_path(entry) for section in ("mounts", "deviceNodes", "hooks") for entry in spec.edits(section)]
     missing = sorted(path for path in set(paths) if path.startswith("/") and not host.exists(path))
     if missing:
-        reasons.append(f"it names files that are gone: {_some(missing)}")
+        reasons.append(f"it names files that are gone: {some(missing, 3)}")
     reasons += _drifted_numbers(host, spec)
     gone = [name for name in spec.devices if name.startswith(("GPU-", "MIG-")) and name not in usable_uuids(survey)]
     if gone and survey.answering and not survey.error:
-        reasons.append(f"it names devices that are gone: {_some(gone)}")
+        reasons.append(f"it names devices that are gone: {some(gone, 3)}")
     return reasons
 
 
@@ -162,10 +163,6 @@ def _listed(value: Any) -> list[Any]:
 
 def _records(value: Any) -> list[dict[str, Any]]:
     return [item for item in _listed(value) if isinstance(item, dict)]
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def _unordered(value: Any) -> Any:

@@ -49,10 +49,6 @@ class Transaction:
     install: Mapping[str, str]  # name: package version, dependencies included
     remove: Sequence[str]
 
-    @property
-    def empty(self) -> bool:
-        return not self.install and not self.remove
-
     def outcome(self, before: Mapping[str, str]) -> dict[str, str]:
         """The versions in `before` once this has run."""
         return {**{name: version for name, version in before.items() if name not in self.remove}, **self.install}

@@ -11,10 +11,10 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from ....module_utils.phrases import counted, some
 from .. import words
 from ..digest import COLUMNS, MARKS, PHASES, Digest
 from ..model import Report
-from ..verdict import counted
 from .view import Page
 
 _FOLDER = Path(__file__).parent
@@ -57,6 +57,7 @@ def _environment() -> Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals.update(words=words, COLUMNS=COLUMNS, MARKS=MARKS, PHASES=PHASES)
+    environment.globals["some"] = some
     environment.filters.update(counted=counted, thousands="{:,}".format)
     environment.tests.update(web_address=_is_web_address)
     return environment

@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import Any
 
 from ....module_utils.findings import SEVERITIES
+from ....module_utils.phrases import counted
 from ..digest import MARKS, Digest, NodeGroup, grouped, version_cells
 from ..inventory import mig_layout
 from ..model import NodeStatus, ReportDeadline, ReportNode
-from ..verdict import counted
 from ..words import STATUSES, component_name, duration, printable
 
 _SOON_DAYS = 180

@@ -6,7 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Literal, TypedDict
 
-from ..objects import Ref, listed
+from ....phrases import some
+from ..objects import Ref
 from ..workloads import Owners
 from .conflicts import Member
 from .groups import ClaimName, Group, claim_ref
@@ -59,17 +60,17 @@ def _remedy(label: str, changing: list[Party]) -> str:
     revisions = [revision for party in changing for revision in party["revisions"]]
     steps = []
     if workloads and label == UNLABELLED:
-        steps.append(f"Set {how_to_get(label)} on {listed(workloads)}, so that no user of the volume wants a label.")
+        steps.append(f"Set {how_to_get(label)} on {some(workloads)}, so that no user of the volume wants a label.")
     elif workloads:
         steps.append(
             f"Give every user of the volume {how_to_get(label)}, with no override in a container and no Recursive"
-            f" policy: change {listed(workloads)}. If they must keep their labels, set"
+            f" policy: change {some(workloads)}. If they must keep their labels, set"
             f" {how_to_get(UNLABELLED)} on all of them, never on one alone."
         )
     if workloads:
         steps.append("Finish this before the upgrade, and then delete the revisions that it leaves behind.")
     if revisions:
-        steps.append(f"Delete {listed(revisions)}, which a rollback would bring back.")
+        steps.append(f"Delete {some(revisions)}, which a rollback would bring back.")
     return " ".join(steps)
 
 
@@ -129,7 +130,7 @@ class Proof:
         volume, everyone = group.volume, group.members + group.unreliable
         first = self._workload(everyone[0])
         if group.in_conflict and volume.takes_label is None:
-            parties = listed(f"{p['workload']} ({p['label']})" for p in _parties(group.in_conflict, self._owners))
+            parties = some(f"{p['workload']} ({p['label']})" for p in _parties(group.in_conflict, self._owners))
             self.gaps.setdefault(first, f"{volume.doubt}, and its users differ: {parties}")
         elif volume.may_be_any:
             self._if_labels_exist.setdefault(first, volume.doubt)

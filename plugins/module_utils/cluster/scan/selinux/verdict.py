@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from ....findings import Finding, Severity, finding, unknown
+from ....phrases import some
 from ...client import ApiError, Kube
 from ..check import Check, Want
 from ..journey import Journey, since
-from ..objects import NODE, Item, Json, Kind, Ref, annotations_of, declared_in, entries, listed, part
+from ..objects import NODE, Item, Json, Kind, Ref, annotations_of, declared_in, entries, part
 from ..workloads import WORKLOAD_KINDS, Owners, PodSource, Sighting
 from .groups import claim_ref, gather
 from .labels import DEFAULT_USER
@@ -122,7 +123,7 @@ class SelinuxCheck(Check):
             gaps[ref] = f"the manifests declare it again, and differently, in {origin}"
         for operator, claims in self.proof.foreign.items():
             if free := sorted(set(claims) - self._enforced):
-                names = listed(map(claim_ref, free))
+                names = some(map(claim_ref, free))
                 gaps.setdefault(operator, f"an operator builds its pods for {names}, so no template shows the next one")
         return gaps
 
@@ -146,7 +147,7 @@ class SelinuxCheck(Check):
             yield unknown("selinux-unproven", "selinux", str(workload), message, fix, SOURCE)
         yield from map(_opt_out_finding, self._opt_outs)
         for node, counters in self.observed.mismatches.items():
-            counted = listed(f"{name} = {count}" for name, count in sorted(counters.items()))
+            counted = some(f"{name} = {count}" for name, count in sorted(counters.items()))
             message = f"The kubelet of {node} has counted SELinux label mismatches since it started: {counted}."
             fix = "Look for its pods among the conflicts. If none is there, they were short-lived: enforce the policy."
             yield finding("selinux-kubelet-mismatch", "warning", "selinux", node, message, fix, SOURCE)
@@ -156,17 +157,17 @@ class SelinuxCheck(Check):
         is_due = conflict["single_pod"] or self.journey.meets("kubernetes", since(1, 37)) is not False
         severity: Severity = "error" if is_due else "warning"
         when = "With SELinux on" + ("" if conflict["single_pod"] else ", from Kubernetes 1.37")
-        parties, claims = conflict["workloads"], listed(dict.fromkeys(conflict["claims"]))
+        parties, claims = conflict["workloads"], some(dict.fromkeys(conflict["claims"]))
         if conflict["kind"] == "within-pod":
             message = f"{_who(parties[0])} on {claims}, within one pod. {when}, such a pod cannot start."
             subject = parties[0]["workload"]
             return finding("selinux-pod-conflict", severity, "selinux", subject, message, conflict["remedy"], SOURCE)
-        nodes = listed(dict.fromkeys(conflict["nodes"]))
+        nodes = some(dict.fromkeys(conflict["nodes"]))
         # A volume that does not exist yet is named after its claim.
         volume = "" if conflict["volume"].endswith(claims) else f" ({conflict['volume']})"
         message = (
             f"The users of {claims}{volume} want different SELinux labels:"
-            f" {listed(map(_who, _one_of_each_first(parties)))}. "
+            f" {some(map(_who, _one_of_each_first(parties)))}. "
             + (f"They share a node today: {nodes}." if nodes else "Nothing keeps their pods off one node.")
             + f" {when}, the later pod on a node stays in ContainerCreating."
         )
@@ -178,12 +179,12 @@ class SelinuxCheck(Check):
             return [f"SELinux is disabled on all {len(self._nodes)} nodes."]
         counts, proof = self.proof.counts, self.proof
         reasons = [
-            f"CSI drivers that set seLinuxMount: {listed(drivers) or 'none'}. In-tree fc and iscsi volumes count too.",
+            f"CSI drivers that set seLinuxMount: {some(drivers) or 'none'}. In-tree fc and iscsi volumes count too.",
             f"Volumes that workloads mount: {counts['volumes']}. Mounted with a label, or not known to be otherwise:"
             f" {counts['in_scope']}. Shared among pods: {counts['shared']}.",
         ]
         if proof.separated:
-            reasons.append(f"Hard separation keeps the differing users of {listed(proof.separated)} apart.")
+            reasons.append(f"Hard separation keeps the differing users of {some(proof.separated)} apart.")
         if counts["in_scope"] and not proof.conflicts:
             reasons.append("No two pods that can meet on a node are known to want different labels on one volume.")
         return reasons
