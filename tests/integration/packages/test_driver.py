@@ -132,7 +132,7 @@ def test_fabric_manager_moves_in_lockstep_under_its_new_name(boot):
     assert packages["nvidia-fabricmanager"] == packages["libnvidia-nscq"] == f"{R580}-1"
     assert gpu.driver_builds() == {R580}
     assert gpu.reboot_into() == R580
-    assert gpu.sh("systemctl start --wait multi-user.target; systemctl is-active nvidia-fabricmanager") == "active"
+    assert gpu.sh("systemctl is-system-running --wait >/dev/null; systemctl is-active nvidia-fabricmanager") == "active"
 
 
 def test_missing_or_stray_fabric_manager_is_mended(boot):

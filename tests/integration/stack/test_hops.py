@@ -24,6 +24,8 @@ def test_gate_then_two_hops_that_keep_values_and_pin_the_driver(operator):
     assert history(operator) == [("v25.10.1", "deployed")]
 
     operator.lab.kubectl("delete", "node", "old")
+    # Kubernetes takes a minute to collect these, and until then they hold up the DaemonSets' updates.
+    operator.lab.kubectl("delete", "pods", "-A", "--field-selector=spec.nodeName=old", "--force")
     more = {"toolkit": {"env": [{"name": "PROXY", "value": f"{SECRET}-2"}]}}
     done = drive(operator, "-vvv", "--diff", version="26.7", values=more)
     assert [(step["from"], step["to"]) for step in done["steps"]] == [("25.10.1", "26.3.3"), ("26.3.3", "26.7.0")]
@@ -105,7 +107,9 @@ def test_helm_3_installs_upgrades_and_changes_the_mode(operator):
 
 def test_a_failed_first_install_is_removed(operator):
     operator.broken.write_text("v26.7.0")
-    assert drive(operator, version="26.7.0", timeout=10, fails=True)["rolled_back"]
+    # The garbage collector takes up to 30 s to learn of a new CRD.
+    result = drive(operator, version="26.7.0", timeout=40, fails=True)
+    assert result["rolled_back"], result["msg"]
     assert json.loads(operator.helm("list", "--output=json")) == []
 
 

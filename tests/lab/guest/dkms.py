@@ -30,7 +30,7 @@ def _install(version: str, kernel: str) -> None:
         (machine.RUN / "building").unlink()
     if (broken := machine.fault("driver-does-not-build")) is not None and version.startswith(broken):
         sys.exit(f"Error! Bad return status for module build on kernel: {kernel} (x86_64)")
-    is_open = (source / "kernel-open").exists()
+    is_open = (source / "kernel-open/Makefile").exists()
     for name in kmod.NVIDIA_MODULES:
         content = kmod.module_file(name, version, kernel, is_open=is_open, signer=SIGNER)
         machine.write(_folder(kernel) / f"{name}.ko", content)

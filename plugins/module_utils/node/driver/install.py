@@ -151,7 +151,7 @@ class _Change:
         if not is_built():
             raise RolloutError(
                 f"Driver {version} is installed, but there is no {self.target.flavor} module of it for {kernel}, "
-                f"the kernel that boots next: {build.tail}",
+                f"the kernel that boots next. {build.tail}".strip(),
                 f"Do not reboot. See /var/lib/dkms/{name}/{version}/build/make.log, or choose a newer driver.",
             )
 
