@@ -100,6 +100,12 @@ def _simulate(
         request = Request(COMPONENT, install, sorted({*remove, *left_behind}), current, prefer, request.stream)
         transaction = index.simulate(request)
     _judge(transaction, version)
+    built_here = [name for name in transaction.install if name.startswith("nvidia-dkms")]
+    if target.prebuilt and built_here:
+        raise RolloutError(
+            f"Driver {version} would bring {built_here[0]}, whose modules would be loaded in place of the signed ones.",
+            "Remove the package that depends on it, or use dkms.",
+        )
     return transaction
 
 
