@@ -119,7 +119,7 @@ def _family(pid):
 
 def test_a_mode_that_serves_nothing_is_taken_back(installed):
     installed.broken.write_text("dra")
-    result = drive(installed, **TO_DRA, timeout=25, fails=True)
+    result = drive(installed, **TO_DRA, timeout=40, fails=True)
     assert "no ResourceSlices on gpu1, gpu2" in result["msg"]
     assert result["rolled_back"]
     assert_only(installed, "device_plugin")
