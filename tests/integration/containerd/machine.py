@@ -7,8 +7,15 @@ from tests.lab import base_image
 from tests.lab.packages import repositories
 
 CONFIG = "/etc/containerd/config.toml"
-OLD, NEW = (base_image.upstream_version(age, "containerd") for age in ("old", "new"))
 CRI = 'plugins."io.containerd.grpc.v1.cri"'
+
+
+def old_version():
+    return base_image.upstream_version("old", "containerd")
+
+
+def new_version():
+    return base_image.upstream_version("new", "containerd")
 
 
 class Machine:

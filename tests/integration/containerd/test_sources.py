@@ -2,7 +2,7 @@
 
 import pytest
 
-from .machine import CONFIG, NEW, OLD
+from .machine import CONFIG, new_version, old_version
 
 
 def summary(machine):
@@ -25,16 +25,16 @@ def test_a_node_moves_to_a_source_survives_a_reboot_and_goes_back(boot, kind, so
     machine = boot(kind, cluster=True)
     before, config, limit = summary(machine), machine.node.read(CONFIG), machine.unit("LimitNOFILESoft")
     state = machine.state()
-    machine.containerd(version=NEW.rpartition(".")[0], source=source, download_only=True)
+    machine.containerd(version=new_version().rpartition(".")[0], source=source, download_only=True)
     assert machine.state() == state
-    machine.journal("staged", target={"containerd": NEW})
+    machine.journal("staged", target={"containerd": new_version()})
     machine.journal("changing")
-    machine.containerd(version=NEW, source=source, offline=True)
-    assert not machine.containerd(version=NEW, source=source)["changed"]
+    machine.containerd(version=new_version(), source=source, offline=True)
+    assert not machine.containerd(version=new_version(), source=source)["changed"]
 
     machine.node.reboot()
     machine.lab.wait_until_ready("gpu1")
-    assert summary(machine) == ("docker" if packages else "tarball", NEW, packages)
+    assert summary(machine) == ("docker" if packages else "tarball", new_version(), packages)
     assert machine.node.read(CONFIG).startswith(config)
     assert machine.unit("LimitNOFILESoft") == limit
     assert machine.node.sh("test -e /usr/bin/containerd", check=False).returncode == (0 if packages else 1)
@@ -52,20 +52,22 @@ def test_a_node_moves_to_a_source_survives_a_reboot_and_goes_back(boot, kind, so
 
 def test_a_tarball_is_upgraded_in_place_and_gives_way_to_a_package(boot):
     machine = boot()
-    machine.containerd(version=OLD, source="tarball")
-    assert summary(machine) == ("tarball", OLD, [])
-    assert machine.containerd(version=NEW)["source"] == "tarball"
-    assert summary(machine) == ("tarball", NEW, [])
+    machine.containerd(version=old_version(), source="tarball")
+    assert summary(machine) == ("tarball", old_version(), [])
+    assert machine.containerd(version=new_version())["source"] == "tarball"
+    assert summary(machine) == ("tarball", new_version(), [])
     assert machine.out("command -v runc") == "/usr/local/bin/runc"
     machine.containerd(source="distro")
     machine.node.reboot()
-    assert summary(machine) == ("distro", NEW, ["containerd"])
+    assert summary(machine) == ("distro", new_version(), ["containerd"])
     assert machine.out("command -v containerd") == "/usr/bin/containerd"
 
 
 def test_a_tarball_with_another_checksum_or_no_file_is_refused(boot):
     machine = boot()
-    assert "Nothing was installed" in machine.refusal(version=NEW, source="tarball", checksum="sha256:" + "0" * 64)
+    assert "Nothing was installed" in machine.refusal(
+        version=new_version(), source="tarball", checksum="sha256:" + "0" * 64
+    )
     assert "404" in machine.refusal(version="2.1.99", source="tarball")
 
 
@@ -74,7 +76,7 @@ def test_a_node_without_containerd_gets_one_that_serves_cri(boot, source):
     machine = boot()
     machine.node.sh("apt-get -qy purge containerd runc; rm -rf /etc/containerd")
     assert "Give a version" in machine.attempt()["msg"]
-    assert machine.containerd(version=NEW, source=source)["previous"] is None
+    assert machine.containerd(version=new_version(), source=source)["previous"] is None
     facts = machine.facts()
     assert (facts["cri_serving"], facts["effective"]["runtimes"]) == (True, ["nvidia", "runc"])
     assert machine.unit("UnitFileState") == "enabled"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from .machine import CONFIG, CRI, NEW, OLD
+from .machine import CONFIG, CRI, new_version, old_version
 
 RUNTIME, IMAGES = "io.containerd.cri.v1.runtime", "io.containerd.cri.v1.images"
 PASSWORD = "correct-horse-battery"
@@ -14,12 +14,12 @@ def test_an_upgrade_is_staged_quietly_then_applied_offline_and_keeps_the_sites_s
     machine.append(f"[{CRI}.registry.configs.'private.example.test'.auth]\n  password = '{PASSWORD}'\n")
     config, state, limit = machine.node.read(CONFIG), machine.state(), machine.unit("LimitNOFILESoft")
 
-    assert machine.containerd(version=NEW, download_only=True)["changed"]
+    assert machine.containerd(version=new_version(), download_only=True)["changed"]
     assert machine.state() == state
 
     machine.lab.fault("repository-down")
-    result = machine.containerd("-vvv", "--diff", version=NEW, offline=True)
-    assert (result["previous"], result["version"], result["restarted"]) == (OLD, NEW, True)
+    result = machine.containerd("-vvv", "--diff", version=new_version(), offline=True)
+    assert (result["previous"], result["version"], result["restarted"]) == (old_version(), new_version(), True)
     assert "+  BinaryName" in machine.output
     assert PASSWORD not in machine.output + machine.out("journalctl --no-pager")
 
@@ -32,18 +32,18 @@ def test_an_upgrade_is_staged_quietly_then_applied_offline_and_keeps_the_sites_s
     assert machine.unit("LimitNOFILESoft") == limit != "1024"
 
     facts = machine.facts()
-    assert (facts["running_version"], facts["cri_serving"], facts["pinned"]) == (NEW, True, True)
+    assert (facts["running_version"], facts["cri_serving"], facts["pinned"]) == (new_version(), True, True)
     assert PASSWORD not in machine.output
     state = machine.state()
-    assert not machine.containerd(version=NEW)["changed"]
+    assert not machine.containerd(version=new_version())["changed"]
     assert machine.state() == state
 
 
 def test_check_mode_shows_the_change_and_writes_nothing(boot):
     machine = boot()
     state = machine.state()
-    assert machine.containerd("--check", "--diff", version=NEW)["changed"]
-    assert f"+containerd {NEW}" in machine.output
+    assert machine.containerd("--check", "--diff", version=new_version())["changed"]
+    assert f"+containerd {new_version()}" in machine.output
     assert "runtimes.nvidia" in machine.output
     assert machine.state() == state
     assert machine.out("ls -d /var/*/gpufleet-rollout* /var/tmp/gpufleet* /run/gpufleet* 2>/dev/null || true") == ""
@@ -52,27 +52,27 @@ def test_check_mode_shows_the_change_and_writes_nothing(boot):
 def test_a_pin_restarts_nothing_and_keeps_a_distribution_update_away(boot):
     machine = boot()
     pid = machine.unit("MainPID")
-    assert machine.containerd(version=OLD, configure=False)["changed"]
+    assert machine.containerd(version=old_version(), configure=False)["changed"]
     machine.node.sh("apt-get -q update && apt-get -qy upgrade")
-    assert (machine.unit("MainPID"), machine.facts()["version"]) == (pid, OLD)
+    assert (machine.unit("MainPID"), machine.facts()["version"]) == (pid, old_version())
 
 
 def test_refusals_name_the_cause_and_change_nothing(boot):
     machine = boot()
     config = machine.node.read(CONFIG)
-    assert f"It offers: {OLD}, {NEW}" in machine.refusal(version="9.9")
+    assert f"It offers: {old_version()}, {new_version()}" in machine.refusal(version="9.9")
     assert "quotes" in machine.refusal(version=2.1)
-    assert "download_only" in machine.refusal(version=NEW, offline=True)
+    assert "download_only" in machine.refusal(version=new_version(), offline=True)
     machine.node.write(CONFIG, config + f'password = "{PASSWORD}\n')
-    assert "not valid TOML" in machine.refusal(version=NEW)
+    assert "not valid TOML" in machine.refusal(version=new_version())
     assert PASSWORD not in machine.output
     machine.node.write(CONFIG, config + f"[{CRI}.containerd.runtimes.old]\nruntime_type = 'io.containerd.runc.v1'\n")
-    assert "io.containerd.runc.v1" in machine.refusal(version=NEW)
+    assert "io.containerd.runc.v1" in machine.refusal(version=new_version())
     machine.node.write(CONFIG, config + "[plugins.'io.containerd.gc.v1.scheduler']\npause_threshold = 'often'\n")
-    assert f"containerd {NEW} cannot use" in machine.refusal(version=NEW, download_only=True)
+    assert f"containerd {new_version()} cannot use" in machine.refusal(version=new_version(), download_only=True)
     machine.node.write(CONFIG, config)
     machine.node.sh("apt-mark hold containerd")
-    assert "apt-mark hold" in machine.refusal(version=NEW)
+    assert "apt-mark hold" in machine.refusal(version=new_version())
 
 
 def test_an_active_unit_with_dead_cri_is_a_failure_and_the_config_is_put_back(boot):
@@ -104,16 +104,16 @@ def test_a_run_that_died_before_the_restart_is_finished(boot):
     machine.node.sh("chmod +x /usr/sbin/policy-rc.d; apt-get -q update")
     machine.node.sh("apt-get -qy -o Dpkg::Options::=--force-confold install containerd")
     facts = machine.facts()
-    assert (facts["version"], facts["running_version"], facts["restart_owed"]) == (NEW, OLD, True)
-    assert machine.containerd(version=NEW, offline=True, configure=False)["restarted"]
+    assert (facts["version"], facts["running_version"], facts["restart_owed"]) == (new_version(), old_version(), True)
+    assert machine.containerd(version=new_version(), offline=True, configure=False)["restarted"]
     facts = machine.facts()
-    assert (facts["running_version"], facts["restart_owed"]) == (NEW, False)
+    assert (facts["running_version"], facts["restart_owed"]) == (new_version(), False)
 
 
 def test_a_migrated_config_with_converted_registries_runs_pods(boot):
     machine = boot(cluster=True)
     machine.append(f'[{CRI}.registry.configs."mirror.example.test".tls]\n  insecure_skip_verify = true\n')
-    machine.containerd(version=NEW, migrate_config=True, default_runtime=True)
+    machine.containerd(version=new_version(), migrate_config=True, default_runtime=True)
     config = machine.node.read(CONFIG)
     assert config.startswith("# Site settings")
     assert "version = 3" in config

@@ -2,9 +2,17 @@ import json
 import re
 from pathlib import Path
 
+from tests.lab.base_image import upstream_version
+
 HERE = Path(__file__).parent
-OLD = ("535.261.03", "1.7.24", "1.17.8")
-NEW = ("580.178.04", "2.1.9", "1.20.0")
+
+
+def old_stack():
+    return "535.261.03", upstream_version("old", "containerd"), "1.17.8"
+
+
+def new_stack():
+    return "580.178.04", upstream_version("new", "containerd"), "1.20.0"
 
 
 def call(lab, module, *flags, fails=False, **arguments):

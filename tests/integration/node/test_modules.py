@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.integration.node.support import NEW, call
+from tests.integration.node.support import call, new_stack
 
 SPEC = "/var/run/cdi/nvidia.yaml"
 FINGERPRINT = (
@@ -65,7 +65,7 @@ def test_a_failing_hook_is_found_only_by_the_container(lab):
 
 def test_a_schema_that_the_runtime_cannot_read_is_refused(lab):
     overlay = {"components": {"containerd": {"cdi_schemas": {"2.1.0": "0.4.0"}}}}
-    assert "containerd 2.1.9 reads only up to 0.4.0" in call(lab, "cdi", matrix_overlay=overlay, fails=True)["msg"]
+    assert " reads only up to 0.4.0" in call(lab, "cdi", matrix_overlay=overlay, fails=True)["msg"]
 
 
 def test_a_hanging_driver_costs_only_its_own_facts(lab):
@@ -76,7 +76,11 @@ def test_a_hanging_driver_costs_only_its_own_facts(lab):
     finally:
         node.sh("rm /usr/local/bin/nvidia-smi")
     assert [problem["message"] for problem in facts["problems"]] == ["nvidia-smi did not answer within 30 s."]
-    assert (len(facts["gpus"]), facts["driver"]["loaded"], facts["containerd"]["cri_serving"]) == (2, NEW[0], True)
+    assert (len(facts["gpus"]), facts["driver"]["loaded"], facts["containerd"]["cri_serving"]) == (
+        2,
+        new_stack()[0],
+        True,
+    )
 
 
 def test_a_mig_layout_that_the_reboot_took_is_missed_and_comes_back(lab):

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.integration.node.support import HERE, NEW, OLD, call, play, stack
+from tests.integration.node.support import HERE, call, new_stack, old_stack, play, stack
 from tests.lab import wait_for
 
 SETTINGS = "/etc/apt /etc/dnf /etc/yum.repos.d /etc/containerd /etc/cdi /etc/modprobe.d /etc/udev/rules.d"
@@ -15,7 +15,8 @@ SETTINGS = "/etc/apt /etc/dnf /etc/yum.repos.d /etc/containerd /etc/cdi /etc/mod
 def state(node):
     """The stack's packages, and the checksums of the files around them."""
     packages = "(dpkg-query -Wf '${db:Status-Abbrev}${Package} ${Version}\\n' | grep -v ^rc; rpm -qa | sort)"
-    files = f"find {SETTINGS} -type f | sort | xargs md5sum"
+    # dnf's plugin for pins stays once it is installed.
+    files = f"find {SETTINGS} -type f ! -name versionlock.conf | sort | xargs md5sum"
     return node.sh(f"{packages} | grep -E 'nvidia|cuda|containerd|runc'; {files}").stdout.splitlines()
 
 
@@ -62,8 +63,8 @@ def test_every_node_module_does_its_work_under_a_bare_python_39(upgraded):
     for library in ("yaml", "packaging", "tomli", "apt"):
         assert node.sh(f"{python} -c 'import {library}'", check=False).returncode != 0
     offers = call(lab, "package_info", components=["driver"], repositories=host["rollout_repositories"])["offers"]
-    assert NEW[0] in offers["driver"]["versions"]["nvidia"]
-    assert stack(lab) == NEW
+    assert new_stack()[0] in offers["driver"]["versions"]["nvidia"]
+    assert stack(lab) == new_stack()
 
     modules = HERE.parents[2].glob("plugins/modules/*.py")
     on_nodes = {path.stem for path in modules if "module_utils.node." in path.read_text()}
@@ -81,12 +82,12 @@ def test_back_through_a_power_cut_and_up_again_with_pods(upgraded):
     assert "cut short" in call(lab, "node_journal", state="restored", fails=True)["msg"]
     play(lab, "back")
     lab.fault("repository-down", on=False)
-    assert (stack(lab), state(node)) == (OLD, original)
+    assert (stack(lab), state(node)) == (old_stack(), original)
     assert new_pods_run(lab)
     assert node.sh("setpriv --reuid=65534 ls /var/lib/gpufleet-rollout/backups", check=False).returncode == 2
 
     play(lab, "up")
-    assert stack(lab) == NEW
+    assert stack(lab) == new_stack()
     assert new_pods_run(lab)
     assert node.sh("ls /var/lib/gpufleet-rollout/backups").stdout == "2\n"
 
@@ -96,13 +97,13 @@ def test_back_from_an_upgrade_that_lost_power_in_dpkg(make_lab):
     original = state(lab.node("gpu1"))
     cut_power_in_dpkg(lab, "up.yml")
     play(lab, "back")
-    assert (stack(lab), state(lab.node("gpu1"))) == (OLD, original)
+    assert (stack(lab), state(lab.node("gpu1"))) == (old_stack(), original)
 
 
 def test_up_and_back_with_dnf(make_lab):
     lab = make_lab(gpu1="el", cluster=False)
     original = state(lab.node("gpu1"))
     play(lab, "up")
-    assert stack(lab) == NEW
+    assert stack(lab) == new_stack()
     play(lab, "back")
-    assert (stack(lab), state(lab.node("gpu1"))) == (OLD, original)
+    assert (stack(lab), state(lab.node("gpu1"))) == (old_stack(), original)

@@ -3,10 +3,11 @@
   hosts: gpu1
   gather_facts: false
   vars:
-    target: {driver: 580.178.04, containerd: 2.1.9, toolkit: 1.20.0}
+    target: {driver: 580.178.04, containerd: "{{ rollout_containerd }}", toolkit: 1.20.0}
   module_defaults:
     gpufleet.rollout.containerd:
       version: "{{ target.containerd }}"
+      repositories: {docker: "{{ rollout_repositories.docker }}"}
     gpufleet.rollout.driver:
       version: "{{ target.driver }}"
       repository: "{{ rollout_repositories.driver }}"

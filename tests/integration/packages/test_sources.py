@@ -136,8 +136,9 @@ def test_power_cut_in_the_middle_of_the_transaction_is_finished_by_a_rerun(boot,
         gpu.node.power_on()
         first.terminate()
     facts = gpu.facts()
-    # rpm keeps no record of a cut, unless it leaves a package in its database twice.
-    assert not facts["driver"]["in_lockstep"] if kind == "el" else facts["packages_interrupted"]
+    assert facts["driver"]["on_disk"] is None
+    # rpm builds the module after it has recorded the packages, and keeps no note of a cut.
+    assert facts["packages_interrupted"] == (kind != "el")
     assert R580 in gpu.run("package_info", components=["driver"])["offers"]["driver"]["versions"]["nvidia"]
     gpu.run("driver", version=R580, download_only=True)
     gpu.run("driver", version=R580, flavor="open", offline=True)
