@@ -6,6 +6,7 @@ the parsing, every check and the judging, but neither the network nor the API se
 
 import json
 import resource
+import statistics
 import subprocess
 import sys
 import time
@@ -18,6 +19,7 @@ from plugins.module_utils.cluster.client import Kube
 from plugins.module_utils.cluster.scan.live import scan_cluster
 from plugins.plugin_utils.scan import scan
 
+ROUNDS = 2
 SIZES = (15_000, 150_000)
 MAX_SECONDS, MAX_MIB, MAX_RATIO = 60, 1024, 12
 PODS_PER_NODE, REPLICAS = 30, 10
@@ -196,12 +198,19 @@ def measure(pods):
     }
 
 
+def apart(pods):
+    """In a process of its own, since peak memory never goes down."""
+    return json.loads(subprocess.run([sys.executable, __file__, str(pods)], stdout=subprocess.PIPE, check=True).stdout)
+
+
 def main():
+    # A shared machine's speed drifts, so both sizes get the same share of time: ten small runs around each large one.
+    order = ([SIZES[0]] * 5 + [SIZES[1]] + [SIZES[0]] * 5) * ROUNDS
+    measured = [(pods, apart(pods)) for pods in order]
     runs = []
     for pods in SIZES:
-        # A process for each size, since peak memory never goes down.
-        child = [sys.executable, __file__, str(pods)]
-        run = json.loads(subprocess.run(child, stdout=subprocess.PIPE, check=True).stdout)
+        alike = [run for size, run in measured if size == pods]
+        run = {**alike[0], **{key: statistics.mean(each[key] for each in alike) for key in ("wall", "cpu", "mib")}}
         runs.append(run)
         print(
             f"{pods:,} pods, {pods // PODS_PER_NODE:,} nodes, {pods // 15:,} pods on one claim"
