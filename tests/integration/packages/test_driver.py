@@ -7,13 +7,7 @@ OLD, R580, R595 = "535.261.03", "580.178.04", "595.91.07"
 
 @pytest.mark.parametrize(
     "kind",
-    [
-        pytest.param("outdated", marks=pytest.mark.sample),
-        "ubuntu",
-        "ubuntu-canonical",
-        "ubuntu-prebuilt",
-        pytest.param("el", marks=pytest.mark.sample),
-    ],
+    ["outdated", "ubuntu", "ubuntu-canonical", "ubuntu-prebuilt", "el"],
 )
 def test_stages_then_switches_branch_offline_and_stays_pinned(boot, kind):
     gpu = boot(kind)

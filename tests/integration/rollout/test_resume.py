@@ -58,7 +58,7 @@ def test_a_rerun_waits_for_a_node_that_is_still_rebooting(make_lab):
     assert_new(lab, "gpu1")
 
 
-@pytest.mark.parametrize("fault", [pytest.param("power-off", marks=pytest.mark.sample), "ssh-cut"])
+@pytest.mark.parametrize("fault", ["power-off", "ssh-cut"])
 def test_a_cut_in_the_middle_of_dpkg(make_lab, fault):
     lab = make_lab(gpu1="outdated")
     node = lab.node("gpu1")
