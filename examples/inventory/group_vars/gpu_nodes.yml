@@ -2,7 +2,7 @@
 ansible_user: ops  # needs sudo
 ansible_pipelining: true
 
-rollout_kube_context: production
+# rollout_kube_context: production  # unset: the current one
 rollout_driver: R580
 rollout_containerd: "2.3"  # quoted: YAML reads 2.10 as 2.1
 rollout_containerd_source: docker  # stock Debian and Ubuntu offer no supported hop to 2.3
