@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -22,5 +21,6 @@ def tarball(tmp_path_factory):
 def unpacked(tarball, tmp_path_factory):
     """The collection in a real ansible_collections folder, which ansible-test insists on."""
     folder = tmp_path_factory.mktemp("collections") / "ansible_collections" / "gpufleet" / "rollout"
-    shutil.unpack_archive(tarball, folder, filter="data")
+    folder.mkdir(parents=True)
+    subprocess.run(["tar", "-xzf", tarball, "-C", folder], check=True)
     return folder
