@@ -1,7 +1,7 @@
 ---
 # Findings for the nodes and the cluster as they are. Changes nothing.
-- name: Read and judge
-  ansible.builtin.import_playbook: parts/observe.yml
+- name: Read and evaluate
+  ansible.builtin.import_playbook: parts/discover.yml
   vars:
     _rollout_playbook: audit
 

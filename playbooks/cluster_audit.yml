@@ -1,7 +1,7 @@
 ---
 # What breaks on the way to a Kubernetes or add-on version. Needs no SSH.
-- name: Read and judge
-  ansible.builtin.import_playbook: parts/observe.yml
+- name: Read and evaluate
+  ansible.builtin.import_playbook: parts/discover.yml
   vars:
     _rollout_playbook: cluster_audit
 

@@ -1,7 +1,7 @@
 ---
 # The audit, plus each node's steps, the waves and a drain forecast. Changes nothing.
-- name: Read and judge
-  ansible.builtin.import_playbook: parts/observe.yml
+- name: Read and evaluate
+  ansible.builtin.import_playbook: parts/discover.yml
   vars:
     _rollout_playbook: plan
 

@@ -50,7 +50,7 @@ POOLS = (
 def example_fleet(size: int = 60) -> dict[str, Any]:
     """Larger fleets repeat the sixty nodes, faults included, under further numbers."""
     chance, sixty = random.Random(SEED), [(pool, place) for pool in POOLS for place in range(1, pool.nodes + 1)]
-    nodes, members, drain = {}, [], {}
+    nodes, members, drain, workloads = {}, [], {}, {}
     for index in range(size):
         copy, (pool, place) = index // len(sixty), sixty[index % len(sixty)]
         host = f"{pool.name}-{copy * pool.nodes + place:02}"
@@ -65,6 +65,13 @@ def example_fleet(size: int = 60) -> dict[str, Any]:
             pods=gpu_pods + chance.randint(1, 9),
         )
         members.append(fleets.merged(member, _NODE_STATES.get(f"{pool.name}-{place:02}", {})))
+        if gpu_pods:
+            is_job = pool.name.startswith("train")
+            name = f"JobSet/ml/{pool.name}-run-{index // 4}" if is_job else f"Deployment/serving/{pool.name}"
+            workload = workloads.setdefault(
+                name, {"name": name, "job": is_job, "selected": False, "pods": {}, "gpus": {}}
+            )
+            workload["pods"][host] = workload["gpus"][host] = gpu_pods
         if blocker := _BLOCKERS.get(f"{pool.name}-{place:02}"):
             kind, pod, *budgets = blocker
             drain[host] = [fleets.blocker(kind, f"{pod}-{copy}", *budgets)]
@@ -78,6 +85,7 @@ def example_fleet(size: int = 60) -> dict[str, Any]:
         nodes,
         members=members,
         drain=drain,
+        workloads=list(workloads.values()),
         scan=_scan(),
         operator=fleets.operator("26.3.3"),
         addons={"cert_manager": "1.19.2", "cilium": "1.19.4"},

@@ -1,6 +1,6 @@
-# The least that audit, plan, upgrade and rollback need of a cluster, for the service account
-# kube-system/gpufleet-rollout. For audit and plan alone, leave out the two bindings marked "upgrade only".
-# Their cluster audit also needs cluster-audit.yaml; without it, those checks are reported as unknown.
+# The least that audit, plan, upgrade, rollback, status, pause, resume and abort need of a cluster, for the service
+# account kube-system/gpufleet-rollout. For audit, plan and status alone, leave out the two bindings marked
+# "upgrade only". Their cluster audit also needs cluster-audit.yaml; without it, those checks are reported as unknown.
 #
 # Installing or upgrading the GPU Operator (rollout_operator, rollout_mode, rollout_sharing) is not covered:
 # its chart creates CRDs and ClusterRoles, which takes a cluster administrator.
@@ -24,6 +24,11 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list]
+  # Whether a rollout is running or paused, for audit and status.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [gpufleet-rollout]
+    verbs: [get]
   # The drain forecast.
   - apiGroups: [""]
     resources: [pods]

@@ -8,17 +8,15 @@
     timeout: 0
     debugger: never
   vars:
-    _rollout_state: "{{ lookup('gpufleet.rollout.run', 'state') }}"
+    _rollout_state: "{{ lookup('gpufleet.rollout.run') }}"
   tasks:
     - name: Read the cluster again and give up the Lease
-      gpufleet.rollout.run_step:
-        step: close
+      gpufleet.rollout.run.close:
       delegate_to: "{{ _rollout_state.kube_host }}"
       become: false
       run_once: true
       when: _rollout_state.has_to_close
 
     - name: Write the reports
-      gpufleet.rollout.run_step:
-        step: finish
+      gpufleet.rollout.run.finish:
       run_once: true

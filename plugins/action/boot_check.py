@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..plugin_utils.action import Action
+from ..plugin_utils.ansible.action import Action
 
 
 class ActionModule(Action):

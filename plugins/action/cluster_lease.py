@@ -7,28 +7,24 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils.cluster.lease import RENEWAL_SECONDS
-from ..plugin_utils.action import Action
+from ..plugin_utils.ansible.action import Action
 from ..plugin_utils.heartbeat import Heartbeat
-from ..plugin_utils.holder import digest, holder_name, run_id
+from ..plugin_utils.holder import digest, signed
 
 
 class ActionModule(Action):
     def act(self, args: dict[str, Any]) -> Mapping[str, Any]:
-        args = {
-            **args,
-            "holder": holder_name(args.get("holder")),
-            "run_id": run_id(args.get("run_id")),
-        }
+        args = signed(args)
         state = args.get("state") or "present"
-        if self._task.check_mode or state == "held":
+        if self.check_mode or state == "held":
             return self.call("cluster_lease", args)
-        heartbeat = Heartbeat(digest(self._task.delegate_to, args.get("kubeconfig"), args.get("context")))
+        heartbeat = Heartbeat(digest(self.delegate, args.get("kubeconfig"), args.get("context")))
         if state == "absent":
             heartbeat.stop()
         result = self.call("cluster_lease", args)
         if state == "present":
             # Each later call makes and removes a temporary folder of its own on the task's host.
-            self._remove_tmp_path(self._connection._shell.tmpdir)
+            self.remove_tmp()
             heartbeat.start(
                 RENEWAL_SECONDS,
                 beat=lambda: bool(self._call_again(args, "held")["held"]),
@@ -41,4 +37,4 @@ class ActionModule(Action):
         try:
             return self.call("cluster_lease", {**args, "state": state})
         finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
+            self.remove_tmp()

@@ -6,12 +6,10 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from ansible.utils.display import Display
-
 from ..module_utils.errors import RolloutError
 from ..module_utils.findings import is_blocking
 from ..module_utils.version import parse_version
-from ..plugin_utils.action import Action, plain
+from ..plugin_utils.ansible.action import Action, plain
 from ..plugin_utils.containerd import plan_config
 
 
@@ -39,13 +37,13 @@ class ActionModule(Action):
             raise RolloutError(" ".join(errors), findings=findings)
         for item in plan.findings:
             if item["id"] in ("containerd-config-owned", "containerd-owner-version"):
-                Display().warning(f"{item['message']} {item['fix']}")
+                self.warn(f"{item['message']} {item['fix']}")
         if (
             review["default_runtime"]
             and not review["has_toolkit"]
             and not (args.get("offline") or args.get("download_only"))
         ):
-            Display().warning("With nvidia as the default runtime no pod can start until the toolkit is installed.")
+            self.warn("With nvidia as the default runtime no pod can start until the toolkit is installed.")
         edit = {
             "version": review["version"],
             "outcome": review["outcome"],

@@ -9,7 +9,7 @@ from ..module_utils.errors import RolloutError
 from ..module_utils.node.driver.members import has_precompiled_proprietary
 from ..module_utils.node.facts import NodeFacts
 from ..module_utils.version import Version, find_version, parse_version
-from ..plugin_utils.action import Action
+from ..plugin_utils.ansible.action import Action
 from ..plugin_utils.matrix import Matrix, load_matrix, module_flavor
 
 

@@ -10,10 +10,11 @@ from dataclasses import asdict, fields
 from datetime import date
 from typing import Any
 
+from ..module_utils.cluster.blockers import CONSENTS
 from ..module_utils.errors import RolloutError
 from ..module_utils.findings import Finding, is_blocking
 from ..module_utils.phrases import some
-from ..plugin_utils.action import Action
+from ..plugin_utils.ansible.action import Action
 from ..plugin_utils.holder import run_id
 from ..plugin_utils.matrix import load_matrix, read_date, read_waivers
 from ..plugin_utils.matrix.inputs import read_fields, read_switch
@@ -25,8 +26,7 @@ from ..plugin_utils.stack.options import READERS, VARIABLE, Options, read_option
 
 _ACCESS = ("kubeconfig", "context")
 _OTHERS = ("options", "waivers", "as_of", "matrix_overlay", "under_lease", "run_id")
-_CONSENTS = {"evict_jobs": "job", "evict_bare_pods": "bare-pod", "delete_emptydir_data": "empty-dir"}
-_KNOWN = (*READERS, *_CONSENTS, *(item.name for item in fields(Wish)), *_ACCESS, *_OTHERS)
+_KNOWN = (*READERS, *CONSENTS, *(item.name for item in fields(Wish)), *_ACCESS, *_OTHERS)
 
 
 class ActionModule(Action):
@@ -42,7 +42,7 @@ class ActionModule(Action):
         as_of = read_date(given["as_of"], "as_of") if "as_of" in given else date.today()
         access = {key: given[key] for key in _ACCESS if key in given}
         lease = {"under_lease": given.get("under_lease", False), "run_id": run_id(given.get("run_id"))}
-        consents = [kind for name, kind in _CONSENTS.items() if read_switch(given.get(name, False), name)]
+        consents = [kind for name, kind in CONSENTS.items() if read_switch(given.get(name, False), name)]
         gather = ["nodes", "operator", *(["workloads"] if wish.mode else [])]
         vouched = sorted({name for names in (wish.host_managed or {}).values() for name in names})
         cluster = self.call("cluster_info", {**access, "gather": gather, "nodes": vouched})["cluster"]
@@ -61,13 +61,13 @@ class ActionModule(Action):
                 error.details.update(result, changed=changed or error.details.get("changed", False))
                 raise
         version = steps[-1].change.version if steps else (cluster["operator"] or {}).get("version")
-        diff = {"diff": {"prepared": "".join(map(_diff, steps))}} if self._task.diff and changed else {}
+        diff = {"diff": {"prepared": "".join(map(_diff, steps))}} if self.diff_mode and changed else {}
         return {**result, **diff, "changed": changed, "version": version}
 
     def _arguments(self, options: Options, item: Planned) -> dict[str, Any]:
         chart = options.chart
         # A module on the controller starts in the playbook's folder, which for our playbooks is not the user's.
-        if chart and self._connection.transport == "local" and "://" not in chart and not options.repository:
+        if chart and self.is_local and "://" not in chart and not options.repository:
             is_here = os.path.exists(chart.replace("{version}", item.change.version or ""))
             chart = os.path.abspath(chart) if is_here else chart
         return {

@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..plugin_utils.action import Action
+from ..plugin_utils.ansible.action import Action
 from ..plugin_utils.holder import run_id
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..plugin_utils.action import Action
+from ..plugin_utils.ansible.action import Action
 from ..plugin_utils.containerd import complete_facts
 from ..plugin_utils.node import with_runtime_schemas
 
@@ -16,7 +16,7 @@ class ActionModule(Action):
         # Only the controller can parse the config, and ctr applies CDI whatever that says.
         containerd = result.pop("containerd", None)
         if containerd and complete_facts(containerd)["effective"].get("cdi") is False:
-            self._display.warning(
+            self.warn(
                 f"{self.task_vars.get('inventory_hostname')}: the CDI spec works, but pods cannot use it. "
                 f"Set enable_cdi = true in {containerd['config_path']}, or through whatever writes that file."
             )

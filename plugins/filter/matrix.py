@@ -10,19 +10,18 @@ from typing import Any
 
 from ..module_utils.findings import Finding
 from ..plugin_utils import matrix
+from ..plugin_utils.ansible.action import is_omit
 from ..plugin_utils.matrix import load_matrix, read_date, read_waivers
 
 Stack = Mapping[str, object]
 Overlay = Mapping[str, Any] | None
 
-_OMIT = "_OmitType"
-
 
 def _given(value: Any) -> Any:
-    """`value` with Ansible's `omit` read as "left out", also one level down. Ansible has no public name for it."""
+    """`value` with Ansible's `omit` read as "left out", also one level down."""
     if isinstance(value, Mapping):
-        return {key: None if type(item).__name__ == _OMIT else item for key, item in value.items()}
-    return None if type(value).__name__ == _OMIT else value
+        return {key: None if is_omit(item) else item for key, item in value.items()}
+    return None if is_omit(value) else value
 
 
 def _day(as_of: object) -> date:

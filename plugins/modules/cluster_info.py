@@ -33,6 +33,7 @@ options:
       addons: The versions of cert-manager, Cilium, Calico, ingress-nginx and NVIDIA's device plugin.
       operator: The GPU Operator and its effective components.
       workloads: The same, with the workloads that use GPUs in its present mode. A change of mode needs them.
+      rollout: Whether a rollout is running or paused. Left out where the Lease may not be read.
     default: [nodes, drain, addons, operator]
   nodes:
     description:
@@ -90,6 +91,7 @@ cluster:
       description:
         - Every node, by name.
         - C(cordon) is our mark. An unschedulable node without one was cordoned by someone else.
+        - C(cordon.waiting) says that it only lets jobs finish, and that nothing on the node has been disturbed.
         - C(stale_mark) says that someone lifted our cordon, and C(stale_failure) why the node had failed, if it had.
         - C(deferred) says since when and why drains were given up.
         - C(devices) counts the GPUs in its ResourceSlices, where it has any.
@@ -121,6 +123,16 @@ cluster:
       type: dict
       sample:
         gpu1: [{kind: budget, pod: serving/llm-0, budgets: [serving/llm]}]
+    workloads:
+      description:
+        - What runs on the GPU nodes, without the pods that stay through a drain. Read with V(drain).
+        - C(job) and C(selected) say that it is a job, or matches O(wait_selector). The counts are by node.
+      type: list
+      elements: dict
+      sample: [{name: Job/ml/train, job: true, selected: false, pods: {gpu1: 1}, gpus: {gpu1: 8}}]
+    rollout:
+      description: As C(rollout) of M(gpufleet.rollout.cluster_control). Read with V(rollout).
+      type: dict
     addons:
       description: Versions by stack key. Of several installations, the oldest.
       type: dict

@@ -15,6 +15,7 @@ description:
     task may be delegated to a bastion.
   - When C(ansible-playbook) ends, in whatever way, the heartbeat gives the Lease up. If it cannot, as when the
     controller loses power, the next run waits for the Lease to run out and takes over.
+  - A Lease that records a pause, or the progress of an unfinished run, stays without a holder. Any other is deleted.
   - The Lease is bookkeeping, so the module never reports a change.
 author: gpufleet.rollout maintainers (@gpufleet)
 extends_documentation_fragment: gpufleet.rollout.kube

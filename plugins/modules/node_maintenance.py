@@ -15,9 +15,9 @@ description:
     so each state can be run again after a crash. It waits out a restart of the API server, and records Events on the
     Node.
   - A drain goes in this order. Check O(boot_id). Refuse pods that no wait can help, which are those under several
-    budgets and those that need consent. Cordon. Wait for O(wait_for), and for budgets that allow nothing although all
-    their pods are healthy. Pause the GPU Operator's operands. Evict the pods under a budget, then the others. Pause the
-    DRA driver.
+    budgets and those that need consent. Cordon. Wait for O(wait_for), for jobs, and for budgets that allow nothing
+    although all their pods are healthy. Pause the GPU Operator's operands. Evict the pods under a budget, then the
+    others. Pause the DRA driver.
   - If a drain is blocked, the node goes back into service, and the annotation C(rollout.gpufleet.io/deferred) says why
     and since when. A node that an earlier run had drained stays cordoned instead, because it may be half changed.
 author: gpufleet.rollout maintainers (@gpufleet)
@@ -39,6 +39,7 @@ options:
     description: Where the node should be in its maintenance.
     type: str
     choices:
+      cordoned: Cordoned by us, so that its jobs can finish, unless its drain would be refused. Nothing is evicted.
       drained: Cordoned by us, with its operands paused and only DaemonSet and static pods left.
       resumed: Still cordoned, with its operands restored.
       released: Operands restored, and uncordoned once it is Ready with the GPUs that it had before the drain.
@@ -57,7 +58,7 @@ options:
       - A drain with a new holder takes our cordon over, and a task of the earlier one that is still running then stops.
     type: str
   timeout:
-    description: Seconds that the drain may take after O(wait_for), or that the release waits for the node.
+    description: Seconds that the drain may take after the waits for pods, or that the release waits for the node.
     type: int
     default: 600
   force:
@@ -66,10 +67,26 @@ options:
     default: false
   evict_jobs:
     description:
-      - Consent to evict jobs, which otherwise block the drain. A job is a GPU pod that runs to completion, or any pod
+      - Consent to evict jobs, which are otherwise awaited. A job is a GPU pod that runs to completion, or any pod
         annotated C(cluster-autoscaler.kubernetes.io/safe-to-evict=false) or C(karpenter.sh/do-not-disrupt=true).
+      - The pods without a GPU of a JobSet, or of a Kubeflow, Volcano or Kueue job, count too.
     type: bool
     default: false
+  job_timeout:
+    description:
+      - Seconds to wait for jobs on the cordoned node. Those that still run then block the drain.
+      - With V(0) they block it before the cordon.
+    type: int
+    default: 3600
+  wait:
+    description:
+      - V(false) leaves a node with jobs, or with pods of O(wait_for), cordoned and returns RV(waiting). Run the task
+        again when they have ended.
+    type: bool
+    default: true
+  time_limit:
+    description: Seconds after which every wait of the drain ends. With V(0) or less the drain is blocked at once.
+    type: int
   delete_emptydir_data:
     description: Consent to evict pods with C(emptyDir) volumes on disk, whose data is lost. One in memory needs none.
     type: bool
@@ -173,6 +190,15 @@ deferred:
   description: Whether the drain was given up and the node must not be changed. C(msg) then says why.
   returned: when O(state=drained)
   type: bool
+waiting:
+  description: Whether the node was only cordoned, by O(state=cordoned) or O(wait=false), and must not be changed yet.
+  returned: when O(state=drained) or O(state=cordoned)
+  type: bool
+awaited:
+  description: The jobs' pods and those of O(wait_for) that were, or have to be, waited for, as C(namespace/name).
+  returned: when O(state=drained) or O(state=cordoned)
+  type: list
+  elements: str
 blockers:
   description:
     - The pods in the way, each with C(kind), C(pod) and C(budgets).
@@ -203,7 +229,7 @@ drain_seconds:
   returned: when O(state=drained) succeeds
   type: float
 wait_seconds:
-  description: How long it waited for the pods of O(wait_for), or for the node to be back.
+  description: How long it waited for the pods in RV(awaited), or for the node to be back.
   returned: when O(state=drained) or O(state=released) succeeds
   type: float
 cordoned_seconds:
@@ -224,12 +250,19 @@ def main() -> None:
         argument_spec={
             **KUBE_ARGUMENTS,
             "name": {"type": "str", "required": True},
-            "state": {"type": "str", "choices": ["drained", "resumed", "released", "failed"], "default": "drained"},
+            "state": {
+                "type": "str",
+                "choices": ["cordoned", "drained", "resumed", "released", "failed"],
+                "default": "drained",
+            },
             "boot_id": {"type": "str"},
             "holder": {"type": "str"},
             "timeout": {"type": "int", "default": 600},
             "force": {"type": "bool", "default": False},
             "evict_jobs": {"type": "bool", "default": False},
+            "job_timeout": {"type": "int", "default": 3600},
+            "wait": {"type": "bool", "default": True},
+            "time_limit": {"type": "int"},
             "delete_emptydir_data": {"type": "bool", "default": False},
             "wait_for": {
                 "type": "dict",

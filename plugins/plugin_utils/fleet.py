@@ -20,6 +20,7 @@ from .settings import FleetSettings, NodeSettings, read_settings
 
 Stack = dict[str, Any]
 NODE_COMPONENTS = ("containerd", "driver", "toolkit")
+POOL_VARIABLES = ("rollout_node_name", "rollout_pool", "rollout_pool_max_unavailable")
 
 
 class SnapshotNode(TypedDict):
@@ -55,6 +56,8 @@ class Snapshot(TypedDict):
     variables: dict[str, Any]
     group_size: int  # of the host pattern, whatever --limit says
     nodes: dict[str, SnapshotNode]
+    # By host outside --limit, the variables that say which pool it is in. Pools are counted whole.
+    others: NotRequired[dict[str, dict[str, Any]]]
     cluster: ClusterFacts | None
     scan: Scan | None
 
@@ -93,7 +96,12 @@ class Node:
 
     @property
     def cordoned_by_us(self) -> bool:
-        return bool(self.member and self.member["cordon"])
+        """For a drain or a change, which may have begun."""
+        return bool(self.member and self.member["cordon"]) and not self.is_waiting
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.member is not None and is_waiting(self.member)
 
     @property
     def has_failed(self) -> bool:
@@ -110,8 +118,18 @@ class Node:
         return bool(self.member and self.facts and self.member["boot_id"] == self.facts["boot_id"])
 
     @property
+    def name(self) -> str:
+        """Its Node's, or else its own."""
+        return self.member["name"] if self.member else self.host
+
+    @property
     def machine(self) -> tuple[str, str]:
         return self.known["boot_id"], self.member["name"] if self.member else self.known["hostname"]
+
+
+def is_waiting(member: ClusterNode) -> bool:
+    """Whether we have cordoned it only to let its jobs finish."""
+    return bool(member["cordon"] and member["cordon"].get("waiting"))
 
 
 def has_failed(member: ClusterNode) -> bool:
@@ -127,6 +145,7 @@ class Fleet:
         self.matrix: Matrix = load_matrix(settings.matrix_overlay or None)
         self.stack = _cluster_stack(self.cluster)
         self.goals = _goals(self.matrix, settings)
+        self._members = self.cluster["nodes"] if self.cluster else {}
         self._judged: dict[str, list[Finding]] = {}
         self.nodes = {node.host: node for node in self._read_nodes()}
 
@@ -141,8 +160,14 @@ class Fleet:
     def gpu_members(self) -> dict[str, ClusterNode]:
         """All the cluster's GPU nodes, whatever --limit says."""
         selected = {node.member["name"] for node in self.nodes.values() if node.member}
-        members = self.cluster["nodes"] if self.cluster else {}
-        return {name: member for name, member in members.items() if member["gpu_node"] or name in selected}
+        return {name: member for name, member in self._members.items() if member["gpu_node"] or name in selected}
+
+    @cached_property
+    def others(self) -> dict[str, NodeSettings]:
+        """The settings of hosts outside --limit: by Node name where the cluster has one for them, else by host."""
+        others = {host: self._node_settings(host, given) for host, given in self.snapshot.get("others", {}).items()}
+        members = {host: self._member(host, settings, None) for host, settings in others.items()}
+        return {member["name"] if member else host: others[host] for host, member in members.items()}
 
     @cached_property
     def is_right_cluster(self) -> bool:
@@ -152,6 +177,11 @@ class Fleet:
     def first_names(self) -> dict[tuple[str, str], str]:
         """The first host that leads to each machine."""
         return {node.machine: host for host, node in reversed(self.nodes.items()) if node.facts}
+
+    @property
+    def live_holder(self) -> str:
+        """Who runs a rollout at present, unless that is this run."""
+        return self.cluster["rollout"]["holder"] if self.cluster and "rollout" in self.cluster else ""
 
     @property
     def size(self) -> int:
@@ -165,22 +195,31 @@ class Fleet:
             self._judged[key] = compat_check(self.matrix, stack, self.as_of)
         return self._judged[key]
 
+    @cached_property
+    def _by_boot_id(self) -> dict[str, ClusterNode]:
+        return {member["boot_id"]: member for member in self._members.values() if member["boot_id"]}
+
+    @cached_property
+    def _by_address(self) -> dict[str, ClusterNode]:
+        return {address: member for member in self._members.values() for address in member["addresses"]}
+
+    def _member(self, host: str, settings: NodeSettings, facts: NodeFacts | None) -> ClusterNode | None:
+        name = settings.node_name
+        names = [name] if name else [host, host.split(".")[0], *([facts["hostname"]] if facts else [])]
+        member = next((self._members[n.lower()] for n in names if n.lower() in self._members), None)
+        # Nodes that are containers on one machine share a boot ID, so a name that agrees with it goes first.
+        if facts and not name and not (member and member["boot_id"] == facts["boot_id"]):
+            member = self._by_boot_id.get(facts["boot_id"], member)
+        return member or (None if name else self._by_address.get(host))
+
     def _read_nodes(self) -> Iterator[Node]:
-        members = self.cluster["nodes"] if self.cluster else {}
-        by_boot_id = {member["boot_id"]: member for member in members.values() if member["boot_id"]}
-        by_address = {address: member for member in members.values() for address in member["addresses"]}
         settings: dict[str, NodeSettings] = {}
         for host, entry in self.snapshot["nodes"].items():
             key = json.dumps(entry["variables"], sort_keys=True, default=str)
             if key not in settings:
                 settings[key] = self._node_settings(host, entry["variables"])
-            facts, name = entry["facts"], settings[key].node_name
-            names = [name] if name else [host, host.split(".")[0], *([facts["hostname"]] if facts else [])]
-            member = next((members[n.lower()] for n in names if n.lower() in members), None)
-            # Nodes that are containers on one machine share a boot ID, so a name that agrees with it goes first.
-            if facts and not name and not (member and member["boot_id"] == facts["boot_id"]):
-                member = by_boot_id.get(facts["boot_id"], member)
-            member = member or (None if name else by_address.get(host))
+            facts = entry["facts"]
+            member = self._member(host, settings[key], facts)
             node = Node(host, entry["groups"], settings[key], facts, entry["error"], entry["offers"], member)
             node.stack = self._node_stack(node) if facts else {}
             yield node

@@ -6,8 +6,15 @@ import getpass
 import hashlib
 import os
 import socket
+from collections.abc import Mapping
+from typing import Any
 
-from ansible import constants
+from .ansible.process import local_tmp, playbook_pid
+
+
+def signed(args: Mapping[str, Any]) -> dict[str, Any]:
+    """A module's arguments, with `holder` and `run_id` filled in."""
+    return {**args, "holder": holder_name(args.get("holder")), "run_id": run_id(args.get("run_id"))}
 
 
 def holder_name(given: object) -> str:
@@ -18,12 +25,12 @@ def holder_name(given: object) -> str:
         user = getpass.getuser()
     except (KeyError, OSError):
         user = f"uid {os.getuid()}"
-    return f"{user}@{socket.gethostname()} (pid {os.getppid()})"
+    return f"{user}@{socket.gethostname()} (pid {playbook_pid()})"
 
 
 def run_id(given: object) -> str:
     """Ansible makes its temporary folder, with a random name, once per ansible-playbook process."""
-    return str(given or digest(socket.gethostname(), constants.DEFAULT_LOCAL_TMP))
+    return str(given or digest(socket.gethostname(), local_tmp()))
 
 
 def digest(*parts: object) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils.node.facts import NodeFacts
-from .action import Action
+from .ansible.action import Action
 from .containerd import complete_facts
 from .matrix import load_matrix
 

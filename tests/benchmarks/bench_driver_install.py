@@ -7,7 +7,6 @@ the benchmark itself out. Exits 1 on a missed target.
 import json
 import os
 import sys
-from pathlib import Path
 
 from tests.lab import Lab, obstacle, real_packages
 from tests.lab.packages import deb, repositories
@@ -31,22 +30,13 @@ def serve(lab, package):
         node.write("/etc/apt/sources.list.d/benchmark.list", source)
 
 
-def cpu_seconds(lab, name):
-    """What all processes of a node have used, by its cgroup."""
-    cgroups = [Path(root, lab.node(name).cgroup) for root in json.loads((lab.folder / "cgroups.json").read_text())]
-    for cgroup in cgroups:
-        if (cgroup / "cpuacct.usage").exists():
-            return int((cgroup / "cpuacct.usage").read_text()) / 1e9
-    return int((cgroups[0] / "cpu.stat").read_text().split()[1]) / 1e6
-
-
 def timed(lab, name, module, **arguments):
     """The node's CPU seconds for one Ansible task over SSH."""
-    before = cpu_seconds(lab, name)
+    before = lab.processes.cpu_seconds(lab.node(name).cgroup)
     result = lab.run("ansible", name, "-m", module, "-a", json.dumps(arguments))
     if result.returncode:
         sys.exit(result.stdout[-3000:] + result.stderr[-3000:])
-    return cpu_seconds(lab, name) - before
+    return lab.processes.cpu_seconds(lab.node(name).cgroup) - before
 
 
 def measure(lab, branch, source, support):

@@ -74,6 +74,12 @@ def test_a_report_folder_with_the_time_in_its_name(run, tmp_path):
         ("- include_role: {name: gpufleet.rollout.drain, tasks_from: rechek}", "rechek"),
         ("- import_tasks: hook.yml", "hook.yml"),
         ("- debug: {}\n- debug: {msg: [}", "hook.yml:2"),
+        ("- {pause: {seconds: 5}, when: false}", "Wait with ansible.builtin.wait_for"),
+        ("- ansible.builtin.add_host: {name: x}", "uses add_host"),
+        ("- {block: [{command: ls}], run_once: true}", "a play of your own"),
+        ("- {command: ls, throttle: 1}", "uses throttle"),
+        ("- {command: ls, any_errors_fatal: true}", "rollout_max_failures"),
+        ("- meta: end_play", "uses meta: end_play"),
         ("debug: {}", "not a list of tasks"),
     ],
 )
@@ -92,6 +98,7 @@ def test_a_sound_hook_is_accepted(run, tmp_path):
         {"include_tasks": {"file": "hook.yml"}, "when": False},
         {"import_role": {"name": "gpufleet.rollout.verify"}},
         {"meta": "flush_handlers"},
+        {"command": "ls", "run_once": False, "throttle": 0},
         {"local_action": "command ls", "with_items": [1]},
     ]
     (tmp_path / "hook.yml").write_text(json.dumps(tasks))
@@ -146,3 +153,10 @@ def test_a_value_that_contradicts_the_approved_plan_is_refused(run, tmp_path, gi
     run("gpufleet.rollout.upgrade", rollout_plan="rollout-report/plan.json", **given)
     error = json.loads((tmp_path / "rollout-report/report.json").read_text())["error"]
     assert f"{refused} is given as" in error if refused else error is None
+
+
+@pytest.mark.parametrize("playbook", ["status", "pause"])
+def test_steering_says_what_it_lacks_and_writes_no_report(run, tmp_path, playbook):
+    assert "there is no cluster" in run(f"gpufleet.rollout.{playbook}")[1]
+    code, output = run(f"gpufleet.rollout.{playbook}", rollout_cluster=True, rollout_kubeconfig="missing.conf")
+    assert (code, "missing.conf" in output, (tmp_path / "rollout-report").exists()) == (2, True, False)

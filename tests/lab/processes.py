@@ -95,6 +95,14 @@ class Processes:
         # The kernel shows processes of other PID namespaces as 0, which kill() takes for the caller's group.
         return found - {0}
 
+    def cpu_seconds(self, name: str) -> float:
+        """What all processes under this name have used, also those that have ended."""
+        cgroups = self._cgroups(name)
+        for cgroup in cgroups:
+            if (cgroup / "cpuacct.usage").exists():
+                return int((cgroup / "cpuacct.usage").read_text()) / 1e9
+        return int((cgroups[0] / "cpu.stat").read_text().split()[1]) / 1e6
+
     def stop(self, name: str = "") -> None:
         """Kill what was started under this name, or everything, and remove its cgroups."""
 

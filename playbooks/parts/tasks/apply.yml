@@ -10,14 +10,20 @@
   when: _rollout_order.journaled
 
 - name: Note that changes begin
-  gpufleet.rollout.run_step:
-    step: note_change
+  gpufleet.rollout.run.enter_phase:
+    phase: "{{ 'hooks' if _rollout_settings.after_drain else 'packages' }}"
+    changes: true
 
 - name: Run the after-drain hooks
   ansible.builtin.include_tasks: "{{ _rollout_hook }}"
   loop: "{{ _rollout_settings.after_drain }}"
   loop_control:
     loop_var: _rollout_hook
+
+- name: Note that the hooks are done
+  gpufleet.rollout.run.enter_phase:
+    phase: packages
+  when: _rollout_settings.after_drain != []
 
 - name: Check that the node is still empty
   ansible.builtin.import_tasks: recheck.yml
@@ -36,7 +42,7 @@
     _rollout_phase: install
 
 - name: Bring the node back
-  ansible.builtin.import_tasks: revive.yml
+  ansible.builtin.import_tasks: return_to_service.yml
   vars:
     _rollout_expected: "{{ _rollout_order.expected }}"
     _rollout_sharing: "{{ _rollout_order.sharing }}"

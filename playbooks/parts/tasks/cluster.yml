@@ -2,8 +2,7 @@
 - name: Change the GPU stack
   block:
     - name: Check that the run may go on
-      gpufleet.rollout.run_step:
-        step: open_stage
+      gpufleet.rollout.run.open_cluster_steps:
         stage: "{{ _rollout_stage }}"
       delegate_to: "{{ _rollout_settings.kube_host }}"
       become: false
@@ -23,10 +22,8 @@
             gpu_operator_under_lease: true
 
         - name: Note that the steps are done
-          gpufleet.rollout.run_step:
-            step: close_stage
+          gpufleet.rollout.run.close_cluster_steps:
             stage: "{{ _rollout_stage }}"
   rescue:
     - name: Stop the run
-      gpufleet.rollout.run_step:
-        step: stop
+      gpufleet.rollout.run.stop:

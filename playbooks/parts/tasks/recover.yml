@@ -1,31 +1,30 @@
 ---
 - name: Note the failure
-  gpufleet.rollout.run_step:
-    step: note_failure
+  gpufleet.rollout.run.note_failure:
+    restored: "{{ sharing_restored | default(false) }}"
   register: _rollout_failure
 
 - name: Recover the node
   block:
-    - name: Release a node that was never touched
+    - name: Uncordon a node that was never touched
       ansible.builtin.import_role:
         name: gpufleet.rollout.release
         rolespec_validate: false
       vars:
         release_node: "{{ _rollout_order.node }}"
-      when: _rollout_failure.recovery == 'release'
+      when: _rollout_failure.recovery == 'uncordon'
 
     - name: Roll the node back
-      ansible.builtin.include_tasks: undo.yml
-      when: _rollout_failure.recovery == 'undo'
+      ansible.builtin.import_tasks: rollback_node.yml
+      when: _rollout_failure.recovery == 'rollback'
 
     - name: Keep the node out of service
-      ansible.builtin.include_tasks: withhold.yml
-      when: _rollout_failure.recovery == 'withhold'
+      ansible.builtin.import_tasks: leave_cordoned.yml
+      when: _rollout_failure.recovery == 'leave_cordoned'
   rescue:
     - name: Note that the recovery failed too
-      gpufleet.rollout.run_step:
-        step: note_failure
+      gpufleet.rollout.run.note_failure:
       register: _rollout_failure
 
     - name: Keep the node out of service after all
-      ansible.builtin.include_tasks: withhold.yml
+      ansible.builtin.import_tasks: leave_cordoned.yml

@@ -22,8 +22,7 @@
       when: _rollout_order.restores
 
     - name: Run the checks before the drain
-      gpufleet.rollout.run_step:
-        step: precheck
+      gpufleet.rollout.run.precheck:
       when: _rollout_order.prechecks is not none
       register: _rollout_precheck
 
@@ -44,7 +43,7 @@
           vars:
             _rollout_phase: "{{ 'download' if _rollout_order.drains else 'install' }}"
 
-        - name: Secure the way back
+        - name: Save the rollback packages
           ansible.builtin.import_role:
             name: gpufleet.rollout.journal
             rolespec_validate: false
@@ -55,8 +54,7 @@
           when: _rollout_order.journaled
 
         - name: Keep a node that could not be rolled back from being drained
-          gpufleet.rollout.run_step:
-            step: require_rollback
+          gpufleet.rollout.run.require_rollback:
             gaps: "{{ journal_result.journal.unsecured }}"
           when: _rollout_order.journaled and not _rollout_order.halfway and journal_result.journal.unsecured != []
 
@@ -78,10 +76,8 @@
               when: _rollout_order.unmarks
 
             - name: Note that the node is done
-              gpufleet.rollout.run_step:
-                step: record
+              gpufleet.rollout.run.record:
                 status: done
   rescue:
     - name: Note the failure
-      gpufleet.rollout.run_step:
-        step: note_failure
+      gpufleet.rollout.run.note_failure:

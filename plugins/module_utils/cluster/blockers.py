@@ -11,6 +11,9 @@ from .facts import DrainBlocker
 from .pods import Pod
 from .selectors import Selector, matches, selector
 
+# Each setting that gives consent, and the kind of blocker that it lifts.
+CONSENTS = {"evict_jobs": "job", "evict_bare_pods": "bare-pod", "delete_emptydir_data": "empty-dir"}
+
 
 @dataclass(frozen=True)
 class Budget:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Callable
 
 from ..errors import RolloutError
+from ..phrases import some
 from . import operands
 from .blockers import Budgets, blockers_of
 from .client import Json, Unreachable
@@ -33,6 +35,11 @@ class DrainOptions:
     wait_selector: str | None = None
     wait_timeout: float = 3600
     evict_after_wait: bool = False
+    job_timeout: float = 0
+    # Return as soon as the cordoned node has pods to wait for, or in any case.
+    leave_waiting: bool = False
+    only_cordon: bool = False
+    time_limit: float | None = None  # for all waits together
     defer: bool = False
     # The node was drained earlier in this maintenance and may be half changed. It had these GPUs then.
     recheck: bool = False
@@ -47,10 +54,17 @@ class Drain:
         self._seen: set[str] = set()
         self._overdue: set[str] = set()  # awaited in vain, with consent to evict them then
         self._stayed_cordoned = options.recheck and node.our_cordon is not None and node.our_cordon.emptied
-        self._report: Json = {"deferred": False, "blockers": [], "gpu_holders": [], "wait_seconds": 0.0}
+        self._clock = Deadline(0)
+        self._report: Json = {
+            "deferred": False,
+            "waiting": False,
+            "awaited": [],
+            "blockers": [],
+            "gpu_holders": [],
+            "wait_seconds": 0.0,
+        }
 
     def run(self) -> Json:
-        clock = Deadline(0)
         self._check_machine()
         try:
             self._drain()
@@ -60,9 +74,9 @@ class Drain:
             raise
         except RolloutError as error:
             self._undo()
-            error.details.update(self._node.result())
+            error.details.update(self._result())
             raise
-        return {**self._result(), "drain_seconds": round(max(0, clock.elapsed - self._report["wait_seconds"]), 1)}
+        return {**self._result(), "drain_seconds": round(max(0, self._clock.elapsed - self._report["wait_seconds"]), 1)}
 
     def _result(self) -> Json:
         result = self._node.result()
@@ -85,6 +99,8 @@ class Drain:
         node.require_lease()
         self._refuse_others_cordon()
         self._take_over()
+        if self._options.time_limit is not None and self._options.time_limit <= 0:
+            raise Blocked(f"The deadline passed before the drain of {node.name} began.", "Run again.")
         pods = node.pods()
         if self._options.recheck:
             # Whatever comes of this drain, a half-changed node must take no more pods.
@@ -92,15 +108,17 @@ class Drain:
         if self._was_drained() and not node.ready:
             self._drain_without_kubelet()
             return
-        awaited = {pod.uid for pod in self._awaited()}
+        awaited = {pod.uid for pod in (*self._selected(), *self._jobs(pods))}
         leaving = [pod for pod in pods if not self._stays(pod)]
         self._refuse_permanent([pod for pod in leaving if pod.uid not in awaited], self._budgets(leaving))
         self._cordon(pods)
         if node.check_mode:
             self._rehearse(leaving, awaited)
             return
-        self._wait_for_work()
-        deadline = Deadline(self._options.timeout)
+        if not self._wait_for_work():
+            return
+        self._stop_waiting()
+        deadline = self._deadline(self._options.timeout)
         self._wait_for_budgets(deadline)
         self._stop_operands(operands.CLIENTS, deadline)
         self._evict_all(deadline)
@@ -110,9 +128,14 @@ class Drain:
     def _drain_without_kubelet(self) -> None:
         """No kubelet is there to end pods, and the repair must not wait for one. They still need their consents."""
         if not self._own_mark().emptied and not self._node.check_mode:
-            self._wait_for_work()
-            self._evict_all(Deadline(self._options.timeout), until_gone=False)
+            if not self._wait_for_work():
+                return
+            self._evict_all(self._deadline(self._options.timeout), until_gone=False)
         self._pause([*operands.CLIENTS, *operands.DRA_DRIVER])
+
+    def _deadline(self, seconds: float) -> Deadline:
+        limit = self._options.time_limit
+        return Deadline(seconds if limit is None else max(0, min(seconds, round(limit - self._clock.elapsed))))
 
     def _stays(self, pod: Pod) -> bool:
         """A controller's pod that got past our cordon tolerates it, and would be back at once. GPUs have to be free."""
@@ -207,13 +230,17 @@ class Drain:
                 offered = {**node.allocatable, DRA_GPU: published_devices(node.kube, node.name).get(node.name, 0)}
                 mark = replace(Mark.for_gpus(offered), plugins=operands.serving(operands.PLUGINS, pods))
             mark = replace(mark, since=timestamp(node.kube.now()), holder=options.holder, rollout=options.rollout)
-            return marked(replace(mark, drained=options.recheck, emptied=False), cordoned=True)
+            waiting = not (options.recheck or mark.paused or mark.failure is not None)
+            return marked(replace(mark, waiting=waiting, drained=options.recheck, emptied=False), cordoned=True)
 
         if node.change(decide):
             node.event("RolloutCordoned", f"Cordoned for maintenance by {self._options.holder or 'gpufleet.rollout'}.")
 
     def _rehearse(self, leaving: Collection[Pod], awaited: Collection[str]) -> None:
         """Budgets that refuse now may relent in a real run, so they are only listed."""
+        self._report["awaited"] = sorted(pod.key for pod in leaving if pod.uid in awaited)
+        if self._options.only_cordon:
+            return
         budgets = self._budgets(leaving)
         self._evicted = {pod.uid: pod for pod in leaving if pod.uid not in awaited and not pod.terminating}
         self._report["blockers"] = [
@@ -221,28 +248,62 @@ class Drain:
         ]
         self._pause([*operands.CLIENTS, *operands.DRA_DRIVER])
 
-    def _awaited(self) -> list[Pod]:
-        selector = self._options.wait_selector
-        pods = self._node.pods(selector) if selector else []
+    def _running(self, pods: Iterable[Pod]) -> list[Pod]:
         # Without a kubelet, a pod that is being deleted stays for ever.
         running = (pod for pod in pods if not pod.finished and (self._node.ready or not pod.terminating))
         return [pod for pod in running if not self._stays(pod)]
 
-    def _wait_for_work(self) -> None:
-        if not self._awaited():
-            return
-        deadline = Deadline(self._options.wait_timeout)
-        self._node.event("RolloutWaiting", f"Waiting up to {deadline.seconds:g} s for {self._options.wait_selector}.")
+    def _selected(self) -> list[Pod]:
+        selector = self._options.wait_selector
+        return self._running(self._node.pods(selector)) if selector else []
+
+    def _jobs(self, pods: Iterable[Pod]) -> list[Pod]:
+        """Those that are to be awaited. With no time for that, they block the drain before the cordon."""
+        options = self._options
+        if options.evict_jobs or not (options.job_timeout or options.leave_waiting):
+            return []
+        return [pod for pod in self._running(pods) if pod.is_job and pod.uid not in self._overdue]
+
+    def _wait_for_work(self) -> bool:
+        """Lets the selected pods and the jobs finish. False where the caller does the waiting, and has to."""
+        options = self._options
+        if options.leave_waiting:
+            running = sorted({pod.key for pod in (*self._selected(), *self._jobs(self._node.pods()))})
+            self._report.update(awaited=running, waiting=bool(running) or options.only_cordon)
+            return not self._report["waiting"]
+        deadline = self._deadline(options.wait_timeout)
+        if late := self._wait_for(self._selected, deadline):
+            if not options.evict_after_wait or deadline.seconds < options.wait_timeout:
+                obstacles = [Obstacle("still-running", pod.key) for pod in late]
+                raise Blocked.by(self._node.name, obstacles, deadline.seconds)
+            self._overdue = {pod.uid for pod in late}
+        deadline = self._deadline(options.job_timeout)
+        if late := self._wait_for(lambda: self._jobs(self._node.pods()), deadline):
+            raise Blocked.by(self._node.name, [Obstacle("job", pod.key) for pod in late], deadline.seconds)
+        return True
+
+    def _wait_for(self, find: Callable[[], list[Pod]], deadline: Deadline) -> list[Pod]:
+        """Returns the pods that still run at the deadline."""
+        running = find()
+        if not running:
+            return []
+        names = sorted(pod.key for pod in running)
+        self._report["awaited"] += names
+        self._node.event("RolloutWaiting", f"Waiting up to {deadline.seconds:g} s for {some(names)}.")
         for _attempt in deadline.attempts():
-            running = self._awaited()
-            self._report["wait_seconds"] = round(deadline.elapsed, 1)
-            if not running:
-                return
+            if not (running := find()):
+                break
             self._node.refresh()
             self._own_mark()
-        if not self._options.evict_after_wait:
-            raise Blocked.by(self._node.name, [Obstacle("still-running", pod.key) for pod in running], deadline.seconds)
-        self._overdue = {pod.uid for pod in running}
+        self._report["wait_seconds"] += round(deadline.elapsed, 1)
+        return running
+
+    def _stop_waiting(self) -> None:
+        def decide() -> Json | None:
+            mark = self._own_mark()
+            return marked(replace(mark, waiting=False, rollout=self._options.rollout)) if mark.waiting else None
+
+        self._node.change(decide)
 
     def _leaving(self) -> list[Pod]:
         """The pods that have yet to go, as long as the cordon is ours."""

@@ -18,8 +18,8 @@ _WORDS = {
     ),
     "job": (
         "is a job, and would lose its work",
-        "Run again when it has ended, wait for it with rollout_wait_for, or consent with rollout_evict_jobs: true "
-        "(the module option evict_jobs).",
+        "Run again when it has ended, raise rollout_job_timeout, or consent with rollout_evict_jobs: true "
+        "(the module options job_timeout and evict_jobs).",
     ),
     "bare-pod": (
         "has no controller to replace it",

@@ -9,6 +9,7 @@ from ..node.facts import Problem
 
 class _OptionalCordon(TypedDict, total=False):
     rollout: str | None  # the one that the cordon is for
+    waiting: bool  # it only lets jobs finish: nothing on the node has been disturbed
 
 
 class Cordon(_OptionalCordon):
@@ -57,7 +58,36 @@ class DrainBlocker(TypedDict):
     budgets: list[str]  # namespace/name
 
 
-class ClusterFacts(TypedDict):
+class Workload(TypedDict):
+    """The pods of one controller or distributed job that run on GPU nodes, and that a drain has to deal with."""
+
+    name: str  # Kind/namespace/name
+    job: bool
+    selected: bool  # by the selector of pods to wait for
+    pods: dict[str, int]  # by node name
+    gpus: dict[str, int]  # by node name, where it holds any
+
+
+class Request(TypedDict):
+    by: str
+    since: str
+
+
+class Control(TypedDict):
+    """What the Lease says of the cluster's rollouts."""
+
+    holder: str  # empty where none is running
+    since: str | None
+    paused: Request | None
+    aborted: Request | None
+
+
+class _OptionalFacts(TypedDict, total=False):
+    workloads: list[Workload]  # read with the drain forecast
+    rollout: Control
+
+
+class ClusterFacts(_OptionalFacts):
     schema: int
     uid: str  # of the kube-system namespace
     server: str

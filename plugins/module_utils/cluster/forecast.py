@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from .blockers import Budgets, blockers_of
 from .client import Json
 from .dra import DRA_GPU
-from .facts import ClusterNode, DrainBlocker
+from .facts import ClusterNode, DrainBlocker, Workload
 from .placement import Demand, Placement, Room, demand_of
 from .pods import Pod
 
@@ -23,11 +23,21 @@ class Fleet:
 
 @dataclass
 class Forecast:
-    """By node name."""
+    """By node name, except for the workloads."""
 
     blockers: dict[str, list[DrainBlocker]] = field(default_factory=dict)
     pods: Counter[str] = field(default_factory=Counter)
     gpu_pods: Counter[str] = field(default_factory=Counter)
+    workloads: dict[tuple[str, bool, bool], Workload] = field(default_factory=dict)
+
+    def count(self, pod: Pod, node: str, gpus: int, selected: bool) -> None:
+        name, job, _ = key = pod.workload, pod.is_job, selected
+        if key not in self.workloads:
+            self.workloads[key] = Workload(name=name, job=job, selected=selected, pods={}, gpus={})
+        entry = self.workloads[key]
+        entry["pods"][node] = entry["pods"].get(node, 0) + 1
+        if gpus:
+            entry["gpus"][node] = entry["gpus"].get(node, 0) + gpus
 
 
 def forecast_drains(
@@ -49,7 +59,10 @@ def forecast_drains(
             continue
         result.pods[node] += 1
         result.gpu_pods[node] += bool(gpus)
-        if not fleet.nodes[node]["gpu_node"] or pod.terminating or pod.uid in awaited:
+        if not fleet.nodes[node]["gpu_node"] or pod.terminating:
+            continue
+        result.count(pod, node, sum(gpus.values()), pod.uid in awaited)
+        if pod.uid in awaited:
             continue
         if found := blockers_of(pod, budgets):
             result.blockers.setdefault(node, []).extend(found)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from ..errors import RolloutError
 from ..node.facts import Problem
 from .addons import installed_addons
 from .blockers import Budgets
-from .client import BadSelector, Json, Kube, Unreachable
+from .client import BadSelector, Forbidden, Json, Kube, Unreachable
+from .control import read_control
 from .dra import claimed_devices, published_devices
 from .facts import ClusterFacts, ClusterNode, Cordon
 from .forecast import Fleet, forecast_drains
@@ -17,11 +18,10 @@ from .gpu_labels import has_gpu_label
 from .marks import is_cordoned, our_cordon, read_deferral, read_mark
 from .memory import without_cycle_collection
 from .operator.facts import operator_facts, prometheus_kinds
-from .pods import is_ready, nvidia_resources
+from .pods import RUNNING, is_ready, nvidia_resources, selected_pods
 
 DEFAULT_PARTS = ("nodes", "drain", "addons", "operator")
-PARTS = (*DEFAULT_PARTS, "workloads")
-_RUNNING = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
+PARTS = (*DEFAULT_PARTS, "workloads", "rollout")
 
 
 @without_cycle_collection()
@@ -43,7 +43,7 @@ def cluster_facts(
     )
     problems = facts["problems"]
     if "nodes" in gather or "drain" in gather:
-        fleet = _read_fleet(kube, {name.strip().lower() for name in inventory}, problems)
+        fleet = read_fleet(kube, inventory, problems)
         facts["nodes"] = dict(fleet.nodes)
         if "drain" in gather:
             with _noting(problems, "drain", "Drains could not be forecast"):
@@ -57,6 +57,10 @@ def cluster_facts(
             facts["prometheus"] = prometheus_kinds(kube)
             operator = operator_facts(kube, workloads="workloads" in gather)
             facts["operator"] = dict(operator) if operator else None
+    if "rollout" in gather:
+        # Without the right to read the Lease, a live run's cordons are reported as left behind, which errs safely.
+        with suppress(Forbidden):
+            facts["rollout"] = read_control(kube)[0]
     return facts
 
 
@@ -70,7 +74,9 @@ def _noting(problems: list[Problem], component: str, what: str) -> Iterator[None
         problems.append(Problem(component=component, message=f"{what}. {error}"))
 
 
-def _read_fleet(kube: Kube, inventory: set[str], problems: list[Problem]) -> Fleet:
+def read_fleet(kube: Kube, hosts: Collection[str], problems: list[Problem]) -> Fleet:
+    """All Nodes. Those with a name or address in `hosts` count as GPU nodes in any case."""
+    inventory = {name.strip().lower() for name in hosts}
     devices: dict[str, int] = {}
     with _noting(problems, "node", "GPU nodes that only a ResourceSlice reveals may be missing"):
         devices = published_devices(kube)
@@ -90,6 +96,7 @@ def _read_fleet(kube: Kube, inventory: set[str], problems: list[Problem]) -> Fle
                     allocatable=mark.allocatable,
                     failure=mark.failure,
                     rollout=mark.rollout,
+                    waiting=mark.waiting,
                 )
             elif stale := read_mark(item):
                 node["stale_mark"], node["stale_failure"] = True, stale.failure
@@ -123,15 +130,11 @@ def _node_facts(item: Json) -> ClusterNode:
 def _add_forecast(kube: Kube, facts: ClusterFacts, fleet: Fleet, awaited: str | None) -> None:
     result = forecast_drains(
         fleet,
-        kube.list("/api/v1/pods", field_selector=_RUNNING),
+        kube.list("/api/v1/pods", field_selector=RUNNING),
         Budgets.read(kube),
         claimed_devices(kube) if fleet.devices else {},
-        _selected(kube, awaited) if awaited else (),
+        selected_pods(kube, awaited) if awaited else (),
     )
-    facts["drain"] = result.blockers
+    facts["drain"], facts["workloads"] = result.blockers, list(result.workloads.values())
     for name, node in facts["nodes"].items():
         node["pods"], node["gpu_pods"] = result.pods[name], result.gpu_pods[name]
-
-
-def _selected(kube: Kube, selector: str) -> set[str]:
-    return {pod["metadata"]["uid"] for pod in kube.list("/api/v1/pods", label_selector=selector, metadata_only=True)}

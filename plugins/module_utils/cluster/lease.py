@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Callable
 
 from ..errors import RolloutError
 from .client import Conflict, Json, Kube, NotFound, api_path, connect
@@ -13,9 +13,13 @@ NAMESPACE = "kube-system"
 NAME = "gpufleet-rollout"
 DURATION_SECONDS = 120
 RENEWAL_SECONDS = 15
+# The Lease also carries what people ask of a rollout, and how far it has got.
+PAUSED = "rollout.gpufleet.io/paused"
+ABORTED = "rollout.gpufleet.io/aborted"
+PROGRESS = "rollout.gpufleet.io/progress"
 _RUN = "rollout.gpufleet.io/run"
 _PATH = api_path("coordination.k8s.io/v1", "leases", NAMESPACE, NAME)
-_MAX_CONFLICTS = 5
+_MAX_CONFLICTS = 20
 
 
 def manage_lease(params: Mapping[str, Any], check_mode: bool) -> Json:
@@ -30,6 +34,52 @@ def manage_lease(params: Mapping[str, Any], check_mode: bool) -> Json:
 
 class LeaseLost(RolloutError):
     """The cluster may be another run's by now, so nothing more may be changed, not even undone."""
+
+
+class LeaseTaken(RolloutError):
+    """Another run holds the Lease, and has proved that it is alive."""
+
+
+def read_lease(kube: Kube) -> Json:
+    """Empty where there is none."""
+    return kube.find(_PATH) or {}
+
+
+def annotations_of(lease: Json) -> dict[str, str]:
+    return dict(lease.get("metadata", {}).get("annotations") or {})
+
+
+def live_holder(kube: Kube, lease: Json) -> str:
+    """Empty where nobody holds the Lease, or it has run out."""
+    return _holder(lease) if lease and _age(kube, lease) <= _duration(lease) else ""
+
+
+def annotate(kube: Kube, changes: Callable[[Json], Mapping[str, str | None]]) -> bool:
+    """Set or remove the annotations that `changes` derives from the Lease. Returns whether that changed it."""
+    for _attempt in range(_MAX_CONFLICTS):
+        lease = read_lease(kube)
+        wanted = {key: value for key, value in {**annotations_of(lease), **changes(lease)}.items() if value}
+        if wanted == annotations_of(lease):
+            return False
+        if _store(kube, lease, wanted, lease.get("spec", {})):
+            return True
+    raise RolloutError(f"The Lease {NAMESPACE}/{NAME} changes faster than it can be written.", "Run again.")
+
+
+def _store(kube: Kube, lease: Json, annotations: Mapping[str, str], spec: Json) -> bool:
+    """Write the Lease, or delete one that has no holder and nothing to tell. False if someone else wrote first."""
+    metadata = {**lease.get("metadata", {}), "name": NAME, "annotations": annotations}
+    body = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec}
+    try:
+        if not lease:
+            kube.create(_PATH.rpartition("/")[0], body)
+        elif _holder(body) or PAUSED in annotations or PROGRESS in annotations:
+            kube.replace(_PATH, body)
+        else:
+            kube.delete(_PATH, {"preconditions": {"resourceVersion": metadata["resourceVersion"]}})
+    except (Conflict, NotFound):
+        return False
+    return True
 
 
 class Lease:
@@ -50,7 +100,7 @@ class Lease:
             lease = self._kube.find(_PATH)
             if not lease or not self._is_ours(lease):
                 break
-            if self._age(lease) <= _duration(lease):
+            if live_holder(self._kube, lease):
                 return
         raise LeaseLost("This run has lost the cluster's Lease.", "Make sure no other rollout runs, then rerun.")
 
@@ -65,16 +115,16 @@ class Lease:
                 if lease["spec"] != first["spec"]:
                     raise self._taken(lease)
                 # A renewal dated in the future must not keep a dead holder's Lease for ever.
-                if max(self._age(lease), deadline.elapsed) <= _duration(lease):
+                if max(_age(self._kube, lease), deadline.elapsed) <= _duration(lease):
                     continue
-            if written := self._write(lease):
-                return {**self._describe(written), "wait_seconds": round(deadline.elapsed, 1)}
+            if self._write(lease or {}):
+                return {"held": True, "holder": self._holder, "wait_seconds": round(deadline.elapsed, 1)}
         raise self._taken(self._kube.find(_PATH) or {})
 
     def renew(self) -> Json:
         """Extend the Lease if it is still ours. A lost one is never taken back: another run may have worked since."""
         for _attempt in range(_MAX_CONFLICTS):
-            lease = self._kube.find(_PATH)
+            lease = read_lease(self._kube)
             if not self._is_ours(lease) or self._write(lease):
                 break
         return self._describe(lease)
@@ -84,15 +134,14 @@ class Lease:
             lease = self._kube.find(_PATH)
             if not lease or not self._is_ours(lease):
                 break
-            try:
-                self._kube.delete(_PATH, {"preconditions": {"resourceVersion": lease["metadata"]["resourceVersion"]}})
-            except Conflict:
-                continue
-            return self._describe(None)
+            kept = {key: value for key, value in annotations_of(lease).items() if key not in (_RUN, ABORTED)}
+            if _store(self._kube, lease, kept, {}):
+                return self._describe(None)
         return self._describe(lease)
 
-    def _age(self, lease: Json) -> float:
-        return seconds_between(lease["spec"].get("renewTime"), self._kube.now()) or 0
+    def publish(self, progress: str) -> None:
+        """Tell `status` how far this run has got. An empty text withdraws that."""
+        annotate(self._kube, lambda lease: {PROGRESS: progress} if self._is_ours(lease) else {})
 
     def _is_ours(self, lease: Json | None) -> bool:
         if not lease or not _holder(lease):
@@ -100,38 +149,30 @@ class Lease:
         # The annotation repeats the holder, so that an administrator who writes in a new one takes the Lease away.
         return bool(lease["metadata"].get("annotations", {}).get(_RUN) == f"{self._run} {_holder(lease)}")
 
-    def _write(self, lease: Json | None) -> Json | None:
-        """None if someone else wrote first."""
-        now = timestamp(self._kube.now(), micro=True)
-        if lease and self._is_ours(lease):
-            body = {**lease, "spec": {**lease["spec"], "renewTime": now}}
-        else:
-            metadata = {"name": NAME, "annotations": {_RUN: f"{self._run} {self._holder}"}}
-            body = {
-                "apiVersion": "coordination.k8s.io/v1",
-                "kind": "Lease",
-                "metadata": {**(lease or {}).get("metadata", {}), **metadata},
-                "spec": {
-                    "holderIdentity": self._holder,
-                    "leaseDurationSeconds": DURATION_SECONDS,
-                    "acquireTime": now,
-                    "renewTime": now,
-                },
-            }
-        try:
-            return self._kube.replace(_PATH, body) if lease else self._kube.create(_PATH.rpartition("/")[0], body)
-        except (Conflict, NotFound):
-            return None
+    def _write(self, lease: Json) -> bool:
+        """Renew or take the Lease. False if someone else wrote first."""
+        now, annotations = timestamp(self._kube.now(), micro=True), annotations_of(lease)
+        if self._is_ours(lease):
+            return _store(self._kube, lease, annotations, {**lease["spec"], "renewTime": now})
+        # A pause holds for later runs too. The rest was about the run before.
+        kept = {key: value for key, value in annotations.items() if key not in (ABORTED, PROGRESS)}
+        spec = {
+            "holderIdentity": self._holder,
+            "leaseDurationSeconds": DURATION_SECONDS,
+            "acquireTime": now,
+            "renewTime": now,
+        }
+        return _store(self._kube, lease, {**kept, _RUN: f"{self._run} {self._holder}"}, spec)
 
     def _describe(self, lease: Json | None) -> Json:
         return {"held": self._is_ours(lease), "holder": _holder(lease or {})}
 
-    def _taken(self, lease: Json) -> RolloutError:
+    def _taken(self, lease: Json) -> LeaseTaken:
         since = str(lease.get("spec", {}).get("acquireTime", ""))[:19]
-        return RolloutError(
+        return LeaseTaken(
             f"Another rollout is working on this cluster: {_holder(lease)} holds the Lease {NAMESPACE}/{NAME}"
             + (f", since {since}Z." if since else "."),
-            f"Let it finish, or stop it: its Lease is then free within {DURATION_SECONDS} s.",
+            "gpufleet.rollout.status shows how far it is. Let it finish, or end it with gpufleet.rollout.abort.",
             **self._describe(lease),
         )
 
@@ -140,5 +181,9 @@ def _holder(lease: Json) -> str:
     return str(lease.get("spec", {}).get("holderIdentity") or "")
 
 
+def _age(kube: Kube, lease: Json) -> float:
+    return seconds_between(lease.get("spec", {}).get("renewTime"), kube.now()) or 0
+
+
 def _duration(lease: Json) -> int:
-    return int(lease["spec"].get("leaseDurationSeconds", DURATION_SECONDS))
+    return int(lease.get("spec", {}).get("leaseDurationSeconds", DURATION_SECONDS))

@@ -39,6 +39,7 @@ def maintain(params: Mapping[str, Any], check_mode: bool, warn: Callable[[str], 
     node = ManagedNode(kube, name, check_mode, lease)
     fresh = replace(Mark.for_gpus(allocatable), holder=options.holder, rollout=options.rollout)
     steps: dict[str, Callable[[], Json]] = {
+        "cordoned": lambda: Drain(node, replace(options, leave_waiting=True, only_cordon=True)).run(),
         "drained": lambda: Drain(node, options).run(),
         "resumed": lambda: resume(node),
         "released": lambda: release(node, options.boot_id, allocatable, options.timeout),
@@ -59,7 +60,8 @@ def _is_registered(kube: Kube, name: str, timeout: float) -> bool:
 
 def _drain_options(params: Mapping[str, Any], allocatable: Mapping[str, int]) -> DrainOptions:
     wait = params["wait_for"] or {"selector": None, "timeout": 0, "on_timeout": "block"}
-    for key, seconds in (("timeout", params["timeout"]), ("wait_for.timeout", wait["timeout"])):
+    limits = {"timeout": params["timeout"], "job_timeout": params["job_timeout"], "wait_for.timeout": wait["timeout"]}
+    for key, seconds in limits.items():
         if seconds < 0:
             raise RolloutError(f"{key} is {seconds}.", "Give a number of seconds, 0 or more.")
     return DrainOptions(
@@ -72,6 +74,9 @@ def _drain_options(params: Mapping[str, Any], allocatable: Mapping[str, int]) ->
         wait_selector=(wait["selector"] or "").strip(),
         wait_timeout=wait["timeout"],
         evict_after_wait=wait["on_timeout"] == "evict",
+        job_timeout=params["job_timeout"],
+        leave_waiting=not params["wait"],
+        time_limit=params["time_limit"],
         defer=params["defer"],
         recheck=params["recheck"],
         earlier=allocatable,

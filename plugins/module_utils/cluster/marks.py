@@ -28,6 +28,7 @@ class Mark:
     devices: int = 0  # published through DRA before the drain
     plugins: list[str] = field(default_factory=list)  # labels of the operands that offered those GPUs
     paused: list[str] = field(default_factory=list)  # labels of the operands that we paused
+    waiting: bool = False  # the cordon only lets jobs finish: nothing has been disturbed yet
     drained: bool = False  # from here on the node may be half changed
     emptied: bool = False  # a drain has finished under this very cordon
     failure: str | None = None
@@ -64,6 +65,7 @@ def read_mark(node: Json) -> Mark | None:
         drained = stored.get("drained") is not False
         return Mark(
             **{key: stored[key] for key in _TYPES},
+            waiting=stored.get("waiting") is True and not drained and failure is None,
             drained=drained,
             emptied=stored.get("emptied", drained) is True,
             failure=None if failure is None else str(failure),

@@ -12,6 +12,14 @@ NVIDIA = "nvidia.com/"
 _NOT_TO_BE_EVICTED = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
 # The GPU Operator's validator gives its test pods the owner of its own DaemonSet. On a broken node they never end.
 _OPERATOR_KINDS = ("ClusterPolicy", "GPUCluster")
+# Labels that name the distributed job to which a pod belongs, with the kind that we show for it.
+_DISTRIBUTED_JOBS = {
+    "jobset.sigs.k8s.io/jobset-name": "JobSet",
+    "training.kubeflow.org/job-name": "KubeflowJob",
+    "volcano.sh/job-name": "VolcanoJob",
+    "kueue.x-k8s.io/pod-group-name": "PodGroup",
+}
+RUNNING = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
 _SUFFIXES = {"k": 10**3, "M": 10**6, "G": 10**9, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "m": 0.001}
 
 
@@ -81,14 +89,43 @@ class Pod:
 
     @property
     def is_job(self) -> bool:
-        """A GPU pod that runs to completion, or any pod that asks the autoscalers not to evict it."""
+        """A GPU pod that runs to completion, or any pod that asks the autoscalers not to evict it.
+
+        The launcher or parameter server of a distributed job counts too: it has no GPU, but the job ends with it.
+        """
         annotations = self.raw["metadata"].get("annotations") or {}
         if any(annotations.get(name) == value for name, value in _NOT_TO_BE_EVICTED.items()):
             return True
+        return self._completes and (self.may_use_gpus or self._distributed_job is not None)
+
+    @property
+    def _completes(self) -> bool:
         owner = (self.controller or {}).get("kind", "")
         # The workers of a PyTorchJob, an MPIJob or a Volcano Job may have any restart policy.
         completes = self.spec.get("restartPolicy", "Always") != "Always" or owner.endswith("Job")
-        return completes and owner not in _OPERATOR_KINDS and self.may_use_gpus
+        return completes and owner not in _OPERATOR_KINDS
+
+    @property
+    def _distributed_job(self) -> str | None:
+        # Kueue reads its key from either.
+        marks = {**(self.raw["metadata"].get("annotations") or {}), **self.labels}
+        names = (f"{kind}/{self.namespace}/{marks[key]}" for key, kind in _DISTRIBUTED_JOBS.items() if key in marks)
+        return next(names, None)
+
+    @property
+    def owner(self) -> str:
+        """Its controller as Kind/namespace/name: the Deployment for a ReplicaSet, and itself if it has none."""
+        owner, revision = self.controller, self.labels.get("pod-template-hash")
+        if owner is None:
+            return f"Pod/{self.key}"
+        if owner["kind"] == "ReplicaSet" and revision:
+            return f"Deployment/{self.namespace}/{owner['name'].removesuffix(f'-{revision}')}"
+        return f"{owner['kind']}/{self.namespace}/{owner['name']}"
+
+    @property
+    def workload(self) -> str:
+        """The same for all pods of a distributed job, even where they have several controllers."""
+        return (self._distributed_job if self._completes else None) or self.owner
 
     @property
     def may_use_gpus(self) -> bool:
@@ -134,6 +171,11 @@ def _count(quantity: str) -> int:
     # The server writes 1000 time slices as 1k.
     number = quantity.rstrip("kKMGim")
     return round(float(number) * _SUFFIXES.get(quantity[len(number) :], 1))
+
+
+def selected_pods(kube: Kube, selector: str) -> set[str]:
+    """The UIDs of the pods that match a label selector."""
+    return {pod["metadata"]["uid"] for pod in kube.list("/api/v1/pods", label_selector=selector, metadata_only=True)}
 
 
 def pods_on(kube: Kube, node: str, label_selector: str | None = None) -> list[Pod]:

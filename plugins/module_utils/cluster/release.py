@@ -27,7 +27,8 @@ def release(node: ManagedNode, boot_id: str | None, allocatable: Mapping[str, in
     mark = node.our_cordon or (node.mark or Mark.for_gpus({}) if boot_id else None)
     node.restore_operands()
     deadline = Deadline(timeout)
-    if mark and not node.check_mode:
+    is_undisturbed = mark is not None and mark.waiting and not boot_id
+    if mark and not is_undisturbed and not node.check_mode:
         for _attempt in deadline.attempts():
             node.refresh()
             missing = _missing(node, mark, boot_id, allocatable)

@@ -1,1 +1,1 @@
-"""What needs Ansible's own parser or command line, for which it has no public interface."""
+"""Every use of Ansible's private interfaces. Run the whole test suite on each new release of ansible-core."""

@@ -8,7 +8,7 @@ from ansible import context
 
 from ...module_utils.errors import RolloutError
 
-_PLAYBOOKS = Path(__file__).resolve().parents[3] / "playbooks"
+COLLECTION = Path(__file__).resolve().parents[3]
 
 
 def refuse_partial_run() -> None:
@@ -17,7 +17,7 @@ def refuse_partial_run() -> None:
     if any(options.get(name) for name in ("listtasks", "listtags", "listhosts", "syntax")):
         return
     is_direct = any(
-        name.startswith("gpufleet.rollout.") or Path(name).resolve().parent == _PLAYBOOKS
+        name.startswith("gpufleet.rollout.") or Path(name).resolve().parent == COLLECTION / "playbooks"
         for name in options.get("args") or ()
     )
     given = {

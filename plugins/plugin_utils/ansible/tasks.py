@@ -17,9 +17,23 @@ from ansible.playbook.task_include import TaskInclude
 from ansible.plugins.loader import action_loader, module_loader
 
 from ...module_utils.errors import RolloutError
-from ..action import Action
+from .action import Action
 
 _MAX_DEPTH = 20
+_ONCE = "Move the task to a play of your own, before or after the import of gpufleet.rollout's playbook."
+_FAIL = "Let the task fail: rollout_max_failures decides whether the run goes on."
+# Each node runs a hook by itself and at its own time. These need all hosts at one task together, or end a host's tasks.
+_REPLACEMENTS = {
+    "pause": "Wait with ansible.builtin.wait_for and its timeout, or ask with rollout_confirm.",
+    "run_once": _ONCE,
+    "throttle": "Limit the nodes with rollout_max_unavailable, or run the command under flock on a delegated host.",
+    "any_errors_fatal": _FAIL,
+    "meta: end_play": _FAIL,
+    "meta: end_batch": _FAIL,
+    "meta: end_host": "Put the remaining tasks in a block with `when`, or let a task fail.",
+    "meta: clear_host_errors": "Use ignore_errors, or a block with a rescue.",
+    "meta: refresh_inventory": _ONCE,
+}
 
 
 def task_files(action: Action, file: Path) -> list[Path]:
@@ -27,11 +41,18 @@ def task_files(action: Action, file: Path) -> list[Path]:
     return list(dict.fromkeys(_Loader(action).files_of(file)))
 
 
+def runs_once_for_all(task: Any) -> bool:
+    """Like `pause` and `add_host`."""
+    plugin = action_loader.get(task.action, class_only=True, collection_list=task.collections)
+    return bool(getattr(plugin, "BYPASS_HOST_LOOP", False))
+
+
 class _Loader:
     def __init__(self, action: Action) -> None:
         self._tools = {"loader": action._loader, "variable_manager": action._task.get_variable_manager()}
         # Loading a role adds it to its play, so this one is only for the purpose.
-        self._play = Play.load({"hosts": "all", "collections": action._task.collections or None}, **self._tools)
+        play = {"hosts": "all", "any_errors_fatal": False, "collections": action._task.collections or None}
+        self._play = Play.load(play, **self._tools)
 
     def files_of(self, file: Path) -> Iterator[Path]:
         with _loading(file):
@@ -48,6 +69,7 @@ class _Loader:
             source = Path(item.get_path().rpartition(":")[0])
             source = source if source.is_file() else file
             yield source
+            _require_independence(item, source)
             if not isinstance(item, TaskInclude):
                 _require_module(item, source)
             # Roles choose their files by platform, and those for another may need collections that are not here.
@@ -85,6 +107,24 @@ class _Loader:
         folders = [*([task._role._role_path] if task._role else []), str(source.parent)]
         paths = (Path(self._tools["loader"].path_dwim_relative(folder, "tasks", name)) for folder in folders)
         return next((path.resolve() for path in paths if path.is_file()), None)
+
+
+def _require_independence(task: Any, source: Path) -> None:
+    used = [keyword for keyword in ("run_once", "throttle", "any_errors_fatal") if _is_set(getattr(task, keyword))]
+    action = str(task.action).removeprefix("ansible.builtin.").removeprefix("ansible.legacy.")
+    if action == "meta" and (meta := f"meta: {task.args.get('_raw_params')}") in _REPLACEMENTS:
+        used.insert(0, meta)
+    elif not _is_template(action) and runs_once_for_all(task):
+        used.insert(0, action)
+    if used:
+        raise RolloutError(
+            f"{source} uses {used[0]}, which cannot work while each node moves at its own pace.",
+            _REPLACEMENTS.get(used[0], _ONCE),
+        )
+
+
+def _is_set(value: object) -> bool:
+    return str(value).lower() not in ("none", "false", "no", "0")
 
 
 def _require_module(task: Any, source: Path) -> None:

@@ -68,7 +68,7 @@ def audit(fleet: Fleet) -> list[Finding]:
         unwaivable += identity_findings(fleet, node)
         review = review_containerd(node, node.stack.get("containerd"), node.facts["toolkit"]["owner"] != "operator")
         shared = chain(stack_findings(fleet, node.stack, fleet.stack), review.findings if review else ())
-        findings += [*about(node.host, shared), *node_findings(node)]
+        findings += [*about(node.host, shared), *node_findings(node, fleet.live_holder)]
     if scan := fleet.snapshot["scan"]:
         findings = _joined(findings, scan["findings"])
     return [*unwaivable, *waived(fleet, findings)]

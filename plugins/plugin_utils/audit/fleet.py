@@ -6,9 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import product
 
+from ...module_utils.cluster.facts import Control
 from ...module_utils.findings import Finding, finding, unknown
 from ...module_utils.version import Version, find_version
 from ..fleet import NODE_COMPONENTS, Fleet, Stack
+from .node import SEE_STATUS
 
 CLUSTER = "cluster"
 _OLDEST = Version((), "")
@@ -22,6 +24,17 @@ def fleet_findings(fleet: Fleet) -> Iterator[Finding]:
         fix = "Grant the access that examples/rbac/ lists, then run again."
         yield unknown("cluster-unreadable", problem["component"], CLUSTER, problem["message"], fix)
     yield from _mixed_systems(fleet)
+    if control := fleet.cluster.get("rollout"):
+        yield from _rollout(control)
+
+
+def _rollout(control: Control) -> Iterator[Finding]:
+    if control["holder"]:
+        message = f"A rollout is live: {control['holder']} has run it since {control['since']}. Nodes are changing."
+        yield finding("rollout-live", "warning", "node", CLUSTER, message, SEE_STATUS)
+    if request := control["paused"]:
+        message = f"{request['by']} paused rollouts at {request['since']}, so a run would start no node."
+        yield finding("rollout-paused", "warning", "node", CLUSTER, message, "Run gpufleet.rollout.resume.")
 
 
 def drift(fleet: Fleet, stacks: Mapping[str, Stack]) -> Iterator[Finding]:

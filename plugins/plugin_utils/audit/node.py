@@ -13,6 +13,7 @@ from ..containerd.review import ConfigReview, review_config
 from ..fleet import Fleet, Node
 
 RUN_UPGRADE = "Run gpufleet.rollout.upgrade."
+SEE_STATUS = "gpufleet.rollout.status shows how far it is."
 
 
 def has_mismatch(facts: NodeFacts) -> bool:
@@ -68,7 +69,7 @@ def _is_rejoining(node: Node) -> bool:
     return node.cordoned_by_us and journal is not None and journal["state"] in ("changing", "restoring")
 
 
-def node_findings(node: Node) -> Iterator[Finding]:
+def node_findings(node: Node, live_holder: str = "") -> Iterator[Finding]:
     facts, host = node.known, node.host
     for problem in facts["problems"]:
         fix = "Mend the cause, then run again."
@@ -82,7 +83,7 @@ def node_findings(node: Node) -> Iterator[Finding]:
         yield finding("node-not-ready", "warning", "node", host, message, "Read the kubelet's journal on the node.")
     yield from _runtime(facts, host)
     yield from _pins(facts, host)
-    yield from _unfinished(node)
+    yield from _unfinished(node, live_holder)
 
 
 def _driver(facts: NodeFacts, host: str) -> Iterator[Finding]:
@@ -186,7 +187,7 @@ def _pins(facts: NodeFacts, host: str) -> Iterator[Finding]:
             yield finding(f"{component}-not-pinned", "warning", component, host, message, RUN_UPGRADE)
 
 
-def _unfinished(node: Node) -> Iterator[Finding]:
+def _unfinished(node: Node, live_holder: str) -> Iterator[Finding]:
     facts, host = node.known, node.host
     if facts["reboot"]["owed"]:
         message = f"A reboot is owed: {'; '.join(facts['reboot']['reasons']).rstrip('.')}."
@@ -198,6 +199,15 @@ def _unfinished(node: Node) -> Iterator[Finding]:
         message = f"Its upgrade has been waiting since {deferral['since']}: {deferral['reason']}"
         yield finding("node-deferred", "warning", "drain", host, message, "Clear what blocks the drain, then upgrade.")
     journal, cordon = facts["journal"], node.member and node.member["cordon"]
+    if cordon and node.is_waiting:
+        message = f"A rollout has kept the node cordoned since {cordon['since']}, to let its jobs finish."
+        fix = "Run gpufleet.rollout.upgrade to go on, or gpufleet.rollout.abort to uncordon it."
+        yield finding("node-waiting", "warning", "node", host, message, SEE_STATUS if live_holder else fix)
+        return
+    if cordon and cordon["holder"] == live_holder != "" and not cordon["failure"]:
+        message = f"The live rollout has been working on the node since {cordon['since']}, so its state is in flux."
+        yield finding("node-in-progress", "warning", "node", host, message, SEE_STATUS)
+        return
     if cordon:
         why = f" It failed: {cordon['failure']}" if cordon["failure"] else ""
         message = f"An earlier rollout has kept the node cordoned since {cordon['since']}.{why}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,16 +13,19 @@ from ..audit.node import identity_findings, is_silent
 from ..documents import SCHEMA
 from ..fleet import Fleet, Node
 from ..matrix import is_about_age
+from ..schedule.forecast import forecast_waves
+from ..schedule.scheduler import Candidate, Place
 from . import approval, checks
-from .availability import budget_for, down_hosts, hindrance, is_skipped, zone_of
+from .availability import budget_for, down_hosts, hindrance, is_out, is_skipped, no_room, zone_of
 from .builds import Builds
 from .cluster import ClusterWork, plan_cluster
 from .model import EXPECTED_DEFERRAL, Goal, LaterStep, NodePlan, Plan, Status, Step, changed_components, step
+from .pools import Pools
 from .rollback import has_changes, is_in_scope, rollback_steps
 from .rollouts import newest_rollout
 from .route import OPERATOR, Route, Router, our_components, shared_hops
 from .steps import NodeSteps, drains, is_halfway
-from .waves import Candidate, plan_waves
+from .workloads import affected_workloads, loads_of
 
 
 @dataclass
@@ -32,6 +35,8 @@ class Planned:
     findings: list[Finding]
     # The matrix's errors and warnings that would still hold afterwards, by host.
     remaining: dict[str, set[str]]
+    # The pool of each GPU node, by Node name, or by host without a cluster.
+    pools: dict[str, str]
 
 
 @dataclass
@@ -47,23 +52,9 @@ def make_plan(fleet: Fleet, goal: Goal, approved: Plan | None = None) -> Planned
     return _Planner(fleet, goal, approved).run()
 
 
-def candidate(fleet: Fleet, node: Node) -> Candidate:
-    member = node.member
-    load = (member["gpu_pods"], member["pods"]) if member else (0, 0)
-    return Candidate(
-        node.host,
-        node.kind,
-        zone_of(member, fleet.settings),
-        load,
-        node.cordoned_by_us,
-        bool(checks.obstacles(fleet, node)),
-        node.has_failed,
-    )
-
-
 def _skipped(node: Node, why: str) -> _Draft:
     """A node that an earlier run left unfinished is not as anybody asked, so skipping it is no success."""
-    if node.is_unfinished or (node.facts and is_halfway(node.facts)):
+    if node.is_unfinished or node.is_waiting or (node.facts and is_halfway(node.facts)):
         return _Draft(node, status="deferred", note=f"{why} An earlier run left it cordoned, failed or half changed.")
     return _Draft(node, status="skipped", note=why)
 
@@ -74,6 +65,8 @@ class _Planner:
         self.refusals: list[Finding] = []  # no waiver covers these
         self.findings: list[Finding] = []  # unwaived errors among these block as well
         self.remaining: dict[str, set[str]] = {}
+        self.pools = Pools(fleet)
+        self.budget = budget_for(fleet.settings, fleet.size, self.pools.budgets)
         self.drafts = [self._screen(node) for node in fleet.nodes.values()]
         self.open = [draft for draft in self.drafts if draft.status is None]
 
@@ -105,7 +98,9 @@ class _Planner:
             cluster=self.fleet.cluster["uid"] if self.fleet.cluster else None,
             variables=self.fleet.snapshot["variables"],
             helm_values=approval.helm_values(self.fleet),
-            max_unavailable=budget_for(self.fleet.settings, self.fleet.size, ()).total,
+            max_unavailable=self.budget.total,
+            pools=self.pools.budgets,
+            workloads=affected_workloads(self.fleet, (self.fleet.nodes[host] for host in wave_of)),
             before=cluster.before,
             waves=waves,
             after=cluster.after,
@@ -113,7 +108,7 @@ class _Planner:
             blockers=blockers,
             nodes={draft.node.host: self._entry(draft, wave_of.get(draft.node.host)) for draft in self.drafts},
         )
-        return Planned(plan, findings, self.remaining)
+        return Planned(plan, findings, self.remaining, self.pools.of)
 
     def _screen(self, node: Node) -> _Draft:
         """Sets aside the nodes for which no steps can or should be derived."""
@@ -241,25 +236,47 @@ class _Planner:
         return checks.missing_ways_back(draft.node, draft.steps)
 
     def _waves(self) -> list[list[str]]:
-        fleet = self.fleet
+        fleet, settings = self.fleet, self.fleet.settings
         rolling = {draft.node.host: draft for draft in self.open if draft.status is None and drains(draft.steps)}
-        resumed = {d.node.member["name"] for d in rolling.values() if d.node.member and d.node.cordoned_by_us}
-        others = (member for name, member in fleet.gpu_members.items() if name not in resumed)
-        budget = budget_for(fleet.settings, fleet.size, others, len(down_hosts(fleet)))
+        ours = {draft.node.name for draft in rolling.values() if draft.node.member and draft.node.member["cordon"]}
+        out = [
+            Place(zone_of(member, settings), self.pools.of.get(name))
+            for name, member in fleet.gpu_members.items()
+            if is_out(member) and name not in ours
+        ]
+        out += [Place(pool=self.pools.of.get(host)) for host in down_hosts(fleet)]
         if self.approved:
             # Unfinished nodes go first here too: they hold the room that an earlier wave would wait for.
             unfinished = [host for host, draft in rolling.items() if draft.node.is_unfinished]
             fresh = rolling.keys() - unfinished
             waves = [[host for host in wave if host in fresh] for wave in self.approved["waves"]]
             waves = [wave for wave in (unfinished, *waves) if wave]
-            why = "It has no wave in the approved plan."
         else:
-            waves = plan_waves((candidate(fleet, d.node) for d in rolling.values()), budget, fleet.settings.canary)
-            why = f"No room: {len(budget.out)} GPU node(s) are out already, and the budget is {budget.total}"
-            why += f" ({budget.per_zone} per {fleet.settings.topology_label})." if budget.per_zone else "."
+            nodes = [draft.node for draft in rolling.values()]
+            waves = forecast_waves(self._candidates(nodes), self.budget, out, settings.canary)
         for host in rolling.keys() - {host for wave in waves for host in wave}:
-            rolling[host].status, rolling[host].note = "deferred", why
+            why = no_room(self.budget, settings, self.pools.of.get(rolling[host].node.name), len(out))
+            rolling[host].status = "deferred"
+            rolling[host].note = "It has no wave in the approved plan." if self.approved else why
         return waves
+
+    def _candidates(self, nodes: list[Node]) -> Iterator[Candidate]:
+        loads = loads_of(self.fleet, nodes)
+        for node in nodes:
+            load, member = loads[node.host], node.member
+            yield Candidate(
+                node.host,
+                node.kind,
+                Place(zone_of(member, self.fleet.settings), self.pools.of.get(node.name)),
+                node.settings.priority,
+                resumed=node.is_unfinished,
+                obstructed=bool(checks.obstacles(self.fleet, node)),
+                busy=load.busy,
+                # A snapshot without workloads only counts the pods that have GPUs.
+                gpus=load.gpus or (member["gpu_pods"] if member else 0),
+                pods=member["pods"] if member else 0,
+                jobs=tuple(sorted(load.jobs)),
+            )
 
     def _later(self, cluster: ClusterWork) -> list[LaterStep]:
         later: dict[tuple[Any, ...], LaterStep] = {}

@@ -1,14 +1,15 @@
-"""Which nodes are in service, for the plan and again before each wave."""
+"""Which nodes are in service, for the plan and again whenever one may start."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 from ...module_utils.cluster.facts import ClusterNode
-from ..fleet import Fleet, Node
+from ..fleet import Fleet, Node, is_waiting
+from ..schedule.scheduler import Budget
 from ..settings import FleetSettings
 from ..settings.values import nodes_of
-from .waves import Budget
+from .model import Pool
 
 
 def is_out(member: ClusterNode) -> bool:
@@ -17,7 +18,7 @@ def is_out(member: ClusterNode) -> bool:
 
 def counts_as_failed(unread: Node) -> bool:
     """A node that was already down, and not by our doing, is unavailable rather than failed."""
-    return unread.member is None or unread.cordoned_by_us or not is_out(unread.member)
+    return unread.member is None or bool(unread.member["cordon"]) or not is_out(unread.member)
 
 
 def is_skipped(member: ClusterNode | None, settings: FleetSettings) -> bool:
@@ -26,9 +27,9 @@ def is_skipped(member: ClusterNode | None, settings: FleetSettings) -> bool:
 
 def hindrance(member: ClusterNode | None) -> str | None:
     """Why a drain is not ours to start."""
-    if member is None or member["cordon"]:
+    if member is None or (member["cordon"] and not is_waiting(member)):
         return None
-    if member["unschedulable"]:
+    if member["unschedulable"] and not member["cordon"]:
         return "Someone else has cordoned it."
     return None if member["ready"] else "It was not Ready before its turn."
 
@@ -43,10 +44,19 @@ def down_hosts(fleet: Fleet) -> list[str]:
     return [] if fleet.cluster else [host for host, node in fleet.nodes.items() if node.facts is None]
 
 
-def budget_for(settings: FleetSettings, size: int, members: Iterable[ClusterNode], down: int = 0) -> Budget:
-    """`down` counts the hosts that are out of service and have no Node."""
+def budget_for(settings: FleetSettings, size: int, pools: Mapping[str, Pool], forks: int | None = None) -> Budget:
     return Budget(
         total=nodes_of(settings.max_unavailable, size),
         per_zone=settings.max_unavailable_per_topology if settings.topology_label else None,
-        out=[*(zone_of(member, settings) for member in members if is_out(member)), *[""] * down],
+        per_pool={name: pool["max_unavailable"] for name, pool in pools.items()},
+        forks=forks,
     )
+
+
+def no_room(budget: Budget, settings: FleetSettings, pool: str | None, out: int) -> str:
+    limits = [f"{budget.total} in all"]
+    if budget.per_pool.get(pool or "", budget.total) < budget.total:
+        limits.append(f"{budget.per_pool[pool or '']} in the pool {pool}")
+    if budget.per_zone:
+        limits.append(f"{budget.per_zone} per {settings.topology_label}")
+    return f"No room: {out} GPU node(s) are out already, and the budget is {', '.join(limits)}."

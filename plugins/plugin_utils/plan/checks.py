@@ -23,10 +23,6 @@ _DRAIN_BLOCKERS = {
         "Pod {pod} is under several budgets ({budgets}), so Kubernetes refuses every eviction of it.",
         "Make the budgets' selectors disjoint.",
     ),
-    "job": (
-        "Pod {pod} is a job, and would lose its work.",
-        "Let it finish, wait for it with rollout_wait_for, or consent with rollout_evict_jobs: true.",
-    ),
     "bare-pod": (
         "Pod {pod} has no controller, so nothing would recreate it.",
         "Let it finish, or consent with rollout_evict_bare_pods: true.",
@@ -161,13 +157,12 @@ def drain_forecast(fleet: Fleet, node: Node) -> Iterator[Finding]:
     if fleet.cluster is None or node.member is None:
         return
     settings = node.settings
-    consent = {
-        "job": settings.evict_jobs,
-        "bare-pod": settings.evict_bare_pods,
-        "empty-dir": settings.delete_emptydir_data,
-    }
-    for blocker in fleet.cluster["drain"].get(node.member["name"], ()):
-        if not consent.get(blocker["kind"]):
+    consent = {"job": True, "bare-pod": settings.evict_bare_pods, "empty-dir": settings.delete_emptydir_data}
+    blockers = fleet.cluster["drain"].get(node.member["name"], ())
+    # A job that is awaited is never evicted, so nothing else about it matters.
+    awaited = {item["pod"] for item in blockers if item["kind"] == "job" and not settings.evict_jobs}
+    for blocker in blockers:
+        if not consent.get(blocker["kind"]) and blocker["pod"] not in awaited:
             message, fix = _DRAIN_BLOCKERS[blocker["kind"]]
             text = message.format(pod=blocker["pod"], budgets=", ".join(blocker["budgets"]))
             yield finding(f"drain-{blocker['kind']}", "warning", "drain", "", text, fix)

@@ -54,6 +54,20 @@ class NodePlan(TypedDict):
     hooks: NotRequired[dict[str, list[str]]]  # the digests of each hook variable's files
 
 
+class Pool(TypedDict):
+    size: int
+    max_unavailable: int
+
+
+class AffectedWorkload(TypedDict):
+    name: str  # Kind/namespace/name
+    awaited: bool  # else its pods are evicted
+    job: bool
+    pods: int
+    gpus: int
+    hosts: list[str]
+
+
 class Plan(TypedDict):
     schema: int
     kind: Literal["plan"]
@@ -65,7 +79,9 @@ class Plan(TypedDict):
     helm_values: NotRequired[str | None]  # a digest of the user's own
     max_unavailable: int
     before: list[dict[str, Any]]  # cluster steps before the node roll
-    waves: list[list[str]]
+    pools: NotRequired[dict[str, Pool]]
+    workloads: NotRequired[list[AffectedWorkload]]
+    waves: list[list[str]]  # a forecast of the order
     after: list[dict[str, Any]]
     later: list[LaterStep]
     blockers: list[Finding]

@@ -26,7 +26,7 @@ def rollback_steps(node: Node, newest: Rollout | None) -> list[Step]:
     verify = step("node", "verify", None, None, "Verifies that the GPUs work before the node is uncordoned.")
     if journal is None or not is_in_scope(node, newest):
         cordon = node.member and node.member["cordon"]
-        if node.has_failed or (cordon and node.known["reboot"]["owed"]):
+        if node.has_failed or (node.cordoned_by_us and node.known["reboot"]["owed"]):
             return [verify]
         is_marked = cordon or (node.member and node.member["stale_mark"])
         return [step("node", "unmark", None, None, "It was cordoned and never changed.")] if is_marked else []

@@ -84,6 +84,8 @@ class NodeSteps:
             steps.append(step("node", "verify", None, None, reason))
         elif self.node.member and self.node.member["stale_mark"]:
             steps.append(step("node", "unmark", None, None, "Someone lifted our cordon; its operands may be paused."))
+        elif self.node.is_waiting:
+            steps.append(step("node", "unmark", None, None, "It was cordoned for its jobs, and needs no drain now."))
         return steps
 
     def _component(self, component: str) -> list[Step]:

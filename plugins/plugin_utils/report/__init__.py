@@ -8,11 +8,13 @@ from ...module_utils.errors import RolloutError
 from ..documents import to_json, write_bytes
 from .inventory import gpus_csv
 from .markdown import report_md
+from .metrics import rollout_prom
 from .model import Report
 from .page import report_html
+from .progress import Progress
 from .terminal import plan_lines, summary_lines
 
-__all__ = ["plan_lines", "summary_lines", "write_file", "write_reports"]
+__all__ = ["plan_lines", "summary_lines", "write_file", "write_metrics", "write_reports"]
 
 
 def write_file(folder: str, name: str, text: str, unless: str | None = None) -> Path:
@@ -35,3 +37,7 @@ def write_reports(report: Report, folder: str) -> Path:
     if report["nodes"]:
         write_file(folder, "gpus.csv", gpus_csv(report))
     return write_file(folder, "report.html", report_html(report))
+
+
+def write_metrics(report: Report, folder: str, running: bool, progress: Progress | None = None) -> None:
+    write_file(folder, "rollout.prom", rollout_prom(report, running, progress))

@@ -26,7 +26,7 @@ _CURED_BY = {
     **dict.fromkeys(("driver-missing", "driver-packages-out-of-step", "driver-packages-missing"), "driver"),
     **dict.fromkeys(("toolkit-missing", "toolkit-packages-out-of-step"), "toolkit"),
     **{f"{component}-not-pinned": component for component in NODE_COMPONENTS},
-    "node-unfinished": "verify",
+    **dict.fromkeys(("node-unfinished", "node-waiting"), "verify"),
 }
 
 
@@ -68,6 +68,7 @@ def add_fleet(report: Report, fleet: Fleet, planned: Planned | None) -> None:
             plan["waves"],
             plan["later"],
         )
+        report["pools"], report["workloads"] = plan["pools"], plan["workloads"]
         report["cluster_steps"] = [
             {**{key: value for key, value in item.items() if key != "args"}, "when": when, "done": False}
             for when, items in (("before", plan["before"]), ("after", plan["after"]))

@@ -10,8 +10,9 @@ from statistics import median
 from typing import Any, Literal, TypeVar
 
 from ...module_utils.findings import SEVERITIES
-from ..plan.model import PACKAGE_ACTIONS, Step
-from .model import NodeStatus, Report, ReportFinding, ReportNode, Versions
+from ...module_utils.phrases import counted, some
+from ..plan.model import PACKAGE_ACTIONS, AffectedWorkload, Step
+from .model import NodeStatus, Phase, Report, ReportFinding, ReportNode, Versions
 from .words import STATUSES, component_name, duration
 
 Item = TypeVar("Item")
@@ -20,7 +21,14 @@ Mark = Literal["blocking", "open", "fixed", "waived"]
 COLUMNS = {"driver": "Driver", "containerd": "containerd", "toolkit": "Toolkit", "cdi": "CDI"}
 MARKS: dict[Mark, str] = {"blocking": "blocking", "open": "open", "fixed": "fixed by the plan", "waived": "waived"}
 # Where the time from cordon to release went.
-PHASES = {"drain": "drain", "packages": "packages", "boot": "reboot", "ready": "getting ready", "ours": "the rest"}
+PARTS = {
+    "waiting": "waiting for jobs",
+    "drain": "drain",
+    "packages": "packages",
+    "boot": "reboot",
+    "ready": "getting ready",
+    "ours": "the rest",
+}
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
@@ -181,9 +189,56 @@ class Digest:
 
     @cached_property
     def median_seconds(self) -> dict[str, float]:
-        """Of the nodes that were cordoned: `cordoned`, and each of PHASES."""
+        """Of the nodes that were cordoned: `cordoned`, and each of PARTS."""
         times: list[Any] = [node["seconds"] for node in self.report["nodes"].values() if node["seconds"]]
-        return {key: median(each[key] for each in times) for key in ("cordoned", *PHASES)} if times else {}
+        return {key: median(each.get(key, 0) for each in times) for key in ("cordoned", *PARTS)} if times else {}
+
+    @cached_property
+    def timed(self) -> dict[str, list[Phase]]:
+        """The phases of each node that has any, in the order in which the nodes began."""
+        phases = {host: node["phases"] for host, node in self.report["nodes"].items() if node.get("phases")}
+        return dict(sorted(phases.items(), key=lambda pair: pair[1][0]["start"]))
+
+    @property
+    def idle_gpu_hours(self) -> str:
+        """Empty where no node was cordoned."""
+        hours = sum(node.get("idle_gpu_hours", 0) for node in self.report["nodes"].values())
+        return (
+            ""
+            if not self.timed
+            else f"{hours:,.0f}"
+            if hours >= 100
+            else f"{hours:.1f}"
+            if hours >= 1
+            else f"{hours:.2f}"
+        )
+
+    @cached_property
+    def evicted(self) -> dict[str, list[str]]:
+        """The pods, by host."""
+        return {host: node["evicted"] for host, node in self.report["nodes"].items() if node.get("evicted")}
+
+    @cached_property
+    def awaited(self) -> dict[str, list[str]]:
+        return {host: node["awaited"] for host, node in self.report["nodes"].items() if node.get("awaited")}
+
+    @property
+    def workloads(self) -> list[AffectedWorkload]:
+        """As the plan found them. Once nodes have moved, their own lists say what happened."""
+        return [] if self.timed else self.report.get("workloads", [])
+
+    @property
+    def budgets(self) -> str:
+        """Pools are named only where their budget is the tighter one."""
+        total = self.report["max_unavailable"] or 0
+        pools = [
+            f"{pool['max_unavailable']:,} of {name}"
+            for name, pool in self.report.get("pools", {}).items()
+            if pool["max_unavailable"] < min(total, pool["size"])
+        ]
+        return f"at most {counted(total, 'GPU node')} out at once" + (
+            f", and at most {some(pools, 4)}" if pools else ""
+        )
 
     @property
     def cluster_versions(self) -> list[str]:

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from ...module_utils.phrases import counted, some
-from .digest import COLUMNS, MARKS, PHASES, Digest, FindingGroup, NodeGroup
+from .digest import COLUMNS, MARKS, PARTS, Digest, FindingGroup, NodeGroup
 from .model import Report
-from .words import STATUSES, component_name, duration, move, printable, shortened, step_name, title
+from .words import STATUSES, component_name, duration, fate, move, printable, shortened, size_of, step_name, title
 
 _ROWS, _GROUPS, _NAMES, _VARIANTS, _DIFFS, _DIFF_LINES, _TEXT = 30, 15, 10, 3, 4, 80, 700
 _ARROW = "\N{RIGHTWARDS ARROW}"
@@ -25,7 +25,8 @@ def report_md(report: Report) -> str:
         "Steps": _steps(digest),
         "Config changes": _diffs(digest),
         "Cluster steps": _cluster_steps(report),
-        "Waves": _waves(report),
+        "Waves": _waves(digest),
+        "Workloads": _workloads(digest),
         "Drain forecast": _forecast(digest),
         "Time cordoned": _cordoned(digest),
         "Way back": _way_back(digest),
@@ -147,11 +148,18 @@ def _cluster_steps(report: Report) -> Iterator[str]:
         yield _diff(step["diff"]) if step.get("diff") else ""
 
 
-def _waves(report: Report) -> Iterator[str]:
-    if report["waves"]:
-        yield f"At most {counted(report['max_unavailable'] or 0, 'GPU node')} out of service at once."
-        rows = ([str(number), f"{len(wave):,}", _names(wave)] for number, wave in enumerate(report["waves"], 1))
+def _waves(digest: Digest) -> Iterator[str]:
+    if waves := digest.report["waves"]:
+        yield f"The expected order, with {text(digest.budgets)}. A node starts as soon as a slot is free."
+        rows = ([str(number), f"{len(wave):,}", _names(wave)] for number, wave in enumerate(waves, 1))
         yield from _table(["Wave", "Nodes", "Hosts"], rows)
+
+
+def _workloads(digest: Digest) -> Iterator[str]:
+    rows = ([code(item["name"]), fate(item), size_of(item), _names(item["hosts"], 3)] for item in digest.workloads)
+    yield from _table(["Workload", "Will be", "Size", "Hosts"], rows)
+    for heading, by_host in (("Evicted pods", digest.evicted), ("Awaited pods", digest.awaited)):
+        yield from _table(["Host", heading], ([code(host), _names(pods)] for host, pods in by_host.items()))
 
 
 def _forecast(digest: Digest) -> list[str]:
@@ -163,9 +171,10 @@ def _forecast(digest: Digest) -> list[str]:
 
 
 def _cordoned(digest: Digest) -> list[str]:
-    seconds, columns = digest.median_seconds, {"cordoned": "median", **PHASES}
+    seconds, columns = digest.median_seconds, {"cordoned": "median", **PARTS}
     header = [word.capitalize() for word in columns.values()]
-    return _table(header, [[duration(seconds[key]) for key in columns]] if seconds else [])
+    idle = [f"Idle GPU-hours in all: **{digest.idle_gpu_hours}**."] if digest.idle_gpu_hours else []
+    return [*_table(header, [[duration(seconds[key]) for key in columns]] if seconds else []), *idle]
 
 
 def _way_back(digest: Digest) -> Iterator[str]:

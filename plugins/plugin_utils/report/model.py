@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from ...module_utils.findings import Finding
 from ...module_utils.node.facts import GpuFacts
-from ..plan.model import LaterStep, Step
+from ..plan.model import AffectedWorkload, LaterStep, Pool, Step
 
-Playbook = Literal["audit", "plan", "upgrade", "rollback", "stack", "cluster_audit"]
+# `status` stands for pause, resume and abort too. These write no report.
+Playbook = Literal["audit", "plan", "upgrade", "rollback", "stack", "cluster_audit", "status"]
+PhaseName = Literal["waiting", "hooks", "drain", "packages", "reboot", "verify", "uncordon", "rollback", "failed"]
 
 NodeStatus = Literal[
     # audit: the node's worst unwaived finding
@@ -54,11 +56,20 @@ class Seconds(TypedDict):
     """The time from cordon to release, and who spent it."""
 
     cordoned: float
+    waiting: NotRequired[float]  # for its jobs to end
     drain: float
     packages: float
     boot: float
     ready: float  # waiting for the kubelet and the device plugin
-    ours: float  # the rest, with hooks and waiting for the other nodes of the wave
+    ours: float  # the rest, with the hooks
+
+
+class Phase(TypedDict):
+    """In seconds from the start of the run."""
+
+    name: PhaseName
+    start: float
+    end: float | None  # None while it lasts
 
 
 class ReportNode(TypedDict):
@@ -76,6 +87,11 @@ class ReportNode(TypedDict):
     wave: int | None
     no_way_back: list[str]
     seconds: Seconds | None
+    # Of a node that a run has got to. Pods are given as namespace/name.
+    phases: NotRequired[list[Phase]]
+    evicted: NotRequired[list[str]]
+    awaited: NotRequired[list[str]]
+    idle_gpu_hours: NotRequired[float]
 
 
 class Verdict(TypedDict):
@@ -109,7 +125,10 @@ class Report(TypedDict):
     findings: list[ReportFinding]
     nodes: dict[str, ReportNode]
     max_unavailable: int | None
-    waves: list[list[str]]
+    pools: NotRequired[dict[str, Pool]]
+    workloads: NotRequired[list[AffectedWorkload]]  # as the plan found them
+    waves: list[list[str]]  # a forecast of the order
+    seconds: NotRequired[float]  # how long the run has taken
     cluster_steps: list[dict[str, Any]]  # component, from, to, reason, diff; `when`: before or after the roll; `done`
     later: list[LaterStep]
     deadlines: list[ReportDeadline]

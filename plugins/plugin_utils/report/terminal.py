@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from ...module_utils.phrases import counted, some
-from ..plan.model import EXPECTED_DEFERRAL
-from .digest import COLUMNS, MARKS, PHASES, Digest, FindingGroup, NodeGroup, version_cells
+from ..plan.model import EXPECTED_DEFERRAL, AffectedWorkload
+from .digest import COLUMNS, MARKS, PARTS, Digest, FindingGroup, NodeGroup, version_cells
 from .model import Report
-from .words import STATUSES, component_name, duration, move, printable, shortened, step_name, title
+from .words import STATUSES, component_name, duration, fate, move, printable, shortened, size_of, step_name, title
 
 WIDTH = 110
 _GROUPS, _FINDINGS, _ROWS, _DIFFS, _DIFF_LINES = 10, 10, 6, 2, 30
@@ -34,7 +34,7 @@ def summary_lines(report: Report) -> list[str]:
     digest = Digest(report)
     if digest.marked("blocking"):
         return _joined(_heading(digest), _nodes(digest, with_steps=False), _other_blockers(digest))
-    middle = _plan(digest) if report["dry_run"] else [_cordoned(digest), _cluster_steps(report)]
+    middle = _plan(digest) if report["dry_run"] else [_cordoned(digest), _pods(digest), _cluster_steps(report)]
     nodes = _nodes(digest, with_steps=report["dry_run"])
     return _joined(
         _heading(digest), nodes, *middle, _later(report), _selinux(report), _findings(digest), _settled(digest)
@@ -134,10 +134,14 @@ def _plan(digest: Digest) -> list[Iterable[str]]:
             f"{_names(variant.subjects, 40)}: {variant.finding['message']} {variant.finding['fix']}", "  ", 4
         )
 
+    def workload(item: AffectedWorkload) -> list[str]:
+        return [f"  {fate(item)}: {shortened(item['name'], 60)}, {size_of(item)}"]
+
     return [
         _listing("Why", digest.moves, _ROWS, reason),
         _listing("Config changes", digest.diffs, _DIFFS, diff),
-        _waves(digest.report),
+        _waves(digest),
+        _listing("Workloads on those nodes", digest.workloads, _FINDINGS, workload),
         _listing("Drain forecast", digest.forecast, _ROWS, blocker),
         _cluster_steps(digest.report),
     ]
@@ -149,12 +153,11 @@ def _diff(text: str) -> list[str]:
     return [f"    {line}" for line in lines[:_DIFF_LINES] + (more if len(lines) > _DIFF_LINES else [])]
 
 
-def _waves(report: Report) -> Iterator[str]:
+def _waves(digest: Digest) -> Iterator[str]:
     def wave(pair: tuple[int, list[str]]) -> list[str]:
         return [f"  {pair[0]}. {counted(len(pair[1]), 'node')}: {_names(pair[1], WIDTH - 20)}"]
 
-    heading = f"Waves, with at most {counted(report['max_unavailable'] or 0, 'GPU node')} out at once"
-    return _listing(heading, list(enumerate(report["waves"], 1)), _ROWS, wave)
+    return _listing(f"Expected order, with {digest.budgets}", list(enumerate(digest.report["waves"], 1)), _ROWS, wave)
 
 
 def _cluster_steps(report: Report) -> Iterator[str]:
@@ -176,11 +179,18 @@ def _later(report: Report) -> Iterator[str]:
     return _listing("Left for later, in this order", report["later"], _ROWS, show)
 
 
-def _cordoned(digest: Digest) -> list[str]:
-    if not (seconds := digest.median_seconds):
-        return []
-    phases = ", ".join(f"{word} {duration(seconds[key])}" for key, word in PHASES.items())
-    return _wrapped(f"Median time cordoned: {duration(seconds['cordoned'])} ({phases})", indent=2)
+def _cordoned(digest: Digest) -> Iterator[str]:
+    if seconds := digest.median_seconds:
+        parts = ", ".join(f"{word} {duration(seconds[key])}" for key, word in PARTS.items())
+        yield from _wrapped(f"Median time cordoned: {duration(seconds['cordoned'])} ({parts})", indent=2)
+    if digest.idle_gpu_hours:
+        yield f"Idle GPU-hours in all: {digest.idle_gpu_hours}"
+
+
+def _pods(digest: Digest) -> Iterator[str]:
+    for word, by_host in (("Evicted", digest.evicted), ("Waited for", digest.awaited)):
+        if pods := [pod for pods in by_host.values() for pod in pods]:
+            yield f"{word} {counted(len(pods), 'pod')}: {_names(pods, WIDTH - 26)}"
 
 
 def _selinux(report: Report) -> list[str]:

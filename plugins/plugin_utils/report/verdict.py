@@ -12,6 +12,7 @@ from .model import Report, ReportFinding, Verdict
 _FAILING = {"error": ("error",), "warning": ("error", "warning"), "never": ()}
 _UNFINISHED = ("failed", "rolled_back", "in_progress", "deferred", "not_started", "unknown")
 _MIG_WAITS = "mig-waits-for-operator"
+_NOTICES = {"rollout-live": "A rollout is live, so nodes are changing.", "rollout-paused": "Rollouts are paused."}
 _DONE = {"upgrade": "upgraded", "rollback": "rolled back", "stack": "changed"}
 _WORDS = {
     "current": "with nothing to do",
@@ -27,9 +28,12 @@ def verdict(report: Report, fail_on: str) -> Verdict:
         return Verdict(ok=report["dry_run"] and fail_on == "never", headline=_blocked(blockers))
     if report["error"] and (report["dry_run"] or not report["nodes"]):
         return Verdict(ok=False, headline=report["error"])
-    if report["playbook"] in ("audit", "cluster_audit"):
-        return _of_audit(report, fail_on)
-    return _of_plan(report, fail_on) if report["dry_run"] else _of_run(report)
+    if not report["dry_run"]:
+        return _of_run(report)
+    result = (_of_audit if report["playbook"] in ("audit", "cluster_audit") else _of_plan)(report, fail_on)
+    found = {item["id"] for item in report["findings"]}
+    result["headline"] += "".join(f" {notice}" for id, notice in _NOTICES.items() if id in found)
+    return result
 
 
 def _blocked(blockers: list[ReportFinding]) -> str:

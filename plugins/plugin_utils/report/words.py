@@ -6,7 +6,9 @@ import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
-from .model import NodeStatus, Report
+from ...module_utils.phrases import counted
+from ..plan.model import AffectedWorkload
+from .model import NodeStatus, PhaseName, Report
 
 # In the order in which nodes are listed: what needs attention comes first.
 STATUSES: dict[NodeStatus, str] = {
@@ -24,6 +26,17 @@ STATUSES: dict[NodeStatus, str] = {
     "skipped": "skipped",
     "current": "nothing to do",
     "ok": "ok",
+}
+PHASE_NAMES: dict[PhaseName, str] = {
+    "waiting": "waiting for jobs",
+    "hooks": "hooks",
+    "drain": "drain",
+    "packages": "packages",
+    "reboot": "reboot",
+    "verify": "checks",
+    "uncordon": "uncordon",
+    "rollback": "rollback",
+    "failed": "left cordoned",
 }
 _TITLES = {
     "audit": "GPU fleet audit",
@@ -72,6 +85,15 @@ def move(step: Mapping[str, Any], arrow: str = "->") -> str:
     start, end = step["from"], step["to"]
     text = f"{start or 'none'} {arrow} {end or 'none'}" if start != end else str(end or "")
     return f"{text} (build unresolved)" if step.get("unresolved") else text
+
+
+def fate(workload: AffectedWorkload) -> str:
+    return "awaited" if workload["awaited"] else "interrupted" if workload["job"] else "evicted"
+
+
+def size_of(workload: AffectedWorkload) -> str:
+    gpus = f" with {counted(workload['gpus'], 'GPU')}" if workload["gpus"] else ""
+    return f"{counted(workload['pods'], 'pod')}{gpus} on {counted(len(workload['hosts']), 'node')}"
 
 
 def printable(value: object) -> str:

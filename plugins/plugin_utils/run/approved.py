@@ -7,7 +7,7 @@ from typing import Any
 
 from ...module_utils.errors import RolloutError
 from ...module_utils.version import find_version
-from ..action import Action
+from ..ansible.action import Action
 from ..settings import FleetSettings, NodeSettings, read_settings, stored
 from ..settings.variables import PREFIX
 

@@ -3,31 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import UTC, date, datetime
 from functools import cached_property
-from typing import Any, TypedDict
+from typing import Any
 
-from ..action import Action
+from ..ansible.action import Action
 from ..credentials import masked
 from ..fleet import Fleet, Snapshot
-from ..plan.model import Goal, Plan
-from ..report.model import Playbook
+from ..plan.model import Goal
 from ..settings import FleetSettings, NodeSettings, read_settings
+from .model import Hosts, State
 from .store import Store
 
-
-class State(TypedDict):
-    playbook: Playbook
-    dry_run: bool
-    started: str
-    pattern: str
-    group_size: int
-    variables: dict[str, Any]  # the fleet's
-    error: str | None  # set once; every later step but the report is then skipped
-    leased: bool
-    soaked: list[str]  # the classes whose canaries have been watched
-    cluster_steps_done: list[str]  # before, after
+_GOALS: dict[str, Goal] = {"plan": "upgrade", "upgrade": "upgrade", "rollback": "rollback", "stack": "stack"}
 
 
 def now() -> datetime:
@@ -47,21 +38,71 @@ def with_full_kubeconfig(variables: Mapping[str, Any]) -> dict[str, Any]:
 class Run:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.state: State = store.get("state")
+        # As it was when this object last read or changed it.
+        self.state: State = store.state.read()
+        self._is_editing = False
 
-    def save(self) -> None:
-        self.store.put("state", value=self.state)
+    @classmethod
+    def current(cls) -> Run | None:
+        """None outside our playbooks, as when a role or module is used alone."""
+        store = Store()
+        return cls(store) if store.state.exists() else None
+
+    def refresh(self) -> None:
+        self.state = self.store.state.read()
+
+    @contextmanager
+    def edit(self) -> Iterator[State]:
+        """The only way to change the state. May be nested."""
+        if self._is_editing:
+            yield self.state
+            return
+        with self.store.lock():
+            self.refresh()
+            self._is_editing = True
+            try:
+                yield self.state
+                self.store.state.write(self.state)
+            finally:
+                self._is_editing = False
+
+    @contextmanager
+    def edit_hosts(self) -> Iterator[Hosts]:
+        yield self.hosts
+        self.store.hosts.write(self.hosts)
 
     def stop(self, reason: str) -> None:
-        self.state["error"] = self.state["error"] or masked(reason)
-        self.save()
+        with self.edit() as state:
+            state["error"] = state["error"] or masked(reason)
+
+    @cached_property
+    def hosts(self) -> Hosts:
+        return self.store.hosts.read()
+
+    @cached_property
+    def start_time(self) -> float:
+        return datetime.fromisoformat(self.state["started"]).timestamp()
+
+    def elapsed(self) -> float:
+        return round(time.time() - self.start_time, 1)
+
+    def seconds_left(self) -> float | None:
+        """Until rollout_deadline."""
+        deadline = self.settings.deadline
+        if isinstance(deadline, str):
+            return datetime.fromisoformat(deadline).timestamp() - time.time()
+        return None if deadline is None else deadline - self.elapsed()
+
+    def is_late(self) -> bool:
+        left = self.seconds_left()
+        return left is not None and left <= 0
 
     @cached_property
     def settings(self) -> FleetSettings:
         return read_settings(FleetSettings, self.state["variables"])
 
     def node_settings(self, host: str) -> NodeSettings:
-        return read_settings(NodeSettings, self.store.get("variables", host))
+        return read_settings(NodeSettings, self.store.variables[host].read())
 
     @property
     def as_of(self) -> date:
@@ -69,13 +110,7 @@ class Run:
 
     @property
     def goal(self) -> Goal | None:
-        playbook = self.state["playbook"]
-        return None if playbook in ("audit", "cluster_audit") else "upgrade" if playbook == "plan" else playbook
-
-    @property
-    def approved(self) -> Plan | None:
-        plan: Plan | None = self.store.get("approved")
-        return plan
+        return _GOALS.get(self.state["playbook"])
 
     @property
     def kube_args(self) -> dict[str, str]:
@@ -84,10 +119,6 @@ class Run:
 
     def lease(self, action: Action, state: str) -> Mapping[str, Any]:
         return action.call_action("cluster_lease", {**self.kube_args, "state": state})
-
-    def hosts(self, role: str) -> list[str]:
-        """Those `matching` (despite --limit), `selected`, `awaited`, `asking`, at `work` or `rolling`."""
-        return self.store.get("hosts", role) or []
 
     def fleet(self, snapshot: Snapshot) -> Fleet:
         return Fleet(snapshot, self.settings, self.as_of)

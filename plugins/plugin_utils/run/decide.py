@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
+from ...module_utils.cluster.blockers import CONSENTS
 from ...module_utils.cluster.memory import without_cycle_collection
 from ...module_utils.findings import Finding
-from ..action import Action
+from ...module_utils.phrases import counted
+from ..ansible.action import Action
 from ..documents import to_json
 from ..fleet import Fleet, Node, Snapshot, has_failed
-from ..plan import Planned, candidate, make_plan
+from ..plan import Planned, make_plan
 from ..plan.availability import counts_as_failed, down_hosts
-from ..plan.model import NodePlan, Plan
+from ..plan.model import EXPECTED_DEFERRAL, NodePlan, Plan
 from ..plan.rollouts import name_for
 from ..report import plan_lines, write_file
 from ..report.build import add_fleet, empty_report
 from .context import Run
-from .finish import write_progress
-from .orders import order_for
+from .model import ClusterSteps, Roll, RollNode
+from .orders import Order, order_for
+from .reports import write_progress
 
-_CONSENTS = ("evict_jobs", "evict_bare_pods", "delete_emptydir_data")
 _PASSED_OVER = (
     "-not-ours",
     "-better-not-offered",
@@ -33,15 +34,15 @@ _PASSED_OVER = (
 
 @without_cycle_collection()
 def decide(run: Run, action: Action) -> dict[str, Any]:
-    snapshot: Snapshot = run.store.get("snapshot")
-    if answered := run.store.each("answered"):
+    snapshot = run.store.snapshot.read()
+    if answered := run.store.answered.read_all():
         snapshot["nodes"].update(answered)
-        run.store.put("snapshot", value=snapshot)
+        run.store.snapshot.write(snapshot)
     fleet, state = run.fleet(snapshot), run.state
-    planned = make_plan(fleet, run.goal, run.approved) if run.goal else None
+    planned = make_plan(fleet, run.goal, run.store.approved.find()) if run.goal else None
     report = empty_report(state["playbook"], state["dry_run"], state["started"], run.as_of)
     add_fleet(report, fleet, planned)
-    run.store.put("report", value=report)
+    run.store.report.write(report)
     _write_documents(run, snapshot, planned)
     if planned is None or state["dry_run"]:
         return {"changed": action.check_mode and planned is not None and _has_work(planned)}
@@ -49,9 +50,10 @@ def decide(run: Run, action: Action) -> dict[str, Any]:
         run.stop("The plan is blocked.")
     elif _has_work(planned):
         action.say(plan_lines(report))
-        _hand_out(run, fleet, planned)
+        forks = int(action.task_vars["ansible_forks"])
+        _hand_out(run, fleet, planned, forks)
         write_progress(run)
-        _mind_forks(action, planned)
+        _mind_forks(action, planned.plan, forks)
     return {}
 
 
@@ -72,45 +74,55 @@ def _write_documents(run: Run, snapshot: Snapshot, planned: Planned | None) -> N
         write_file(folder, "plan.json", to_json(planned.plan), unless=settings.plan)
 
 
-def _hand_out(run: Run, fleet: Fleet, planned: Planned) -> None:
+def _hand_out(run: Run, fleet: Fleet, planned: Planned, forks: int) -> None:
     plan, store = planned.plan, run.store
     work = [host for host, entry in plan["nodes"].items() if entry["status"] == "work"]
     orders = {host: order_for(fleet, fleet.nodes[host], plan["nodes"][host], run.goal == "rollback") for host in work}
     targets = {host: order["target"] for host, order in orders.items() if order["journaled"]}
     rollout = name_for(fleet, targets, datetime.fromisoformat(run.state["started"]))
     for host, order in orders.items():
-        store.put("orders", host, value={**order, "rollout": rollout if host in targets else ""})
-    rolling = [host for wave in plan["waves"] for host in wave]
-    store.put("lasting", value=[item for item in planned.findings if _outlasts_the_run(item)])
-    store.put("hosts", "work", value=work)
-    store.put("hosts", "rolling", value=rolling)
-    store.put("waves", value=[len(wave) for wave in plan["waves"]])
+        order["rollout"] = rollout if host in targets else ""
+        store.orders[host].write(order)
+    with run.edit_hosts() as hosts:
+        hosts["work"], hosts["rolling"] = work, [host for wave in plan["waves"] for host in wave]
+    store.lasting_findings.write([item for item in planned.findings if _outlasts_the_run(item)])
     # A change of mode evicts on every node, so one group's consent is not enough.
-    consents = {name: all(getattr(node.settings, name) for node in fleet.nodes.values()) for name in _CONSENTS}
-    steps = {"before": plan["before"], "after": plan["after"]}
-    store.put("cluster-steps", value={**steps, "waivers": fleet.waivers, "consents": consents})
-    store.put(
-        "roll",
-        value={
-            "size": fleet.size,
-            "members": list(fleet.gpu_members),
-            "unreachable": [
-                host
-                for host, node in fleet.nodes.items()
-                if plan["nodes"][host]["status"] == "unknown" and counts_as_failed(node)
-            ],
-            "down": down_hosts(fleet),
-            "failed_earlier": [] if run.goal == "rollback" else _failed_earlier(fleet),
-            "nodes": {
-                host: {
-                    "candidate": asdict(candidate(fleet, fleet.nodes[host])),
-                    "name": plan["nodes"][host]["node"],
-                    "allocatable": _gpus_to_regain(fleet.nodes[host], plan["nodes"][host], plan),
-                    "wave": plan["nodes"][host]["wave"],
-                }
-                for host in rolling
-            },
-        },
+    consents = {name: all(getattr(node.settings, name) for node in fleet.nodes.values()) for name in CONSENTS}
+    steps = ClusterSteps(before=plan["before"], after=plan["after"], waivers=fleet.waivers, consents=consents)
+    store.cluster_steps.write(steps)
+    unread = (node for host, node in fleet.nodes.items() if plan["nodes"][host]["status"] == "unknown")
+    roll = Roll(
+        size=fleet.size,
+        forks=forks,
+        members=list(fleet.gpu_members),
+        pools=plan["pools"],
+        pool_of=planned.pools,
+        unreachable=[node.host for node in unread if counts_as_failed(node)],
+        down=down_hosts(fleet),
+        failed_earlier=[] if run.goal == "rollback" else _failed_earlier(fleet),
+        nodes={host: _roll_node(run, fleet.nodes[host], plan, orders[host]) for host in hosts["rolling"]},
+    )
+    store.roll.write(roll)
+
+
+def _roll_node(run: Run, node: Node, plan: Plan, order: Order) -> RollNode:
+    entry, settings = plan["nodes"][node.host], run.node_settings(node.host)
+    return RollNode(
+        name=node.name,
+        kind=node.kind,
+        priority=settings.priority,
+        resumed=order["resumed"],
+        obstructed=entry["note"].startswith(EXPECTED_DEFERRAL),
+        boot_id=order["boot_id"],
+        rollout=order["rollout"],
+        gpus=len(node.known["gpus"]),
+        allocatable=_gpus_to_regain(node, entry, plan),
+        has_hooks=bool(settings.before_drain),
+        evict_jobs=settings.evict_jobs,
+        evict_bare_pods=settings.evict_bare_pods,
+        delete_emptydir_data=settings.delete_emptydir_data,
+        selector=settings.wait_for["selector"] if settings.wait_for else None,
+        wait_timeout=settings.wait_for["timeout"] if settings.wait_for else 0,
     )
 
 
@@ -133,10 +145,10 @@ def _outlasts_the_run(item: Finding) -> bool:
     return "waived" in item or item["id"].endswith(_PASSED_OVER)
 
 
-def _mind_forks(action: Action, planned: Planned) -> None:
-    widest, forks = max(map(len, planned.plan["waves"]), default=0), action.task_vars["ansible_forks"]
+def _mind_forks(action: Action, plan: Plan, forks: int) -> None:
+    widest = max(map(len, plan["waves"]), default=0)
     if widest > forks:
         action.warn(
-            f"Waves have up to {widest} nodes and Ansible works on {forks} at a time, so drained nodes will wait "
-            f"idle for their turn. Run with --forks {widest}."
+            f"The budgets allow {widest} nodes at once, but Ansible has {counted(forks, 'fork')}, so no more than that "
+            f"will be out. To go faster, run with --forks {widest}."
         )

@@ -3,32 +3,33 @@
 from __future__ import annotations
 
 import contextlib
-from datetime import date
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
+from ...module_utils.cluster.facts import ClusterFacts
 from ...module_utils.cluster.memory import without_cycle_collection
 from ...module_utils.errors import RolloutError
-from ..action import Action
+from ..ansible.action import Action
 from ..audit import audit
-from ..fleet import Snapshot
-from ..report import summary_lines, write_reports
-from ..report.build import add_cluster, distinct, empty_report
-from ..report.model import Report
+from ..fleet import is_waiting
+from ..report import summary_lines, write_metrics, write_reports
+from ..report.build import add_cluster, distinct
 from ..report.verdict import verdict
 from .context import Run
+from .model import Roll
 from .observe import read_cluster
-from .outcomes import outcomes
+from .outcomes import edit_outcome, set_phase
+from .reports import current_report
+from .roll.cluster import Cluster
 
 
 def close(run: Run, action: Action) -> dict[str, Any]:
     """Trouble here must not keep the report from being written."""
     try:
-        if run.store.get("roll") is not None:
-            _look_again(run, action)
+        if roll := run.store.roll.find():
+            _look_again(run, action, roll)
         if run.state["leased"]:
             run.lease(action, "absent")
     except (AnsibleConnectionFailure, RolloutError) as error:
@@ -37,38 +38,42 @@ def close(run: Run, action: Action) -> dict[str, Any]:
     return {}
 
 
-def _look_again(run: Run, action: Action) -> None:
+def _look_again(run: Run, action: Action, roll: Roll) -> None:
     """After changes, the report's findings are those of the fleet as it is now."""
-    snapshot: Snapshot = run.store.get("snapshot")
+    snapshot = run.store.snapshot.read()
     matched = [host for host, node in run.fleet(snapshot).nodes.items() if node.is_its_member]
-    for host, fresh in run.store.each("afterwards").items():
-        snapshot["nodes"][host].update(fresh)
+    for host, fresh in run.store.afterwards.read_all().items():
+        snapshot["nodes"][host].update({"facts": fresh["facts"], "error": fresh["error"]})
     if snapshot["cluster"]:
-        members = run.store.get("roll")["members"]
-        snapshot["cluster"] = read_cluster(run, action, members, ["nodes", "addons", "operator"])
-    fleet, report = run.fleet(snapshot), run.store.get("report")
+        snapshot["cluster"] = _read_without_leftovers(run, action, roll)
+    fleet, report = run.fleet(snapshot), run.store.report.read()
     for node in (fleet.nodes[host] for host in matched):
         # The hosts were read before the Nodes, and may have rebooted in between. They are the same machines still.
         if node.member and node.facts:
             node.member["boot_id"] = node.facts["boot_id"]
-    report["findings"] = distinct([*audit(fleet), *run.store.get("lasting")])
+    report["findings"] = distinct([*audit(fleet), *run.store.lasting_findings.read()])
     add_cluster(report, fleet)
-    run.store.put("report", value=report)
+    run.store.report.write(report)
 
 
-def write_progress(run: Run) -> None:
-    """Written at the start and before each wave, so that a run that is killed still leaves a true report."""
-    report = _report(run)
-    report["error"] = "The run is under way, or was cut off."
-    report["verdict"] = verdict(report, run.settings.fail_on)
-    write_reports(report, run.settings.report_dir)
+def _read_without_leftovers(run: Run, action: Action, roll: Roll) -> ClusterFacts:
+    """Uncordons the nodes that still wait for their jobs, as after a run that stopped before the first node."""
+    parts = ["nodes", "addons", "operator"]
+    cluster = read_cluster(run, action, roll["members"], parts)
+    waiting = {name for name, member in cluster["nodes"].items() if is_waiting(member)}
+    left = [host for host, node in roll["nodes"].items() if node["name"] in waiting and host not in run.state["kept"]]
+    for host in left:
+        Cluster(run, action, roll).uncordon(host)
+        with edit_outcome(run, host) as outcome:
+            set_phase(run, outcome, None)
+    return read_cluster(run, action, roll["members"], parts) if left else cluster
 
 
 @without_cycle_collection()
 def finish(run: Run, action: Action) -> dict[str, Any]:
-    report, folder = _report(run), run.settings.report_dir
+    report, folder = current_report(run), run.settings.report_dir
     report["verdict"] = verdict(report, run.settings.fail_on)
-    if run.state["playbook"] == "plan" and run.store.get("report") is None:
+    if run.state["playbook"] == "plan" and not run.store.report.exists():
         _set_old_plan_aside(folder)
     run.store.clear()
     headline, ok = report["verdict"]["headline"], report["verdict"]["ok"]
@@ -76,6 +81,8 @@ def finish(run: Run, action: Action) -> dict[str, Any]:
     lines = [*summary_lines(report), *(["", headline] if ok else [])]
     try:
         lines += ["", f"Report: {write_reports(report, folder)}"]
+        if not report["dry_run"]:
+            write_metrics(report, folder, running=False)
     except RolloutError as error:
         headline, ok = (headline if report["error"] else f"{headline} {error}"), False
     action.say(lines)
@@ -87,26 +94,3 @@ def _set_old_plan_aside(folder: str) -> None:
     old = Path(folder).expanduser() / "plan.json"
     with contextlib.suppress(OSError):
         old.replace(old.with_name("plan.earlier.json"))
-
-
-def _report(run: Run) -> Report:
-    state = run.state
-    report: Report = run.store.get("report") or empty_report(
-        state["playbook"], state["dry_run"], state["started"], date.today()
-    )
-    report["error"] = state["error"]
-    if state["dry_run"]:
-        return report
-    results = outcomes(run)
-    report["findings"] = distinct([*report["findings"], *chain(*run.store.each("prechecks").values())])
-    for host, node in report["nodes"].items():
-        if outcome := results.get(host):
-            node["status"], node["note"], node["seconds"] = outcome["status"], outcome["note"], outcome["seconds"]
-        elif node["status"] == "work":
-            node["status"] = "not_started"
-        # A node that was admitted and has not reported back may be in any state.
-        may_differ = outcome and (outcome["touched"] or outcome["status"] == "in_progress")
-        node["after"] = outcome["after"] if outcome and may_differ else node["before"]
-    for item in report["cluster_steps"]:
-        item["done"] = item["when"] in state["cluster_steps_done"]
-    return report

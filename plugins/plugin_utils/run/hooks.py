@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from ...module_utils.errors import RolloutError
-from ..action import Action
+from ..ansible.action import Action
 from ..ansible.tasks import task_files
 from ..holder import digest
 from ..plan.approval import content_digest
@@ -22,11 +22,12 @@ def hook_file(action: Action, key: str, name: str) -> str:
 
 def check_hook(run: Run, action: Action, key: str, file: str) -> str:
     """Parses a hook, once per run, and returns a digest of it and of the task files that it includes."""
-    known: str | None = run.store.get("hooks", digest(file))
+    document = run.store.hook_digests[digest(file)]
+    known = document.find()
     if known is None:
         try:
             known = content_digest(b"\0".join(path.read_bytes() for path in task_files(action, Path(file))))
         except RolloutError as error:
             raise RolloutError(f"{key}: {error.cause}", error.fix) from None
-        run.store.put("hooks", digest(file), value=known)
+        document.write(known)
     return known

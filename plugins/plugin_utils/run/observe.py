@@ -11,16 +11,16 @@ from ansible.errors import AnsibleConnectionFailure
 from ...module_utils.cluster.facts import ClusterFacts
 from ...module_utils.errors import RolloutError
 from ...module_utils.node.facts import NodeFacts
-from ..action import Action
+from ..ansible.action import Action
+from ..ansible.groups import GroupSharing
 from ..documents import SCHEMA
-from ..fleet import Fleet, Node, Scan, Snapshot, SnapshotNode, is_auto
+from ..fleet import POOL_VARIABLES, Fleet, Node, Scan, Snapshot, SnapshotNode, is_auto
 from ..node import read_node
 from ..plan import make_plan
 from ..plan.model import PACKAGE_ACTIONS, NodePlan, end_versions
 from ..plan.steps import keeps_precompiled
 from ..scan import scan
 from ..settings import FleetSettings, NodeSettings, check_names, known_names, read_settings, stored
-from ..stack.groups import GroupSharing
 from .approved import under_plan
 from .context import Run
 from .hooks import check_hook, hook_file
@@ -47,8 +47,8 @@ def observe_node(run: Run, action: Action) -> dict[str, Any]:
         entry["hooks"] = hooks
     if "rollout_sharing" in variables:
         entry["sharing_by_group"] = dict(GroupSharing(action).of(host))
-    run.store.put("variables", host, value=variables)
-    run.store.put("observed", host, value=entry)
+    run.store.variables[host].write(variables)
+    run.store.observed[host].write(entry)
     if problem:
         action.warn(f"{host} could not be read: {problem}")
     return {}
@@ -56,13 +56,13 @@ def observe_node(run: Run, action: Action) -> dict[str, Any]:
 
 def await_node(run: Run, action: Action) -> dict[str, Any]:
     """The run that cordoned this node may have died while the node was rebooting."""
-    entry: SnapshotNode = run.store.get("observed", action.host)
+    entry = run.store.observed[action.host].read()
     timeout = run.node_settings(action.host).reboot_timeout
     give_up = time.monotonic() + timeout
-    while entry["facts"] is None and time.monotonic() < give_up:
+    while entry["facts"] is None and time.monotonic() < give_up and not run.is_late():
         time.sleep(_RETRY_SECONDS)
         entry["facts"], entry["error"] = try_to_read(action)
-    run.store.put("observed", action.host, value=entry)
+    run.store.observed[action.host].write(entry)
     return {}
 
 
@@ -82,9 +82,9 @@ def read_cluster(run: Run, action: Action, names: list[str], gather: list[str], 
 
 def observe_cluster(run: Run, action: Action) -> dict[str, Any]:
     """Completes the snapshot, and finds the nodes whose repositories have to be asked."""
-    settings, playbook = run.settings, run.state["playbook"]
-    observed = run.store.each("observed")
-    nodes = {host: observed[host] for host in run.hosts("selected") if host in observed}
+    settings, playbook, is_dry = run.settings, run.state["playbook"], run.state["dry_run"]
+    observed = run.store.observed.read_all()
+    nodes = {host: observed[host] for host in run.hosts["selected"] if host in observed}
     live = settings.cluster and not (playbook == "cluster_audit" and settings.manifests)
     snapshot = Snapshot(
         schema=SCHEMA,
@@ -93,6 +93,7 @@ def observe_cluster(run: Run, action: Action) -> dict[str, Any]:
         variables={**stored(run.state["variables"], FleetSettings), **_run_waivers(action, nodes)},
         group_size=run.state["group_size"],
         nodes=nodes,
+        others=_others(run, action, nodes) if run.goal else {},
         cluster=_whole_cluster(run, action, nodes) if live and playbook != "cluster_audit" else None,
         scan=None,
     )
@@ -104,18 +105,18 @@ def observe_cluster(run: Run, action: Action) -> dict[str, Any]:
         scanned = scan(action, _scan_args(run, fleet, draft, _scan_targets(run, action)))
         changed = bool(scanned.get("changed"))
         snapshot["scan"] = Scan(findings=scanned["findings"], selinux=scanned["selinux"], policy=scanned["policy"])
-    run.store.put("snapshot", value=snapshot)
+    run.store.snapshot.write(snapshot)
     questions = {host: question for host, entry in draft.items() if (question := _question(entry))}
     for host, question in questions.items():
-        run.store.put("questions", host, value=question)
-    run.store.put("hosts", "asking", value=list(questions))
-    if not run.state["dry_run"]:
-        run.store.put("hosts", "awaited", value=[host for host, node in fleet.nodes.items() if _may_return(node)])
+        run.store.questions[host].write(question)
+    with run.edit_hosts() as hosts:
+        hosts["asking"] = list(questions)
+        hosts["awaited"] = [host for host, node in fleet.nodes.items() if _may_return(node) and not is_dry]
     return {"changed": changed}
 
 
 def ask_repositories(run: Run, action: Action) -> dict[str, Any]:
-    host, question = action.host, run.store.get("questions", action.host)
+    host, question = action.host, run.store.questions[action.host].read()
     settings = run.node_settings(host)
     args = {
         **question,
@@ -124,7 +125,7 @@ def ask_repositories(run: Run, action: Action) -> dict[str, Any]:
         "driver_source": settings.driver_source,
         "kernel_modules": settings.driver_modules,
     }
-    entry: SnapshotNode = run.store.get("observed", host)
+    entry = run.store.observed[host].read()
     if entry["facts"] and keeps_precompiled(entry["facts"]["driver"], settings):
         # Its flavour depends on the branch, which is chosen from the answer.
         args["driver_flavor"] = "auto"
@@ -133,23 +134,28 @@ def ask_repositories(run: Run, action: Action) -> dict[str, Any]:
     except (AnsibleConnectionFailure, RolloutError) as error:
         action.forget_connection()
         entry["facts"], entry["error"] = None, f"Its repositories could not be asked: {error}"
-    run.store.put("answered", host, value=entry)
+    run.store.answered[host].write(entry)
     return {}
 
 
 def _may_return(node: Node) -> bool:
     """A cordon that records a failure was given up on already."""
-    cordon = node.member and node.member["cordon"]
-    return node.facts is None and cordon is not None and not cordon["failure"]
+    return node.facts is None and node.cordoned_by_us and not node.has_failed
+
+
+def _others(run: Run, action: Action, nodes: dict[str, SnapshotNode]) -> dict[str, dict[str, Any]]:
+    return {host: action.variables_of(host, POOL_VARIABLES) for host in run.hosts["matching"] if host not in nodes}
 
 
 def _whole_cluster(run: Run, action: Action, nodes: dict[str, SnapshotNode]) -> ClusterFacts:
     names = [entry["variables"].get("rollout_node_name") or host for host, entry in nodes.items()]
     # Before a device plugin runs, only the inventory says that a node outside --limit has GPUs.
-    names += [host for host in run.hosts("matching") if host not in nodes]
+    names += [host for host in run.hosts["matching"] if host not in nodes]
     gather = ["nodes", "drain", "addons", "operator", *(["workloads"] if run.settings.mode else [])]
+    # A run that changes something holds the Lease itself.
+    gather += ["rollout"] if run.state["dry_run"] else []
     # Pods that the drain waits for block nothing. Where groups wait for different pods, all are forecast.
-    waits = (read_settings(NodeSettings, variables).wait_for for variables in run.store.each("variables").values())
+    waits = (read_settings(NodeSettings, variables).wait_for for variables in run.store.variables.read_all().values())
     selectors = {wait and wait["selector"] for wait in waits}
     shared = selectors.pop() if len(selectors) == 1 else None
     return read_cluster(run, action, names, gather, **({"wait_selector": shared} if shared else {}))
@@ -170,7 +176,7 @@ def _node_variables(run: Run, action: Action) -> dict[str, Any]:
     check_names(action.task_vars)
     _require_one_value(run, action)
     variables = action.variables(known_names(NodeSettings))
-    if (planned := run.store.get("approved-variables", action.host)) is not None:
+    if (planned := run.store.approved_variables[action.host].find()) is not None:
         variables = under_plan(action, variables, planned, NodeSettings)
     settings = read_settings(NodeSettings, variables)
     for key in _HOOKS:
@@ -187,8 +193,8 @@ def _require_one_value(run: Run, action: Action) -> None:
 
     here, first, first_host = (
         as_stored(action.variables(known_names(FleetSettings))),
-        run.store.get("given"),
-        run.hosts("selected")[0],
+        run.store.given.read(),
+        run.hosts["selected"][0],
     )
     for name in here.keys() | first.keys():
         is_same = here.get(name) == first.get(name) or action.host == first_host

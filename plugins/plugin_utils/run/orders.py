@@ -20,6 +20,7 @@ class Order(TypedDict):
     boot_id: str | None  # None on a node that is ours already and whose kubelet has yet to report this boot
     resumed: bool  # cordoned by us, failed or half changed, in an earlier run
     halfway: bool
+    heeds_deadline: bool  # it is known to be unchanged, so it can be given back as it is
     repairs_first: bool
     drains: bool
     journaled: bool  # has changes that a rollback can undo
@@ -57,6 +58,7 @@ def order_for(fleet: Fleet, node: Node, entry: NodePlan, restoring: bool) -> Ord
         boot_id=facts["boot_id"] if node.is_its_member else None,
         resumed=halfway or node.is_unfinished,
         halfway=halfway,
+        heeds_deadline=not (halfway or node.has_failed) and (journaled or not node.is_unfinished),
         repairs_first=halfway and facts["packages_interrupted"] and not restoring,
         drains=entry["drains"],
         journaled=journaled,

@@ -6,18 +6,18 @@ from typing import Any
 
 from ...module_utils.errors import RolloutError
 from ...module_utils.findings import Finding, finding, is_blocking
-from ..action import Action
+from ..ansible.action import Action
 from ..audit import about
 from ..matrix import apply_waivers
 from ..plan.checks import no_way_back
 from .context import Run
-from .orders import CHECK, Order
-from .outcomes import set_outcome
+from .orders import CHECK
+from .outcomes import set_status
 
 
 def precheck(run: Run, action: Action) -> dict[str, Any]:
     host = action.host
-    order: Order = run.store.get("orders", host)
+    order = run.store.orders[host].read()
     args = {"changes": order["prechecks"], "matrix_overlay": run.settings.matrix_overlay}
     try:
         checks = action.call_action("node_precheck", args)["checks"]
@@ -28,7 +28,7 @@ def precheck(run: Run, action: Action) -> dict[str, Any]:
     failed = [check for check in checks if check["status"] == "failed"]
     # A waiver for the whole group must not hide a failure that the upgrade brings to a healthy node.
     order["waived_checks"] = [check["name"] for check in failed if check["name"] in order["waived_checks"]]
-    run.store.put("orders", host, value=order)
+    run.store.orders[host].write(order)
     findings = [finding(CHECK + item["name"], "error", "node", host, item["message"], item["fix"]) for item in failed]
     return _defer_on(run, host, findings, "it fails a check that the upgrade does not fix")
 
@@ -41,10 +41,10 @@ def require_rollback(run: Run, action: Action, gaps: list[str]) -> dict[str, Any
 
 def _defer_on(run: Run, host: str, findings: list[Finding], reason: str) -> dict[str, Any]:
     findings = apply_waivers(findings, run.node_settings(host).waivers, run.as_of)
-    run.store.put("prechecks", host, value=[*(run.store.get("prechecks", host) or ()), *findings])
+    run.store.prechecks[host].write([*(run.store.prechecks[host].find() or ()), *findings])
     refusals = [item for item in findings if is_blocking(item)]
     if refusals:
         causes = " ".join(f"[{item['id']}] {item['message']} {item['fix']}" for item in refusals)
         note = f"Not drained, because {reason}. {causes} To upgrade it anyway, add the id to rollout_waivers."
-        set_outcome(run, host, "deferred", note=note)
+        set_status(run, host, "deferred", note)
     return {"refused": bool(refusals)}

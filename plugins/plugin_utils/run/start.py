@@ -9,25 +9,27 @@ from typing import Any
 
 from ...module_utils.cluster.memory import without_cycle_collection
 from ...module_utils.errors import RolloutError
-from ..action import Action
+from ..ansible.action import Action
 from ..documents import read_document
-from ..fleet import Snapshot, SnapshotNode
+from ..fleet import POOL_VARIABLES, Snapshot, SnapshotNode
 from ..plan.model import Plan
 from ..report.model import Playbook
 from ..settings import FleetSettings, NodeSettings, check_names, known_names, read_settings, stored
 from ..shape import require_shape
 from .approved import under_plan
-from .context import Run, State, now, with_full_kubeconfig
-from .finish import write_progress
+from .context import Run, now, with_full_kubeconfig
+from .model import Hosts, State, Window
+from .reports import write_progress
 from .store import Store
 
-_READ_ONLY = ("audit", "plan", "cluster_audit")
+_READ_ONLY = ("audit", "plan", "cluster_audit", "status")
+_WITHOUT_HOSTS = ("cluster_audit", "status")
 
 
-def begin(action: Action, store: Store, playbook: Playbook) -> Run:
+def begin(action: Action, store: Store, playbook: Playbook) -> None:
     store.clear()
-    run = Run(store)
-    run.state = State(
+    store.hosts.write(Hosts(matching=[], selected=[], awaited=[], asking=[], work=[], rolling=[]))
+    state = State(
         playbook=playbook,
         dry_run=playbook in _READ_ONLY or action.check_mode,
         started=now().isoformat(),
@@ -36,27 +38,27 @@ def begin(action: Action, store: Store, playbook: Playbook) -> Run:
         variables={},
         error=None,
         leased=False,
-        soaked=[],
+        failed=[],
+        kept=[],
         cluster_steps_done=[],
+        window=Window(open=False, active=[], admitted=[], lines=[], question=None, answer=None),
     )
-    run.save()
-    return run
+    store.state.write(state)
 
 
 def select(run: Run, action: Action) -> dict[str, Any]:
     """Finds the hosts. Without any to read, the host of this task carries the remaining steps."""
-    run.state["variables"] = action.variables(["rollout_report_dir"])
-    pattern = action.play_variable("rollout_hosts") or FleetSettings.hosts
-    run.state["pattern"] = pattern
-    needs_none = action.variable("rollout_snapshot") or run.state["playbook"] == "cluster_audit"
+    with run.edit() as state:
+        state["variables"] = action.variables(["rollout_report_dir"])
+        state["pattern"] = pattern = action.play_variable("rollout_hosts") or FleetSettings.hosts
+    needs_none = action.variable("rollout_snapshot") or state["playbook"] in _WITHOUT_HOSTS
     # Ansible warns of a group that is not there.
     is_absent = pattern == FleetSettings.hosts and pattern not in action.task_vars["groups"]
     matching = [] if needs_none and is_absent else action.hosts_matching(pattern)
     allowed = set(action.task_vars["ansible_play_hosts_all"])
     selected = [host for host in matching if host in allowed]
-    run.state["group_size"] = len(matching)
-    run.save()
-    run.store.put("hosts", "matching", value=matching)
+    with run.edit() as state:
+        state["group_size"] = len(matching)
     if needs_none:
         selected = selected[:1] or [action.host]
     elif not selected:
@@ -66,40 +68,46 @@ def select(run: Run, action: Action) -> dict[str, Any]:
             f"No host matches {pattern!r}{f' within --limit {limit}' if matching else ''}.",
             "Check -i and --limit, and put the GPU nodes in the group gpu_nodes or give -e rollout_hosts=PATTERN.",
         )
-    run.store.put("hosts", "selected", value=selected)
+    with run.edit_hosts() as hosts:
+        hosts["matching"], hosts["selected"] = matching, selected
     return {}
 
 
 def configure(run: Run, action: Action) -> dict[str, Any]:
     """Reads the fleet's settings, on the first selected host so that its groups' variables count."""
     variables = action.variables(known_names(FleetSettings))
-    run.store.put("given", value=variables)
-    run.state["variables"] = {name: variables[name] for name in ("rollout_report_dir",) if name in variables}
-    run.save()
+    run.store.given.write(variables)
+    with run.edit() as state:
+        state["variables"] = {name: variables[name] for name in ("rollout_report_dir",) if name in variables}
     if strangers := check_names(action.task_vars):
         action.warn(f"These variables mean nothing to gpufleet.rollout: {', '.join(strangers)}")
     _check_pattern(run, action)
     settings = read_settings(FleetSettings, variables)
-    _check_report_dir(settings)
-    if not run.state["dry_run"]:
-        # Or, after an interruption, the report of the run before would pass for this one's.
-        write_progress(run)
     if settings.kube_host != "localhost" and settings.kube_host not in action.task_vars["groups"]["all"]:
         action.warn(f"rollout_kube_host {settings.kube_host} is not in the inventory; connecting to it by name.")
-    if settings.plan:
-        variables = under_plan(action, variables, _load_plan(run, settings.plan)["variables"], FleetSettings)
-    if settings.snapshot:
-        variables = _load_snapshot(run, action, settings.snapshot, variables)
-    run.state["variables"] = with_full_kubeconfig(variables)
-    run.save()
+    if state["playbook"] != "status":
+        variables = _open_files(run, action, settings, variables)
+    with run.edit() as state:
+        state["variables"] = with_full_kubeconfig(variables)
     return {}
 
 
 def take_lease(run: Run, action: Action) -> dict[str, Any]:
     run.lease(action, "present")
-    run.state["leased"] = True
-    run.save()
+    with run.edit() as state:
+        state["leased"] = True
     return {}
+
+
+def _open_files(run: Run, action: Action, settings: FleetSettings, variables: dict[str, Any]) -> dict[str, Any]:
+    """Returns the variables as an approved plan or a snapshot completes them."""
+    _check_report_dir(settings)
+    if not run.state["dry_run"]:
+        # Or, after an interruption, the report of the run before would pass for this one's.
+        write_progress(run)
+    if settings.plan:
+        variables = under_plan(action, variables, _load_plan(run, settings.plan)["variables"], FleetSettings)
+    return _load_snapshot(run, action, settings.snapshot, variables) if settings.snapshot else variables
 
 
 def _check_pattern(run: Run, action: Action) -> None:
@@ -130,10 +138,10 @@ def _load_plan(run: Run, path: str) -> Plan:
     plan: Plan = document  # type: ignore[assignment]
     if plan["goal"] != "upgrade":
         raise RolloutError(f"{path} plans a {plan['goal']}, not an upgrade.", "Run gpufleet.rollout.plan.")
-    run.store.put("approved", value=plan)
-    for host in run.hosts("selected"):
+    run.store.approved.write(plan)
+    for host in run.hosts["selected"]:
         if host in plan["nodes"]:
-            run.store.put("approved-variables", host, value=plan["nodes"][host]["variables"])
+            run.store.approved_variables[host].write(plan["nodes"][host]["variables"])
     return plan
 
 
@@ -148,7 +156,7 @@ def _load_snapshot(run: Run, action: Action, path: str, variables: dict[str, Any
     require_shape(document, Snapshot, path)
     snapshot: Snapshot = document  # type: ignore[assignment]
     inventory, names = set(action.task_vars["groups"]["all"]), known_names(NodeSettings)
-    snapshot["nodes"] = _chosen(action, snapshot["nodes"], inventory)
+    chosen = _chosen(action, snapshot["nodes"], inventory)
     # This task's host may be a GPU node, and what its own groups say must not reach the others.
     seen, carried = action.variables(names), action.variables_of(action.host, names)
     of_play = {name: value for name, value in seen.items() if value != carried.get(name)}
@@ -156,9 +164,13 @@ def _load_snapshot(run: Run, action: Action, path: str, variables: dict[str, Any
     for host, entry in snapshot["nodes"].items():
         own = stored({**action.variables_of(host, names), **of_play}, NodeSettings) if host in inventory else for_all
         entry["variables"] = {**entry["variables"], **own}
+        if host not in chosen:
+            pool = {name: value for name, value in entry["variables"].items() if name in POOL_VARIABLES}
+            snapshot.setdefault("others", {})[host] = pool
+    snapshot["nodes"] = chosen
     variables = {**stored(snapshot["variables"], FleetSettings), **variables}
     snapshot["variables"] = {**snapshot["variables"], **stored(variables, FleetSettings), **_waivers(for_all)}
-    run.store.put("snapshot", value=snapshot)
+    run.store.snapshot.write(snapshot)
     return variables
 
 

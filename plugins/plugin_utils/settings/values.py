@@ -30,6 +30,12 @@ def positive_count(value: Any, key: str) -> int:
     return int(value)
 
 
+def whole_number(value: Any, key: str) -> int:
+    if not re.fullmatch(r"\s*[-+]?[0-9]{1,9}\s*", str(value)):
+        raise _refuse(key, value, "a whole number, such as 0, 10 or -1")
+    return int(value)
+
+
 def share(value: Any, key: str) -> str:
     """A number of nodes or a percentage, as `3` or `10%`."""
     match = re.fullmatch(r"([0-9]{1,9})|([0-9]{1,3}(?:\.[0-9]+)?)\s*%", str(value).strip())

@@ -62,11 +62,19 @@ class FleetSettings:
         1, values.positive_count, "Nodes that may be out per value of that label.", stored=True
     )
     canary: bool = _variable(True, read_switch, "Start with one node per hardware and OS class.", stored=True)
-    soak: int = _variable(0, seconds, "How long the canaries must stay healthy before the next wave.")
+    soak: int = _variable(0, seconds, "How long a canary must stay healthy before more nodes of its class start.")
     confirm: bool = _variable(False, read_switch, "Ask on the terminal before going past the canaries.")
     budget_timeout: int = _variable(600, seconds, "How long to wait for room when others have used up the budget.")
+    job_timeout: int = _variable(
+        3600, seconds, "The run ends when only jobs hold it up, and no node has started or ended for this long."
+    )
+    keep_cordons: bool = _variable(
+        False, read_switch, "Nodes that still wait for a job when time runs out stay cordoned for the next run."
+    )
     deadline: str | int | None = _variable(
-        None, values.moment_or_seconds, "No node starts after this: `2027-01-10T05:00Z`, or `4h` from the start."
+        None,
+        values.moment_or_seconds,
+        "No node begins to change after this, and every wait ends: `2027-01-10T05:00Z`, or `4h` from the start.",
     )
     skip_label: str = _variable(
         "rollout.gpufleet.io/skip", read_text, "A node with this label, unless `false`, is left alone.", stored=True
@@ -125,7 +133,21 @@ class NodeSettings:
         {}, mapping("driver", "toolkit", "docker", "containerd_tarball", "runc"), "Mirrors: see air-gaps.md."
     )
     package_names: dict[str, Any] = _variable({}, mapping(), "Overrides of the driver's package names.")
-    evict_jobs: bool = _variable(False, read_switch, "Consent to evict jobs: see upgrading.md.", stored=True)
+    pool: str | None = _variable(
+        None, read_text, "The pool that the node belongs to. Unset: its GPU model.", stored=True
+    )
+    pool_max_unavailable: str | None = _variable(
+        None,
+        values.positive_share,
+        "Nodes of its pool that may be out at once. Unset: `rollout_max_unavailable`, read against the pool's size.",
+        stored=True,
+    )
+    priority: int = _variable(
+        0, values.whole_number, "No node starts before all those with a lower number.", stored=True
+    )
+    evict_jobs: bool = _variable(
+        False, read_switch, "Consent to evict jobs, which are otherwise awaited: see scheduling.md.", stored=True
+    )
     evict_bare_pods: bool = _variable(
         False, read_switch, "Consent to evict pods that nothing will recreate.", stored=True
     )
@@ -141,6 +163,6 @@ class NodeSettings:
     lock_timeout: int = _variable(600, seconds, "How long to wait for a busy package manager.")
     auto_rollback: bool = _variable(True, read_switch, "`false` leaves a failed node as it is, cordoned.")
     keep_backups: int = _variable(2, values.positive_count, "Earlier states kept on each node.")
-    before_drain: list[str] = _variable([], texts, "Task files to run before the cordon.")
+    before_drain: list[str] = _variable([], texts, "Task files to run before the drain, once the node has no job.")
     after_drain: list[str] = _variable([], texts, "Task files to run on the empty node, before our changes.")
     before_release: list[str] = _variable([], texts, "Task files to run after our checks, before the release.")

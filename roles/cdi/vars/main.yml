@@ -1,2 +1,2 @@
 ---
-_cdi_settings: "{{ lookup('gpufleet.rollout.run', 'settings') }}"
+_cdi_settings: "{{ lookup('gpufleet.rollout.settings') }}"

@@ -1,2 +1,2 @@
 ---
-_container_toolkit_settings: "{{ lookup('gpufleet.rollout.run', 'settings') }}"
+_container_toolkit_settings: "{{ lookup('gpufleet.rollout.settings') }}"

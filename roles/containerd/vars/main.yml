@@ -1,2 +1,2 @@
 ---
-_containerd_settings: "{{ lookup('gpufleet.rollout.run', 'settings') }}"
+_containerd_settings: "{{ lookup('gpufleet.rollout.settings') }}"

@@ -5,3 +5,5 @@ drain_holder: ""
 drain_defer: false
 drain_rollout: ""
 drain_under_lease: false
+drain_wait: true
+drain_time_limit: null

@@ -19,6 +19,13 @@ argument_specs:
         description: Release the node and set C(drain_result.deferred) where the drain is blocked, instead of failing.
         type: bool
         default: false
+      drain_wait:
+        description: C(false) leaves a node with jobs cordoned and sets C(drain_result.waiting), instead of waiting.
+        type: bool
+        default: true
+      drain_time_limit:
+        description: Seconds after which every wait of the drain ends.
+        type: raw
       drain_rollout: &rollout
         description: The rollout that the cordon is for, as given to the C(journal) role.
         type: str

@@ -10,6 +10,7 @@
     under_lease: "{{ drain_under_lease }}"
     timeout: "{{ _drain_settings.drain_timeout }}"
     evict_jobs: "{{ _drain_settings.evict_jobs }}"
+    job_timeout: 0
     force: "{{ _drain_settings.evict_bare_pods }}"
     delete_emptydir_data: "{{ _drain_settings.delete_emptydir_data }}"
     wait_for: "{{ _drain_settings.wait_for | default(omit) }}"

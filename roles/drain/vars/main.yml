@@ -1,2 +1,2 @@
 ---
-_drain_settings: "{{ lookup('gpufleet.rollout.run', 'settings') }}"
+_drain_settings: "{{ lookup('gpufleet.rollout.settings') }}"

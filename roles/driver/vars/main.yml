@@ -1,2 +1,2 @@
 ---
-_driver_settings: "{{ lookup('gpufleet.rollout.run', 'settings') }}"
+_driver_settings: "{{ lookup('gpufleet.rollout.settings') }}"

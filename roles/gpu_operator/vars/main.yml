@@ -1,2 +1,2 @@
 ---
-_gpu_operator_settings: "{{ lookup('gpufleet.rollout.run', 'settings') }}"
+_gpu_operator_settings: "{{ lookup('gpufleet.rollout.settings') }}"

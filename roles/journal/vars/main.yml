@@ -1,8 +1,8 @@
 ---
-_journal_settings: "{{ lookup('gpufleet.rollout.run', 'settings') }}"
+_journal_settings: "{{ lookup('gpufleet.rollout.settings') }}"
 _journal_titles:
   planned: Record that a rollout has begun
-  staged: Secure the way back
+  staged: Save the rollback packages
   changing: Record that changes begin
   done: Record that the changes are proven
   restoring: Put back the recorded packages and files

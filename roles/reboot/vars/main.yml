@@ -1,2 +1,2 @@
 ---
-_reboot_settings: "{{ lookup('gpufleet.rollout.run', 'settings') }}"
+_reboot_settings: "{{ lookup('gpufleet.rollout.settings') }}"

@@ -1,2 +1,2 @@
 ---
-_release_settings: "{{ lookup('gpufleet.rollout.run', 'settings') }}"
+_release_settings: "{{ lookup('gpufleet.rollout.settings') }}"

@@ -1,2 +1,2 @@
 ---
-_sharing_settings: "{{ lookup('gpufleet.rollout.run', 'settings') }}"
+_sharing_settings: "{{ lookup('gpufleet.rollout.settings') }}"

@@ -1,2 +1,2 @@
 ---
-_verify_settings: "{{ lookup('gpufleet.rollout.run', 'settings') }}"
+_verify_settings: "{{ lookup('gpufleet.rollout.settings') }}"

@@ -161,7 +161,7 @@ def test_a_gpu_job_is_not_evicted_without_consent_and_shared_memory_needs_none(s
     forecast = [item["kind"] for item in scene.info("drain")["drain"].get(node, []) if item["kind"] != "no-room"]
     assert forecast == ["job"] * is_job
 
-    result = scene.maintain(node, "drained", defer=True)
+    result = scene.maintain(node, "drained", defer=True, job_timeout=0)
     assert (result["deferred"], name in scene.pods()) == (is_job, is_job)
     if is_job:
         assert (scene.key(name) in result["msg"], "rollout_evict_jobs" in result["msg"]) == (True, True)
@@ -176,13 +176,18 @@ def test_a_gpu_job_is_not_evicted_without_consent_and_shared_memory_needs_none(s
         ({"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}}, {}, False),
         ({"annotations": {"karpenter.sh/do-not-disrupt": "true"}}, {}, True),
         (owned_by("kubeflow.org/v1", "PyTorchJob"), {"gpus": 1}, True),
+        ({**owned_by("kubeflow.org/v1", "TFJob"), "labels": {"training.kubeflow.org/job-name": "ps"}}, {}, True),
+        ({"labels": {"jobset.sigs.k8s.io/jobset-name": "coordinator"}}, {"restartPolicy": "OnFailure"}, True),
+        (owned_by("batch.volcano.sh/v1alpha1", "Job"), {"gpus": 1}, True),
+        ({"labels": {"kueue.x-k8s.io/pod-group-name": "group"}}, {"restartPolicy": "Never"}, True),
+        ({"labels": {"kueue.x-k8s.io/pod-group-name": "served"}}, {"gpus": 1}, False),
         (owned_by("nvidia.com/v1", "ClusterPolicy"), {"gpus": 1, "restartPolicy": "OnFailure"}, False),
     ],
 )
 def test_what_else_counts_as_a_job(scene, metadata, pod, is_job):
     node = scene.node()
     scene.pod("work", node, bare=True, metadata=metadata, **pod)
-    assert scene.maintain(node, "drained", defer=True, force=True)["deferred"] == is_job
+    assert scene.maintain(node, "drained", defer=True, force=True, job_timeout=0)["deferred"] == is_job
 
 
 def test_selected_pods_finish_before_anything_is_evicted(scene):

@@ -51,6 +51,10 @@ def test_the_roles_are_enough_to_read_lock_drain_and_release(scene, kubeconfig):
     for state in ("drained", "failed", "resumed", "released"):
         assert not scene.maintain(node, state, kubeconfig=kubeconfig)["failed"]
     assert scene.events(node) == ["RolloutCordoned", "RolloutDrained", "RolloutFailed", "RolloutReleased"]
+    run = {"holder": "a", "run_id": "a", "kubeconfig": kubeconfig}
+    assert not scene.module("cluster_activity", **run)["failed"]
+    for state in ("paused", "read", "aborted", "resumed"):
+        assert not scene.module("cluster_control", state=state, **run)["failed"]
     assert not may(scene, "delete", "pods")
     assert not may(scene, "list", "secrets")
 

@@ -34,6 +34,8 @@ def test_an_installed_collection_upgrades_a_node(make_lab, tarball, tmp_path, so
     result = lab.run(programs / "ansible-playbook", "gpufleet.rollout.upgrade", env=env, cwd=tmp_path)
     output = result.stdout + result.stderr
     assert result.returncode == 0, output[-8000:]
-    assert str(tmp_path / "collections") in output
+    assert ("gpu1 done" in output, "skipping:" in output) == (True, False)
+    listed = lab.run(programs / "ansible-playbook", "gpufleet.rollout.upgrade", "--list-tasks", env=env, cwd=tmp_path)
+    assert str(tmp_path / "collections") in listed.stdout
     assert "DEPRECATION WARNING" not in output
     assert_new(lab, "gpu1")

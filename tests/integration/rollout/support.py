@@ -117,6 +117,31 @@ def run_gpu_pod(lab, node):
     return output
 
 
+def gpu_job(name, node):
+    """Runs until /run/jobs/NAME exists on its node."""
+    volumes = [{"name": "jobs", "hostPath": {"path": "/run/jobs", "type": "DirectoryOrCreate"}}]
+    spec = pod(name, node, f"until test -e /jobs/{name}; do sleep 0.2; done", restartPolicy="Never", volumes=volumes)[
+        "spec"
+    ]
+    spec["containers"][0] |= {
+        "resources": {"limits": {"nvidia.com/gpu": 1}},
+        "volumeMounts": [{"name": "jobs", "mountPath": "/jobs"}],
+    }
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": name},
+        "spec": {"backoffLimit": 0, "template": {"spec": spec}},
+    }
+
+
+def steer(lab, playbook, succeeds=True):
+    """Runs status, pause, resume or abort as from another machine: with a kubeconfig, and with no inventory."""
+    result = lab.run(*lab.playbook_command(playbook), env={"ANSIBLE_INVENTORY": os.devnull}, cwd=lab.folder / "logs")
+    assert (result.returncode == 0) == succeeds, result.stdout + result.stderr
+    return result.stdout
+
+
 def budget(name, labels, **spec):
     return {
         "apiVersion": "policy/v1",
@@ -132,8 +157,10 @@ class Watch:
     A request that fails, or any other crash of the sampler, fails the test.
     """
 
-    def __init__(self, lab):
+    def __init__(self, lab, interval=0.25):
+        self._interval = interval
         self.lab, self.most_out, self.fewest_web, self.ever_out = lab, 0, None, set()
+        self.seen_out = set()  # each set of nodes that were out together
         self._stop, self._pool = threading.Event(), ThreadPoolExecutor(1)
 
     def __enter__(self):
@@ -149,7 +176,7 @@ class Watch:
     def _keep_sampling(self):
         with self.lab.network():
             self._sample()
-            while not self._stop.wait(0.25):
+            while not self._stop.wait(self._interval):
                 self._sample()
 
     def _sample(self):
@@ -157,6 +184,7 @@ class Watch:
         assert nodes, "The monitor sees no Node."
         out = {n["metadata"]["name"] for n in nodes if n["spec"].get("unschedulable") or not _is_ready(n)}
         self.most_out, self.ever_out = max(self.most_out, len(out)), self.ever_out | out
+        self.seen_out.add(frozenset(out))
         if pods or self.fewest_web is not None:
             ready = sum(_is_ready(p) and "deletionTimestamp" not in p["metadata"] for p in pods)
             self.fewest_web = ready if self.fewest_web is None else min(self.fewest_web, ready)
@@ -174,12 +202,15 @@ def _is_ready(item):
 class Background:
     """An upgrade that runs while the test does something to it."""
 
-    def __init__(self, lab, *args, **variables):
+    def __init__(self, lab, *args, wrapper=(), stdin=subprocess.DEVNULL, **variables):
         self._log = lab.folder / f"background-{id(self)}.log"
         with self._log.open("w") as log:
             self._process = lab.popen(
+                *wrapper,
                 *lab.playbook_command("upgrade", *args, **variables),
+                stdin=stdin,
                 cwd=lab.folder,
+                env={"ANSIBLE_SHOW_PER_HOST_START": "true"},
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
@@ -190,6 +221,10 @@ class Background:
 
     def __exit__(self, *error):
         self.kill()
+
+    @property
+    def pid(self):
+        return self._process.pid
 
     @property
     def output(self):

@@ -24,7 +24,7 @@ HOSTILE = {
 }
 
 
-def test_a_wave_with_a_failure_under_settings_that_would_break_it(make_lab):
+def test_a_roll_with_a_failure_under_settings_that_would_break_it(make_lab):
     lab = make_lab(gpu1="outdated", gpu2="outdated")
     # The controller has this sudo, and the nodes have the real one.
     (lab.folder / "bin").mkdir()
@@ -35,7 +35,8 @@ def test_a_wave_with_a_failure_under_settings_that_would_break_it(make_lab):
     everyone = {"ansible_become": True, "ansible_become_user": "root", "rollout_report_dir": stamped}
     (lab.folder / "group_vars/all.json").write_text(json.dumps(everyone))
     failing = hook(lab, "burn-in", "! { [ $(hostname) = gpu1 ] && grep -q ' 580' /proc/driver/nvidia/version; }")
-    options = {"rollout_before_release": failing, "rollout_canary": False, "rollout_max_unavailable": 2}
+    options = {"rollout_before_release": failing, "rollout_canary": False, "rollout_max_failures": 1}
+    options["rollout_max_unavailable"] = 2
     env = {
         **HOSTILE,
         "ANSIBLE_BECOME_ALLOW_SAME_USER": "true",

@@ -73,7 +73,7 @@ def whose_new_containerd_has_no_cri(make_lab):
 def test_a_node_that_takes_the_api_server_down_with_it_is_rolled_back(make_lab):
     lab = whose_new_containerd_has_no_cri(make_lab)
     with Background(lab, rollout_drain_timeout=15, **QUICK) as run:
-        run.reach("TASK [Run the after-drain hooks]")
+        run.reach("TASK: Run the after-drain hooks")
         wait_for(
             "containerd 2", lambda: " 2." in lab.node("gpu1").sh("containerd --version || true").stdout, timeout=300
         )
@@ -154,7 +154,7 @@ def test_a_vanished_repository_blocks_the_plan_but_not_a_staged_roll_or_its_roll
     assert cordoned(lab) == set()
     lab.fault("repository-down", on=False)
     with Background(lab) as run:
-        run.reach("Wave 1 of 1")
+        run.reach("gpu1 started")
         lab.fault("repository-down")
         assert run.wait() == 0, run.output[-6000:]
     assert_new(lab, "gpu1")
@@ -212,7 +212,7 @@ def test_a_second_rollout_is_turned_away_by_name(make_lab):
     lab = make_lab(gpu1="outdated")
     gate = hook(lab, "wait-for-the-test", "until test -e /run/go; do sleep 0.2; done")
     with Background(lab, rollout_before_drain=gate) as first:
-        first.reach("TASK [wait-for-the-test]")
+        first.reach("TASK: wait-for-the-test")
         second = play(lab, "upgrade", succeeds=False)
         assert "pid" in second["verdict"]["headline"]
         lab.node("gpu1").write("/run/go", "")

@@ -33,7 +33,7 @@ def test_a_pod_that_lands_after_the_drain_stops_the_change_or_is_drained_again(m
     lab = make_lab(gpu1="outdated")
     node, boot = lab.node("gpu1"), lab.node("gpu1").boot_id()
     with Background(lab, rollout_after_drain=gate(lab)) as run:
-        run.reach("TASK [wait-for-the-test]")
+        run.reach("TASK: wait-for-the-test")
         lab.kubectl("uncordon", "gpu1")
         start_pod(lab, pod("late", "gpu1"))
         node.write("/run/go", "")
@@ -55,7 +55,7 @@ def test_a_node_that_registers_anew_and_fails_takes_no_pods(make_lab):
     lab = make_lab(gpu1="outdated")
     lab.node("gpu1").fault("gpu-missing")
     with Background(lab, rollout_verify_timeout=15, rollout_auto_rollback=False) as run:
-        run.reach("reboot : Reboot]")
+        run.reach("reboot : Reboot on")
         lab.kubectl("delete", "node", "gpu1")
         assert run.wait() != 0
     assert (statuses(report_of(lab)), cordoned(lab)) == ({"gpu1": "failed"}, {"gpu1"})
@@ -91,10 +91,7 @@ def test_nothing_is_evicted_after_a_hangup(make_lab):
     with Background(lab, rollout_evict_bare_pods=True, rollout_drain_timeout=90) as run:
         wait_for("the cordon", lambda: cordoned(lab), timeout=600)
         assert run.signal(signal.SIGHUP) == -signal.SIGHUP
-    wait_for(
-        "the Lease to go",
-        lambda: lab.kubectl("-n", "kube-system", "get", "lease", "gpufleet-rollout", check=False).returncode,
-    )
+    wait_for("the Lease to be free", lambda: not lab.get("-n", "kube-system", "lease", "gpufleet-rollout")["spec"])
     lab.kubectl("delete", "pdb", "guarded")
     time.sleep(15)
     assert "deletionTimestamp" not in lab.get("pod", "guarded")["metadata"]

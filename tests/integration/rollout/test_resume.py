@@ -11,14 +11,14 @@ from .support import Background, Watch, assert_new, cordoned, play, report_of, s
 # Each is killed a moment after it starts, and the next run is taken to the step after it.
 STEPS = (
     "Download the driver",
-    "Secure the way back",
+    "Save the rollback packages",
     "Cordon and drain",
     "Record that changes begin",
     "Install, configure and pin containerd",
     "Install and pin the driver",
     "Install and pin the toolkit",
     "Prove that the next boot",
-    "reboot : Reboot]",
+    "reboot : Reboot on",
     "Prove that the GPUs work",
     "Record that the changes are proven",
     "Wait for the GPUs, then uncordon",
@@ -33,7 +33,7 @@ def test_a_kill_at_each_step(make_lab):
                 # Staging prints the names of the later steps too, as it skips them.
                 run.reach(step, after="Cordon and drain" if number > STEPS.index("Cordon and drain") else "")
                 time.sleep(0.2)
-            if step == "reboot : Reboot]":
+            if step == "reboot : Reboot on":
                 # A reboot that the killed run set off must have begun before the next run reads the node.
                 time.sleep(10)
             if step == "Record that changes begin":
@@ -50,10 +50,10 @@ def test_a_rerun_waits_for_a_node_that_is_still_rebooting(make_lab):
     node = lab.node("gpu1")
     node.fault("no-return")
     with Background(lab) as run:
-        run.reach("reboot : Reboot]")
+        run.reach("reboot : Reboot on")
         wait_for("the node to go down", lambda: not lab.processes.pids(node.cgroup))
     with Background(lab) as rerun:
-        rerun.reach("TASK [Wait for the node]")
+        rerun.reach("TASK: Wait for the node")
         node.fault("no-return", on=False)
         assert rerun.wait() == 0, rerun.output[-6000:]
     assert_new(lab, "gpu1")

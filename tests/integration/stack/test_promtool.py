@@ -6,9 +6,11 @@ import subprocess
 import pytest
 import yaml
 
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.report.metrics import rollout_prom
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.stack.monitoring import alert_rules, dashboards
 from tests.lab import cache
 from tests.lab.errors import call
+from tests.unit.report import samples
 
 
 def unpack_promtool(folder):
@@ -24,10 +26,10 @@ def unpack_promtool(folder):
 def promtool(_lab_machine):
     program = shutil.which("promtool") or cache.entry("promtool", unpack_promtool) / "root/usr/bin/promtool"
 
-    def run(folder, command, **files):
+    def run(folder, command, stdin=None, **files):
         for name, content in files.items():
             (folder / f"{name}.yml").write_text(yaml.safe_dump(content))
-        done = subprocess.run([program, *command.split()], cwd=folder, capture_output=True, text=True)
+        done = subprocess.run([program, *command.split()], cwd=folder, input=stdin, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
 
     return run
@@ -73,3 +75,7 @@ def test_each_alert_fires_on_its_fault_only_under_both_host_labels(promtool, tmp
     promtool(
         tmp_path, "test rules cases.yml", alerts=alert_rules(), cases={"rule_files": ["alerts.yml"], "tests": [test]}
     )
+
+
+def test_the_metrics_of_a_run_pass_the_linter(promtool, tmp_path):
+    promtool(tmp_path, "check metrics", stdin=rollout_prom(samples.upgrade(), True, {"estimate": 60}))

@@ -141,7 +141,8 @@ def test_what_has_another_owner_is_left_alone():
 
 
 def test_the_budget_is_a_share_of_all_gpu_nodes_less_those_that_are_out():
-    others = [member(f"other{n}", unschedulable=n == 0) for n in range(30)]
+    model = {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-80GB"}
+    others = [member(f"other{n}", unschedulable=n == 0, labels=model) for n in range(30)]
     document = plan({f"n{n}": node_facts(f"n{n}") for n in range(10)}, members=others)
     assert (document["max_unavailable"], [len(wave) for wave in document["waves"]]) == (4, [1, 2, 3, 3, 1])
 
@@ -163,11 +164,16 @@ def test_nodes_that_are_not_ours_to_drain():
 
 
 def test_the_drain_forecast_heeds_consent():
-    drain = {"a": [blocker("budget", "ml/a", "ml/pdb"), *map(blocker, ("job", "bare-pod", "empty-dir"))]}
-    for consent, left in (("rollout_evict_bare_pods", "drain-job"), ("rollout_evict_jobs", "drain-bare-pod")):
+    drain = {
+        "a": [
+            blocker("budget", "ml/a", "ml/pdb"),
+            *(blocker(kind, f"ml/{kind}") for kind in ("job", "bare-pod", "empty-dir")),
+        ]
+    }
+    for consent, left in (("rollout_evict_bare_pods", []), ("rollout_evict_jobs", ["drain-bare-pod"])):
         result = planned({"a": node_facts("a")}, drain=drain, node_variables={consent: "yes"})
         found = {item["id"] for item in result.findings if item["component"] == "drain"}
-        assert found == {"drain-budget", "drain-empty-dir", left}
+        assert found == {"drain-budget", "drain-empty-dir", *left}
 
 
 def test_the_plan_says_where_there_is_no_way_back():

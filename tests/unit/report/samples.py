@@ -1,6 +1,7 @@
 """Reports of every kind, made by the real audit and planner."""
 
 from functools import cache
+from itertools import accumulate, pairwise
 
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.plan import make_plan
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.report.build import add_fleet, empty_report
@@ -60,6 +61,11 @@ def blocked():
     return report_of(fleets.snapshot(nodes))
 
 
+def phases(start, **lengths):
+    ends = accumulate(lengths.values(), initial=start)
+    return [{"name": name, "start": a, "end": b} for name, (a, b) in zip(lengths, pairwise(ends), strict=True)]
+
+
 @cache
 def upgrade():
     """Two nodes done, one rolled back, one never started."""
@@ -68,6 +74,9 @@ def upgrade():
     for node, cordoned in ((first, 190), (second, 250)):
         seconds = {"cordoned": cordoned, "drain": 20, "packages": 60, "boot": cordoned - 100, "ready": 12, "ours": 8}
         node.update(status="done", seconds=seconds)
+    first |= {"phases": phases(30, drain=20, packages=60, reboot=90, verify=8, uncordon=12), "evicted": ["web/shop-1"]}
+    second |= {"phases": phases(220, waiting=600, drain=20, packages=230), "awaited": ["ml/train-0"]}
+    first["idle_gpu_hours"], second["idle_gpu_hours"], report["seconds"] = 0.1056, 0.1389, 1100
     third.update(status="rolled_back", after=third["before"], note="Verify: nvidia-smi sees 1 of 2 GPUs.")
     fourth.update(status="not_started", after=fourth["before"])
     return judged(report | {"error": "1 node failed, and rollout_max_failures is 0."})
@@ -123,6 +132,9 @@ def hostile(text):
     report["cluster_steps"].append(step | {"diff": f"+{text}\n```\n{text}", "when": "after", "done": False})
     report["later"].append(step | {"ours": False, "hosts": [text]})
     report["verdict"]["headline"] += text
+    report["pools"] = {text: {"size": 9, "max_unavailable": 1}}
+    report["workloads"] = [{"name": text, "awaited": True, "job": True, "pods": 1, "gpus": 1, "hosts": [text]}]
+    report["nodes"][text] |= {"evicted": [text], "awaited": [text]}
     return report
 
 

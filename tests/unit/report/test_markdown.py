@@ -44,7 +44,7 @@ def test_a_blocked_plan_does_not_say_how_to_carry_it_out():
 
 def test_an_upgrade_gives_times_and_the_reason_for_a_failure():
     page = report_md(samples.upgrade())
-    assert "| 3m40s | 20s | 1m00s | 2m00s | 12s | 8s |" in page
+    assert "| 3m40s | 0s | 20s | 1m00s | 2m00s | 12s | 8s |" in page
     assert "| `gpu-0003` | rolled back | Verify: nvidia-smi sees 1 of 2 GPUs. |" in page
 
 

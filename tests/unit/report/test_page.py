@@ -64,9 +64,9 @@ def test_the_policy_allows_our_style_and_script_and_nothing_else():
 @pytest.mark.parametrize(
     ("sample", "sections"),
     [
-        (samples.plan, "fleet waves dates cluster later forecast selinux findings nodes gpus"),
+        (samples.plan, "fleet waves workloads dates cluster later forecast selinux findings nodes gpus"),
         (samples.audit, "fleet dates selinux findings nodes gpus"),
-        (samples.upgrade, "attention fleet waves dates cluster findings nodes gpus"),
+        (samples.upgrade, "attention fleet phases workloads dates cluster findings nodes gpus"),
         (samples.cluster_audit, "selinux findings"),
         (samples.early_failure, ""),
     ],

@@ -44,7 +44,7 @@ def test_an_upgrade_ends_with_before_and_after_and_the_time_cordoned():
     assert "no -> yes 3m10s-4m10s" in text
     assert "1 node: gpu-0003 rolled back 535.183.01 1.7.24 1.17.3 no Verify: nvidia-smi sees 1 of 2 GPUs." in text
     assert text.index("rolled back") < text.index("not started") < text.index("changed 535")
-    assert "Median time cordoned: 3m40s (drain 20s, packages 1m00s, reboot 2m00s" in text
+    assert "Median time cordoned: 3m40s (waiting for jobs 0s, drain 20s, packages 1m00s, reboot 2m00s" in text
     assert "GPU Operator 26.3.3 -> 26.7.0: not done" in text
     assert "rollout_max_failures" not in text
 

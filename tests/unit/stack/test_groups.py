@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 ACTION = """
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.action import Action
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.stack.groups import GroupSharing
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.ansible.action import Action
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.ansible.groups import GroupSharing
 
 class ActionModule(Action):
     def act(self, args):

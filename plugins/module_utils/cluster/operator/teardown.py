@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 
 from ...errors import RolloutError
 from ...phrases import some
-from ..blockers import Budgets, blockers_of
+from ..blockers import CONSENTS, Budgets, blockers_of
 from ..client import Conflict, Json, Kube, NotFound, api_path
 from ..dra import DRA_GPU
 from ..eviction import Obstacle, evict
@@ -22,11 +22,7 @@ from .waiting import MORE_TIME, Pending, wait_until_none
 from .workloads import GpuUsers, is_gpu_resource, is_operand
 
 _AGAIN = "Run again to go on from here."
-_CONSENTS = {
-    "job": "rollout_evict_jobs",
-    "bare-pod": "rollout_evict_bare_pods",
-    "empty-dir": "rollout_delete_emptydir_data",
-}
+_CONSENTS = {kind: f"rollout_{name}" for name, kind in CONSENTS.items()}
 _DRA_DRIVERS = (DRA_GPU, "compute-domain.nvidia.com")
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from ..client import Json, Kube, api_path
+from ..pods import Pod
 from .installed import listed
 from .names import DRA_API, Mode
 from .values import lookup
@@ -52,7 +53,7 @@ class GpuUsers:
             for item in self._kube.list(api_path(api_version, plural)):
                 if not _is_finished(item) and self._uses_gpus(item, lookup(item, spec) or {}):
                     names.add(_name(item["kind"], item, item["metadata"]["name"]))
-        return sorted(names | {_owner(pod) for pod in self.pods()})
+        return sorted(names | {Pod(pod).owner for pod in self.pods()})
 
     def _gpu_claims(self) -> set[tuple[str, str, str]]:
         classes = {
@@ -98,14 +99,3 @@ def _is_finished(item: Json) -> bool:
 
 def _name(kind: str, item: Json, name: str) -> str:
     return f"{kind}/{item['metadata']['namespace']}/{name}"
-
-
-def _owner(pod: Json) -> str:
-    metadata = pod["metadata"]
-    owner = next((item for item in metadata.get("ownerReferences") or [] if item.get("controller")), None)
-    if owner is None:
-        return _name("Pod", pod, metadata["name"])
-    revision = (metadata.get("labels") or {}).get("pod-template-hash")
-    if owner["kind"] == "ReplicaSet" and revision:
-        return _name("Deployment", pod, owner["name"].removesuffix(f"-{revision}"))
-    return _name(owner["kind"], pod, owner["name"])

@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from ....module_utils.phrases import counted, some
 from .. import words
-from ..digest import COLUMNS, MARKS, PHASES, Digest
+from ..digest import COLUMNS, MARKS, PARTS, Digest
 from ..model import Report
 from .view import Page
 
@@ -56,7 +56,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.globals.update(words=words, COLUMNS=COLUMNS, MARKS=MARKS, PHASES=PHASES)
+    environment.globals.update(words=words, COLUMNS=COLUMNS, MARKS=MARKS, PARTS=PARTS)
     environment.globals["some"] = some
     environment.filters.update(counted=counted, thousands="{:,}".format)
     environment.tests.update(web_address=_is_web_address)

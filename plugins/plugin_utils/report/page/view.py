@@ -13,7 +13,8 @@ from ....module_utils.phrases import counted
 from ..digest import MARKS, Digest, NodeGroup, grouped, version_cells
 from ..inventory import mig_layout
 from ..model import NodeStatus, ReportDeadline, ReportNode
-from ..words import STATUSES, component_name, duration, printable
+from ..words import PHASE_NAMES, STATUSES, component_name, duration, printable
+from .phases import PhaseChart
 
 _SOON_DAYS = 180
 
@@ -49,6 +50,7 @@ class Page:
     def __init__(self, digest: Digest) -> None:
         self._digest, self._report = digest, digest.report
         self._as_of = date.fromisoformat(self._report["as_of"])
+        self.chart = PhaseChart(digest)
 
     @property
     def tone(self) -> str:
@@ -79,6 +81,8 @@ class Page:
                 figures.append(Figure(f"{count:,}", STATUSES[status], "work" if status == "work" else "good"))
         if seconds := digest.median_seconds:
             figures.append(Figure(duration(seconds["cordoned"]), "median time cordoned"))
+        if digest.idle_gpu_hours:
+            figures.append(Figure(digest.idle_gpu_hours, "idle GPU-hours"))
         if fixed := sum(group.count for group in digest.marked("fixed")):
             figures.append(Figure(f"{fixed:,}", f"{_noun(fixed, 'finding')} that the plan fixes", "good"))
         for severity, tone in (("error", "bad"), ("warning", "warn")):
@@ -200,6 +204,12 @@ def _facts(host: str, node: ReportNode) -> dict[str, str]:
         "GPUs": ", ".join(f"{count}x {model}" for model, count in models.items()),
         "Wave": str(node["wave"] or ""),
         "Cordoned": duration(node["seconds"]["cordoned"]) if node["seconds"] else "",
+        "Phases": ", ".join(
+            PHASE_NAMES[item["name"]] + ("" if item["end"] is None else f" {duration(item['end'] - item['start'])}")
+            for item in node.get("phases", ())
+        ),
+        "Waited for": ", ".join(node.get("awaited", ())),
+        "Evicted": ", ".join(node.get("evicted", ())),
         "No way back": "; ".join(node["no_way_back"]),
     }
 

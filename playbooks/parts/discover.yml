@@ -1,0 +1,67 @@
+---
+- name: Start
+  ansible.builtin.import_playbook: start.yml
+
+- name: Observe
+  hosts: "{{ lookup('gpufleet.rollout.hosts').selected }}"
+  <<: &play
+    gather_facts: false
+    strategy: linear
+    any_errors_fatal: false
+    timeout: 0
+    debugger: never
+  vars:
+    _rollout_state: "{{ lookup('gpufleet.rollout.run') }}"
+    _rollout_settings: "{{ lookup('gpufleet.rollout.settings') }}"
+  tasks:
+    - name: Check the settings
+      gpufleet.rollout.run.configure:
+      run_once: true
+
+    - name: Take the cluster's Lease, so that no other rollout runs
+      gpufleet.rollout.run.take_lease:
+      delegate_to: "{{ _rollout_settings.kube_host }}"
+      become: false
+      run_once: true
+      when: _rollout_state.needs_lease
+
+    - name: Read each node
+      gpufleet.rollout.run.observe_node:
+      become: true
+      when: _rollout_state.reads_nodes
+
+    - name: Read the cluster
+      gpufleet.rollout.run.observe_cluster:
+      delegate_to: "{{ _rollout_settings.kube_host }}"
+      become: false
+      run_once: true
+      when: _rollout_state.reads_cluster
+
+- name: Wait for nodes that an earlier run left rebooting
+  hosts: "{{ lookup('gpufleet.rollout.hosts').awaited }}"
+  <<: *play
+  tasks:
+    - name: Wait for the node
+      gpufleet.rollout.run.await_node:
+      become: true
+
+    - name: Read the cluster again
+      gpufleet.rollout.run.observe_cluster:
+      delegate_to: "{{ lookup('gpufleet.rollout.run').kube_host }}"
+      become: false
+      run_once: true
+
+- name: Resolve versions
+  hosts: "{{ lookup('gpufleet.rollout.hosts').asking }}"
+  <<: *play
+  tasks:
+    - name: Ask the repositories, through a private index
+      gpufleet.rollout.run.ask_repositories:
+      become: true
+
+- name: Decide
+  hosts: "{{ lookup('gpufleet.rollout.hosts').first }}"
+  <<: *play
+  tasks:
+    - name: Evaluate and plan
+      gpufleet.rollout.run.decide:

@@ -1,0 +1,56 @@
+---
+- name: Cluster steps before the nodes
+  hosts: "{{ lookup('gpufleet.rollout.hosts').before }}"
+  <<: &play
+    gather_facts: false
+    strategy: linear
+    any_errors_fatal: false
+    timeout: 0
+    debugger: never
+  vars: &vars
+    _rollout_lost_is_failed: true
+    release_under_lease: true
+    _rollout_order: "{{ lookup('gpufleet.rollout.order') }}"
+    _rollout_settings: "{{ lookup('gpufleet.rollout.settings') }}"
+  tasks:
+    - name: Change the GPU stack
+      ansible.builtin.import_tasks: tasks/cluster.yml
+      vars:
+        _rollout_stage: before
+
+- name: Start the scheduler
+  hosts: "{{ lookup('gpufleet.rollout.hosts').opener }}"
+  <<: *play
+  vars: *vars
+  tasks:
+    - name: Open the window
+      gpufleet.rollout.run.open_window:
+      delegate_to: "{{ _rollout_settings.kube_host }}"
+      become: false
+
+# A host runs these tasks when the scheduler admits it, at its own pace: see plugin_utils/ansible/window.py.
+# They are all imported, since an include is loaded again for each host.
+- name: Roll
+  hosts: "{{ lookup('gpufleet.rollout.hosts').rolling }}"
+  gather_facts: false
+  strategy: free
+  any_errors_fatal: false
+  timeout: 0
+  debugger: never
+  become: true
+  vars:
+    <<: *vars
+    _rollout_window: true
+  tasks:
+    - name: Upgrade the node
+      ansible.builtin.import_tasks: tasks/upgrade_node.yml
+
+- name: Cluster steps after the nodes
+  hosts: "{{ lookup('gpufleet.rollout.hosts').after }}"
+  <<: *play
+  vars: *vars
+  tasks:
+    - name: Change the GPU stack
+      ansible.builtin.import_tasks: tasks/cluster.yml
+      vars:
+        _rollout_stage: after

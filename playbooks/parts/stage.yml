@@ -1,0 +1,27 @@
+---
+- name: Check that the run may begin
+  hosts: "{{ lookup('gpufleet.rollout.hosts').work[:1] }}"
+  <<: &play
+    gather_facts: false
+    strategy: linear
+    any_errors_fatal: false
+    timeout: 0
+    debugger: never
+  tasks:
+    - name: Wait out a pause
+      gpufleet.rollout.run.await_go_ahead:
+      delegate_to: "{{ lookup('gpufleet.rollout.run').kube_host }}"
+      become: false
+
+- name: Stage, while every node still serves
+  hosts: "{{ lookup('gpufleet.rollout.hosts').work }}"
+  <<: *play
+  become: true
+  vars:
+    _rollout_lost_is_failed: true
+    release_under_lease: true
+    _rollout_order: "{{ lookup('gpufleet.rollout.order') }}"
+    _rollout_settings: "{{ lookup('gpufleet.rollout.settings') }}"
+  tasks:
+    - name: Stage the node
+      ansible.builtin.import_tasks: tasks/stage.yml

@@ -1,0 +1,6 @@
+from ...plugin_utils.run.observe import ask_repositories
+from ...plugin_utils.run.step import GuardedStep
+
+
+class ActionModule(GuardedStep):
+    step = staticmethod(ask_repositories)

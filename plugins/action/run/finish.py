@@ -1,0 +1,6 @@
+from ...plugin_utils.run.finish import finish
+from ...plugin_utils.run.step import Step
+
+
+class ActionModule(Step):
+    step = staticmethod(finish)

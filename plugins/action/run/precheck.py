@@ -1,0 +1,6 @@
+from ...plugin_utils.run.precheck import precheck
+from ...plugin_utils.run.step import Step
+
+
+class ActionModule(Step):
+    step = staticmethod(precheck)

@@ -1,0 +1,29 @@
+# Copyright (c) gpufleet.rollout maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = """
+name: hosts
+short_description: Internal. The hosts of each play of the run
+version_added: 1.0.0
+description:
+  - For this collection's playbooks and roles. It may change in any release.
+author: gpufleet.rollout maintainers (@gpufleet)
+"""
+
+from ..plugin_utils.ansible import window
+from ..plugin_utils.ansible.command_line import refuse_partial_run
+from ..plugin_utils.ansible.lookup import Lookup
+from ..plugin_utils.ansible.output import hide_routine_results
+from ..plugin_utils.run.queries import hosts_of_plays
+from ..plugin_utils.run.roll.gate import Gate
+
+
+class LookupModule(Lookup):
+    def answer(self) -> object:
+        """A play's `hosts` is the one place where our code runs in ansible-playbook's own process."""
+        refuse_partial_run()
+        hide_routine_results()
+        window.install(Gate)
+        return hosts_of_plays()

@@ -1,0 +1,21 @@
+# Copyright (c) gpufleet.rollout maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = """
+name: order
+short_description: Internal. What the plan has for a host to do
+version_added: 1.0.0
+description:
+  - For this collection's playbooks and roles. It may change in any release.
+author: gpufleet.rollout maintainers (@gpufleet)
+"""
+
+from ..plugin_utils.ansible.lookup import Lookup
+from ..plugin_utils.run.store import Store
+
+
+class LookupModule(Lookup):
+    def answer(self) -> object:
+        return Store().orders[self.host].find()

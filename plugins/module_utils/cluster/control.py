@@ -1,0 +1,38 @@
+"""What people have asked of the cluster's rollouts, as the Lease records it."""
+
+from __future__ import annotations
+
+import json
+
+from .client import Kube
+from .clock import timestamp
+from .facts import Control, Request
+from .lease import ABORTED, PAUSED, PROGRESS, annotations_of, live_holder, read_lease
+
+
+def read_control(kube: Kube) -> tuple[Control, str]:
+    """Who runs a rollout and what was asked of it, and the progress that the last run published."""
+    lease = read_lease(kube)
+    annotations, holder = annotations_of(lease), live_holder(kube, lease)
+    control = Control(
+        holder=holder,
+        since=f"{str(lease['spec'].get('acquireTime'))[:19]}Z" if holder else None,
+        paused=_read_request(annotations.get(PAUSED)),
+        aborted=_read_request(annotations.get(ABORTED)) if holder else None,
+    )
+    return control, annotations.get(PROGRESS, "")
+
+
+def request_by(kube: Kube, holder: str) -> str:
+    return json.dumps({"schema": 1, "by": holder, "since": timestamp(kube.now())})
+
+
+def _read_request(annotation: str | None) -> Request | None:
+    """An annotation that someone wrote by hand counts, whatever it says."""
+    if annotation is None:
+        return None
+    try:
+        stored = json.loads(annotation)
+        return Request(by=str(stored["by"]), since=str(stored["since"]))
+    except (ValueError, TypeError, KeyError, RecursionError):
+        return Request(by="someone", since="an unknown time")

@@ -1,0 +1,77 @@
+"""Shows, pauses, resumes and aborts a rollout from outside its run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..errors import RolloutError
+from .client import Json, Kube, Unreachable, connect
+from .control import read_control, request_by
+from .facts import Cordon
+from .info import read_fleet
+from .lease import ABORTED, PAUSED, Lease, LeaseTaken, annotate, annotations_of, live_holder
+from .managed_node import ManagedNode
+from .marks import Mark
+from .release import release
+
+# For the operands of a half-drained node to come back. The Lease is renewed between nodes, and outlasts this.
+_RELEASE_SECONDS = 90
+
+
+def steer(params: Mapping[str, Any], check_mode: bool) -> Json:
+    kube, state, holder = connect(params), params["state"], params["holder"]
+    result: Json = {"changed": False, "uncordoned": [], "errors": []}
+    if check_mode:
+        pass
+    elif state == "paused":
+        mine = request_by(kube, holder)
+        result["changed"] = annotate(kube, lambda lease: {PAUSED: annotations_of(lease).get(PAUSED, mine)})
+    elif state == "resumed":
+        result["changed"] = annotate(kube, lambda lease: {PAUSED: None})
+    elif state == "aborted":
+        result = _abort(kube, Lease(kube, holder, params["run_id"]), request_by(kube, holder))
+    control, progress = read_control(kube)
+    return {**result, "rollout": control, "progress": progress, "cordons": _cordons(kube)}
+
+
+def _cordons(kube: Kube) -> dict[str, Cordon]:
+    return {name: node["cordon"] for name, node in read_fleet(kube, (), []).nodes.items() if node["cordon"]}
+
+
+def _abort(kube: Kube, lease: Lease, request: str) -> Json:
+    """Only a renewal tells a live run from one whose controller has died, so this tries to take the Lease."""
+    asked = annotate(kube, lambda found: {ABORTED: request} if live_holder(kube, found) else {})
+    try:
+        lease.acquire()
+    except LeaseTaken:
+        # A run may have begun since the first request.
+        annotate(kube, lambda found: {ABORTED: request} if live_holder(kube, found) else {})
+        return {**_uncordon_unchanged(kube, None), "changed": True}
+    try:
+        result = _uncordon_unchanged(kube, lease)
+    finally:
+        lease.release()
+    return {**result, "changed": asked or bool(result["uncordoned"])}
+
+
+def _uncordon_unchanged(kube: Kube, lease: Lease | None) -> Json:
+    """Without the Lease, the drains under way belong to a live run, which finishes those nodes."""
+
+    def is_unchanged(mark: Mark | None) -> bool:
+        return mark is not None and not mark.drained and mark.failure is None and (mark.waiting or lease is not None)
+
+    uncordoned, errors = [], []
+    for name in _cordons(kube):
+        if lease:
+            lease.renew()
+        try:
+            node = ManagedNode(kube, name, lease=lease)
+            if is_unchanged(node.our_cordon):
+                release(node, None, None, _RELEASE_SECONDS)
+                uncordoned.append(name)
+        except Unreachable:
+            raise
+        except RolloutError as error:
+            errors.append(str(error))
+    return {"uncordoned": uncordoned, "errors": errors}

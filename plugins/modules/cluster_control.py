@@ -1,0 +1,103 @@
+#!/usr/bin/python
+# Copyright: gpufleet.rollout contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: cluster_control
+short_description: Show, pause, resume or abort a cluster's rollout
+version_added: 1.0.0
+description:
+  - Works through the Lease of M(gpufleet.rollout.cluster_lease) and the annotations on the Nodes, so it can run on any
+    machine with cluster access, during a run and after a crash.
+  - The playbooks C(status), C(pause), C(resume) and C(abort) use it.
+author: gpufleet.rollout maintainers (@gpufleet)
+extends_documentation_fragment: gpufleet.rollout.kube
+attributes:
+  check_mode:
+    description: Can run in check mode.
+    support: partial
+    details: Only reads, as with O(state=read).
+  diff_mode:
+    description: Shows no diff.
+    support: none
+options:
+  state:
+    description: What to do.
+    type: str
+    choices:
+      read: Change nothing.
+      paused: Let no node start, in this run or a later one. Nodes in progress finish.
+      resumed: End a pause.
+      aborted: >-
+        Have a live run end once its nodes in progress have finished, and uncordon every node that a rollout has
+        cordoned and not changed. Telling a live run from a dead one takes up to 15 s, or 120 s after a power failure.
+    default: read
+  holder:
+    description: The name that others see. By default the user, the controller and the process ID.
+    type: str
+  run_id:
+    description: As for M(gpufleet.rollout.cluster_lease). Filled in unless you give it.
+    type: str
+"""
+
+EXAMPLES = r"""
+- name: Hold the rollout during an incident
+  gpufleet.rollout.cluster_control:
+    state: paused
+    holder: Incident 4711
+  delegate_to: localhost
+  run_once: true
+"""
+
+RETURN = r"""
+rollout:
+  description:
+    - C(holder) and C(since) name the live run. C(holder) is empty if there is none.
+    - C(paused) and C(aborted) are null, or say who asked for that (C(by)) and when (C(since)).
+  returned: success
+  type: dict
+progress:
+  description: What the live run, or else the last unfinished one, has published, as JSON text. Its layout may change.
+  returned: success
+  type: str
+cordons:
+  description: By Node name, the cordons that rollouts have set, as C(cordon) of M(gpufleet.rollout.cluster_info).
+  returned: success
+  type: dict
+uncordoned:
+  description: The Nodes that O(state=aborted) has uncordoned.
+  returned: success
+  type: list
+  elements: str
+errors:
+  description: Why O(state=aborted) could not uncordon others.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.cluster.client import KUBE_ARGUMENTS
+from ..module_utils.cluster.steering import steer
+from ..module_utils.runner import run_module
+
+
+def main() -> None:
+    module = AnsibleModule(
+        argument_spec={
+            **KUBE_ARGUMENTS,
+            "state": {"type": "str", "choices": ["read", "paused", "resumed", "aborted"], "default": "read"},
+            "holder": {"type": "str"},
+            "run_id": {"type": "str"},
+        },
+        supports_check_mode=True,
+    )
+    run_module(module, lambda: steer(module.params, module.check_mode))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,20 @@
+"""The GPU time that a rollout costs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from .model import Phase
+
+
+def idle_gpu_seconds(phases: Sequence[Phase], gpus: int, now: float) -> float:
+    """From the drain to the uncordon, all of a node's GPUs count. The wait for jobs is counted as it goes."""
+    seconds, cordoned_until = 0.0, None
+    for phase in phases:
+        end = now if phase["end"] is None else phase["end"]
+        # The hooks before the drain run on a serving node, unless it has just waited for its jobs.
+        if phase["name"] == "hooks" and phase["start"] != cordoned_until:
+            continue
+        seconds += 0 if phase["name"] == "waiting" else end - phase["start"]
+        cordoned_until = end
+    return gpus * seconds

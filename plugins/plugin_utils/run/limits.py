@@ -1,0 +1,42 @@
+"""The reasons for which nothing new may start, whether a node or a cluster step."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from ...module_utils.cluster.facts import Control, Request
+from ...module_utils.errors import RolloutError
+from ...module_utils.phrases import counted, some
+from ..settings.values import nodes_of
+from .context import Run
+from .model import Roll
+
+
+def too_many_failures(run: Run, roll: Roll, excused: Collection[str]) -> RolloutError | None:
+    """Failures of earlier runs count too, apart from the `excused` hosts."""
+    earlier = [host for host in roll["failed_earlier"] if host not in excused]
+    failed = list(dict.fromkeys([*roll["unreachable"], *earlier, *run.state["failed"]]))
+    allowed = nodes_of(run.settings.max_failures, roll["size"])
+    if len(failed) <= allowed:
+        return None
+    return RolloutError(
+        f"{counted(len(failed), 'node')} failed or unreachable ({some(failed)}), and rollout_max_failures "
+        f"allows {allowed}.",
+        "Fix the cause and run the same command again, or run gpufleet.rollout.rollback.",
+    )
+
+
+def require_time(run: Run) -> None:
+    if run.is_late():
+        raise RolloutError("rollout_deadline has passed.", "Run the same command again in the next window.")
+
+
+def require_mandate(control: Control, holds_lease: bool) -> None:
+    if not holds_lease:
+        raise RolloutError("This run has lost the cluster's Lease.", "Make sure no other rollout runs, then rerun.")
+    if request := control["aborted"]:
+        raise RolloutError(f"It was aborted by {request['by']} at {request['since']}.", "Run it again to go on.")
+
+
+def pause_notice(request: Request) -> str:
+    return f"Paused by {request['by']} since {request['since']}: nothing starts until gpufleet.rollout.resume."

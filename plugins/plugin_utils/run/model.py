@@ -1,0 +1,103 @@
+"""The shapes of what a run keeps in its store."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypedDict
+
+from ...module_utils.findings import Waiver
+from ...module_utils.node.facts import NodeFacts
+from ..plan.model import Pool
+from ..report.model import NodeStatus, Phase, Playbook, Seconds, Versions
+
+Stage = Literal["before", "after"]
+
+
+class Window(TypedDict):
+    """Where the conductor, which schedules the nodes, meets ansible-playbook's own process, which runs their tasks."""
+
+    open: bool  # more nodes may start
+    active: list[str]  # the hosts that have a slot
+    admitted: list[str]  # those of them that Ansible has yet to start
+    lines: list[str]  # for the terminal, not yet shown
+    question: str | None  # for the user, not yet asked
+    answer: str | None
+
+
+class State(TypedDict):
+    playbook: Playbook
+    dry_run: bool
+    started: str
+    pattern: str
+    group_size: int
+    variables: dict[str, Any]  # the fleet's
+    error: str | None  # set once; from then on nothing new starts
+    leased: bool
+    failed: list[str]  # in this run
+    kept: list[str]  # the hosts that stay cordoned to wait for their jobs, for the next run
+    cluster_steps_done: list[Stage]
+    window: Window
+
+
+class Hosts(TypedDict):
+    matching: list[str]  # rollout_hosts, whatever --limit says
+    selected: list[str]
+    awaited: list[str]  # an earlier run left them rebooting
+    asking: list[str]  # their repositories have to be asked
+    work: list[str]
+    rolling: list[str]  # those with work that needs a drain, in the plan's order
+
+
+class ClusterSteps(TypedDict):
+    before: list[dict[str, Any]]
+    after: list[dict[str, Any]]
+    waivers: list[Waiver]
+    consents: dict[str, bool]
+
+
+class RollNode(TypedDict):
+    """What the conductor has to know of a node from the plan and its settings."""
+
+    name: str  # its Node's, or else its own
+    kind: str
+    priority: int
+    resumed: bool
+    obstructed: bool
+    boot_id: str | None
+    rollout: str
+    gpus: int
+    allocatable: dict[str, int]  # what it has to offer again afterwards
+    has_hooks: bool  # before the drain
+    evict_jobs: bool
+    evict_bare_pods: bool
+    delete_emptydir_data: bool
+    selector: str | None  # of rollout_wait_for
+    wait_timeout: int
+
+
+class Roll(TypedDict):
+    size: int
+    forks: int
+    members: list[str]  # all GPU Nodes
+    pools: dict[str, Pool]
+    pool_of: dict[str, str]  # by Node name, or by host without a cluster
+    unreachable: list[str]
+    down: list[str]
+    failed_earlier: list[str]
+    nodes: dict[str, RollNode]  # by host, in the plan's order
+
+
+class Outcome(TypedDict):
+    status: NodeStatus  # not_started also while it waits for its jobs
+    note: str
+    touched: bool  # something on the node may have changed
+    after: Versions | None
+    seconds: Seconds | None
+    phases: list[Phase]
+    evicted: list[str]
+    awaited: list[str]
+    idle_waiting: float  # GPU-seconds that its jobs left unused while it was cordoned for them
+
+
+class Afterwards(TypedDict):
+    facts: NodeFacts | None
+    error: str | None

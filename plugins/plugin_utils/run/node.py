@@ -1,0 +1,125 @@
+"""The steps that a node takes on the controller between its start and its end."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any, Literal
+
+from ...module_utils.errors import RolloutError
+from ..ansible.action import Action, plain
+from ..credentials import masked, secrets_in
+from ..report.build import versions_of
+from ..report.model import NodeStatus, PhaseName, Seconds
+from .context import Run
+from .model import Afterwards, Outcome
+from .observe import try_to_read
+from .outcomes import edit_outcome, set_phase, set_status
+
+Recovery = Literal["none", "uncordon", "rollback", "leave_cordoned"]
+
+
+def enter_phase(run: Run, action: Action, phase: PhaseName, changes: bool = False) -> dict[str, Any]:
+    with edit_outcome(run, action.host) as outcome:
+        set_phase(run, outcome, phase)
+        outcome["touched"] |= changes
+    return {}
+
+
+def end_drain(run: Run, action: Action, waiting: bool, deferred: bool, note: str) -> dict[str, Any]:
+    """Says whether the node is to `change`, to be returned unchanged (`uncordon`), or has nothing more to do now."""
+    host = action.host
+    if waiting:
+        with edit_outcome(run, host) as outcome:
+            outcome["status"] = "not_started"
+            set_phase(run, outcome, "waiting")
+    elif deferred:
+        set_status(run, host, "deferred", note)
+    elif run.is_late() and run.store.orders[host].read()["heeds_deadline"]:
+        set_status(run, host, "deferred", "rollout_deadline passed before its changes began.")
+        return {"next": "uncordon" if run.settings.cluster else "end"}
+    return {"next": "end" if waiting or deferred else "change"}
+
+
+def note_failure(run: Run, action: Action, restored: bool = False) -> dict[str, Any]:
+    """Adds to the node's note, since a rollback can fail after the step that called for it.
+
+    `restored` says that a MIG change failed and was taken back, which leaves the node as it was.
+    """
+    failure = failure_text(action)
+    with edit_outcome(run, action.host) as outcome:
+        if outcome["status"] in ("done", "rolled_back"):
+            # Only the last reading has failed. The node serves, and its slot is another's by now.
+            return {"note": outcome["note"], "recovery": "none"}
+        outcome["status"] = "failed"
+        outcome["note"] = f"{outcome['note']} Then: {failure}" if outcome["note"] else failure
+    return {"note": outcome["note"], "recovery": _recovery(run, action.host, outcome["touched"], restored)}
+
+
+def excuse_recheck(run: Run, action: Action) -> dict[str, Any]:
+    """The API server may run on this very node. A runtime that is down has started no pod, and needs the rollback."""
+    failure = action.task_vars["ansible_failed_result"]
+    facts = try_to_read(action)[0] if failure.get("silent_cluster") else None
+    if not (facts and facts["containerd"] and not facts["containerd"]["cri_serving"]):
+        raise RolloutError(str(failure.get("msg")))
+    return {}
+
+
+def record(
+    run: Run, action: Action, status: NodeStatus, note: str = "", seconds: Mapping[str, float] | None = None
+) -> dict[str, Any]:
+    """The node gives up its slot before it is read once more, so that the next one need not wait for that."""
+    host = action.host
+    with run.edit() as state, edit_outcome(run, host) as outcome:
+        outcome["status"], outcome["note"], outcome["touched"] = status, f"{outcome['note']} {note}".strip(), True
+        outcome["seconds"] = _seconds(outcome, seconds) if seconds and seconds["cordoned"] else None
+        set_phase(run, outcome, "failed" if status == "failed" else None)
+        state["window"]["active"] = [other for other in state["window"]["active"] if other != host]
+    facts, problem = try_to_read(action)
+    run.store.afterwards[host].write(Afterwards(facts=facts, error=problem))
+    with edit_outcome(run, host) as outcome:
+        outcome["after"] = versions_of(facts) if facts else None
+    return {}
+
+
+def failure_text(action: Action) -> str:
+    """The message of the task that sent this host into a rescue."""
+    task, result = action.task_vars.get("ansible_failed_task") or {}, plain(action.task_vars["ansible_failed_result"])
+    name = str(task.get("name") or "A task").rpartition(" : ")[2]
+    if task.get("no_log"):
+        return f"{name} failed (its output is hidden)."
+    failed = next((item for item in result.get("results") or () if item.get("failed")), result)
+    detail = " ".join(f"{failed.get('msg') or ''} {failed.get('stderr') or ''}".split())
+    # A hook may have printed a mirror's address.
+    detail = masked(detail, secrets_in(action.variable("rollout_repositories")))
+    return f"{name}: {detail[:1500] or 'failed.'}"
+
+
+def _recovery(run: Run, host: str, touched: bool, restored: bool) -> Recovery:
+    order = run.store.orders[host].read()
+    if not touched and not order["resumed"]:
+        return "uncordon" if run.settings.cluster else "none"
+    if touched and order["journaled"] and run.node_settings(host).auto_rollback:
+        return "rollback"
+    return "uncordon" if restored and not order["journaled"] else "leave_cordoned"
+
+
+def _seconds(outcome: Outcome, given: Mapping[str, float]) -> Seconds:
+    """Only the last wait was under the cordon that has just been lifted, and only if it led straight to the start."""
+    phases = outcome["phases"]
+    waits = (
+        phase["end"] - phase["start"]
+        for phase, following in pairwise(phases)
+        if phase["name"] == "waiting" and phase["end"] == following["start"]
+    )
+    waiting = [0, *waits][-1]
+    rest = given["cordoned"] - waiting - sum(given[part] for part in ("drain", "packages", "boot", "ready"))
+    return Seconds(
+        cordoned=round(given["cordoned"], 1),
+        waiting=round(waiting, 1),
+        drain=round(given["drain"], 1),
+        packages=round(given["packages"], 1),
+        boot=round(given["boot"], 1),
+        ready=round(given["ready"], 1),
+        ours=round(max(0, rest), 1),
+    )

@@ -1,0 +1,95 @@
+"""Holds each class of nodes after its first success, for the soak and the user's confirmation. Pure."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ....module_utils.cluster.dra import DRA_GPU
+from ....module_utils.cluster.facts import ClusterNode
+from ...settings import FleetSettings
+from ..model import RollNode
+
+
+class Baseline(NamedTuple):
+    """A canary as it was uncordoned."""
+
+    boot_id: str | None
+    allocatable: dict[str, int]
+
+
+@dataclass
+class _Hold:
+    canaries: dict[str, Baseline] = field(default_factory=dict)
+    until: float | None = None  # the end of the soak, once that has begun
+    is_asked: bool = False
+
+
+class Canaries:
+    def __init__(self, settings: FleetSettings) -> None:
+        self._settings = settings
+        self.held: dict[str, _Hold] = {}
+        self._passed: set[str] = set()
+
+    def add(self, host: str, node: RollNode, member: ClusterNode | None) -> None:
+        """The node is done. It has to keep the GPUs that it offers now, and regain those that it offered before."""
+        if (self._settings.soak or self._settings.confirm) and node["kind"] not in self._passed:
+            most = Counter(_gpus(member) if member else {}) | Counter(node["allocatable"])
+            baseline = Baseline(member["boot_id"] if member else None, dict(most))
+            self.held.setdefault(node["kind"], _Hold()).canaries[host] = baseline
+
+    def keep_only(self, kinds: Collection[str]) -> None:
+        """A class with no node left to start has nothing to be held back."""
+        self.held = {kind: hold for kind, hold in self.held.items() if kind in kinds}
+
+    @property
+    def watched(self) -> dict[str, Baseline]:
+        holds = self.held.values() if self._settings.soak else ()
+        return {host: baseline for hold in holds for host, baseline in hold.canaries.items()}
+
+    def troubles(self, members: Mapping[str, ClusterNode]) -> dict[str, tuple[str, Baseline]]:
+        return {host: (found, was) for host, was in self.watched.items() if (found := _trouble(was, members.get(host)))}
+
+    def advance(self, now: float, active_kinds: Collection[str]) -> list[str]:
+        """A soak begins when no node of the class is in progress. Returns the canaries whose soak has just begun."""
+        begun = []
+        for kind, hold in list(self.held.items()):
+            if hold.until is None and kind not in active_kinds:
+                hold.until = now + self._settings.soak
+                begun += list(hold.canaries) if self._settings.soak else []
+            if hold.until is not None and now >= hold.until and not self._settings.confirm:
+                self._pass(kind)
+        return begun
+
+    def to_confirm(self, now: float, active_kinds: Collection[str]) -> list[str]:
+        """The canaries to ask about now. One question covers all classes, so it waits for the others' canaries."""
+        holds = self.held.values()
+        are_soaked = all(hold.until is not None and now >= hold.until and not hold.is_asked for hold in holds)
+        if not (self._settings.confirm and are_soaked and self._passed.issuperset(active_kinds)):
+            return []
+        for hold in holds:
+            hold.is_asked = True
+        return [host for hold in holds for host in hold.canaries]
+
+    def confirm(self) -> None:
+        for kind in [kind for kind, hold in self.held.items() if hold.is_asked]:
+            self._pass(kind)
+
+    def _pass(self, kind: str) -> None:
+        del self.held[kind]
+        self._passed.add(kind)
+
+
+def _gpus(member: ClusterNode) -> dict[str, int]:
+    return {**member["allocatable"], DRA_GPU: member.get("devices", 0)}
+
+
+def _trouble(was: Baseline, latest: ClusterNode | None) -> str | None:
+    if latest is None or not latest["ready"]:
+        return "was not Ready"
+    if latest["boot_id"] != was.boot_id:
+        return "rebooted"
+    lost = any(_gpus(latest).get(name, 0) < count for name, count in was.allocatable.items())
+    return "lost GPUs" if lost else None

@@ -1,0 +1,264 @@
+"""One turn of the roll: read the cluster, ask the scheduler, and carry its decision out."""
+
+from __future__ import annotations
+
+import json
+
+from ....module_utils.cluster.activity import Activity
+from ....module_utils.errors import RolloutError
+from ....module_utils.phrases import some
+from ...plan.availability import budget_for, no_room
+from ...report.words import duration
+from ...schedule.scheduler import Candidate, Decision, Situation, schedule
+from ..context import Run
+from ..limits import pause_notice, require_mandate, require_time, too_many_failures
+from ..model import Roll
+from ..outcomes import edit_outcome, set_phase
+from .canaries import Canaries
+from .cluster import Cluster
+from .ledger import Ledger
+from .survey import take_survey
+from .waits import Waits
+
+# No node is cordoned or started on a reading that is older.
+_FRESH_SECONDS = 3
+# Besides the waiting nodes, the pods of this many that are next in line are read every time.
+_NEXT_IN_LINE = 10
+
+
+class Conductor:
+    def __init__(self, run: Run, roll: Roll, cluster: Cluster | None) -> None:
+        self._run, self._roll, self._cluster, self._settings = run, roll, cluster, run.settings
+        self._budget = budget_for(run.settings, roll["size"], roll["pools"], roll["forks"])
+        self.ledger = Ledger(run, roll, self._budget)
+        self._waits = Waits(run, roll, cluster, self.ledger)
+        self._canaries = Canaries(run.settings)
+        self._fresh_successes: list[str] = []
+        self._read_at = run.elapsed()
+        self._holds_lease = True
+
+    @property
+    def is_finished(self) -> bool:
+        return not self.ledger.active and (not self.ledger.pending or bool(self._run.state["error"]))
+
+    def turn(self) -> None:
+        self.ledger.needs_reading = False
+        self._fresh_successes += self.ledger.collect()
+        if not (self.ledger.pending or self.ledger.active):
+            return
+        try:
+            self._look_and_decide()
+        except RolloutError as error:
+            self._stop(str(error))
+        if self._run.state["error"] and self._holds_lease:
+            self._waits.uncordon(self.ledger.survey.waiting - set(self._run.state["kept"]), "the run is ending.")
+
+    def publish_last_progress(self) -> None:
+        """It stays on the Lease for `status`, unless nothing is left to do."""
+        progress = self.ledger.progress()
+        is_complete = all(status in ("done", "skipped") for status in self.ledger.ended.values())
+        if self._cluster:
+            self._cluster.read([], "" if is_complete and not self.ledger.pending else json.dumps(progress))
+
+    def _look_and_decide(self) -> None:
+        ledger = self.ledger
+        try:
+            activity = self._read()
+        except RolloutError as error:
+            self._sit_out(error)
+            return
+        ledger.count_idle_gpus()
+        ledger.survey = take_survey(self._roll, self._settings, activity, ledger.pending, ledger.active, ledger.down)
+        if self._run.state["error"] or not ledger.pending:
+            return
+        if activity:
+            require_mandate(activity["control"], activity["held"])
+        self._waits.follow()
+        self._follow_canaries()
+        if not ledger.pending:
+            return
+        allowed = self._allowed_by_failures()
+        if self._run.is_late():
+            self._waits.give_up("rollout_deadline passed")
+        require_time(self._run)
+        if request := activity and activity["control"]["paused"]:
+            self._hold(pause_notice(request))
+            self._waits.uncordon(ledger.survey.waiting, "the rollout is paused.")
+        elif not self.ledger.needs_reading:
+            self._advance(allowed)
+
+    def _read(self) -> Activity | None:
+        ledger, activity = self.ledger, None
+        if self._cluster:
+            known = ledger.survey.candidates
+            in_line = sorted(
+                ledger.pending - ledger.waiting.keys(),
+                key=lambda host: (known[host].priority, known[host].busy, known[host].gpus) if host in known else (),
+            )
+            watched = [*ledger.waiting, *in_line[:_NEXT_IN_LINE]]
+            activity = self._cluster.read(watched, json.dumps(ledger.progress()))
+            self._holds_lease = activity["held"]
+        self._read_at = self._run.elapsed()
+        return activity
+
+    def _sit_out(self, error: RolloutError) -> None:
+        """Nothing starts while the cluster cannot be read. The nodes in progress have timeouts of their own."""
+        if self.ledger.pending and not self._run.state["error"]:
+            require_time(self._run)
+            if self._run.elapsed() - self._read_at >= self._settings.budget_timeout:
+                raise error
+            self._hold(f"Waiting for the cluster: {error.cause}")
+
+    def _hold(self, why: str) -> None:
+        """The timeouts for jobs and for room count from the end of a hold."""
+        self.ledger.last_move = self._run.elapsed()
+        self._explain(why)
+
+    def _explain(self, why: str) -> None:
+        if why != self.ledger.hold:
+            self.ledger.hold = why
+            self.ledger.revision += 1
+            self.ledger.say(*filter(None, [why]))
+
+    def _stop(self, reason: str) -> None:
+        if not self._run.state["error"]:
+            self._run.stop(reason)
+            self.ledger.hold = ""
+            if self.ledger.active:
+                self._explain(f"Stopping once the nodes in progress have finished. {self._run.state['error']}")
+
+    def _allowed_by_failures(self) -> list[Candidate]:
+        """Failures of earlier runs do not keep their own nodes from being resumed."""
+        ledger, nodes = self.ledger, self._roll["nodes"]
+        candidates = [node for host, node in ledger.survey.candidates.items() if host in ledger.pending]
+        done = {host for host, status in ledger.ended.items() if status == "done"}
+        if not (error := too_many_failures(self._run, self._roll, done)):
+            return candidates
+        resumed = [node for node in candidates if node.resumed]
+        is_resuming = resumed or any(nodes[host]["resumed"] for host in ledger.active)
+        if not is_resuming or too_many_failures(self._run, self._roll, self._roll["failed_earlier"]):
+            raise error
+        self._waits.uncordon(ledger.survey.waiting - {node.host for node in resumed}, "failed nodes come first.")
+        return resumed
+
+    def _follow_canaries(self) -> None:
+        ledger, canaries, nodes = self.ledger, self._canaries, self._roll["nodes"]
+        while self._fresh_successes:
+            host = self._fresh_successes.pop(0)
+            canaries.add(host, nodes[host], ledger.survey.members.get(host))
+        canaries.keep_only({nodes[host]["kind"] for host in ledger.pending})
+        if self._cluster and (troubles := canaries.troubles(ledger.survey.members)):
+            for host, (trouble, _baseline) in troubles.items():
+                ledger.set_aside({host: f"During the soak it {trouble}."}, "failed")
+            for host, (trouble, baseline) in troubles.items():
+                self._cluster.fail(host, f"The canary {trouble} during the soak.", baseline.allocatable)
+                with edit_outcome(self._run, host) as outcome:
+                    set_phase(self._run, outcome, "failed")
+            causes = (
+                f"The canary {host} {what} during the soak, and is cordoned." for host, (what, _) in troubles.items()
+            )
+            raise RolloutError(
+                " ".join(causes), "Fix it and run the same command again, or run gpufleet.rollout.rollback."
+            )
+        if begun := canaries.advance(self._run.elapsed(), {node.kind for node in ledger.active.values()}):
+            ledger.say(f"Watching {some(begun)} for {self._settings.soak} s.")
+        self._take_answer()
+        held = {host for host in ledger.survey.waiting if nodes[host]["kind"] in canaries.held}
+        self._waits.uncordon(held - ledger.survey.awaited.keys(), "its class waits for its canaries.")
+
+    def _take_answer(self) -> None:
+        if (answer := self._run.state["window"]["answer"]) is None:
+            return
+        with self._run.edit() as state:
+            state["window"]["answer"] = None
+        if answer.strip().lower() not in ("y", "yes"):
+            raise RolloutError("Going past the canaries was not confirmed.", "Run the same command again to go on.")
+        self._canaries.confirm()
+
+    def _advance(self, allowed: list[Candidate]) -> None:
+        ledger, held = self.ledger, self._canaries.held
+        done = ledger.done if self._settings.canary else None
+        # A canary keeps its place in the budgets through its soak, since it is cordoned if it fails.
+        out = [*ledger.survey.out.values(), *(ledger.places[host] for host in self._canaries.watched)]
+        situation = Situation(allowed, list(ledger.active.values()), out, done, held)
+        if decision := schedule(self._budget, situation):
+            self._explain("")
+            self._carry_out(decision)
+        elif held:
+            self._ask_if_due()
+        elif ledger.active:
+            self._explain("")
+        else:
+            self._mind_stall(allowed)
+
+    def _ask_if_due(self) -> None:
+        kinds = {node.kind for node in self.ledger.active.values()}
+        if canaries := self._canaries.to_confirm(self._run.elapsed(), kinds):
+            with self._run.edit() as state:
+                state["window"]["question"] = f"The canaries are done: {some(canaries)}. Go on with the rest? (yes/no)"
+        awaited = ["soak"] * bool(self._settings.soak) + ["confirmation"] * self._settings.confirm
+        self._hold(f"Waiting for the canaries' {' and '.join(awaited)}.")
+
+    def _carry_out(self, decision: Decision) -> None:
+        ledger = self.ledger
+        self._waits.uncordon(decision.uncordon, "its slot is needed.")
+        if decision.start and self._is_fresh():
+            with self._run.edit():
+                # A node may have failed since the turn began.
+                if error := too_many_failures(self._run, self._roll, self._roll["failed_earlier"]):
+                    raise error
+                ledger.start([ledger.survey.candidates[host] for host in decision.start])
+            ledger.survey.waiting -= set(decision.start)
+        for host in decision.cordon:
+            if self._is_fresh():
+                self._waits.cordon(host)
+        self.ledger.needs_reading |= (
+            bool(decision.cordon) or self._has_next_priority(decision) or bool(self._canaries.held)
+        )
+
+    def _has_next_priority(self, decision: Decision) -> bool:
+        """Whether those starts were the last of their priority, so that the next has its turn."""
+        nodes = self._roll["nodes"]
+        started = min((nodes[host]["priority"] for host in decision.start), default=None)
+        return started is not None and all(nodes[host]["priority"] > started for host in self.ledger.pending)
+
+    def _is_fresh(self) -> bool:
+        is_fresh = self._run.elapsed() - self._read_at <= _FRESH_SECONDS
+        self.ledger.needs_reading |= not is_fresh
+        return is_fresh
+
+    def _mind_stall(self, allowed: list[Candidate]) -> None:
+        """No node is in progress, and none can start."""
+        ledger, survey = self.ledger, self.ledger.survey
+        stalled = self._run.elapsed() - ledger.last_move
+        if not allowed:
+            ledger.set_aside({host: why for host, why in survey.hindered.items() if host in ledger.pending})
+        elif not ledger.waiting:
+            self._mind_room(allowed, stalled)
+        elif stalled >= self._settings.job_timeout and not self._waits.selector_time_left():
+            self._waits.give_up("rollout_job_timeout ran out")
+            raise RolloutError(
+                f"Only jobs hold the rollout up, and no node has started for {duration(stalled)}.",
+                "Run again later, raise rollout_job_timeout, or consent with rollout_evict_jobs: true.",
+            )
+        else:
+            self._explain("")
+
+    def _mind_room(self, allowed: list[Candidate], stalled: float) -> None:
+        ledger, out = self.ledger, self.ledger.survey.out
+        # Our own failed nodes will not come back by themselves.
+        is_hopeless = not self._cluster or out.keys() <= ledger.survey.ours
+        if not is_hopeless and stalled < self._settings.budget_timeout:
+            self._explain(f"Waiting for room in the budget: {some(out)} out of service.")
+        elif len(out) >= self._budget.total:
+            raise RolloutError(
+                f"No node can start: {some(out)} out of service, which uses up rollout_max_unavailable.",
+                "Bring them back or raise it, then run the same command again.",
+            )
+        else:
+            turn = min(node.priority for node in allowed)
+            due = (node for node in allowed if node.priority == turn)
+            ledger.set_aside(
+                {node.host: no_room(self._budget, self._settings, node.place.pool, len(out)) for node in due}
+            )
+            self.ledger.needs_reading = True

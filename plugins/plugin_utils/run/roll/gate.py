@@ -1,0 +1,92 @@
+"""The conductor's counterpart in ansible-playbook's own process, which runs the tasks and has the terminal."""
+
+from __future__ import annotations
+
+import os
+import select
+import sys
+import termios
+import time
+
+from ansible.utils.display import Display
+
+from ...report.words import printable
+from ..context import Run
+from ..outcomes import edit_outcome, outcome_of, set_phase
+from ..store import Store
+from .process import is_conductor_alive
+
+_CHECK_SECONDS = 1
+
+
+class Gate:
+    def __init__(self) -> None:
+        self._run = Run(Store())
+        self._is_asking = False
+        self._next_check = 0.0
+
+    def take_admitted(self) -> list[str] | None:
+        run = self._run
+        self._mind_conductor()
+        self._listen()
+        run.refresh()
+        window = run.state["window"]
+        if window["admitted"] or window["lines"] or window["question"]:
+            with run.edit() as state:
+                window = state["window"].copy()
+                state["window"].update({"admitted": [], "lines": [], "question": None})
+            for line in window["lines"]:
+                Display().display(line)
+            if window["question"]:
+                self._ask(window["question"])
+        return window["admitted"] if window["admitted"] or window["open"] else None
+
+    def note_end(self, host: str) -> None:
+        """A node that was not recorded as done or failed still has its slot, whatever has happened to it."""
+        run = self._run
+        with run.edit() as state:
+            if host not in state["window"]["active"]:
+                return
+            state["window"]["active"].remove(host)
+            if outcome_of(run, host)["status"] == "not_started":
+                return
+            with edit_outcome(run, host) as outcome:
+                if outcome["status"] == "in_progress":
+                    outcome["status"], outcome["note"] = "failed", "Its tasks ended before it was back in service."
+                set_phase(run, outcome, None)
+
+    def _mind_conductor(self) -> None:
+        if time.monotonic() < self._next_check or not self._run.state["window"]["open"]:
+            return
+        self._next_check = time.monotonic() + _CHECK_SECONDS
+        if not is_conductor_alive(self._run):
+            with self._run.edit() as state:
+                if state["window"]["open"]:
+                    self._run.stop("The process that schedules the nodes was killed. Run the same command again.")
+                state["window"]["open"] = False
+
+    def _ask(self, question: str) -> None:
+        """Without blocking, since nodes of other classes may be in progress."""
+        Display().display(printable(question))
+        if _has_terminal():
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)
+            self._is_asking = True
+        else:
+            self._answer("")
+
+    def _listen(self) -> None:
+        if self._is_asking and select.select([sys.stdin], [], [], 0)[0]:
+            self._is_asking = False
+            self._answer(os.read(sys.stdin.fileno(), 1024).decode(errors="replace"))
+
+    def _answer(self, text: str) -> None:
+        with self._run.edit() as state:
+            state["window"]["answer"] = text
+
+
+def _has_terminal() -> bool:
+    """A process in the background would be stopped on reading from it."""
+    try:
+        return os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
+    except (AttributeError, OSError, ValueError):
+        return False

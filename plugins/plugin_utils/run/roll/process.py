@@ -1,0 +1,113 @@
+"""The conductor's process: it takes turns until the roll is over, and keeps the reports current."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from ....module_utils.errors import RolloutError
+from ...ansible.action import Action
+from ...ansible.process import Playbook, spawn
+from ...report.progress import progress_lines
+from ..context import Run, now
+from ..reports import write_progress
+from ..step import stopping_on_error
+from .cluster import Cluster
+from .conductor import Conductor
+
+_POLL_SECONDS = 0.05
+# Between readings of the cluster, unless a slot is freed: while something is awaited, and while all is going well.
+_ALERT_SECONDS, _CALM_SECONDS = 4, 10
+_SUMMARY_SECONDS = 60
+# Writing the reports of a large fleet may take up this share of the time.
+_WRITING_SHARE = 0.05
+
+
+def open_window(run: Run, action: Action) -> dict[str, Any]:
+    roll = run.store.roll.read()
+    conductor = Conductor(run, roll, Cluster(run, action, roll) if run.settings.cluster else None)
+    alive = os.open(_sign_of_life(run), os.O_CREAT | os.O_RDWR, 0o600)
+    fcntl.flock(alive, fcntl.LOCK_EX)
+    with run.edit() as state:
+        state["window"]["open"] = True
+
+    def conduct(playbook: Playbook) -> None:
+        # The kubernetes library puts a kubeconfig's keys into files, which only an ordinary exit would remove.
+        tempfile.tempdir = str(run.store.folder)
+        with stopping_on_error(run, action):
+            _Loop(run, conductor, playbook).run()
+        with run.edit() as state:
+            state["window"]["open"] = False
+
+    spawn(conduct, alive)
+    return {}
+
+
+def is_conductor_alive(run: Run) -> bool:
+    with _sign_of_life(run).open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+def _sign_of_life(run: Run) -> Path:
+    """The conductor holds a lock on it."""
+    return run.store.folder / "conductor"
+
+
+class _Loop:
+    def __init__(self, run: Run, conductor: Conductor, playbook: Playbook) -> None:
+        self._run, self._conductor, self._playbook, self._ledger = run, conductor, playbook, conductor.ledger
+        self._next_summary = time.monotonic() + _SUMMARY_SECONDS
+        self._next_write, self._written = 0.0, -1
+
+    def run(self) -> None:
+        while True:
+            self._conductor.turn()
+            if self._conductor.is_finished:
+                break
+            if not self._rest():
+                # ansible-playbook was killed. Which nodes that has cut off is the last thing to tell.
+                self._write(at_once=True)
+                return
+        with contextlib.suppress(RolloutError):
+            self._conductor.publish_last_progress()
+
+    def _rest(self) -> bool:
+        """Until the next turn is due. False if ansible-playbook has ended."""
+        ledger = self._ledger
+        is_alert = ledger.pending and (ledger.waiting or ledger.hold or not ledger.active)
+        pause = 0 if ledger.needs_reading else _ALERT_SECONDS if is_alert else _CALM_SECONDS
+        left, answer = self._run.seconds_left(), self._run.state["window"]["answer"]
+        due = time.monotonic() + (min(pause, left) if left and left > 0 else pause)
+        while not self._playbook.ends_within(_POLL_SECONDS):
+            self._run.refresh()
+            window = self._run.state["window"]
+            has_news = len(window["active"]) < len(ledger.active) or window["answer"] != answer
+            self._summarise()
+            self._write()
+            if has_news or time.monotonic() >= due:
+                return True
+        return False
+
+    def _summarise(self) -> None:
+        if time.monotonic() >= self._next_summary:
+            self._next_summary = time.monotonic() + _SUMMARY_SECONDS
+            self._ledger.say(*progress_lines(self._ledger.progress(), now(), limit=5))
+            self._ledger.revision += 1
+
+    def _write(self, at_once: bool = False) -> None:
+        began = time.monotonic()
+        if self._ledger.revision != self._written and (at_once or began >= self._next_write):
+            self._written = self._ledger.revision
+            # A folder that cannot be written is reported at the end, and is no reason to leave nodes undone.
+            with contextlib.suppress(RolloutError):
+                write_progress(self._run, self._ledger.progress())
+            self._next_write = began + (time.monotonic() - began) / _WRITING_SHARE

@@ -1,0 +1,107 @@
+"""Turns one reading of the cluster into what the scheduler works on. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from ....module_utils.cluster.activity import Activity, Load, LongPod
+from ....module_utils.cluster.facts import ClusterNode
+from ...fleet import is_waiting
+from ...plan.availability import hindrance, is_out, is_skipped, zone_of
+from ...schedule.scheduler import Candidate, Place
+from ...settings import FleetSettings
+from ..model import Roll, RollNode
+
+_EMPTY = Load(pods=0, gpus=0, long_pods=[])
+
+
+@dataclass
+class Survey:
+    """Of the pending hosts, each is a candidate, hindered or skipped."""
+
+    candidates: dict[str, Candidate] = field(default_factory=dict)
+    hindered: dict[str, str] = field(default_factory=dict)  # why its drain is not ours to start at present
+    skipped: list[str] = field(default_factory=list)
+    waiting: set[str] = field(default_factory=set)  # cordoned by us, only to let its jobs finish
+    awaited: dict[str, list[LongPod]] = field(default_factory=dict)  # of the busy candidates, the oldest first
+    out: dict[str, Place] = field(default_factory=dict)  # by Node name: out of service, and none of the above
+    ours: set[str] = field(default_factory=set)  # the Nodes with our cordon
+    members: dict[str, ClusterNode] = field(default_factory=dict)  # by host, of all that roll
+
+
+def take_survey(
+    roll: Roll,
+    settings: FleetSettings,
+    activity: Activity | None,
+    pending: Collection[str],
+    active: Iterable[str],
+    down: Iterable[str] = (),
+) -> Survey:
+    """Without a cluster there is no `activity`, and only the hosts that are `down` are known to be out."""
+    survey, members = Survey(), activity["nodes"] if activity else {}
+    for position, (host, node) in enumerate(roll["nodes"].items()):
+        if member := members.get(node["name"]):
+            survey.members[host] = member
+        if host not in pending:
+            continue
+        if member and is_waiting(member):
+            survey.waiting.add(host)
+        if is_skipped(member, settings):
+            survey.skipped.append(host)
+        elif activity and (reason := _hindrance(node, member)):
+            survey.hindered[host] = reason
+        else:
+            load = activity["loads"].get(node["name"], _EMPTY) if activity else _EMPTY
+            # The pods of a node that is down may be listed for ever. Its drain knows which of them count.
+            if awaited := _awaited(node, load) if member and member["ready"] else []:
+                survey.awaited[host] = awaited
+            place = Place(zone_of(member, settings), roll["pool_of"].get(node["name"]))
+            survey.candidates[host] = _candidate(host, node, member, load, awaited)._replace(
+                place=place, position=position
+            )
+    counted = {roll["nodes"][host]["name"] for host in (*active, *survey.candidates)}
+    survey.out = {name: place for name, place in _out(roll, settings, members, down).items() if name not in counted}
+    survey.ours = {name for name, member in members.items() if member["cordon"]}
+    return survey
+
+
+def _hindrance(node: RollNode, member: ClusterNode | None) -> str | None:
+    if member is None:
+        return "Its Node has left the cluster."
+    if node["boot_id"] and member["boot_id"] != node["boot_id"] and not node["resumed"]:
+        return "It has rebooted since this run read it."
+    return hindrance(member)
+
+
+def _awaited(node: RollNode, load: Load) -> list[LongPod]:
+    def is_awaited(pod: LongPod) -> bool:
+        if node["selector"] in pod["selectors"]:
+            # A hook may be what makes them end. So it runs first, and the node's own drain waits for them.
+            return not node["has_hooks"]
+        return pod["job"] and not node["evict_jobs"]
+
+    return sorted(filter(is_awaited, load["long_pods"]), key=lambda pod: -pod["age"])
+
+
+def _candidate(host: str, node: RollNode, member: ClusterNode | None, load: Load, awaited: list[LongPod]) -> Candidate:
+    return Candidate(
+        host,
+        node["kind"],
+        priority=node["priority"],
+        resumed=node["resumed"],
+        obstructed=node["obstructed"],
+        cordoned=bool(member and member["cordon"]),
+        busy=bool(awaited),
+        gpus=load["gpus"],
+        pods=load["pods"],
+        jobs=tuple(sorted({pod["workload"] for pod in load["long_pods"]})),
+        job_age=awaited[0]["age"] if awaited else 0,
+    )
+
+
+def _out(
+    roll: Roll, settings: FleetSettings, members: Mapping[str, ClusterNode], down: Iterable[str]
+) -> dict[str, Place]:
+    zones = {name: zone_of(member, settings) for name, member in members.items() if is_out(member)}
+    return {name: Place(zone, roll["pool_of"].get(name)) for name, zone in (zones | dict.fromkeys(down, "")).items()}

@@ -1,0 +1,74 @@
+"""The waves of a plan: the order in which the scheduler would start the nodes if each took the same time."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from .scheduler import Budget, Candidate, Place, Situation, schedule
+
+
+def forecast_waves(nodes: Iterable[Candidate], budget: Budget, out: Sequence[Place], canaries: bool) -> list[list[str]]:
+    """Unfinished nodes come first and those with jobs last. A node that the budgets leave no room for is in no wave.
+
+    `out` leaves out the nodes that are given.
+    """
+    queue = sorted(nodes, key=lambda node: (node.busy, node.gpus, node.jobs, node.pods, node.host))
+    resumed = [node for node in queue if node.resumed]
+    waves = [[node.host for node in resumed]] if resumed else []
+    done = Counter(node.kind for node in resumed)
+    lanes = _Lanes(
+        Candidate(node.host, node.kind, node.place, node.priority, position, obstructed=node.obstructed)
+        for position, node in enumerate(queue)
+        if not node.resumed
+    )
+    while lanes.queues:
+        wave: list[Candidate] = []
+        while len(wave) + len(out) < budget.total:
+            heads = lanes.heads(budget)
+            starting = schedule(budget, Situation(list(heads.values()), wave, out, done if canaries else None)).start
+            if not starting:
+                break
+            wave += [lanes.take(heads[host]) for host in starting]
+        if wave:
+            waves.append([node.host for node in wave])
+            done.update(node.kind for node in wave)
+        else:
+            lanes.drop_first_priority()
+    return waves
+
+
+class _Lanes:
+    """Nodes that the scheduler tells apart only by position, in that order.
+
+    Only the head of each lane can be next, which keeps the cost of a wave independent of the fleet's size.
+    """
+
+    def __init__(self, nodes: Iterable[Candidate]) -> None:
+        self.queues: dict[Candidate, list[Candidate]] = defaultdict(list)
+        for node in nodes:
+            self.queues[_lane(node)].append(node)
+
+    def heads(self, budget: Budget) -> dict[str, Candidate]:
+        def width(lane: Candidate) -> int:
+            return min(
+                budget.total, budget.per_zone or budget.total, budget.per_pool.get(lane.place.pool or "", budget.total)
+            )
+
+        return {node.host: node for lane, nodes in self.queues.items() for node in nodes[: width(lane)]}
+
+    def take(self, node: Candidate) -> Candidate:
+        lane = _lane(node)
+        self.queues[lane].remove(node)
+        if not self.queues[lane]:
+            del self.queues[lane]
+        return node
+
+    def drop_first_priority(self) -> None:
+        """A run defers the nodes whose turn it is when they find no room, and goes on with the others."""
+        first = min(lane.priority for lane in self.queues)
+        self.queues = {lane: nodes for lane, nodes in self.queues.items() if lane.priority != first}
+
+
+def _lane(node: Candidate) -> Candidate:
+    return node._replace(host="", position=0)
