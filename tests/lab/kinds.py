@@ -58,6 +58,11 @@ class Kind:
     joins: bool = True
     nvidia_runtime: bool = False
 
+    @property
+    def offers_gpus(self) -> bool:
+        """Whether it has a device plugin of its own."""
+        return bool(self.gpus and self.software.driver)
+
     def hardware(self, node: str) -> dict[str, Any]:
         """What the node's stand-ins know of its hardware."""
         gpus = [
@@ -86,6 +91,7 @@ KINDS = {
     "outdated": Kind(OUTDATED),
     "current": Kind(CURRENT, nvidia_runtime=True),
     "bare": Kind(BARE, joins=False),
+    "operator": Kind(BARE),
     "no-gpu": Kind(BARE, gpus=()),
     "ubuntu": Kind(Software("ubuntu", packages="cuda-drivers-535")),
     "ubuntu-canonical": Kind(Software("ubuntu", packages="nvidia-driver-535-server", from_nvidia=False)),

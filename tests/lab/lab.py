@@ -91,10 +91,13 @@ class Lab:
         if kinds:
             self._boot_nodes(kinds, cluster=cluster, python39=python39)
         if cluster and workloads:
-            self.kubectl("apply", "--filename", Path(__file__).with_name("workloads.yml"))
-            self.kubectl("wait", "--for=jsonpath={.status.readyReplicas}=3", "--timeout=180s", "deployment/web")
-            self.kubectl("rollout", "status", "--timeout=180s", "deployment/inference")
+            self.start_workloads()
         return self
+
+    def start_workloads(self) -> None:
+        self.kubectl("apply", "--filename", Path(__file__).with_name("workloads.yml"))
+        self.kubectl("wait", "--for=jsonpath={.status.readyReplicas}=3", "--timeout=180s", "deployment/web")
+        self.kubectl("rollout", "status", "--timeout=180s", "deployment/inference")
 
     def _boot_nodes(self, kinds: dict[str, str], *, cluster: bool, python39: bool) -> None:
         shares = [name for kind in kinds.values() for name in KINDS[kind].software.repositories]
@@ -118,7 +121,7 @@ class Lab:
                 any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", []))
                 and status["nodeInfo"]["bootID"] == boot_id
                 and not any("not-ready" in taint["key"] for taint in found["spec"].get("taints", []))
-                and (not node.record["gpus"] or any(count != "0" for count in offered))
+                and (not node.record["offers_gpus"] or any(count != "0" for count in offered))
             )
 
         with self.network():

@@ -68,7 +68,7 @@ class Node:
             "layers": layers,
             "binds": binds,
             "joins": bool(kubeconfig),
-            "gpus": len(kind.gpus),
+            "offers_gpus": kind.offers_gpus,
         }
         write_files(self.folder, {"node.json": json.dumps(record)})
         network.attach(self._lab_namespace, self.name, f"port{number}", address)
@@ -83,6 +83,10 @@ class Node:
                 if status.startswith("Name:\tsystemd\n") and "\t1\nNSpgid" in status:
                     return pid
         return None
+
+    def root(self) -> Path | None:
+        """The node's files as this boot has them, or None while it is off. An absolute link leads out of them."""
+        return Path(f"/proc/{init}/root") if (init := self._init()) else None
 
     def command(self, *argv: str) -> list[str]:
         """A command line that runs argv on the node, as root and without SSH."""

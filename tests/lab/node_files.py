@@ -122,6 +122,6 @@ def files(name: str, number: int, address: str, kind: Kind, kubeconfig: Path | N
         network = {"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "ptp", "ipam": ipam}]}
         found |= {"/etc/cni/net.d/10-pods.conflist": json.dumps(network), "/etc/kubernetes/kubelet.conf": kubeconfig}
         found |= _units(
-            "kubelet.service", "lab-images.service", *(["nvidia-device-plugin.service"] if kind.gpus else [])
+            "kubelet.service", "lab-images.service", *(["nvidia-device-plugin.service"] if kind.offers_gpus else [])
         )
     return found

@@ -1,7 +1,7 @@
 """A stand-in for NVIDIA's GPU Operator: a chart for the real Helm, and a controller with the real label protocol.
 
-It runs no driver or toolkit container. On a lab with nodes it steers their device plugin and nvidia-smi. With only a
-control plane it also plays the kubelet of every Node that has the label of `add_node`.
+Its operands' pods are shells, for which the controller does the work on the lab's nodes. With only a control plane it
+also plays the kubelet of every Node that has the label of `add_node`. It shares no code with the collection.
 """
 
 from __future__ import annotations
@@ -13,27 +13,21 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from ..errors import wait_for
 from ..lab import CHECKOUT, Lab
-from . import crds
+from . import crds, releases
+from .machines import RealMachine
+from .paper import PRETEND_GPUS
+from .releases import RELEASES
 
 NAMESPACE = "gpu-operator"
-PRETEND_GPUS = "lab.example.test/gpus"
-# Each release's default driver, toolkit and device plugin.
-RELEASES = {
-    "25.10.1": ("580.105.08", "v1.18.1", "v0.18.1"),
-    "26.3.3": ("580.126.20", "v1.19.1", "v0.19.3"),
-    "26.7.0": ("595.91.07", "v1.20.0", "v0.20.0"),
-}
 
 
 class Operator:
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
         self.charts = lab.folder / "charts"
-        # While this file names a release (v26.7.0) or a mode (dra), that one calls itself ready and serves no GPU.
+        # Each word in this file breaks something. docs/lab.md lists them.
         self.broken = lab.folder / "operator-broken"
 
     def start(self) -> Operator:
@@ -43,7 +37,8 @@ class Operator:
                 self._package(version)
         self.stop()
         for node in self.lab.nodes:
-            node.sh("systemctl disable --now nvidia-device-plugin")
+            node.sh("systemctl disable --now nvidia-device-plugin", check=False)
+            RealMachine(node).pull({f"nvcr.io/nvidia/gpu-operator:v{version}" for version in RELEASES})
         with self.lab.network():
             argv = (sys.executable, "-m", "tests.lab.operator", "control")
             self.lab.processes.start("operator", *argv, env=self.lab.environment(), cwd=CHECKOUT)
@@ -54,11 +49,8 @@ class Operator:
 
     def _package(self, version: str) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            chart = Path(shutil.copytree(Path(__file__).with_name("chart"), Path(folder, "chart")))
-            values = yaml.safe_load((chart / "values.yaml").read_text())
-            for name, default in zip(("driver", "toolkit", "devicePlugin"), RELEASES[version], strict=True):
-                values[name]["version"] = default
-            (chart / "values.yaml").write_text(json.dumps(values))
+            chart = Path(shutil.copytree(releases.CHART, Path(folder, "chart")))
+            (chart / "values.yaml").write_text(json.dumps(releases.values(version)))
             (chart / "crds").mkdir()
             for item in crds.operator(has_dra=version >= "26.7"):
                 (chart / "crds" / f"{item['metadata']['name']}.yaml").write_text(f"---\n{json.dumps(item)}\n")
@@ -72,10 +64,10 @@ class Operator:
         """As a site would have, with Helm alone."""
         chart = self.charts / f"gpu-operator-v{version}.tgz"
         self.helm("install", "gpu-operator", chart, "--create-namespace", "--values=-", input=json.dumps(values))
+        wait_for("GPUs on every node", lambda: all(self.allocatable().values()), timeout=300)
         self.lab.kubectl(
-            "wait", "--for=jsonpath={.status.state}=ready", "--timeout=120s", "clusterpolicy/cluster-policy"
+            "wait", "--for=jsonpath={.status.state}=ready", "--timeout=180s", "clusterpolicy/cluster-policy"
         )
-        wait_for("GPUs on every node", lambda: all(self.allocatable().values()))
 
     def allocatable(self) -> dict[str, dict[str, int]]:
         return {

@@ -16,6 +16,7 @@ def main() -> None:
     start = commands.add_parser("start", help="package the charts, start the controller, and print the charts' folder")
     start.add_argument("--install", choices=RELEASES, help="also install this release, with Helm alone")
     start.add_argument("--values", type=json.loads, default={}, help="its values, as JSON")
+    start.add_argument("--workloads", action="store_true", help="then start the lab's workloads, and wait for them")
     commands.add_parser("define", help="add another product's CRDs").add_argument(
         "of", choices=("deckhouse", "prometheus")
     )
@@ -30,6 +31,8 @@ def main() -> None:
         operator.start()
         if args.install:
             operator.install(args.install, args.values)
+        if args.workloads:
+            operator.lab.start_workloads()
         print(operator.charts)
 
 

@@ -35,7 +35,17 @@ def _definition(kind: str, plural: str, api_version: str, spec: Json, scope: str
 
 
 def operator(*, has_dra: bool) -> list[Json]:
-    sections = ["cdi", "dcgmExporter", "devicePlugin", "driver", "gds", "migManager", "toolkit", "validator"]
+    sections = [
+        "cdi",
+        "daemonsets",
+        "dcgmExporter",
+        "devicePlugin",
+        "driver",
+        "gds",
+        "migManager",
+        "toolkit",
+        "validator",
+    ]
     policy = _object(
         **dict.fromkeys(sections + ["hostPaths"] * has_dra, _ANY),
         mig=_object(strategy=_TEXT | {"enum": ["none", "single", "mixed"]}),

@@ -11,7 +11,11 @@ spec:
     matchLabels: {app: gpu-operator}
   template:
     metadata:
-      labels: {app: gpu-operator, version: {{ .Chart.AppVersion }}}
+      labels:
+        app: gpu-operator
+        app.kubernetes.io/component: gpu-operator
+        app.kubernetes.io/version: {{ .Chart.AppVersion }}
+        nvidia.com/gpu-driver-upgrade-drain.skip: "true"
     spec:
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 1
@@ -21,5 +25,5 @@ spec:
         - {key: rollout.gpufleet.io/mode-change, operator: Exists}
       containers:
         - name: gpu-operator
-          image: registry.example.test/busybox:1
+          image: {{ .Values.operator.repository }}/{{ .Values.operator.image }}:{{ .Values.operator.version | default .Chart.AppVersion }}
           command: [sh, -c, "trap exit TERM; sleep 9999999 & wait"]

@@ -8,13 +8,21 @@ metadata:
   labels:
     app.kubernetes.io/version: {{ .Chart.AppVersion }}
 spec:
-  validator: {version: {{ .Chart.AppVersion }}}
+  {{- $labels := dict "helm.sh/chart" (printf "gpu-operator-%s" .Chart.Version) "app.kubernetes.io/managed-by" "gpu-operator" }}
+  daemonsets: {{ mustMergeOverwrite (dict "labels" $labels) .Values.daemonsets | toJson }}
+  validator: {{ mustMerge (deepCopy .Values.validator) (dict "version" .Chart.AppVersion) | toJson }}
   {{- range list "cdi" "mig" "toolkit" "dcgmExporter" "gds" }}
   {{ . }}: {{ index $.Values . | toJson }}
   {{- end }}
   driver:
     enabled: {{ .Values.driver.enabled }}
+    repository: {{ .Values.driver.repository }}
+    image: {{ .Values.driver.image }}
     version: {{ .Values.driver.version | quote }}
+    manager: {{ toJson .Values.driver.manager }}
+    {{- with .Values.driver.upgradePolicy }}
+    upgradePolicy: {{ set (omit . "gpuPodDeletion") "podDeletion" .gpuPodDeletion | toJson }}
+    {{- end }}
     env: {{ toJson .Values.driver.env }}
     useNvidiaDriverCRD: {{ .Values.driver.nvidiaDriverCRD.enabled }}
   {{- range list "devicePlugin" "migManager" }}
@@ -43,4 +51,5 @@ metadata:
 spec:
   draDriver: {{ toJson .Values.draDriver }}
   dcgmExporter: {{ toJson .Values.dcgmExporter }}
+  daemonsets: {{ toJson .Values.daemonsets }}
 {{- end }}

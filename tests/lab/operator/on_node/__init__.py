@@ -1,0 +1,1 @@
+"""The operands' programs, which run on a node's own Python beside the package `guest`."""
