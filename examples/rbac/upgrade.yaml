@@ -39,9 +39,9 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims, resourceslices]
     verbs: [list]
-  # Add-on versions.
+  # Add-on versions, and which nodes have outdated pods of the GPU Operator's.
   - apiGroups: [apps]
-    resources: [daemonsets, deployments]
+    resources: [controllerrevisions, daemonsets, deployments]
     verbs: [list]
   # The GPU Operator's version and components. Its Helm release is kept in Secrets, which this role cannot read.
   - apiGroups: [nvidia.com]

@@ -21,6 +21,7 @@ from ..plugin_utils.matrix.inputs import read_fields, read_switch
 from ..plugin_utils.settings.values import mapping, structure
 from ..plugin_utils.stack.context import Wish
 from ..plugin_utils.stack.direct import plan_direct, read_wish
+from ..plugin_utils.stack.holding import NODES_HELD
 from ..plugin_utils.stack.operator_steps import Planned
 from ..plugin_utils.stack.options import READERS, VARIABLE, Options, read_options
 
@@ -60,6 +61,8 @@ class ActionModule(Action):
             except RolloutError as error:
                 error.details.update(result, changed=changed or error.details.get("changed", False))
                 raise
+        for finding in (item for item in findings if item["id"] == NODES_HELD):
+            self.warn(f"{finding['message']} {finding['fix']}")
         version = steps[-1].change.version if steps else (cluster["operator"] or {}).get("version")
         diff = {"diff": {"prepared": "".join(map(_diff, steps))}} if self.diff_mode and changed else {}
         return {**result, **diff, "changed": changed, "version": version}

@@ -14,7 +14,7 @@ DOCUMENTATION:
         - Versions go under C(kubernetes), C(driver), C(cuda), C(containerd), C(crio), C(docker), C(podman), C(toolkit),
           C(gpu_operator), C(device_plugin), C(cert_manager), C(cilium), C(calico), C(helm) and C(ingress_nginx).
         - C(gpu) is a model name or PCI ID, C(mode) is V(device_plugin) or V(dra), and C(mig) is V(none), V(single) or
-          V(mixed). C(gds), C(cdmm), C(cuda_ptx) and C(cuda_forward_compat) are true or false.
+          V(mixed). C(cdi), C(gds), C(cdmm), C(cuda_ptx) and C(cuda_forward_compat) are true or false.
       type: dict
       required: true
     as_of:

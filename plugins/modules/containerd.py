@@ -46,7 +46,10 @@ options:
     description: The tarball's SHA-256. By default it is read from the C(.sha256sum) file beside the tarball.
     type: str
   configure:
-    description: With V(false) only the version and the pin change, and the config has to work as it is.
+    description:
+      - With V(false) the NVIDIA runtime and CDI are left alone, and the config has to work as it is.
+      - The exceptions are O(migrate_config), and a new minor version under the GPU Operator's toolkit, whose drop-in
+        needs the main file at the newest config version.
     type: bool
     default: true
   default_runtime:

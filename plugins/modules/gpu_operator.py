@@ -11,10 +11,12 @@ short_description: Install or upgrade NVIDIA's GPU Operator, one supported hop a
 version_added: 1.0.0
 description:
   - Drives the Operator's Helm chart with Helm 3 or 4. It applies the chart's CRDs first, keeps the release's values,
-    and succeeds only when the operands have rolled out and the nodes offer GPUs. A failed hop is rolled back.
+    and succeeds only when the operands have rolled out and a pod has used a GPU. A failed hop is rolled back.
   - Before any chart is fetched, every GPU node of the cluster is checked against the version. A node whose containerd
     is too old gives an error finding, and nothing is changed.
-  - A driver or toolkit that the chart runs is pinned, so that no hop moves it.
+  - The chart's driver is pinned, and its toolkit follows the chart.
+  - It drains no node, and lets the Operator drain none. Where the chart runs the driver, the nodes keep their driver
+    pods until the playbook C(gpufleet.rollout.upgrade) or C(gpufleet.rollout.stack) has rolled them.
   - On Deckhouse it installs nothing, and writes O(mode) and O(node_groups) to the platform's objects.
 author: gpufleet.rollout maintainers (@gpufleet)
 extends_documentation_fragment:
@@ -76,11 +78,11 @@ options:
     default: auto
   driver_version:
     description:
-      - The branch or build of the chart's driver. A change makes the Operator upgrade every node, by its own policy.
+      - The branch or build of the chart's driver.
       - By default the running one is pinned. A first install takes the floor of the lowest supported LTS branch.
     type: raw
   toolkit_version:
-    description: The version of the chart's toolkit. By default the running one is pinned, or else the current one.
+    description: The version of the chart's toolkit. By default it follows the chart, unless the release pins it.
     type: raw
   host_managed:
     description: Under C(driver) and C(toolkit), the names of the nodes that have their own.
@@ -169,6 +171,13 @@ options:
   run_id:
     description: As for M(gpufleet.rollout.cluster_lease). Filled in unless you give it.
     type: str
+  pins:
+    description: Internal. The versions that a plan has chosen for the chart's driver and toolkit.
+    type: dict
+  hold:
+    description: Internal. What a plan's step does about the hold on the Operator's own upgrades.
+    type: str
+    choices: [driver, operands, change, end, undo]
   change:
     description: Internal. The controller sets it to the step that it has planned.
     type: dict
@@ -233,7 +242,8 @@ ARGUMENTS = {
     **{name: {"type": "raw"} for name in ("version", "driver_version", "toolkit_version")},
     **{name: {"type": "str"} for name in ("chart", "repository", "namespace", "release", "monitoring_namespace")},
     **{name: {"type": "dict"} for name in ("host_managed", "monitoring_labels", "plugin_configs", "mig_configs")},
-    **{name: {"type": "dict"} for name in ("mig_gpus", "node_groups", "matrix_overlay", "change")},
+    **{name: {"type": "dict"} for name in ("mig_gpus", "node_groups", "matrix_overlay", "pins", "change")},
+    "hold": {"type": "str", "choices": ["driver", "operands", "change", "end", "undo"]},
     "mode": {"type": "str", "choices": ["device_plugin", "dra"]},
     "values": {"type": "raw", "no_log": True},
     "private": {"type": "str", "no_log": True},

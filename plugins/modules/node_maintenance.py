@@ -122,6 +122,12 @@ options:
       - With O(recheck) or O(cordon), the RV(allocatable) of the first drain, for a Node that has lost our annotation.
       - Keys are C(nvidia.com/*) resources, or C(gpu.nvidia.com) for the devices in the node's ResourceSlices.
     type: dict
+  pause_operands:
+    description:
+      - V(false) leaves the GPU Operator's pods running, until a drain with O(recheck) pauses them.
+      - A paused pod comes back in its newest version, which a node that is given back unchanged may not be ready for.
+    type: bool
+    default: true
   recheck:
     description:
       - With O(state=drained), the node was drained earlier in this maintenance and may be half changed. If someone has
@@ -274,6 +280,7 @@ def main() -> None:
             },
             "defer": {"type": "bool", "default": False},
             "allocatable": {"type": "dict"},
+            "pause_operands": {"type": "bool", "default": True},
             "recheck": {"type": "bool", "default": False},
             "cordon": {"type": "bool", "default": False},
             "under_lease": {"type": "bool", "default": False},

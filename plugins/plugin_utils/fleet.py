@@ -10,6 +10,8 @@ from functools import cached_property
 from typing import Any, Literal, NotRequired, TypedDict
 
 from ..module_utils.cluster.facts import ClusterFacts, ClusterNode
+from ..module_utils.cluster.operator.facts import keeps_cdi_off, runs
+from ..module_utils.cluster.operator.gpu_nodes import opts_out
 from ..module_utils.errors import RolloutError
 from ..module_utils.findings import Finding, Waiver
 from ..module_utils.node.facts import NodeFacts, Offer
@@ -17,6 +19,7 @@ from ..module_utils.version import find_version
 from .matrix import Matrix, compat_check, load_matrix, read_version
 from .matrix.stack import read_stack
 from .settings import FleetSettings, NodeSettings, read_settings
+from .settings.values import structure
 
 Stack = dict[str, Any]
 NODE_COMPONENTS = ("containerd", "driver", "toolkit")
@@ -73,6 +76,8 @@ class Node:
     member: ClusterNode | None
     # The versions and modes that the matrix judges, as they are now.
     stack: Stack = field(default_factory=dict)
+    # Of the driver and the toolkit, those that the GPU Operator's pods provide, or will once they have started.
+    from_operator: tuple[str, ...] = ()
 
     @property
     def known(self) -> NodeFacts:
@@ -144,10 +149,17 @@ class Fleet:
         self.operator: Mapping[str, Any] = (self.cluster and self.cluster["operator"]) or {}
         self.matrix: Matrix = load_matrix(settings.matrix_overlay or None)
         self.stack = _cluster_stack(self.cluster)
+        if self.operator and keeps_cdi_off(self.operator, self.helm_values):
+            self.stack["cdi"] = False
         self.goals = _goals(self.matrix, settings)
         self._members = self.cluster["nodes"] if self.cluster else {}
         self._judged: dict[str, list[Finding]] = {}
         self.nodes = {node.host: node for node in self._read_nodes()}
+
+    @cached_property
+    def helm_values(self) -> Any:
+        """The user's own. A snapshot has none."""
+        return structure(self.settings.operator_options.get("values"))
 
     @cached_property
     def waivers(self) -> list[Waiver]:
@@ -172,6 +184,13 @@ class Fleet:
     @cached_property
     def is_right_cluster(self) -> bool:
         return any(node.is_its_member for node in self.nodes.values())
+
+    @cached_property
+    def kinds_on_new_pods(self) -> set[str]:
+        """The classes of which a node has been through the held change of the Operator that an earlier run began."""
+        outdated = set(self.operator.get("outdated", ()))
+        nodes = self.nodes.values() if outdated and self.operator.get("hold") else ()
+        return {n.kind for n in nodes if n.from_operator and n.name not in outdated and not n.is_unfinished}
 
     @cached_property
     def first_names(self) -> dict[tuple[str, str], str]:
@@ -221,7 +240,8 @@ class Fleet:
             facts = entry["facts"]
             member = self._member(host, settings[key], facts)
             node = Node(host, entry["groups"], settings[key], facts, entry["error"], entry["offers"], member)
-            node.stack = self._node_stack(node) if facts else {}
+            if facts:
+                node.stack, node.from_operator = self._node_stack(node), self._from_operator(node)
             yield node
 
     def _node_settings(self, host: str, variables: Mapping[str, Any]) -> NodeSettings:
@@ -234,6 +254,15 @@ class Fleet:
         except RolloutError as error:
             raise RolloutError(f"{host}: {error.cause}", error.fix) from None
         return settings
+
+    def _from_operator(self, node: Node) -> tuple[str, ...]:
+        owners = {"driver": node.known["driver"]["owner"], "toolkit": node.known["toolkit"]["owner"]}
+        labels = node.member["labels"] if node.member else {}
+        return tuple(
+            name
+            for name, owner in owners.items()
+            if owner == "operator" or (owner == "none" and runs(self.operator, name) and not opts_out(labels, name))
+        )
 
     def _node_stack(self, node: Node) -> Stack:
         facts = node.known

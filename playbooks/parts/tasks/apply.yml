@@ -14,6 +14,10 @@
     phase: "{{ 'hooks' if _rollout_settings.after_drain else 'packages' }}"
     changes: true
 
+- name: Pause the GPU Operator's outdated pods, which the drain has left
+  ansible.builtin.import_tasks: recheck.yml
+  when: _rollout_settings.after_drain != [] and _rollout_order.operator.replaces | default(false)
+
 - name: Run the after-drain hooks
   ansible.builtin.include_tasks: "{{ _rollout_hook }}"
   loop: "{{ _rollout_settings.after_drain }}"

@@ -28,3 +28,4 @@
 
     - name: Keep the node out of service after all
       ansible.builtin.import_tasks: leave_cordoned.yml
+      when: _rollout_failure.recovery != 'none'

@@ -3,6 +3,15 @@
   gpufleet.rollout.run.enter_phase:
     phase: rollback
 
+- name: Take the GPU Operator's release back
+  ansible.builtin.import_role:
+    name: gpufleet.rollout.gpu_operator
+    rolespec_validate: false
+  vars:
+    gpu_operator_steps: [{component: gpu_operator, to: its earlier revision, args: {hold: undo}}]
+    gpu_operator_under_lease: true
+  when: _rollout_failure.undoes
+
 - name: Make sure that no pod is in the way
   block:
     - name: Check that the node is still empty
@@ -26,3 +35,12 @@
     _rollout_sharing: null
     _rollout_closing: restored
     _rollout_outcome: rolled_back
+
+- name: End the hold on the GPU Operator's own upgrades
+  ansible.builtin.import_role:
+    name: gpufleet.rollout.gpu_operator
+    rolespec_validate: false
+  vars:
+    gpu_operator_steps: [{component: gpu_operator, to: no hold, args: {hold: end}}]
+    gpu_operator_under_lease: true
+  when: _rollout_failure.undoes

@@ -22,6 +22,7 @@
         drain_rollout: "{{ _rollout_order.rollout }}"
         drain_under_lease: true
         drain_defer: true
+        drain_pause_operands: "{{ not _rollout_order.operator.replaces | default(false) }}"
         # The scheduler waits for pods, except for those that a hook may have told to end.
         drain_wait: "{{ _rollout_settings.before_drain != [] and _rollout_settings.wait_for is defined }}"
         drain_time_limit: "{{ lookup('gpufleet.rollout.run').seconds_left if _rollout_order.heeds_deadline else none }}"

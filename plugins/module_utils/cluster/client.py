@@ -12,6 +12,8 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from ..errors import RolloutError
+from .connections import open_pool, without_login
+from .credentials import Credential
 from .kubeconfig import Access, load_access
 
 Json = dict[str, Any]
@@ -26,6 +28,7 @@ _OUTAGE_SECONDS = 120.0
 _WARM_UP_SECONDS = 10.0
 # One broken aggregated API or webhook answers 5xx for good, so these get less patience than a silent server.
 _SERVER_ERROR_SECONDS = 10.0
+_CERTIFICATE_REFUSED = re.compile(r"ALERT_(\w*CERTIFICATE|UNKNOWN_CA)")
 
 
 class ApiError(RolloutError):
@@ -80,19 +83,19 @@ def api_path(api_version: str, plural: str, namespace: str | None = None, name: 
 class Kube:
     def __init__(self, access: Access, patience: float | None = None) -> None:
         import urllib3
-        from kubernetes.client.rest import RESTClientObject
 
         urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
         self._http: Any = urllib3
         self._access = access
-        self._pool = RESTClientObject(access.configuration).pool_manager
+        self._presented = access.credentials.current()
+        self._pool = open_pool(access.configuration, self._presented)
         self._patience = patience
         self._answered = False
         self._warm_at = 0.0
         self._clock_offset = timedelta()
         self._groups: dict[str, list[str]] | None = None
         self._resources: dict[str, list[Json]] = {}
-        self.server: str = re.sub(r"^(\w+://)?.*@", r"\1", access.configuration.host)
+        self.server: str = without_login(access.configuration.host)
 
     def now(self) -> datetime:
         """The API server's time, to about a second, so that machines with wrong clocks still agree."""
@@ -190,10 +193,15 @@ class Kube:
     def _send(self, method: str, url: str, headers: dict[str, str], body: bytes | None, retry_refusals: bool) -> bytes:
         first_refusal = None
         pause = 0.25
+        may_renew = True
         while True:
             reply = self._reach(method, url, headers, body)
             if reply.status < 300:
                 return bytes(reply.data)
+            if reply.status == 401 and may_renew:
+                may_renew = False
+                if self._renew():
+                    continue
             first_refusal = first_refusal or time.monotonic()
             waited = time.monotonic() - first_refusal
             warming_up = reply.status in (401, 403) and time.monotonic() < self._warm_at
@@ -207,7 +215,9 @@ class Kube:
 
     def _reach(self, method: str, url: str, headers: dict[str, str], body: bytes | None) -> Any:
         started = time.monotonic()
+        may_renew = True
         while True:
+            self._present(self._access.credentials.current())
             try:
                 reply = self._pool.request(
                     method,
@@ -224,24 +234,43 @@ class Kube:
                     "The kubeconfig's server address or token is malformed.", "Check it with `kubectl get nodes`."
                 ) from None
             except (self._http.exceptions.HTTPError, OSError) as error:
+                # A refused certificate may show as no more than a closed connection.
+                if self._presented.certificate and may_renew:
+                    may_renew = False
+                    if self._renew(must_work=bool(_CERTIFICATE_REFUSED.search(str(error)))):
+                        continue
                 self._wait_for_server(error, time.monotonic() - started)
             else:
                 self._answered = True
                 self._set_clock(reply.headers.get("Date"))
                 return reply
 
+    def _renew(self, must_work: bool = True) -> bool:
+        """Whether there is another credential to try."""
+        try:
+            return self._access.credentials.renew() != self._presented
+        except RolloutError:
+            if must_work:
+                raise
+            return False
+
+    def _present(self, credential: Credential) -> None:
+        # An open connection goes on with the certificate that it began with.
+        if credential.certificate != self._presented.certificate:
+            self._pool.clear()
+            self._pool = open_pool(self._access.configuration, credential)
+        self._presented = credential
+
     def _headers(self, own: dict[str, str]) -> Any:
         headers = self._http.response.HTTPHeaderDict({**own, "User-Agent": FIELD_MANAGER, "Accept-Encoding": "gzip"})
-        # Asked for on every request, because this is where the library renews a token that is about to expire.
-        token = self._access.configuration.auth_settings().get("BearerToken", {}).get("value")
-        if token:
-            headers["Authorization"] = token.strip()
+        if self._presented.authorization:
+            headers["Authorization"] = self._presented.authorization
         headers.extend(self._access.impersonate)
         return headers
 
     def _wait_for_server(self, error: Exception, waited: float) -> None:
         is_tls = isinstance(error, self._http.exceptions.SSLError) and "EOF" not in str(error)
-        if is_tls and not self._answered:
+        if (is_tls and not self._answered) or _CERTIFICATE_REFUSED.search(str(error)):
             reason = re.search(r"\[[\w: ]+\][^(]*", str(error))
             raise RolloutError(
                 f"No cluster access: TLS with {self.server} failed{': ' + reason[0].strip() if reason else ''}.",
@@ -249,9 +278,14 @@ class Kube:
             ) from None
         patience = self._patience or (_OUTAGE_SECONDS if self._answered else _FIRST_CONTACT_SECONDS)
         if waited >= patience:
-            reason = re.search(r"\[Errno -?\d+\] ([\w ]+)|(timed out)", str(error))
+            reason = re.search(
+                r"\[Errno -?\d+\] ([\w ]+)|(timed out|SOCKS5 authentication failed|Proxy Authentication Required)",
+                str(error),
+            )
+            proxy = getattr(self._pool, "proxy_url", None) or self._pool.proxy
             raise Unreachable(
                 f"No cluster access: the API server {self.server} does not answer"
+                + (f" through the proxy {without_login(str(proxy))}" if proxy else "")
                 + (f" ({reason[1] or reason[2]})." if reason else "."),
                 "Check the network and the kubeconfig's context, or set rollout_kube_host to a host that reaches it.",
                 silent_cluster=True,

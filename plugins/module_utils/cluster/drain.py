@@ -41,6 +41,7 @@ class DrainOptions:
     only_cordon: bool = False
     time_limit: float | None = None  # for all waits together
     defer: bool = False
+    pause_operands: bool = True
     # The node was drained earlier in this maintenance and may be half changed. It had these GPUs then.
     recheck: bool = False
     earlier: Mapping[str, int] = field(default_factory=dict)
@@ -338,7 +339,7 @@ class Drain:
         def decide() -> Json | None:
             mark = self._own_mark()
             running = operands.labelled(self._node.labels, group, "true")
-            if not running:
+            if not running or not self._options.pause_operands:
                 return None
             labels = dict.fromkeys(running, operands.PAUSED)
             return marked(replace(mark, paused=sorted({*mark.paused, *running})), labels=labels)
@@ -348,12 +349,15 @@ class Drain:
     def _stop_operands(self, group: Sequence[str], deadline: Deadline) -> None:
         self._pause(group)
         paused = [label for label in self._own_mark().paused if label in group]
-        if not paused:
+        if not (paused and self._options.pause_operands):
             return
         for _attempt in deadline.attempts():
             left = operands.pods_of(paused, self._node.pods())
             if not left:
                 return
+            # A driver pod that starts meanwhile turns the labels back.
+            self._node.refresh()
+            self._pause(group)
         obstacles = [Obstacle("terminating", pod.key, detail="a paused GPU Operator operand") for pod in left]
         raise Blocked.by(self._node.name, obstacles, deadline.seconds)
 

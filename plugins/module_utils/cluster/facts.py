@@ -31,6 +31,7 @@ class Deferral(TypedDict):
 class _OptionalNode(TypedDict, total=False):
     devices: int  # GPUs in its ResourceSlices, where it has any
     stale_failure: str | None  # the failure in a stale mark
+    driver_upgrade: Literal["pending", "active", "failed"]  # by the GPU Operator's own controller
 
 
 class ClusterNode(_OptionalNode):

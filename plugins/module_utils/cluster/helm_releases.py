@@ -34,6 +34,7 @@ class Release:
     values: Json = field(repr=False)  # the user's
     chart_values: Json = field(repr=False)  # the chart's defaults
     manifest: str = field(repr=False)
+    chart_annotations: Json = field(default_factory=dict, repr=False)
 
 
 def helm_releases(
@@ -47,6 +48,13 @@ def helm_releases(
         page_size=50,
     )
     return releases_in(secrets, unreadable=unreadable)
+
+
+def release_named(kube: Kube, namespace: str, name: str) -> Release:
+    releases = helm_releases(kube, namespace, name)
+    if not releases:
+        raise RolloutError(f"The Helm release {name} is gone.", "Find out who removed it.")
+    return releases[0]
 
 
 def releases_in(secrets: Iterable[Json], *, unreadable: list[str] | None = None) -> list[Release]:
@@ -98,6 +106,7 @@ def _release(secret: Json, latest: Json) -> Release:
             values=dict(stored.get("config") or {}),
             chart_values=dict(stored["chart"].get("values") or {}),
             manifest=str(stored.get("manifest") or ""),
+            chart_annotations=dict(chart.get("annotations") or {}),
         )
     except (KeyError, TypeError, ValueError, RecursionError, zlib.error):
         raise RolloutError(

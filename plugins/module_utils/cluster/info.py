@@ -12,6 +12,7 @@ from .blockers import Budgets
 from .client import BadSelector, Forbidden, Json, Kube, Unreachable
 from .control import read_control
 from .dra import claimed_devices, published_devices
+from .driver_upgrades import driver_upgrade
 from .facts import ClusterFacts, ClusterNode, Cordon
 from .forecast import Fleet, forecast_drains
 from .gpu_labels import has_gpu_label
@@ -88,6 +89,8 @@ def read_fleet(kube: Kube, hosts: Collection[str], problems: list[Problem]) -> F
         node["gpu_node"] |= name in devices or not inventory.isdisjoint(known_as)
         if name in devices:
             node["devices"] = devices[name]
+        if upgrade := driver_upgrade(node["labels"]):
+            node["driver_upgrade"] = upgrade
         with _noting(problems, "node", f"A cordon of {name} counts as someone else's"):
             if mark := our_cordon(item):
                 node["cordon"] = Cordon(

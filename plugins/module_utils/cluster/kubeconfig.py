@@ -5,22 +5,43 @@ The library's own errors quote the kubeconfig, tokens included, so none of their
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import logging
+import math
 import os
 import sys
+import time
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Callable
 
 from ..errors import RolloutError
+from .credentials import Credential, Credentials
 
 MAX_BYTES = 8 * 1024 * 1024
 _CHECK = "Check it with `kubectl config view`."
+# The kubelet replaces a pod's token two minutes before it expires, at the latest.
+_REREAD_SECONDS = 60.0
+
+# Fills in a Configuration, and returns the time at which to do so again.
+_Source = Callable[[Any], float]
 
 
 @dataclass(frozen=True)
 class Access:
     configuration: Any  # kubernetes.client.Configuration
+    credentials: Credentials
     impersonate: tuple[tuple[str, str], ...] = ()  # request headers
+
+
+@dataclass(frozen=True, repr=False)
+class _Context:
+    name: str
+    where: str  # the kubeconfig's files
+    cluster: dict[str, Any]
+    user: dict[str, Any]
+    user_folder: str
 
 
 def load_access(kubeconfig: str | None, context: str | None) -> Access:
@@ -39,19 +60,15 @@ def load_access(kubeconfig: str | None, context: str | None) -> Access:
             f"Install it again: {sys.executable} -m pip install --force-reinstall kubernetes",
         ) from None
 
-    configuration = kubernetes.client.Configuration()
     named = (kubeconfig or os.environ.get("KUBECONFIG", "")).strip()
     wanted = [os.path.expanduser(path) for path in (named or "~/.kube/config").split(os.pathsep) if path]
     paths = [path for path in wanted if os.path.exists(path)]
     if paths:
-        return _from_files(kubernetes, configuration, paths, (context or "").strip())
+        return _from_files(kubernetes, paths, (context or "").strip())
     if not named and not context and os.environ.get("KUBERNETES_SERVICE_HOST"):
-        try:
-            kubernetes.config.load_incluster_config(client_configuration=configuration)
-        except kubernetes.config.ConfigException:
-            pass  # A pod without a service account token needs a kubeconfig like any other machine.
-        else:
-            return Access(configuration)
+        # A pod without a service account token needs a kubeconfig like any other machine.
+        with contextlib.suppress(RolloutError):
+            return Access(*_open(kubernetes, functools.partial(_load_service_account, kubernetes)))
     raise RolloutError(
         f"No cluster access: there is no kubeconfig at {' or '.join(wanted)}.",
         "Set rollout_kubeconfig (the kubeconfig option) or KUBECONFIG. "
@@ -59,7 +76,7 @@ def load_access(kubeconfig: str | None, context: str | None) -> Access:
     )
 
 
-def _from_files(kubernetes: Any, configuration: Any, paths: list[str], context: str) -> Access:
+def _from_files(kubernetes: Any, paths: list[str], context: str) -> Access:
     files = {path: _read(path) for path in paths}
     where = os.pathsep.join(paths)
     contexts = _entries(files, "context")
@@ -81,29 +98,81 @@ def _from_files(kubernetes: Any, configuration: Any, paths: list[str], context: 
     for key in ("client-certificate", "client-key", "tokenFile"):
         _locate(user, user_folder, key)
 
+    if "tokenFile" in user and os.path.getsize(user["tokenFile"]):
+        user.pop("token", None)  # kubectl prefers the file, and the library the token.
+
+    source = functools.partial(_load_context, kubernetes, _Context(name, where, cluster, user, user_folder))
+    configuration, credentials = _open(kubernetes, source)
+    if "proxy-url" in cluster:
+        # NO_PROXY only limits the environment's proxy.
+        configuration.proxy, configuration.no_proxy = str(cluster["proxy-url"]), None
+    return Access(configuration, credentials, _impersonation(user))
+
+
+def _open(kubernetes: Any, source: _Source) -> tuple[Any, Credentials]:
+    """The library's own renewal misses files and certificates, so each one loads the source afresh."""
+    first = kubernetes.client.Configuration()
+    credential = _credential(first, source(first))
+    server = first.host
+
+    def load() -> Credential:
+        fresh = kubernetes.client.Configuration()
+        stale_at = source(fresh)
+        if fresh.host != server:
+            raise RolloutError("The kubeconfig's context has been pointed at another server meanwhile.", "Run again.")
+        return _credential(fresh, stale_at)
+
+    return first, Credentials(credential, load)
+
+
+def _credential(configuration: Any, stale_at: float) -> Credential:
+    configuration.refresh_api_key_hook = None
+    token = configuration.auth_settings().get("BearerToken", {}).get("value") or ""
+    cert_file, key_file = configuration.cert_file, configuration.key_file
+    try:
+        certificate = b"".join(Path(file).read_bytes() for file in (cert_file, key_file) if file)
+    except OSError as error:
+        raise RolloutError(f"The kubeconfig's client certificate cannot be read: {error.strerror}.", _CHECK) from None
+    return Credential(token.strip() or None, certificate or None, cert_file, key_file, stale_at)
+
+
+def _load_service_account(kubernetes: Any, configuration: Any) -> float:
+    try:
+        kubernetes.config.load_incluster_config(client_configuration=configuration)
+    except (kubernetes.config.ConfigException, OSError):
+        raise RolloutError("The pod's service account token cannot be read.", "Check that it is mounted.") from None
+    return time.time() + _REREAD_SECONDS
+
+
+def _load_context(kubernetes: Any, context: _Context, configuration: Any) -> float:
+    name, user, expiry = context.name, context.user, None
     logging.disable(logging.ERROR)  # The library logs what a credential plugin printed.
     try:
         if "auth-provider" in user:
             # A refreshed OIDC token replaces the old one, so it has to be written back to the user's file.
-            kubernetes.config.load_kube_config(where, name, configuration)
+            kubernetes.config.load_kube_config(context.where, name, configuration)
         else:
             only = {
                 "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
-                "clusters": [{"name": name, "cluster": cluster}],
+                "clusters": [{"name": name, "cluster": context.cluster}],
                 "users": [{"name": name, "user": user}],
             }
-            loader = kubernetes.config.kube_config.KubeConfigLoader(only, name, config_base_path=user_folder)
+            loader = kubernetes.config.kube_config.KubeConfigLoader(only, name, config_base_path=context.user_folder)
             loader.load_and_set(configuration)
+            expiry = loader.expiry.timestamp() if hasattr(loader, "expiry") else None
     except Exception:
         raise RolloutError(
-            f"The certificates or credentials of context {name!r} in the kubeconfig {where} are damaged.", _CHECK
+            f"The certificates or credentials of context {name!r} in the kubeconfig {context.where} are damaged.",
+            _CHECK,
         ) from None
-    if isinstance(user.get("exec"), dict) and not configuration.api_key and not configuration.cert_file:
+    if not isinstance(user.get("exec"), dict):
+        return time.time() + _REREAD_SECONDS
+    if not configuration.api_key and not configuration.cert_file:
         raise RolloutError(
             f"The credential plugin {user['exec'].get('command')} of context {name!r} gave no credential.",
             "Install it or log in again; `kubectl get nodes` shows its own message.",
         )
-    return Access(configuration, _impersonation(user))
+    return expiry or math.inf
 
 
 def _read(path: str) -> dict[str, Any]:

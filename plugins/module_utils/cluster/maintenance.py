@@ -78,6 +78,7 @@ def _drain_options(params: Mapping[str, Any], allocatable: Mapping[str, int]) ->
         leave_waiting=not params["wait"],
         time_limit=params["time_limit"],
         defer=params["defer"],
+        pause_operands=params["pause_operands"],
         recheck=params["recheck"],
         earlier=allocatable,
         rollout=params["rollout"] or None,

@@ -9,6 +9,7 @@ from .client import Json, Kube
 from .dra import DRA_GPU
 
 NVIDIA = "nvidia.com/"
+GPU_POD_LABELS = {"rollout.gpufleet.io/part": "gpu-pod"}
 _NOT_TO_BE_EVICTED = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
 # The GPU Operator's validator gives its test pods the owner of its own DaemonSet. On a broken node they never end.
 _OPERATOR_KINDS = ("ClusterPolicy", "GPUCluster")
@@ -77,7 +78,9 @@ class Pod:
     def stays(self) -> bool:
         """Static and DaemonSet pods belong to the node: evicted, they would be back at once."""
         mirror = "kubernetes.io/config.mirror" in self.raw["metadata"].get("annotations", ())
-        return mirror or (self.controller or {}).get("kind") == "DaemonSet"
+        # So does our own test pod, where a killed run has left it. The next test removes it.
+        is_test = GPU_POD_LABELS.items() <= (self.raw["metadata"].get("labels") or {}).items()
+        return mirror or is_test or (self.controller or {}).get("kind") == "DaemonSet"
 
     @property
     def has_empty_dir(self) -> bool:

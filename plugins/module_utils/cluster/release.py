@@ -31,7 +31,7 @@ def release(node: ManagedNode, boot_id: str | None, allocatable: Mapping[str, in
     if mark and not is_undisturbed and not node.check_mode:
         for _attempt in deadline.attempts():
             node.refresh()
-            missing = _missing(node, mark, boot_id, allocatable)
+            missing = not_back(node, mark, boot_id, allocatable)
             if not missing:
                 break
         else:
@@ -52,7 +52,8 @@ def release(node: ManagedNode, boot_id: str | None, allocatable: Mapping[str, in
     return result
 
 
-def _missing(node: ManagedNode, mark: Mark, boot_id: str | None, exactly: Mapping[str, int] | None) -> list[str]:
+def not_back(node: ManagedNode, mark: Mark, boot_id: str | None, exactly: Mapping[str, int] | None) -> list[str]:
+    """Why the node cannot serve GPU pods yet."""
     missing = []
     if boot_id and node.boot_id != boot_id:
         missing.append(f"its kubelet has not reported the boot {boot_id}")

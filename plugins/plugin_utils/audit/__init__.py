@@ -10,6 +10,7 @@ from ..fleet import Fleet, Node, Stack
 from ..matrix import apply_waivers
 from .fleet import CLUSTER, fleet_findings
 from .node import identity_findings, node_findings, review_containerd
+from .operator import operator_findings, true_of_toolkit
 
 
 def about(subject: str, findings: Iterable[Finding]) -> Iterator[Finding]:
@@ -59,15 +60,16 @@ def _unread(node: Node) -> Finding:
 
 
 def audit(fleet: Fleet) -> list[Finding]:
-    findings = [*about(CLUSTER, fleet.judge(fleet.stack)), *fleet_findings(fleet)]
+    findings = [*about(CLUSTER, fleet.judge(fleet.stack)), *fleet_findings(fleet), *operator_findings(fleet)]
     unwaivable: list[Finding] = []
     for node in fleet.nodes.values():
         if node.facts is None:
             findings.append(_unread(node))
             continue
         unwaivable += identity_findings(fleet, node)
-        review = review_containerd(node, node.stack.get("containerd"), node.facts["toolkit"]["owner"] != "operator")
-        shared = chain(stack_findings(fleet, node.stack, fleet.stack), review.findings if review else ())
+        review = review_containerd(node, node.stack.get("containerd"), "toolkit" not in node.from_operator)
+        config = true_of_toolkit(fleet, review.findings, node.stack.get("toolkit")) if review else ()
+        shared = chain(stack_findings(fleet, node.stack, fleet.stack), config)
         findings += [*about(node.host, shared), *node_findings(node, fleet.live_holder)]
     if scan := fleet.snapshot["scan"]:
         findings = _joined(findings, scan["findings"])

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 
 from ...module_utils.cluster.facts import Control
+from ...module_utils.cluster.operator.facts import runs
+from ...module_utils.cluster.operator.gpu_nodes import opts_out
 from ...module_utils.findings import Finding, finding, unknown
 from ...module_utils.version import Version, find_version
 from ..fleet import NODE_COMPONENTS, Fleet, Stack
@@ -56,13 +58,13 @@ def drift(fleet: Fleet, stacks: Mapping[str, Stack]) -> Iterator[Finding]:
 
 
 def _mixed_systems(fleet: Fleet) -> Iterator[Finding]:
-    if not (fleet.operator.get("components") or {}).get("driver") or fleet.operator.get("driver_crd"):
+    if not runs(fleet.operator, "driver") or fleet.operator.get("driver_crd"):
         return
     systems = sorted(
         {
             _release(member["os_image"])
             for member in fleet.gpu_members.values()
-            if member["labels"].get("nvidia.com/gpu.deploy.driver") not in ("false", "pre-installed")
+            if not opts_out(member["labels"], "driver")
         }
     )
     if len(systems) > 1:

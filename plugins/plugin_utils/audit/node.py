@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from ...module_utils.findings import Finding, finding, unknown
 from ...module_utils.node.fabric import is_healthy
@@ -13,6 +13,7 @@ from ..containerd.review import ConfigReview, review_config
 from ..fleet import Fleet, Node
 
 RUN_UPGRADE = "Run gpufleet.rollout.upgrade."
+_SEE_PODS = "See the node's pods in the Operator's namespace."
 SEE_STATUS = "gpufleet.rollout.status shows how far it is."
 
 
@@ -21,7 +22,7 @@ def has_mismatch(facts: NodeFacts) -> bool:
     return len({driver["loaded"], driver["on_disk"], driver["libraries"]} - {None}) > 1
 
 
-def review_containerd(node: Node, version: str | None, configure: bool) -> ConfigReview | None:
+def review_containerd(node: Node, version: str | None, configure: bool, migrate: bool = False) -> ConfigReview | None:
     """The config as containerd of that version would take it."""
     containerd, target = node.known["containerd"], find_version(version or "")
     if containerd is None or target is None:
@@ -32,7 +33,7 @@ def review_containerd(node: Node, version: str | None, configure: bool) -> Confi
         target,
         node.known["kubelet"]["cgroup_driver"],
         settings.default_runtime,
-        settings.containerd_migrate_config,
+        settings.containerd_migrate_config or migrate,
         settings.containerd_source,
         configure,
     )
@@ -75,8 +76,8 @@ def node_findings(node: Node, live_holder: str = "") -> Iterator[Finding]:
         fix = "Mend the cause, then run again."
         yield unknown("node-unreadable", problem["component"], host, problem["message"], fix)
     if facts["gpus"]:
-        yield from _driver(facts, host)
-        yield from _toolkit(facts, host)
+        yield from _driver(facts, host, node.from_operator)
+        yield from _toolkit(facts, host, node.from_operator)
         yield from _cdi(facts, host)
     if node.member and not node.member["ready"]:
         message = "Its Node is not Ready, so it takes up a place in rollout_max_unavailable."
@@ -86,14 +87,17 @@ def node_findings(node: Node, live_holder: str = "") -> Iterator[Finding]:
     yield from _unfinished(node, live_holder)
 
 
-def _driver(facts: NodeFacts, host: str) -> Iterator[Finding]:
+def _driver(facts: NodeFacts, host: str, from_operator: Collection[str]) -> Iterator[Finding]:
     driver = facts["driver"]
 
     def error(id: str, message: str, fix: str = RUN_UPGRADE) -> Finding:
         return finding(id, "error", "driver", host, message, fix)
 
-    if driver["owner"] == "none":
-        yield error("driver-missing", "No NVIDIA driver is installed.")
+    if driver["owner"] == "none" and "driver" in from_operator:
+        yield error("driver-missing", "The GPU Operator's driver pod provides no driver at present.", _SEE_PODS)
+    elif driver["owner"] == "none":
+        fix = "If the GPU Operator is not to provide it, set rollout_driver and upgrade."
+        yield error("driver-missing", "No NVIDIA driver is installed.", fix if from_operator else RUN_UPGRADE)
     elif has_mismatch(facts):
         loaded, on_disk, libraries = (driver["loaded"], driver["on_disk"], driver["libraries"])
         yield error(
@@ -137,9 +141,12 @@ def _smi(facts: NodeFacts, host: str) -> Iterator[Finding]:
         yield finding("driver-not-working", "error", "driver", host, message, "Read `dmesg` on the node.")
 
 
-def _toolkit(facts: NodeFacts, host: str) -> Iterator[Finding]:
+def _toolkit(facts: NodeFacts, host: str, from_operator: Collection[str]) -> Iterator[Finding]:
     toolkit = facts["toolkit"]
-    if toolkit["owner"] == "none":
+    if toolkit["owner"] == "none" and "toolkit" in from_operator:
+        message = "The GPU Operator's toolkit pod has not installed the Container Toolkit."
+        yield finding("toolkit-missing", "error", "toolkit", host, message, _SEE_PODS)
+    elif toolkit["owner"] == "none":
         yield finding("toolkit-missing", "error", "toolkit", host, "No Container Toolkit is installed.", RUN_UPGRADE)
     elif toolkit["owner"] == "packages" and not toolkit["in_lockstep"]:
         message = "The toolkit's four packages are not all there at one version."

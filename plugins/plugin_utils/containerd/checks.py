@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ...module_utils.findings import Finding, Severity, finding
+from ...module_utils.node.containerd.config_files import highest_config
 from ...module_utils.node.containerd.service import LIMITS
 from ...module_utils.phrases import some
 from ...module_utils.version import Version
@@ -16,6 +17,7 @@ from .layout import PAUSE, REGISTRY, RUNC_V2, RUNTIME
 
 RELEASES = "https://github.com/containerd/containerd/blob/main/RELEASES.md"
 OPERATOR_TOOLKIT = "/usr/local/nvidia/toolkit/"
+OPERATOR_DROP_IN = "containerd-operator-drop-in-newer"
 _USE_RUNC_V2 = f'Set runtime_type = "{RUNC_V2}".'
 _TRACING = "Use the OTEL_* environment variables in containerd's unit."
 # Removed in, setting, fix.
@@ -194,13 +196,17 @@ def limit_kept(limit: str) -> Finding:
     )
 
 
+def has_operator_runtime(values: Mapping[Key, Any], target: Version) -> bool:
+    binaries = (runtime.get(("options", "BinaryName"), "") for runtime in runtimes(values, target).values())
+    return any(binary.startswith(OPERATOR_TOOLKIT) for binary in binaries)
+
+
 def operator_drop_in(documents: Sequence[Document], values: Mapping[Key, Any], target: Version) -> Iterator[Finding]:
     """The Operator's toolkit takes its drop-in's version from `config dump`, which always prints the newest."""
-    binaries = [runtime.get(("options", "BinaryName"), "") for runtime in runtimes(values, target).values()]
-    newest = layout.highest_config(target)
-    if documents[0].version < newest > 2 and any(binary.startswith(OPERATOR_TOOLKIT) for binary in binaries):
+    newest = highest_config(target)
+    if documents[0].version < newest > 2 and has_operator_runtime(values, target):
         yield report(
-            "containerd-operator-drop-in-newer",
+            OPERATOR_DROP_IN,
             "warning",
             f"The GPU Operator's toolkit will write a version {newest} drop-in beside {documents[0].path}, which is "
             f"at version {documents[0].version}. containerd {target} then "

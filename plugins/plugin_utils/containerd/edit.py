@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ...module_utils.node.containerd.config_files import highest_config
 from ...module_utils.version import Version
 from . import layout, registry
 from .document import Document, Key, Values, below
@@ -75,13 +76,18 @@ class Draft:
         return (last_with(key[:5]) or 0) if home is None and key[:4] == RUNTIMES else home or 0
 
 
-def edit(documents: Sequence[Document], before: Mapping[Key, Any], wanted: Wanted, is_new: bool) -> Draft:
+def edit(
+    documents: Sequence[Document], before: Mapping[Key, Any], wanted: Wanted, is_new: bool, with_nvidia: bool = True
+) -> Draft:
+    """Without `with_nvidia`, the runtime and CDI are left to the GPU Operator's toolkit."""
     draft = Draft(_at_one_version([_with_cri_enabled(document) for document in documents], wanted), wanted.target)
     draft.ours.add(DISABLED)
     if wanted.target.parts >= (2,):
         draft.documents = [_keeping_snapshotter(document.without_bom()) for document in draft.documents]
     _keep_cni_folder(draft, wanted)
     _convert_registries(draft)
+    if not with_nvidia:
+        return draft
     _enable_cdi(draft)
     # With CRI off until now there is no cgroup driver to keep, and the kubelet's is the one that works.
     _add_nvidia_runtime(draft, systemd=wanted.cgroup_driver == "systemd" and (is_new or cri_disabled(before)))
@@ -103,7 +109,7 @@ def _with_cri_enabled(document: Document) -> Document:
 
 def _at_one_version(documents: Sequence[Document], wanted: Wanted) -> list[Document]:
     """Version 1 always becomes 2, which every containerd reads; 2.0 to 2.2 lose the CRI settings of version 1."""
-    highest = layout.highest_config(wanted.target)
+    highest = highest_config(wanted.target)
     version = highest if wanted.migrate else max(documents[0].version, 2)
     for document in documents:
         refuse_too_new(document, wanted.target)

@@ -10,6 +10,7 @@ import posixpath
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ...module_utils.node.containerd.config_files import highest_config
 from ...module_utils.version import Version
 from . import layout
 from .document import ConfigError, Document, Key, Values, below, dotted, filled
@@ -92,11 +93,11 @@ def _check_files(documents: Sequence[Document], containerd: Version) -> None:
 
 
 def refuse_too_new(document: Document, containerd: Version) -> None:
-    if document.version > layout.highest_config(containerd):
+    if document.version > highest_config(containerd):
         raise ConfigError(
             "containerd-config-too-new",
             f"{document.path} is at config version {document.version}, and containerd {containerd} reads up to "
-            f"{layout.highest_config(containerd)}.",
+            f"{highest_config(containerd)}.",
             "Write the file at a version that it reads, or choose a newer containerd.",
         )
 

@@ -79,10 +79,6 @@ _GONE = {"systemd_cgroup", "disable_cgroup", "no_pivot", "runtime_engine", "runt
 _GONE_TABLES = {"default_runtime", "untrusted_workload_runtime", "io.containerd.runtime.v1.linux"}
 
 
-def highest_config(containerd: Version) -> int:
-    return 4 if containerd.parts >= (2, 3) else 3 if containerd.parts >= (2,) else 2
-
-
 def plugin_uri(name: Any) -> Any:
     """The full name of a plugin that config version 1 calls by its last word."""
     if not isinstance(name, str) or "." in name:

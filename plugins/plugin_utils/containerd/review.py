@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from ...module_utils.findings import Finding, is_blocking
@@ -95,6 +96,12 @@ def documents_of(facts: ContainerdFacts) -> tuple[Document, ...]:
     return tuple(Document(file["path"], file["text"]) for file in facts["config_files"])
 
 
+def config_versions(facts: ContainerdFacts) -> list[int]:
+    """Of the main file, then of each import. A file that names none is at version 1."""
+    found = (re.search(r"^\s*version\s*=\s*([0-9]+)", file["text"], re.MULTILINE) for file in facts["config_files"])
+    return [int(match[1]) if match else 1 for match in found]
+
+
 def version_in_effect(facts: ContainerdFacts) -> Version | None:
     return find_version(facts["running_version"] or facts["version"] or "")
 
@@ -125,10 +132,17 @@ def _judge(node: _Node, wanted: Wanted, configure: bool, changes: list[Change]) 
         yield owners.version_advice(node.owner, node.embedded, target)
     documents: Sequence[Document] = node.documents or [Document(node.config_path, "")]
     before = _in_effect(documents, node.current)
+    # The Operator's toolkit will write its drop-in at the new containerd's config version.
+    is_new_line = node.current is not None and node.current.parts[:2] != target.parts[:2] and target.parts >= (2,)
+    if is_new_line and checks.has_operator_runtime(before, target):
+        wanted = replace(wanted, migrate=True)
+    if wanted.migrate and any(document.version > documents[0].version for document in documents):
+        # A newer drop-in has made containerd ignore the main file's settings, which are to apply again.
+        before = as_written(documents)
     yield from checks.removed_features(before, node.deprecations, target)
     yield from checks.deprecations(node.deprecations)
-    if configure and node.owner == "host":
-        draft = edit(documents, before, wanted, is_new=node.current is None)
+    if (configure or wanted.migrate) and node.owner == "host":
+        draft = edit(documents, before, wanted, is_new=node.current is None, with_nvidia=configure)
         after, ours = draft.values, draft.ours
         pairs = [
             *((Document(new.path, ""), new) for new in draft.hosts_files),

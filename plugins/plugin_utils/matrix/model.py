@@ -22,6 +22,7 @@ SETTINGS: Mapping[str, tuple[str, ...]] = {
     "mode": ("device_plugin", "dra"),
     "mig": ("none", "single", "mixed"),
     "gds": SWITCH,
+    "cdi": SWITCH,
     "cdmm": SWITCH,
     "cuda_ptx": SWITCH,
     "cuda_forward_compat": SWITCH,

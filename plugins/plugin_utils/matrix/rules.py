@@ -19,7 +19,7 @@ def _setting(stack: Stack, key: str) -> str | None:
     if key == "cdmm" and gpu and gpu.grace is not None:
         # Only Grace systems have the mode, and there it counts as on unless the stack says otherwise.
         return stack.settings.get(key, "true") if gpu.grace else "false"
-    return stack.settings.get(key)
+    return stack.settings.get(key, "true" if key == "cdi" else None)
 
 
 def _has_setting(stack: Stack, key: str, values: tuple[str, ...]) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...module_utils.cluster.driver_upgrades import OWN_SKIP
 from ...module_utils.findings import Finding, is_blocking
 from ..audit import about, waived
 from ..audit.fleet import CLUSTER
@@ -15,11 +16,14 @@ from ..fleet import Fleet, Node
 from ..matrix import is_about_age
 from ..schedule.forecast import forecast_waves
 from ..schedule.scheduler import Candidate, Place
+from ..stack.handover import COMMIT_NEEDED, withheld
+from ..stack.request import HeldRoll
 from . import approval, checks
 from .availability import budget_for, down_hosts, hindrance, is_out, is_skipped, no_room, zone_of
 from .builds import Builds
-from .cluster import ClusterWork, plan_cluster
+from .cluster import ClusterWork, plan_cluster, plan_return
 from .model import EXPECTED_DEFERRAL, Goal, LaterStep, NodePlan, Plan, Status, Step, changed_components, step
+from .operator_roll import OperatorRoll, is_deployed_elsewhere
 from .pools import Pools
 from .rollback import has_changes, is_in_scope, rollback_steps
 from .rollouts import newest_rollout
@@ -69,6 +73,8 @@ class _Planner:
         self.budget = budget_for(fleet.settings, fleet.size, self.pools.budgets)
         self.drafts = [self._screen(node) for node in fleet.nodes.values()]
         self.open = [draft for draft in self.drafts if draft.status is None]
+        self.operator: OperatorRoll
+        self.holds = False  # whether the Operator's own upgrades are held before the roll
 
     def run(self) -> Planned:
         if self.approved:
@@ -80,7 +86,9 @@ class _Planner:
             unread = (draft.node for draft in self.drafts if draft.status == "unknown")
             self.findings += about(CLUSTER, checks.failure_forecast(self.fleet, unread))
         held_back = [d.node.host for d in self.open if d.status == "deferred" and changed_components(d.steps)]
-        self.findings += about(CLUSTER, checks.hop_forecast(cluster.hops if cluster.after else [], held_back))
+        hops = cluster.hops if cluster.after or self.holds else []
+        self.findings += about(CLUSTER, checks.hop_forecast(hops, held_back, self.holds))
+        self.findings += self._toolkits_left_behind(cluster)
         findings = [*self.refusals, *waived(self.fleet, self.findings)]
         blockers = [item for item in findings if is_blocking(item)]
         blocked = {item["subject"]: item["message"] for item in reversed(blockers)}
@@ -108,7 +116,21 @@ class _Planner:
             blockers=blockers,
             nodes={draft.node.host: self._entry(draft, wave_of.get(draft.node.host)) for draft in self.drafts},
         )
+        if cluster.commit:
+            plan["commit"] = cluster.commit
         return Planned(plan, findings, self.remaining, self.pools.of)
+
+    def _toolkits_left_behind(self, cluster: ClusterWork) -> list[Finding]:
+        """Under GitOps they withhold the commit, and not the work on the other nodes."""
+        chart = cluster.commit["version"] if cluster.commit else next(reversed(cluster.hops), None)
+        rolled = {draft.node.host for draft in self.open if draft.status is None}
+        found = list(checks.toolkits_left_behind(self.fleet, chart, rolled))
+        obstacles = list(filter(is_blocking, waived(self.fleet, found)))
+        if not (cluster.commit and obstacles):
+            return found
+        cluster.commit = None
+        self.findings[:] = [item for item in self.findings if item["id"] != COMMIT_NEEDED]
+        return [*about(CLUSTER, [withheld(str(chart), obstacles[0])])]
 
     def _screen(self, node: Node) -> _Draft:
         """Sets aside the nodes for which no steps can or should be derived."""
@@ -133,8 +155,10 @@ class _Planner:
 
     def _restore(self) -> ClusterWork:
         newest = newest_rollout(self.fleet) if self.fleet.settings.rollback_scope == "latest" else None
+        returning = [draft.node for draft in self.open if is_in_scope(draft.node, newest)]
+        self.operator = OperatorRoll(self.fleet, self.goal, returning, [])
         for draft in self.open:
-            draft.steps = rollback_steps(draft.node, newest)
+            draft.steps = rollback_steps(draft.node, newest, self.operator)
             journal = draft.node.known["journal"]
             if not journal or not has_changes(draft.node) or is_in_scope(draft.node, newest):
                 continue
@@ -146,7 +170,16 @@ class _Planner:
                 )
             else:
                 draft.note = "The newest rollout did not change it. rollout_rollback_scope: each undoes an earlier one."
-        return ClusterWork()
+        cluster = plan_return(self.fleet, self._held_roll())
+        self.findings += cluster.findings
+        return cluster
+
+    def _held_roll(self) -> HeldRoll:
+        roll = self.operator.request()
+        self.holds = roll.begins or bool(roll.commit)
+        self.refusals += about(CLUSTER, self.operator.refusals())
+        self.findings += about(CLUSTER, self.operator.targets.findings)
+        return roll
 
     def _advance(self) -> ClusterWork:
         router = Router(self.fleet)
@@ -156,17 +189,24 @@ class _Planner:
             self.refusals += about(draft.node.host, draft.route.refusals)
             self.findings += about(draft.node.host, draft.route.warnings)
             if self.goal == "upgrade":
-                self.findings += about(draft.node.host, checks.unheeded_targets(draft.node, ours))
+                self.findings += about(draft.node.host, checks.unheeded_targets(self.fleet, draft.node, ours))
         if not self.open and not self.refusals:
             self.refusals += about(CLUSTER, checks.unordered_hops(self.fleet))
         before, after = shared_hops(draft.route for draft in self.open)
+        if is_deployed_elsewhere(self.fleet):
+            # Each version takes a commit, which comes after this run's work on the nodes.
+            before, after = [], [*before, *after][:1]
+        hops = [hop["to"] for hop in (*before, *after)]
+        self.operator = OperatorRoll(self.fleet, self.goal, [draft.node for draft in self.open], hops)
         builds = Builds((draft.node for draft in self.open), approval.approved_builds(self.approved))
         for draft in self.open:
             if len(draft.route.before) > len(before):
                 draft.route = Route(draft.route.choices, later=[*draft.route.roll, *draft.route.later])
             if self.goal == "upgrade" and not draft.route.refusals:
                 self._derive(draft, builds)
-        cluster = plan_cluster(self.fleet, {d.node.host: d.steps for d in self.open}, before, after)
+            elif self.goal == "stack" and (steps := self.operator.steps(draft.node, draft.node.is_unfinished)):
+                draft.steps = [*steps, step("node", "verify", None, None, "Verifies that the GPUs work.")]
+        cluster = plan_cluster(self.fleet, {d.node.host: d.steps for d in self.open}, before, after, self._held_roll())
         self.findings += cluster.findings
         if self.approved and (stale := approval.cluster_staleness([*cluster.before, *cluster.after], self.approved)):
             self.refusals += about(CLUSTER, [stale])
@@ -180,9 +220,10 @@ class _Planner:
         node = draft.node
         if self.approved and approval.is_finished(node, self.approved["nodes"][node.host]):
             return
-        derived = NodeSteps(self.fleet, node, draft.route, builds)
+        derived = NodeSteps(self.fleet, node, draft.route, builds, self.operator)
         draft.steps = derived.derive()
         self.refusals += about(node.host, derived.refusals)
+        self.findings += about(node.host, derived.conflicts)
         # A config that is not ours to change was judged by the audit, and holds nothing up.
         if "containerd" in changed_components(draft.steps) or "containerd" in draft.route.choices:
             self.findings += about(node.host, derived.config_findings)
@@ -192,7 +233,9 @@ class _Planner:
             draft.steps.append(sharing)
         if self.goal != "stack":
             return
-        if is_halfway(draft.node.known):
+        journal = draft.node.known["journal"]
+        only_pods = journal and journal["target"] and journal["target"].keys() <= set(draft.node.from_operator)
+        if is_halfway(draft.node.known) and not only_pods:
             draft.status, draft.note = "deferred", "An upgrade stopped halfway on it. Finish that first."
         elif draft.node.is_unfinished and not draft.steps:
             draft.steps.append(step("node", "verify", None, None, "An earlier run did not finish."))
@@ -203,14 +246,18 @@ class _Planner:
             self.refusals += about(node.host, [stale])
         if self.approved and drains(steps):
             self.refusals += about(node.host, approval.changed_hooks(fleet, node, self.approved["nodes"][node.host]))
-        stack = checks.end_stack(node, steps, cluster.changes)
+        stack = checks.end_stack(node, steps, {**cluster.changes, **self.operator.versions(node)})
         self.remaining[node.host] = {item["id"] for item in fleet.judge(stack)}
         errors = checks.resulting_errors(fleet, node, steps, stack)
         self.findings += about(node.host, self._exempt(node, errors) if self.goal == "rollback" else errors)
         if not drains(steps) or draft.status:
             return
-        if reason := hindrance(node.member):
+        if reason := hindrance(node.member, self.holds):
             draft.status, draft.note = "deferred", reason
+            return
+        if node.member and OWN_SKIP in node.member["labels"] and fleet.operator.get("managed_by") == "unknown":
+            draft.status = "deferred"
+            draft.note = "A rollout holds its GPU Operator pods, and this account cannot read the Operator's release."
             return
         self.refusals += about(node.host, [*checks.twin_refusal(fleet, node), *checks.live_pods_refusal(fleet, node)])
         self.findings += about(node.host, [*checks.hold_forecast(node, steps), *checks.drain_forecast(fleet, node)])

@@ -11,8 +11,7 @@ from ...module_utils.errors import RolloutError
 from ...module_utils.findings import Finding, finding
 from ...module_utils.version import find_version
 from ..fleet import NODE_COMPONENTS, Fleet, Node
-from ..settings.values import structure
-from .model import PACKAGE_ACTIONS, NodePlan, Plan, Step, end_versions
+from .model import PACKAGE_ACTIONS, REPLACE, NodePlan, Plan, Step, end_versions
 from .steps import is_halfway
 
 PLAN_AGAIN = "Run gpufleet.rollout.plan again and have the new plan approved."
@@ -59,12 +58,13 @@ def staleness(node: Node, steps: list[Step], approved: NodePlan) -> Finding | No
     if not steps:
         return None
     if is_halfway(node.known) or node.is_unfinished:
-        wanted = [item for item in steps if item["action"] in PACKAGE_ACTIONS]
+        wanted = [item for item in steps if item["action"] in (*PACKAGE_ACTIONS, REPLACE)]
         extra = [item for item in wanted if not any(_same_target(item, planned) for planned in approved["steps"])]
     else:
         state = relevant_state(node)
         for name, old in approved["state"].items():
-            if state.get(name) != old:
+            # The Operator's toolkit is known by its DaemonSet, which an approved cluster step changes.
+            if state.get(name) != old and not (name == "toolkit" and name in node.from_operator):
                 return _stale(f"Its {name} has changed since the plan was made, from {old} to {state.get(name)}.")
         extra = [item for item in steps if not any(_same_step(item, planned) for planned in approved["steps"])]
     if not extra:
@@ -95,7 +95,7 @@ def content_digest(content: bytes) -> str:
 
 
 def helm_values(fleet: Fleet) -> str | None:
-    values = structure(fleet.settings.operator_options.get("values"))
+    values = fleet.helm_values
     if not values:
         return None
     # Keys can be sorted only once they are all text.

@@ -11,9 +11,15 @@ from ..settings import FleetSettings
 from ..settings.values import nodes_of
 from .model import Pool
 
+_DRIVER_UPGRADES = {
+    "pending": "The GPU Operator is about to upgrade its driver, and would uncordon it.",
+    "active": "The GPU Operator is upgrading its driver.",
+    "failed": "The GPU Operator's own upgrade of its driver has failed.",
+}
+
 
 def is_out(member: ClusterNode) -> bool:
-    return member["unschedulable"] or not member["ready"]
+    return member["unschedulable"] or not member["ready"] or member.get("driver_upgrade") in ("active", "failed")
 
 
 def counts_as_failed(unread: Node) -> bool:
@@ -25,10 +31,12 @@ def is_skipped(member: ClusterNode | None, settings: FleetSettings) -> bool:
     return member is not None and member["labels"].get(settings.skip_label, "false").lower() != "false"
 
 
-def hindrance(member: ClusterNode | None) -> str | None:
-    """Why a drain is not ours to start."""
+def hindrance(member: ClusterNode | None, is_held: bool = False) -> str | None:
+    """Why a drain is not ours to start. `is_held` says that the Operator's own upgrades will be held by then."""
     if member is None or (member["cordon"] and not is_waiting(member)):
         return None
+    if (upgrade := member.get("driver_upgrade")) and not (is_held and upgrade == "pending"):
+        return _DRIVER_UPGRADES[upgrade]
     if member["unschedulable"] and not member["cordon"]:
         return "Someone else has cordoned it."
     return None if member["ready"] else "It was not Ready before its turn."

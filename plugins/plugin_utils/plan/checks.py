@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
+from ...module_utils.cluster.operator.facts import runs
+from ...module_utils.cluster.operator.gpu_nodes import opts_out
 from ...module_utils.findings import Finding, Severity, finding
 from ...module_utils.phrases import some
 from ...module_utils.version import find_version
 from ..fleet import NODE_COMPONENTS, Fleet, Node, Stack, is_auto
 from ..settings.values import nodes_of
 from .availability import counts_as_failed
-from .model import PACKAGE_ACTIONS, Step, changed_components
+from .model import PACKAGE_ACTIONS, Step, changed_components, pod_step
 from .route import OPERATOR
 from .steps import is_halfway
 
@@ -53,8 +55,11 @@ def resulting_errors(fleet: Fleet, node: Node, steps: list[Step], stack: Stack) 
     """Errors that the steps would bring in, or would leave in a component that they change."""
     present = {item["id"] for item in fleet.judge(node.stack) if item["severity"] == "error"}
     changed = changed_components(steps)
+    # The stack has the Operator's version from the moment of its release. A held node only meets it in its turn.
+    meets_operator = pod_step(steps) is not None and node.name in fleet.operator.get("outdated", ())
     for item in fleet.judge(stack):
-        if item["severity"] == "error" and (item["id"] not in present or item["component"] in changed):
+        is_met = meets_operator and "gpu-operator" in item["id"] and item["component"] in NODE_COMPONENTS
+        if item["severity"] == "error" and (item["id"] not in present or item["component"] in changed or is_met):
             yield item
 
 
@@ -69,10 +74,11 @@ def platform_refusals(node: Node) -> Iterator[Finding]:
             yield finding("node-unplannable", "error", problem["component"], "", message, "Mend it, then run again.")
 
 
-def unheeded_targets(node: Node, ours: tuple[str, ...]) -> Iterator[Finding]:
+def unheeded_targets(fleet: Fleet, node: Node, ours: tuple[str, ...]) -> Iterator[Finding]:
     for component in NODE_COMPONENTS:
         wanted, state = str(getattr(node.settings, component)), node.known[component]  # type: ignore[literal-required]
-        if component not in ours and state and not is_auto(wanted):
+        is_heeded = component in ours or (component in node.from_operator and runs(fleet.operator, component))
+        if not is_heeded and state and not is_auto(wanted):
             owner = "the GPU Operator" if state["owner"] in ("operator", "none") else state["owner"]
             message = f"rollout_{component} is {wanted}, but this node's {component} belongs to {owner} and stays."
             yield finding(f"{component}-not-ours", "warning", component, "", message, "Set the version at its owner.")
@@ -112,11 +118,43 @@ def twin_refusal(fleet: Fleet, node: Node) -> Iterator[Finding]:
         yield finding("node-listed-twice", "error", "node", "", message, "Keep one of the two in the host group.")
 
 
-def hop_forecast(hops: list[str], held_back: list[str]) -> Iterator[Finding]:
+def hop_forecast(hops: list[str], held_back: list[str], comes_first: bool) -> Iterator[Finding]:
     """The hops were judged as if these deferred hosts had taken their steps."""
-    if hops and held_back:
+    if hops and held_back and comes_first:
+        message = f"{some(held_back)} will not be upgraded in this run, which GPU Operator {hops[-1]} counts on."
+        yield finding("plan-operator-may-wait", "error", OPERATOR, "", message, "Clear what defers them, and rerun.")
+    elif hops and held_back:
         message = f"{some(held_back)} will not be upgraded in this run, so GPU Operator {hops[-1]} may be refused."
         yield finding("plan-operator-may-wait", "warning", OPERATOR, "", message, "Clear what defers them, and rerun.")
+
+
+def toolkits_left_behind(fleet: Fleet, chart: str | None, rolled: Collection[str]) -> Iterator[Finding]:
+    """A new chart's device plugin goes to every GPU node, also to those whose own toolkit this run does not upgrade."""
+    installed = fleet.stack.get(OPERATOR)
+    if not (chart and installed):
+        return
+
+    def breaks(toolkit: str) -> list[Finding]:
+        before, after = (fleet.judge({**fleet.stack, OPERATOR: v, "toolkit": toolkit}) for v in (installed, chart))
+        known = {item["id"] for item in before}
+        return [item for item in after if item["component"] == "toolkit" and item["id"] not in known]
+
+    read = {node.name: node for node in fleet.nodes.values() if node.facts}
+    for node in read.values():
+        if node.host not in rolled and "toolkit" not in node.from_operator and "toolkit" in node.stack:
+            yield from ({**item, "subject": node.host} for item in breaks(node.stack["toolkit"]))
+    has_chart_toolkit = runs(fleet.operator, "toolkit")
+    unread = [
+        name
+        for name, member in fleet.gpu_members.items()
+        if name not in read and (not has_chart_toolkit or opts_out(member["labels"], "toolkit"))
+    ]
+    if unread and breaks(fleet.matrix.component("toolkit").oldest.version.text):
+        message = (
+            f"GPU Operator {chart} needs a newer toolkit than earlier ones, and that of {some(unread)} is unknown."
+        )
+        fix = "Select those nodes too, or check their toolkits and waive this."
+        yield finding("gpu-operator-toolkit-unknown", "error", "toolkit", "cluster", message, fix)
 
 
 def mig_forecast(fleet: Fleet, node: Node, steps: list[Step]) -> Iterator[Finding]:

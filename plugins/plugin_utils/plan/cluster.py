@@ -10,10 +10,12 @@ from ...module_utils.findings import Finding, finding
 from ..audit.fleet import CLUSTER
 from ..fleet import Fleet, Node, Stack
 from ..matrix import Step as Hop
-from ..stack.plan import StackNode, StackRequest, plan_stack
-from .model import Step, end_versions, step
+from ..matrix.waivers import in_force
+from ..stack.plan import StackNode, StackPlan, StackRequest, plan_stack
+from ..stack.request import Commit, HeldRoll
+from .model import Step, end_versions, host_versions, step
 from .route import OPERATOR
-from .steps import has_host_toolkit
+from .steps import has_host_toolkit, migrates
 
 
 @dataclass
@@ -24,9 +26,20 @@ class ClusterWork:
     node_steps: dict[str, Step] = field(default_factory=dict)  # by host
     changes: Stack = field(default_factory=dict)  # what the steps do to every node's stack
     findings: list[Finding] = field(default_factory=list)
+    commit: Commit | None = None
 
 
-def plan_cluster(fleet: Fleet, steps: Mapping[str, list[Step]], before: list[Hop], after: list[Hop]) -> ClusterWork:
+def plan_return(fleet: Fleet, roll: HeldRoll) -> ClusterWork:
+    """A rollback takes the Operator's driver back, and leaves the rest of the cluster as it is."""
+    if fleet.cluster is None or not (roll.begins or roll.ends or roll.commit):
+        return ClusterWork()
+    request = StackRequest(fleet.cluster, {}, fleet.as_of, roll=roll, waived=in_force(fleet.waivers, fleet.as_of))
+    return _work(plan_stack(fleet.matrix, request), {}, [])
+
+
+def plan_cluster(
+    fleet: Fleet, steps: Mapping[str, list[Step]], before: list[Hop], after: list[Hop], roll: HeldRoll
+) -> ClusterWork:
     """`steps` are those of the nodes that the run may change, by host."""
     settings, nodes = fleet.settings, [fleet.nodes[host] for host in steps]
     if fleet.cluster is None:
@@ -34,8 +47,9 @@ def plan_cluster(fleet: Fleet, steps: Mapping[str, list[Step]], before: list[Hop
         message = "rollout_operator, rollout_mode and rollout_sharing need a cluster, so they are passed over."
         notice = finding("stack-needs-cluster", "warning", OPERATOR, CLUSTER, message, "Run again once nodes joined.")
         return ClusterWork(findings=[notice] if asked else [])
-    hops = [hop["to"] for hop in (*before, *after)]
-    early = len(before) if any(end_versions(items) for items in steps.values()) else len(hops)
+    hops = [] if roll.commit else [hop["to"] for hop in (*before, *after)]
+    has_roll = any(end_versions(items) for items in steps.values())
+    early = len(before) if has_roll and not roll.begins else len(hops)
     hosts = {node.member["name"]: node.host for node in nodes if node.member}
     request = StackRequest(
         cluster=fleet.cluster,
@@ -46,20 +60,27 @@ def plan_cluster(fleet: Fleet, steps: Mapping[str, list[Step]], before: list[Hop
         version=fleet.goals.get(OPERATOR),
         mode=settings.mode,
         options=settings.operator_options,
+        roll=roll,
+        waived=in_force(fleet.waivers, fleet.as_of),
     )
-    stack = plan_stack(fleet.matrix, request)
+    work = _work(plan_stack(fleet.matrix, request), hosts, hops)
+    if hops:
+        plugin = fleet.matrix.operator_components(hops[-1]).get("device_plugin")
+        work.changes = {OPERATOR: hops[-1], "device_plugin": plugin}
+    if settings.mode and not roll.commit:
+        work.changes["mode"] = settings.mode
+    return work
+
+
+def _work(stack: StackPlan, hosts: Mapping[str, str], hops: list[str]) -> ClusterWork:
     work = ClusterWork([dict(item) for item in stack.before], [dict(item) for item in stack.after], hops)
+    work.commit = stack.commit
     work.findings = [
         {**item, "subject": hosts.get(item["subject"], item["subject"] or CLUSTER)} for item in stack.findings
     ]
     for name, item in stack.node_steps.items():
         work.node_steps[hosts[name]] = step(item["component"], "partition", item["from"], item["to"], item["reason"])
         work.node_steps[hosts[name]]["args"] = item["args"]
-    if hops:
-        plugin = fleet.matrix.operator_components(hops[-1]).get("device_plugin")
-        work.changes = {OPERATOR: hops[-1], "device_plugin": plugin}
-    if settings.mode:
-        work.changes["mode"] = settings.mode
     return work
 
 
@@ -70,10 +91,11 @@ def _stack_node(fleet: Fleet, node: Node, steps: list[Step]) -> StackNode:
         groups=node.groups,
         facts=node.facts,
         sharing=node.settings.sharing,
-        host_driver=node.known["driver"]["owner"] in ("packages", "runfile") or "driver" in ends,
+        host_driver=node.known["driver"]["owner"] in ("packages", "runfile") or "driver" in host_versions(steps),
         host_toolkit=has_host_toolkit(node, steps),
         containerd=ends.get("containerd"),
         driver=ends.get("driver"),
         cdmm=node.settings.cdmm,
+        migrates=any(migrates(node, item) for item in steps),
         sharing_by_group=fleet.snapshot["nodes"][node.host].get("sharing_by_group", {}),
     )

@@ -6,12 +6,15 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from ...module_utils.findings import Finding
 from ..fleet import NODE_COMPONENTS
+from ..stack.request import Commit
 
 Goal = Literal["upgrade", "rollback", "stack"]
 Status = Literal["work", "current", "skipped", "deferred", "unknown", "blocked"]
 
 # These put packages on the node, so they need a repository, a download and a way back.
 PACKAGE_ACTIONS = ("install", "upgrade", "downgrade", "repair")
+# The GPU Operator's pods are replaced, and with them the driver or the toolkit that they provide.
+REPLACE = "replace"
 # These disturb no workload.
 QUIET_ACTIONS = ("pin", "refresh", "unmark")
 # Begins the note of a node that is in a wave, and whose drain would be blocked as things stand.
@@ -83,6 +86,7 @@ class Plan(TypedDict):
     workloads: NotRequired[list[AffectedWorkload]]
     waves: list[list[str]]  # a forecast of the order
     after: list[dict[str, Any]]
+    commit: NotRequired[Commit]  # for the Operator's owner, once the nodes are prepared
     later: list[LaterStep]
     blockers: list[Finding]
     nodes: dict[str, NodePlan]
@@ -95,6 +99,16 @@ def step(component: str, action: str, start: str | None, end: str | None, reason
 def end_versions(steps: list[Step]) -> dict[str, str]:
     """Where the steps leave each component that they name."""
     return {item["component"]: item["to"] for item in steps if item["component"] in NODE_COMPONENTS and item["to"]}
+
+
+def host_versions(steps: list[Step]) -> dict[str, str]:
+    """The same for what is installed on the host."""
+    return end_versions([item for item in steps if item["action"] != REPLACE])
+
+
+def pod_step(steps: list[Step]) -> Step | None:
+    """The one that replaces the GPU Operator's pods."""
+    return next((item for item in steps if (item["component"], item["action"]) == ("gpu_operator", REPLACE)), None)
 
 
 def changed_components(steps: list[Step]) -> set[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..fleet import NODE_COMPONENTS, Node
 from .model import Step, step
+from .operator_roll import OperatorRoll
 from .rollouts import Rollout
 from .steps import is_halfway
 
@@ -21,23 +22,24 @@ def is_in_scope(node: Node, newest: Rollout | None) -> bool:
     )
 
 
-def rollback_steps(node: Node, newest: Rollout | None) -> list[Step]:
+def rollback_steps(node: Node, newest: Rollout | None, operator: OperatorRoll) -> list[Step]:
     journal = node.known["journal"]
     verify = step("node", "verify", None, None, "Verifies that the GPUs work before the node is uncordoned.")
     if journal is None or not is_in_scope(node, newest):
         cordon = node.member and node.member["cordon"]
         if node.has_failed or (node.cordoned_by_us and node.known["reboot"]["owed"]):
-            return [verify]
+            return [*operator.steps(node, drains_anyway=True), verify]
         is_marked = cordon or (node.member and node.member["stale_mark"])
         return [step("node", "unmark", None, None, "It was cordoned and never changed.")] if is_marked else []
     before, reason = journal["before"], f"As recorded before the upgrade of {journal['updated']}."
     steps = [
         step(component, "restore", node.stack.get(component), before[component], reason)  # type: ignore[literal-required]
         for component in NODE_COMPONENTS
-        if node.stack.get(component) != before[component]  # type: ignore[literal-required]
+        if component not in node.from_operator and node.stack.get(component) != before[component]  # type: ignore[literal-required]
     ]
     steps.append(step("node", "restore", None, None, "Puts back the recorded configs, pins and sources."))
     driver = node.known["driver"]
-    if (driver["loaded"], driver["loaded_flavor"]) != (before["driver"], before["driver_flavor"]):
+    is_loaded = (driver["loaded"], driver["loaded_flavor"]) == (before["driver"], before["driver_flavor"])
+    if not is_loaded and "driver" not in node.from_operator:
         steps.append(step("node", "reboot", None, None, "Loads the earlier driver."))
-    return [*steps, verify]
+    return [*steps, *operator.steps(node, drains_anyway=True), verify]

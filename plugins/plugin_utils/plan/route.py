@@ -38,16 +38,22 @@ class Route:
 def our_components(fleet: Fleet, node: Node) -> tuple[str, ...]:
     """The components whose version is ours to change. Nothing gets a second copy beside its owner's."""
     facts = node.known
-    from_chart = fleet.operator.get("components") or {}
     containerd, driver, toolkit = facts["containerd"], facts["driver"]["owner"], facts["toolkit"]["owner"]
     # Kubespray's next run puts its own version back, so its tarball moves only where the user names a target.
     owners = ("host",) if is_auto(node.settings.containerd) else ("host", "kubespray")
     ours = {
         "containerd": containerd["owner"] in owners if containerd else facts["crio"] is None,
-        "driver": driver == "packages" or (driver == "none" and not from_chart.get("driver")),
-        "toolkit": toolkit == "packages" or (toolkit == "none" and not from_chart.get("toolkit")),
+        "driver": driver == "packages" or (driver == "none" and not _may_be_operators(fleet, node)),
+        "toolkit": toolkit == "packages" or (toolkit == "none" and "toolkit" not in node.from_operator),
     }
     return tuple(component for component in NODE_COMPONENTS if ours[component])
+
+
+def _may_be_operators(fleet: Fleet, node: Node) -> bool:
+    """A driver pod that is restarting leaves no trace on its node. Beside the Operator's toolkit, one is likely."""
+    problems = fleet.cluster["problems"] if fleet.cluster else ()
+    has_traces = "toolkit" in node.from_operator or any(item["component"] == OPERATOR for item in problems)
+    return "driver" in node.from_operator or (has_traces and not fleet.operator and is_auto(node.settings.driver))
 
 
 class Router:
@@ -56,7 +62,15 @@ class Router:
         self._routes: dict[str, Route] = {}
 
     def route(self, node: Node, components: tuple[str, ...]) -> Route:
-        key = repr((id(node.settings), components, node.stack, [offer_key(node, name) for name in components]))
+        key = repr(
+            (
+                id(node.settings),
+                components,
+                node.stack,
+                node.from_operator,
+                [offer_key(node, name) for name in components],
+            )
+        )
         if key not in self._routes:
             self._routes[key] = self._find(node, components)
         return self._routes[key]
@@ -91,7 +105,7 @@ class Router:
         fleet = self._fleet
         target = {**fleet.goals, **{key: _goal(choice, node.stack.get(key)) for key, choice in choices.items()}}
         try:
-            path = upgrade_path(fleet.matrix, _travelling(node.stack), target, fleet.as_of, node.settings.waivers)
+            path = upgrade_path(fleet.matrix, _travelling(node), target, fleet.as_of, node.settings.waivers)
         except NoPath as error:
             return Route(choices, refusals=error.findings)
         except RolloutError as error:
@@ -140,9 +154,10 @@ def _goal(choice: Choice, present: str | None) -> str:
     return str(choice.floor if below_floor else choice.version)
 
 
-def _travelling(stack: Stack) -> Stack:
-    """The device plugin moves with the Operator, so it must not hold the Operator's hops back."""
-    return {key: value for key, value in stack.items() if key != "device_plugin" or OPERATOR not in stack}
+def _travelling(node: Node) -> Stack:
+    """The device plugin and the Operator's toolkit move with the Operator, so they must not hold its hops back."""
+    bundled = {"device_plugin", *({"toolkit"} & set(node.from_operator))} if OPERATOR in node.stack else set()
+    return {key: value for key, value in node.stack.items() if key not in bundled}
 
 
 def _run_of(path: list[Hop], components: tuple[str, ...]) -> list[Hop]:

@@ -8,16 +8,21 @@ from dataclasses import dataclass
 
 from ...module_utils.errors import RolloutError
 from ...module_utils.findings import Finding
+from ...module_utils.node.containerd.config_files import highest_config
 from ...module_utils.node.driver.members import has_precompiled_proprietary
 from ...module_utils.node.driver.resolve import is_prebuilt
-from ...module_utils.node.facts import DriverFacts, NodeFacts
-from ...module_utils.version import parse_version
+from ...module_utils.node.facts import ContainerdFacts, DriverFacts, NodeFacts
+from ...module_utils.version import Version, find_version, parse_version
 from ..audit.node import review_containerd
+from ..audit.operator import true_of_toolkit
+from ..containerd.review import config_versions
 from ..fleet import Fleet, Node
 from ..matrix import module_flavor
 from ..settings import NodeSettings
+from ..stack.gates import drop_in_too_new, writes_newest_drop_in
 from .builds import Builds, source_of
-from .model import QUIET_ACTIONS, Step, changed_components, end_versions, step
+from .model import QUIET_ACTIONS, Step, changed_components, host_versions, step
+from .operator_roll import OperatorRoll
 from .route import Route, refusal
 
 
@@ -31,7 +36,13 @@ def drains(steps: list[Step]) -> bool:
 
 def has_host_toolkit(node: Node, steps: list[Step]) -> bool:
     """Whether CDI is ours to keep: the Operator's toolkit writes its own specs."""
-    return node.known["toolkit"]["owner"] == "packages" or "toolkit" in end_versions(steps)
+    return node.known["toolkit"]["owner"] == "packages" or "toolkit" in host_versions(steps)
+
+
+def migrates(node: Node, item: Step) -> bool:
+    """Whether the step moves containerd's config to the newest version."""
+    is_wanted = node.settings.containerd_migrate_config or "migrate" in item.get("args", {})
+    return item["action"] == "configure" and is_wanted
 
 
 def driver_flavor(fleet: Fleet, node: Node, version: str) -> str:
@@ -58,11 +69,13 @@ class NodeSteps:
     node: Node
     route: Route
     builds: Builds
+    operator: OperatorRoll
 
     def __post_init__(self) -> None:
         self.facts = self.node.known
         self.refusals: list[Finding] = []
         self.config_findings: list[Finding] = []
+        self.conflicts: list[Finding] = []  # with the Operator's toolkit, whoever owns the config
 
     def derive(self) -> list[Step]:
         steps: list[Step] = []
@@ -73,9 +86,10 @@ class NodeSteps:
                 self.refusals.append(refusal(f"{component}-not-installable", component, error))
         if "driver" in changed_components(steps):
             steps.append(step("node", "reboot", None, None, "Loads the new driver."))
-        elif self.facts["reboot"]["owed"]:
+        elif self.facts["reboot"]["owed"] and "driver" not in self.node.from_operator:
             steps.append(step("node", "reboot", None, None, "; ".join(self.facts["reboot"]["reasons"])))
         unfinished = is_halfway(self.facts) or self.node.is_unfinished
+        steps += self.operator.steps(self.node, unfinished or drains(steps))
         disturbed = unfinished or drains(steps)
         if has_host_toolkit(self.node, steps) and (disturbed or not self.facts["cdi"]["current"]):
             steps.append(step("cdi", "refresh", None, None, "One spec must match the live driver."))
@@ -153,16 +167,45 @@ class NodeSteps:
     def _config(self, version: str | None) -> Iterator[Step]:
         # With the Operator's toolkit, the runtime entry is the Operator's to write.
         configure = self.facts["toolkit"]["owner"] == "packages" or "toolkit" in self.route.choices
-        review, containerd = review_containerd(self.node, version, configure), self.facts["containerd"]
-        if review is None or containerd is None:
+        containerd, target = self.facts["containerd"], find_version(version or "")
+        if containerd is None or target is None:
             return
-        self.config_findings = review.findings
+        is_at_odds = self._would_get_newer_drop_in(containerd, target)
+        migrate = self.node.settings.containerd_migrate_config or is_at_odds
+        review = review_containerd(self.node, version, configure, migrate)
+        if review is None:
+            return
+        self.config_findings = true_of_toolkit(self.fleet, review.findings, self._operators_toolkit)
+        if is_at_odds and containerd["owner"] != "host" and target.parts >= (2, 3):
+            self.conflicts.append(drop_in_too_new("", containerd["config_path"], target, is_ours=False))
         if review.changed:
-            change = step("containerd", "configure", version, version, "Sets the NVIDIA runtime and CDI.")
+            reason = "Sets the NVIDIA runtime and CDI." if configure else "Moves the config to the newest version."
+            reason += " The GPU Operator's toolkit writes its drop-in at that version." * (is_at_odds and not configure)
+            change = step("containerd", "configure", version, version, reason)
             change["diff"] = review.diff
+            if is_at_odds:
+                change["args"] = {"migrate": True}
             yield change
         elif containerd["restart_owed"] and is_halfway(self.facts):
             yield step("containerd", "configure", version, version, "The daemon is older than its files.")
+
+    @property
+    def _operators_toolkit(self) -> str | None:
+        return self.operator.versions(self.node).get("toolkit")
+
+    def _would_get_newer_drop_in(self, containerd: ContainerdFacts, target: Version) -> bool:
+        """Up to 2.2, containerd then ignores the main file's CRI settings. From 2.3 it does not start."""
+        main, *imports = config_versions(containerd) or [highest_config(target)]
+        if "toolkit" not in self.node.from_operator or target.parts < (2,) or main >= highest_config(target):
+            return False
+        present = find_version(containerd["version"] or "")
+        if max(imports, default=0) > main or (
+            containerd["owner"] == "host" and present and present.head(2) != target.head(2)
+        ):
+            return True
+        restarts_toolkit = self.route.roll or self.node.is_unfinished or self.operator.is_due(self.node, False)
+        writes_newest = writes_newest_drop_in(self.fleet.operator, self.fleet.helm_values, self._operators_toolkit)
+        return bool(restarts_toolkit) and writes_newest
 
 
 def _action(start: str | None, end: str) -> str:

@@ -26,6 +26,7 @@ _CURED_BY = {
     **dict.fromkeys(("driver-missing", "driver-packages-out-of-step", "driver-packages-missing"), "driver"),
     **dict.fromkeys(("toolkit-missing", "toolkit-packages-out-of-step"), "toolkit"),
     **{f"{component}-not-pinned": component for component in NODE_COMPONENTS},
+    "gpu-operator-pods-outdated": "gpu_operator",
     **dict.fromkeys(("node-unfinished", "node-waiting"), "verify"),
 }
 
@@ -146,6 +147,8 @@ def _ended_drift(fleet: Fleet, planned: Planned) -> set[tuple[str, str]]:
 
 def _node(matrix: Matrix, node: Node, status: NodeStatus, entry: NodePlan | None) -> ReportNode:
     before = versions_of(node.facts) if node.facts else None
+    if before and "toolkit" in node.from_operator:
+        before["toolkit"] = node.stack.get("toolkit")
     return ReportNode(
         node=node.member["name"] if node.member else None,
         groups=node.groups,

@@ -6,7 +6,11 @@ from collections import Counter
 
 from ...module_utils.findings import is_blocking
 from ...module_utils.phrases import counted, some
+from ..audit.fleet import CLUSTER
+from ..audit.operator import PODS_OUTDATED
 from ..plan.model import EXPECTED_DEFERRAL
+from ..stack.handover import COMMIT_NEEDED
+from ..stack.holding import NODES_HELD
 from .model import Report, ReportFinding, Verdict
 
 _FAILING = {"error": ("error",), "warning": ("error", "warning"), "never": ()}
@@ -80,14 +84,20 @@ def _of_plan(report: Report, fail_on: str) -> Verdict:
     aside = [f"{statuses[name]:,} {_WORDS.get(name, name)}" for name in ("deferred", "unknown") if statuses[name]]
     if obstructed := len(planned) - len(work):
         aside.insert(0, f"{obstructed:,} expected to be deferred by a blocked drain")
-    headline = f"Ready: {'; '.join(parts)}" if parts else "Nothing can be done now" if aside else "Nothing to do"
+    headline = (
+        f"Ready: {'; '.join(parts)}"
+        if parts
+        else "Nothing can be done now"
+        if aside or _commit(report)
+        else "Nothing to do"
+    )
     left = any(
         "waived" not in item and item["severity"] != "info" and not item.get("fixed_by_plan")
         for item in report["findings"]
     )
     unread = any(item["id"] == "node-unknown" and is_blocking(item) for item in report["findings"])
     ok = fail_on == "never" or not (unread or _read_nothing(report) or (fail_on == "warning" and left))
-    return Verdict(ok=ok, headline="; ".join([headline, *aside]) + _later(report))
+    return Verdict(ok=ok, headline="; ".join([headline, *aside]) + _later(report) + _commit(report))
 
 
 def _of_run(report: Report) -> Verdict:
@@ -101,8 +111,28 @@ def _of_run(report: Report) -> Verdict:
     ok = not report["error"] and not any(statuses[name] for name in _UNFINISHED) and all(s["done"] for s in steps)
     if waiting := [item for item in report["findings"] if item["id"] == _MIG_WAITS and "waived" not in item]:
         ok, counts = False, f"{counts}; {len(waiting):,} without the MIG layout that was asked for"
+    if outdated := _left_outdated(report):
+        ok, counts = False, f"{counts}; {len(outdated):,} with outdated pods of the GPU Operator's"
+    commit = _commit(report) if ok else ""
+    ok = ok and not commit
     opening = f"Stopped. {report['error']}" if report["error"] else "Done." if ok else "Not finished."
-    return Verdict(ok=ok, headline=f"{opening} Of {counted(len(report['nodes']), 'node')}: {counts}{_later(report)}")
+    return Verdict(
+        ok=ok, headline=f"{opening} Of {counted(len(report['nodes']), 'node')}: {counts}{_later(report)}{commit}"
+    )
+
+
+def _left_outdated(report: Report) -> list[str]:
+    """The selected nodes that a held change has not reached, although they had nothing else to do."""
+    found = {(item["id"], item["subject"]) for item in report["findings"] if "waived" not in item}
+    if report["playbook"] == "rollback" or (NODES_HELD, CLUSTER) not in found or _commit(report):
+        return []
+    settled = (host for host, node in report["nodes"].items() if node["status"] in ("done", "current"))
+    return [host for host in settled if (PODS_OUTDATED, host) in found]
+
+
+def _commit(report: Report) -> str:
+    needed = next((item for item in report["findings"] if item["id"] == COMMIT_NEEDED and "waived" not in item), None)
+    return f" {needed['message']} {needed['fix']}" if needed else ""
 
 
 def _later(report: Report) -> str:

@@ -18,6 +18,7 @@ from ..plan.model import EXPECTED_DEFERRAL, NodePlan, Plan
 from ..plan.rollouts import name_for
 from ..report import plan_lines, write_file
 from ..report.build import add_fleet, empty_report
+from ..stack.handover import COMMIT_NEEDED, VALUES_FILE, values_text
 from .context import Run
 from .model import ClusterSteps, Roll, RollNode
 from .orders import Order, order_for
@@ -28,6 +29,7 @@ _PASSED_OVER = (
     "-better-not-offered",
     "stack-needs-cluster",
     "mig-waits-for-operator",
+    COMMIT_NEEDED,
     "deckhouse-has-no-operator",
 )
 
@@ -66,6 +68,8 @@ def _write_documents(run: Run, snapshot: Snapshot, planned: Planned | None) -> N
     settings, folder = run.settings, run.settings.report_dir
     if snapshot["scan"] and snapshot["scan"]["policy"]:
         write_file(folder, "selinux-policy.yaml", snapshot["scan"]["policy"])
+    if planned and "commit" in planned.plan:
+        write_file(folder, VALUES_FILE, values_text(planned.plan["commit"]))
     if not run.state["dry_run"] or run.state["playbook"] == "cluster_audit":
         return
     # What was given as input is never written over.

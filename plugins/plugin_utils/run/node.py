@@ -53,7 +53,11 @@ def note_failure(run: Run, action: Action, restored: bool = False) -> dict[str, 
             return {"note": outcome["note"], "recovery": "none"}
         outcome["status"] = "failed"
         outcome["note"] = f"{outcome['note']} Then: {failure}" if outcome["note"] else failure
-    return {"note": outcome["note"], "recovery": _recovery(run, action.host, outcome["touched"], restored)}
+    operator = run.store.orders[action.host].read()["operator"]
+    recovery = _recovery(run, action.host, outcome["touched"], restored)
+    if undoes := recovery == "rollback" and operator is not None and operator["replaces"]:
+        run.stop(f"{action.host} has failed with the GPU Operator's new pods, so its release goes back.")
+    return {"note": outcome["note"], "recovery": recovery, "undoes": undoes}
 
 
 def excuse_recheck(run: Run, action: Action) -> dict[str, Any]:
@@ -77,8 +81,11 @@ def record(
         state["window"]["active"] = [other for other in state["window"]["active"] if other != host]
     facts, problem = try_to_read(action)
     run.store.afterwards[host].write(Afterwards(facts=facts, error=problem))
+    after, order = versions_of(facts) if facts else None, run.store.orders[host].read()
+    if after and order["operator"] and (toolkit := order["operator"]["toolkit"]):
+        after["toolkit"] = order["target"].get("toolkit", toolkit) if status == "done" else toolkit
     with edit_outcome(run, host) as outcome:
-        outcome["after"] = versions_of(facts) if facts else None
+        outcome["after"] = after
     return {}
 
 
@@ -99,9 +106,19 @@ def _recovery(run: Run, host: str, touched: bool, restored: bool) -> Recovery:
     order = run.store.orders[host].read()
     if not touched and not order["resumed"]:
         return "uncordon" if run.settings.cluster else "none"
-    if touched and order["journaled"] and run.node_settings(host).auto_rollback:
+    can_return = touched and order["journaled"] and run.node_settings(host).auto_rollback
+    if order["operator"] and order["operator"]["replaces"]:
+        # The Operator has one version of its pods for all nodes, so only a canary is worth taking that back for.
+        can_return = can_return and order["operator"]["can_undo"] and _is_canary(run, host)
+    if can_return:
         return "rollback"
     return "uncordon" if restored and not order["journaled"] else "leave_cordoned"
+
+
+def _is_canary(run: Run, host: str) -> bool:
+    nodes = run.store.roll.read()["nodes"]
+    done = (other for other, outcome in run.store.outcomes.read_all().items() if outcome["status"] == "done")
+    return all(nodes[other]["kind"] != nodes[host]["kind"] for other in done if other in nodes)
 
 
 def _seconds(outcome: Outcome, given: Mapping[str, float]) -> Seconds:

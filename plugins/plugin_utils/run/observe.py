@@ -9,6 +9,9 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure
 
 from ...module_utils.cluster.facts import ClusterFacts
+from ...module_utils.cluster.operator.facts import is_default_mig_config
+from ...module_utils.cluster.operator.names import MIG_CONFIG_NAME
+from ...module_utils.cluster.operator.values import merged, nested
 from ...module_utils.errors import RolloutError
 from ...module_utils.node.facts import NodeFacts
 from ..ansible.action import Action
@@ -21,6 +24,7 @@ from ..plan.model import PACKAGE_ACTIONS, NodePlan, end_versions
 from ..plan.steps import keeps_precompiled
 from ..scan import scan
 from ..settings import FleetSettings, NodeSettings, check_names, known_names, read_settings, stored
+from ..stack.options import read_options
 from .approved import under_plan
 from .context import Run
 from .hooks import check_hook, hook_file
@@ -102,7 +106,7 @@ def observe_cluster(run: Run, action: Action) -> dict[str, Any]:
     if playbook == "cluster_audit" or (
         playbook in ("audit", "plan") and settings.scan and (live or settings.manifests)
     ):
-        scanned = scan(action, _scan_args(run, fleet, draft, _scan_targets(run, action)))
+        scanned = scan(action, _scan_args(run, fleet, draft, _scan_targets(run, action)), _scan_values(run, fleet))
         changed = bool(scanned.get("changed"))
         snapshot["scan"] = Scan(findings=scanned["findings"], selinux=scanned["selinux"], policy=scanned["policy"])
     run.store.snapshot.write(snapshot)
@@ -223,6 +227,22 @@ def _scan_targets(run: Run, action: Action) -> dict[str, Any]:
     driver = action.play_variable("rollout_driver") if run.state["playbook"] == "cluster_audit" else None
     named = {"gpu_operator": run.settings.operator, "driver": None if is_auto(driver or "auto") else driver}
     return {**run.settings.addons, **{key: value for key, value in named.items() if value}}
+
+
+def _scan_values(run: Run, fleet: Fleet) -> dict[str, Any]:
+    """What the upgrade will set in the Operator's chart, so that an override which it mends is no finding."""
+    if not run.settings.operator:
+        return {}
+    options = read_options(run.settings.operator_options)
+    ours: dict[str, Any] = {}
+    if options.toolkit != "auto":
+        ours["toolkit.enabled"] = options.toolkit == "chart"
+    # The planner chooses and judges the toolkit of a release that it upgrades.
+    if options.toolkit_version or (run.goal and fleet.operator.get("managed_by") == "helm"):
+        ours["toolkit.version"] = options.toolkit_version
+    if run.goal and fleet.operator.get("managed_by") == "helm" and is_default_mig_config(fleet.operator):
+        ours[MIG_CONFIG_NAME] = None
+    return merged(nested(ours), options.values or {})
 
 
 def _scan_args(run: Run, fleet: Fleet, draft: dict[str, NodePlan], targets: dict[str, Any]) -> dict[str, Any]:

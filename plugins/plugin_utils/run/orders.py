@@ -4,14 +4,26 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypedDict
 
+from ...module_utils.cluster.operator.gpu_pod import WAIVER
 from ...module_utils.node.facts import GpuFacts
 from ..fleet import NODE_COMPONENTS, Fleet, Node
 from ..matrix.waivers import in_force
-from ..plan.model import NodePlan, Step, changed_components, end_versions
-from ..plan.steps import driver_flavor, has_host_toolkit, is_halfway
+from ..plan.model import NodePlan, Step, changed_components, host_versions, pod_step
+from ..plan.steps import driver_flavor, has_host_toolkit, is_halfway, migrates
 
 # The id of a failed check's finding is this and the check's name.
 CHECK = "check-"
+
+
+class OperatorOrder(TypedDict):
+    """For a node whose driver or toolkit is the GPU Operator's, or whose pods are to be replaced."""
+
+    namespace: str
+    provides_driver: bool
+    toolkit: str | None  # its version before the run, which the node itself cannot tell
+    replaces: bool  # its outdated pods
+    gpu_pod: bool
+    can_undo: bool  # the release may go back for this node, if none of its class passes before it
 
 
 class Order(TypedDict):
@@ -31,6 +43,7 @@ class Order(TypedDict):
     containerd: list[dict[str, Any]]
     driver: dict[str, Any] | None
     toolkit: dict[str, Any] | None
+    operator: OperatorOrder | None
     cdi: bool
     sharing: dict[str, Any] | None
     expected: dict[str, Any]
@@ -42,14 +55,18 @@ class Order(TypedDict):
 def order_for(fleet: Fleet, node: Node, entry: NodePlan, restoring: bool) -> Order:
     facts = node.known
     steps = [] if restoring else entry["steps"]
-    ends, halfway = end_versions(steps), is_halfway(facts)
+    ends, halfway, pods = host_versions(steps), is_halfway(facts), pod_step(entry["steps"])
+    provided = pods["args"] if pods and not restoring else {}
     changed = changed_components(steps) & set(NODE_COMPONENTS)
     hops = list(dict.fromkeys(item["to"] for item in steps if item["component"] == "containerd"))
     configure = "containerd" in changed and has_host_toolkit(node, steps)
     sharing = [item for item in steps if item["component"] in ("mig", "sharing")]
-    journaled = not restoring and (bool(changed) or halfway)
+    journaled = not restoring and (bool(changed or provided) or halfway)
     restores = any(item["action"] == "restore" for item in entry["steps"])
     expected = _expected(fleet, node, ends, restoring, restores)
+    if "driver" in provided:
+        expected["driver"] = provided["driver"]
+    migrate = any(migrates(node, item) for item in steps)
     # Holding back a node that is out already, or that only has to prove itself again, would make nothing safer.
     is_checked = not (restoring or halfway or node.cordoned_by_us) and (journaled or not node.has_failed)
     return Order(
@@ -65,10 +82,11 @@ def order_for(fleet: Fleet, node: Node, entry: NodePlan, restoring: bool) -> Ord
         restores=restores,
         closing="done" if journaled else "restored" if restores else None,
         unmarks=any(item["action"] == "unmark" for item in entry["steps"]),
-        target={**(facts["journal"]["target"] if facts["journal"] and halfway else {}), **ends},
-        containerd=[{"version": version, "configure": configure} for version in hops],
+        target={**(facts["journal"]["target"] if facts["journal"] and halfway else {}), **provided, **ends},
+        containerd=[{"version": version, "configure": configure, "migrate": migrate} for version in hops],
         driver=_driver(fleet, node, ends["driver"]) if "driver" in ends else None,
         toolkit={"version": ends["toolkit"]} if "toolkit" in ends else None,
+        operator=_operator(fleet, node, pods is not None),
         cdi=any(item["component"] == "cdi" for item in steps),
         sharing=dict(sharing[0]) if sharing else None,
         expected=expected,
@@ -76,6 +94,20 @@ def order_for(fleet: Fleet, node: Node, entry: NodePlan, restoring: bool) -> Ord
         waived_checks=[
             id.removeprefix(CHECK) for id in in_force(node.settings.waivers, fleet.as_of) if id.startswith(CHECK)
         ],
+    )
+
+
+def _operator(fleet: Fleet, node: Node, replaces: bool) -> OperatorOrder | None:
+    facts = fleet.operator
+    if facts.get("platform") != "operator" or not facts["namespace"] or not (replaces or node.from_operator):
+        return None
+    return OperatorOrder(
+        namespace=facts["namespace"],
+        provides_driver="driver" in node.from_operator,
+        toolkit=node.stack.get("toolkit") if "toolkit" in node.from_operator else None,
+        replaces=replaces,
+        gpu_pod=replaces and WAIVER not in in_force(node.settings.waivers, fleet.as_of),
+        can_undo=facts["managed_by"] == "helm" and node.kind not in fleet.kinds_on_new_pods,
     )
 
 

@@ -14,6 +14,7 @@ from ...module_utils.cluster.scan.selinux.policy import policy_objects
 from ...module_utils.cluster.scan.survey import Survey
 from ...module_utils.findings import finding, worst_first
 from ...module_utils.phrases import some
+from .chart import ChartJudge
 from .manifests import Manifests
 from .request import Request, read_request
 from .versions import CudaJudge, judge_addons, judge_runtimes
@@ -74,8 +75,11 @@ def _policy_text(selinux: Json, warn_only: bool) -> str:
     )
 
 
-def scan(action: ModuleCaller, args: Mapping[str, Any]) -> dict[str, Any]:
-    """The result of the cluster_scan module. Manifests are read here; a live cluster on the task's host."""
+def scan(action: ModuleCaller, args: Mapping[str, Any], values: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """The result of the cluster_scan module. Manifests are read here; a live cluster on the task's host.
+
+    `values` are the Operator's Helm values that the upgrade will bring. They stay on the controller.
+    """
     request = read_request(args)
     reply = _survey_manifests(request) if request.manifests else action.call("cluster_scan", _module_args(request))
     survey, matrix = reply["survey"], request.matrix
@@ -87,6 +91,7 @@ def scan(action: ModuleCaller, args: Mapping[str, Any]) -> dict[str, Any]:
         *judge_addons(matrix, journey, survey, request.as_of),
         *judge_runtimes(matrix, journey, runtimes, request.as_of),
         *CudaJudge(matrix, journey).findings(survey["cuda"]),
+        *ChartJudge(matrix, journey, survey, values or {}).findings(),
     ]
     return {
         "changed": bool(reply.get("changed")),

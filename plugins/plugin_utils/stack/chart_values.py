@@ -7,9 +7,10 @@ from typing import Any
 import yaml
 
 from ...module_utils.cluster.operator.facts import OperatorFacts
+from ...module_utils.cluster.operator.gpu_nodes import opts_out
 from ...module_utils.cluster.operator.names import (
     DEFAULT_MIG_CONFIG_MAP,
-    DEPLOY,
+    DEPLOY_LABELS,
     MIG_CONFIG_LABEL,
     MIG_CONFIG_MAP,
     MIG_FILE,
@@ -19,13 +20,12 @@ from ...module_utils.cluster.operator.values import lookup
 from ...module_utils.phrases import some
 from ...module_utils.version import find_version
 from ..matrix import choose_target
-from .context import Context, Wish
+from .context import FOLLOW_CHART, Context, Wish
 from .mig import mig_models, named_layouts
 from .sharing import EXCLUSIVE
 
 Settings = dict[str, Any]
 
-_DEPLOY_LABELS = {"driver": f"{DEPLOY}driver", "toolkit": f"{DEPLOY}container-toolkit"}
 _MONITOR_LABELS = "dcgmExporter.serviceMonitor.additionalLabels"
 PLUGIN_DEFAULT = "devicePlugin.config.default"
 MIG_DATA = "migManager.config.data"
@@ -40,18 +40,21 @@ def effective(context: Context, facts: OperatorFacts, ours: Settings, key: str, 
     return next((value for value in found if value is not None), default)
 
 
+def dependants_of(context: Context, wish: Wish, component: str) -> list[str]:
+    """The nodes that may have no driver, or no toolkit, but the chart's."""
+    own = set((wish.host_managed or {}).get(component, ()))
+    nodes = context.gpu_nodes.items()
+    return sorted(name for name, node in nodes if name not in own and not opts_out(node["labels"], component))
+
+
 def owner_settings(context: Context, facts: OperatorFacts, wish: Wish, component: str) -> Settings:
-    """Switches the driver or the toolkit off in the chart, or pins it there."""
+    """Switches the driver or the toolkit off in the chart, or gives its version. None takes a pin out."""
     key = f"{component}.enabled"
     is_installed = facts["version"] is not None
     was_on = facts["settings"].get(key, True)
     theirs, asked = users_value(context, key), getattr(context.options, component)
     own = set((wish.host_managed or {}).get(component, ()))
-    dependants = sorted(
-        name
-        for name, node in context.gpu_nodes.items()
-        if name not in own and node["labels"].get(_DEPLOY_LABELS[component]) not in ("false", "pre-installed")
-    )
+    dependants = dependants_of(context, wish, component)
     # The NRI plugin is part of the toolkit's container.
     is_free = not (component == "toolkit" and effective(context, facts, {}, "cdi.nriPluginEnabled"))
     if theirs is not None or asked != "auto":
@@ -65,26 +68,37 @@ def owner_settings(context: Context, facts: OperatorFacts, wish: Wish, component
             f"gpu-operator-{component}-still-needed",
             f"The chart's {component} cannot be switched off: {some(dependants)} may have no other.",
             f"Give those nodes a {component} of their own and select them for the run, or label them "
-            f"{_DEPLOY_LABELS[component]}=false.",
+            f"{DEPLOY_LABELS[component]}=false.",
             component=component,
         )
     elif on and own and theirs is None and asked == "auto":
         context.report(
             f"gpu-operator-{component}-kept",
             f"Some nodes have their own {component}, but the chart's stays on for {some(dependants) or 'NRI'}.",
-            f"Label the nodes that have their own {_DEPLOY_LABELS[component]}=false, or run on all GPU nodes.",
+            f"Label the nodes that have their own {DEPLOY_LABELS[component]}=false, or run on all GPU nodes.",
             severity="warning",
             component=component,
         )
     settings: Settings = {key: on} if theirs is None and (on != was_on or not is_installed) else {}
-    return {**settings, **_pin(context, facts, component, was_on and is_installed)} if on else settings
+    return {**settings, **_pin(context, facts, wish, component, was_on and is_installed)} if on else settings
 
 
-def _pin(context: Context, facts: OperatorFacts, component: str, is_running: bool) -> Settings:
+def image_tag(component: str, version: str) -> str:
+    return f"v{version}" if component == "toolkit" else version
+
+
+def _pin(context: Context, facts: OperatorFacts, wish: Wish, component: str, is_running: bool) -> Settings:
+    """The driver is always pinned. The toolkit follows the chart, whose device plugin it has to serve."""
     key = f"{component}.version"
     present = facts["settings"].get(key) if is_running else None
-    asked = getattr(context.options, f"{component}_version")
-    if users_value(context, key) is not None or (is_running and present is None and asked is None):
+    asked, planned = getattr(context.options, f"{component}_version"), (wish.pins or {}).get(component)
+    if planned == FOLLOW_CHART:
+        return {key: None} if key in (*facts["explicit"], *facts["patched"]) else {}
+    if users_value(context, key) is not None:
+        return {}
+    if planned:
+        return {} if present == image_tag(component, planned) else {key: image_tag(component, planned)}
+    if asked is None and (component == "toolkit" or (is_running and present is None)):
         return {}
     wanted, running = find_version(asked or ""), find_version(str(present))
     if present and (wanted is None or (running and wanted.covers(running))):
@@ -96,7 +110,7 @@ def _pin(context: Context, facts: OperatorFacts, component: str, is_running: boo
     for item in context.check({component: asked}):
         if item["severity"] == "error":
             context.add(item)
-    return {key: f"v{asked}" if component == "toolkit" else asked}
+    return {key: image_tag(component, asked)}
 
 
 def monitoring_settings(context: Context, facts: OperatorFacts) -> Settings:

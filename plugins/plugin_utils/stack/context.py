@@ -6,10 +6,11 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from ...module_utils.cluster.facts import ClusterNode
 from ...module_utils.cluster.operator.facts import OperatorFacts
+from ...module_utils.cluster.operator.gpu_pod import WAIVER
 from ...module_utils.cluster.operator.names import Mode
 from ...module_utils.findings import Finding, Severity, finding
 from ..matrix import Matrix, compat_check
@@ -17,6 +18,8 @@ from .options import Options
 from .request import StackRequest
 
 OPERATOR = "gpu_operator"
+FOLLOW_CHART = "chart"
+HoldStep = Literal["driver", "operands", "change", "end", "undo"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,10 @@ class Wish:
     plugin_configs: dict[str, str] | None = None
     mig_configs: dict[str, list[dict[str, Any]]] | None = None
     node_groups: dict[str, dict[str, Any]] | None = None
+    pins: dict[str, str] | None = None  # driver, toolkit: the version for the chart's, or FOLLOW_CHART
+    # driver, operands: hold those pods; `pins` are then the versions that a commit is to bring.
+    # change: change the release under that hold, for the node roll that follows.
+    hold: HoldStep | None = None
 
     def args(self) -> dict[str, Any]:
         return {item.name: value for item in fields(self) if (value := getattr(self, item.name))}
@@ -53,6 +60,10 @@ class Context:
         """All of the cluster's, selected or not."""
         nodes = self.request.cluster["nodes"].items()
         return {name: node for name, node in nodes if node["gpu_node"] or name in self.request.nodes}
+
+    @cached_property
+    def tries_a_gpu(self) -> bool:
+        return self.options.wait and WAIVER not in self.request.waived
 
     def add(self, item: Finding) -> None:
         if (item["id"], item["subject"]) not in self._reported:

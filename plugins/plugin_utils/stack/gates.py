@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-import re
+from collections.abc import Mapping
+from typing import Any
 
 from ...module_utils.cluster.facts import ClusterNode
-from ...module_utils.cluster.operator.facts import OperatorFacts, reads_config_file
+from ...module_utils.cluster.operator.facts import OperatorFacts, keeps_cdi_off, reads_config_file, runs
+from ...module_utils.cluster.operator.gpu_nodes import opts_out
 from ...module_utils.cluster.operator.names import Mode
+from ...module_utils.cluster.operator.owners import NAMES
 from ...module_utils.cluster.operator.values import lookup
-from ...module_utils.findings import Severity, finding, unknown
+from ...module_utils.findings import Finding, Severity, finding, unknown
 from ...module_utils.phrases import some
 from ...module_utils.version import find_version
+from ..containerd.review import config_versions
 from .context import OPERATOR, Context
 
 _RUNTIMES = {"containerd": "containerd", "cri-o": "crio"}
@@ -41,8 +45,7 @@ def check_release(context: Context, facts: OperatorFacts) -> None:
         message = "The GPU Operator's Helm release and ConfigMaps cannot be read."
         context.report("gpu-operator-unreadable", message, "Grant access to Secrets and ConfigMaps.", subject)
     elif facts["managed_by"] != "helm":
-        owner = "Flux" if facts["managed_by"] == "flux" else "something else, such as OLM, Argo CD or a parent chart"
-        message = f"The GPU Operator is not a Helm release of its own: it is managed by {owner}."
+        message = f"The GPU Operator is deployed by {NAMES[facts['managed_by']]}, so its values are not ours to change."
         context.report("gpu-operator-managed-elsewhere", message, "Make this change there.", subject)
     elif status.startswith("pending") or status == "uninstalling":
         undo = f"helm rollback {facts['release']} {facts['revision']} --namespace {facts['namespace']}"
@@ -68,9 +71,35 @@ def check_release(context: Context, facts: OperatorFacts) -> None:
             context.report("gpu-operator-installed-elsewhere", message, fix, subject)
 
 
-def check_platform(context: Context, version: str, after_roll: bool) -> None:
-    """The operands go to every GPU node at once, so every one counts, whatever the inventory and --limit say."""
+def check_kubernetes(context: Context, version: str) -> None:
     context.judge({OPERATOR: version, "kubernetes": _kubernetes(context)}, OPERATOR)
+
+
+def check_driver_daemon_sets(context: Context, facts: OperatorFacts, version: str) -> None:
+    """An NVIDIADriver's DaemonSet is deleted when the Operator computes another name or node pool for it.
+
+    26.3 shortens Rocky's version in the name. 26.7 does so for RHEL, and makes its pools from a new node label.
+    """
+    old, new = find_version(facts["version"] or ""), find_version(version)
+    has_rocky = any("rocky" in node.get("os_image", "").lower() for node in context.gpu_nodes.values())
+    lines = [(26, 3)] * has_rocky + [(26, 7)]
+    if facts["driver_crd"] and runs(facts, "driver") and old and new and any(old.parts < x <= new.parts for x in lines):
+        context.report(
+            "gpu-operator-replaces-driver-daemonsets",
+            f"With NVIDIADriver resources, GPU Operator {version} can replace the driver pods of all nodes at once, "
+            "whatever holds them.",
+            "Take this step while no GPU pod runs, with this finding waived.",
+        )
+
+
+def check_toolkit(context: Context, facts: OperatorFacts, version: str, toolkit: str) -> None:
+    """Whether the chart's toolkit serves that version's device plugin."""
+    if not keeps_cdi_off(facts, context.options.values):
+        context.judge({OPERATOR: version, "toolkit": toolkit}, OPERATOR)
+
+
+def check_runtimes(context: Context, version: str, after_roll: bool) -> None:
+    """Every GPU node counts, whatever the inventory and --limit say: any pod that is created is of the new version."""
     for name, node in context.gpu_nodes.items():
         if runtime := _runtime(context, node, after_roll):
             context.judge({OPERATOR: version, **runtime}, OPERATOR, name)
@@ -85,29 +114,39 @@ def check_platform(context: Context, version: str, after_roll: bool) -> None:
             )
 
 
+def writes_newest_drop_in(facts: Mapping[str, Any], values: object, toolkit: str | None) -> bool:
+    """The toolkit pod gives its drop-in the version of `containerd config dump`, unless it reads the main file."""
+    version, env = find_version(toolkit or ""), lookup(values, "toolkit.env")
+    reads_file = facts.get("toolkit_reads_file") if env is None else reads_config_file(env)
+    return not (version and (version.parts < (1, 18) or (reads_file and version.parts >= (1, 20))))
+
+
+def drop_in_too_new(subject: str, path: str, containerd: object, is_ours: bool) -> Finding:
+    message = (
+        f"The Operator's toolkit would write a version 4 drop-in beside {path}, which is older. "
+        f"containerd {containerd} does not start with that."
+    )
+    fix = (
+        "Run gpufleet.rollout.upgrade with rollout_containerd_migrate_config: true."
+        if is_ours
+        else "Have the file's owner write it at version 4, or give the Operator's toolkit, 1.20.0 or later, "
+        "RUNTIME_CONFIG_SOURCE=file in toolkit.env."
+    )
+    return finding("toolkit-drop-in-too-new", "error", "toolkit", subject, message, fix, _DROP_IN_THREAD)
+
+
 def check_toolkit_drop_in(context: Context, facts: OperatorFacts, toolkit: str | None, after_roll: bool) -> None:
-    """The toolkit container gives its drop-in the version of `containerd config dump`, unless it reads the file."""
-    version, env = find_version(toolkit or ""), lookup(context.options.values, "toolkit.env")
-    reads_file = facts["toolkit_reads_file"] if env is None else reads_config_file(env)
-    if version is None or version.parts < (1, 18) or (reads_file and version.parts >= (1, 20)):
+    if toolkit is None or not writes_newest_drop_in(facts, context.options.values, toolkit):
         return
     for name, node in context.request.nodes.items():
         runtime = find_version(_runtime(context, context.gpu_nodes[name], after_roll).get("containerd", ""))
-        files = node.facts["containerd"]["config_files"] if node.facts and node.facts["containerd"] else []
-        if runtime is None or runtime.parts < (2, 3) or not files:
+        containerd = node.facts["containerd"] if node.facts else None
+        if runtime is None or runtime.parts < (2, 3) or not containerd or (after_roll and node.migrates):
             continue
-        root = re.search(r"^\s*version\s*=\s*([0-9]+)", files[0]["text"], re.MULTILINE)
-        if not root or int(root[1]) < 4:
-            message = (
-                f"The Operator's toolkit would write a version 4 drop-in beside {files[0]['path']}, which is older. "
-                f"containerd {runtime} does not start with that."
-            )
-            fix = (
-                "Migrate the file to version 4 first, with rollout_containerd_migrate_config: true. Or, in "
-                "rollout_operator_options, use toolkit_version 1.20.0 or later with RUNTIME_CONFIG_SOURCE=file in the "
-                "values' toolkit.env."
-            )
-            context.add(finding("toolkit-drop-in-too-new", "error", "toolkit", name, message, fix, _DROP_IN_THREAD))
+        has_pod = not opts_out(context.gpu_nodes[name]["labels"], "toolkit")
+        if has_pod and containerd["config_files"] and config_versions(containerd)[0] < 4:
+            path = containerd["config_files"][0]["path"]
+            context.add(drop_in_too_new(name, path, runtime, containerd.get("owner", "host") == "host"))
 
 
 def check_dra(context: Context, version: str | None, chart_driver: str | None, after_roll: bool) -> None:
@@ -126,7 +165,7 @@ def check_dra(context: Context, version: str | None, chart_driver: str | None, a
 
 def node_driver(context: Context, name: str, chart_driver: str | None, after_roll: bool) -> str | None:
     node, labels = context.request.nodes.get(name), context.gpu_nodes[name]["labels"]
-    is_own = (node and node.host_driver) or labels.get("nvidia.com/gpu.deploy.driver") in ("false", "pre-installed")
+    is_own = (node and node.host_driver) or opts_out(labels, "driver")
     candidates = (
         node.driver if node and after_roll else None,
         None if is_own else chart_driver,

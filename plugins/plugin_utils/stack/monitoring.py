@@ -9,6 +9,7 @@ from typing import Any
 
 from ...module_utils.cluster.operator.monitoring import PROMETHEUS_API
 from ...module_utils.cluster.operator.names import OURS, PART_LABEL
+from ...module_utils.cluster.scan.dcgm_names import DRIVER_LABEL, RENAMED
 from .shipped import shipped
 
 Json = dict[str, Any]
@@ -18,15 +19,30 @@ _HOST_LABELS = ("Hostname", "hostname")
 _SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 
 
+def _copy_label(query: str, to: str, source: str) -> str:
+    return f'label_replace({query}, "{to}", "$1", "{source}", "(.+)")'
+
+
 def expand(query: str, hosts: str = ".+", selector: str = "") -> str:
     """PromQL for a query of the data files."""
 
     def under(label: str, part: str) -> str:
         matchers = ",".join(filter(None, (f'{label}=~"{hosts}"', selector)))
-        selected = re.sub(r"DCGM_\w+", lambda metric: f"{metric[0]}{{{matchers}}}", part)
-        return f'label_replace({selected}, "gpu_node", "$1", "{label}", "(.+)")'
+        [name] = re.findall(r"DCGM_\w+", part)
+        selected = part.replace(name, f"{name}{{{matchers}}}")
+        if new := RENAMED.get(name):
+            renamed = f"{part.replace(name, f'{new.name}{{{matchers}}}')} {new.to_old_unit}".rstrip()
+            # `or` drops a series whose labels it has already, and a range across the switch needs both.
+            selected += f' or label_replace({renamed}, "gpu_metric", "new", "", "")'
+        return _copy_label(selected, "gpu_node", label)
 
-    return re.sub("<<(.+?)>>", lambda part: " or ".join(under(label, part[1]) for label in _HOST_LABELS), query)
+    def read(part: re.Match[str]) -> str:
+        series = " or ".join(under(label, part[1]) for label in _HOST_LABELS)
+        for label in (DRIVER_LABEL, RENAMED[DRIVER_LABEL].name) if "gpu_driver" in query else ():
+            series = _copy_label(series, "gpu_driver", label)
+        return series
+
+    return re.sub("<<(.+?)>>", read, query)
 
 
 def _panels(source: Json) -> list[Json]:

@@ -7,26 +7,35 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ...module_utils.cluster.operator.change import Change
-from ...module_utils.cluster.operator.facts import OperatorFacts, blank_facts
+from ...module_utils.cluster.operator.facts import (
+    GENERATES_MIG_CONFIGS,
+    OperatorFacts,
+    blank_facts,
+    is_default_mig_config,
+)
 from ...module_utils.cluster.operator.monitoring import is_current, object_name, summary
-from ...module_utils.cluster.operator.names import CHART, Mode, mode_settings
+from ...module_utils.cluster.operator.names import CHART, MIG_CONFIG_NAME, Mode, mode_settings
 from ...module_utils.cluster.operator.values import lookup, secret_digest
 from ...module_utils.errors import RolloutError
 from ...module_utils.phrases import some
-from . import gates
+from ...module_utils.version import find_version
+from ..matrix import Matrix
+from . import gates, holding
 from .chart_values import (
     MIG_DATA,
     PLUGIN_DEFAULT,
-    Settings,
     effective,
     monitoring_settings,
     owner_settings,
     sharing_settings,
 )
-from .context import OPERATOR, Context, Wish, diff_lines
+from .context import OPERATOR, Context, Wish
+from .describe import describe
 from .monitoring import monitoring_objects
 from .request import StackStep
 from .sharing import EXCLUSIVE
+
+_SHARING = {"plugin_configs", "mig_configs", "mig_strategy"}
 
 
 class Planned(NamedTuple):
@@ -40,15 +49,15 @@ class OperatorSteps:
     after: list[Planned] = field(default_factory=list)
 
 
-def exact_version(context: Context, wanted: str, installed: str | None) -> str:
+def exact_version(matrix: Matrix, wanted: str, installed: str | None) -> str:
     """A line means the installed release where that is on it, and else its newest."""
-    component = context.matrix.component(OPERATOR)
+    component = matrix.component(OPERATOR)
     version = component.read(wanted, "version")
     if len(version.parts) >= 3:
         return version.text
     if installed and version.covers(component.read(installed, "version")):
         return installed
-    release = context.matrix.operator_release(version)
+    release = matrix.operator_release(version)
     if release is None:
         raise RolloutError(
             f"The matrix lists no release of GPU Operator {version}.", "Give the full version in rollout_operator."
@@ -57,10 +66,17 @@ def exact_version(context: Context, wanted: str, installed: str | None) -> str:
 
 
 def serves_before_roll(context: Context, mode: Mode | None) -> bool:
-    """Whether the device plugin will be there while the nodes roll."""
+    """Whether the device plugin will be there, and follow its settings, while the nodes roll."""
     facts = context.facts
     present = (facts["moving_to"] or facts["mode"]) if facts else "device_plugin"
-    return (mode or present) == "device_plugin" and bool(facts or context.request.hops_before)
+    is_there = (mode or present) == "device_plugin" and bool(facts or context.request.hops_before)
+    return is_there and not is_held(context)
+
+
+def is_held(context: Context) -> bool:
+    """Whether some nodes keep outdated pods until the roll."""
+    facts = context.facts
+    return context.request.roll.begins or bool(facts and facts.get("hold", {}).get("restore"))
 
 
 def plan_operator(context: Context, wish: Wish) -> OperatorSteps:
@@ -70,21 +86,34 @@ def plan_operator(context: Context, wish: Wish) -> OperatorSteps:
         context.report("gpu-operator-not-installed", message, "Give a version (rollout_operator) to install it.")
         return OperatorSteps()
     planner = _Planner(context, copy.deepcopy(found) if found else blank_facts(context.options.namespace or CHART))
+    steps = OperatorSteps()
+    if wish.hold not in (None, "change"):
+        planner.add_hold_step(steps.before, wish)
+        return steps
     mode = wish.mode or planner.facts["moving_to"]
     # DRA needs the newest Operator and drivers, so the way there comes last and the way back first.
     early_mode = mode if found is None or found["moving_to"] or mode != "dra" else None
-    early = replace(wish, version=None, mode=early_mode)
-    steps = OperatorSteps()
+    early = replace(wish, version=None, mode=early_mode, hold=None, pins=None)
     if found and (found["moving_to"] or early_mode not in (None, found["mode"])):
         planner.add(steps.before, replace(early, version=found["version"]), after_roll=False)
+    held = Wish(host_managed=wish.host_managed, pins=wish.pins, hold="change") if wish.hold else None
+    if request.roll.begins:
+        planner.add_hold_step(steps.before, Wish(hold="operands" if request.roll.holds_operands else "driver"))
     for hop in request.hops_before:
-        planner.add(steps.before, replace(early, version=hop), after_roll=False)
+        planner.add(steps.before, replace(held or early, version=hop), after_roll=False)
+    if held:
+        planner.add(steps.before, held, after_roll=False)
     if serves_before_roll(context, mode) and (wish.plugin_configs or wish.mig_configs or wish.mig_strategy):
         planner.add(steps.before, replace(early, mode=None), after_roll=False)
+    if request.roll.ends:
+        planner.facts.pop("outdated", None)
+        planner.add_hold_step(steps.after, Wish(hold="end"))
+    if held and not request.nodes:
+        return steps
     for hop in request.hops_after:
         planner.add(steps.after, replace(early, version=hop), after_roll=True)
     version = planner.facts["version"] if wish.version or mode not in (None, planner.facts["mode"]) else None
-    planner.add(steps.after, replace(wish, version=version, mode=mode), after_roll=True)
+    planner.add(steps.after, replace(early, version=version, mode=mode), after_roll=True)
     return steps
 
 
@@ -97,13 +126,33 @@ class _Planner:
         values = self.context.options.values
         self._digest = secret_digest(values, self.context.request.cluster["uid"]) if values else None
 
+    def _blank(self, version: str | None, mode: Mode) -> Change:
+        context, facts = self.context, self.facts
+        release = facts["release"] or context.options.release or CHART
+        return Change(facts["namespace"], release, version, mode, nodes=sorted(context.gpu_nodes))
+
+    def add_hold_step(self, steps: list[Planned], wish: Wish) -> None:
+        """A step that does nothing else, whatever the options ask for."""
+        context, facts = self.context, self.facts
+        change = self._blank(facts["version"], facts["mode"])
+        change.with_user_values, change.values_digest = False, facts["values_digest"]
+        change.undoes = wish.hold == "undo"
+        if wish.hold in ("driver", "operands"):
+            holding.begin_hold(context, facts, change, wish)
+        elif wish.hold == "end":
+            holding.end_hold(context, facts, change)
+        if change.helm:
+            gates.check_release(context, facts)
+        if change.has_work:
+            steps.append(Planned(change, describe(context, facts, change, wish, has_new_values=False)))
+            self._advance(change, wish)
+
     def add(self, steps: list[Planned], wish: Wish, after_roll: bool) -> None:
         context, facts = self.context, self.facts
         is_new = facts["version"] is None and context.facts is None
-        version = exact_version(context, wish.version, facts["version"]) if wish.version else facts["version"]
+        version = exact_version(context.matrix, wish.version, facts["version"]) if wish.version else facts["version"]
         mode = wish.mode or facts["mode"]
-        change = Change(facts["namespace"], facts["release"] or context.options.release or CHART, version, mode)
-        change.nodes = sorted(context.gpu_nodes)
+        change = self._blank(version, mode)
         change.outside = (
             sorted(context.gpu_nodes.keys() - context.request.nodes.keys()) if is_new and context.request.nodes else []
         )
@@ -115,11 +164,38 @@ class _Planner:
         self._add_values(change, wish, is_new)
         self._add_monitoring(change, wish)
         change.verify = bool(wish.version or wish.mode or change.helm) and not facts["ready"] and context.options.wait
+        self._add_hold(change, wish, is_new)
         if not change.has_work:
             return
-        self._check(change, is_new, after_roll)
-        steps.append(Planned(change, self._step(change, replace(wish, version=wish.version and version))))
+        self._check(change, wish, is_new, after_roll)
+        exact = replace(wish, version=wish.version and version)
+        steps.append(Planned(change, describe(context, facts, change, exact, self._has_new_values(change))))
         self._advance(change, wish)
+
+    def _add_hold(self, change: Change, wish: Wish, is_new: bool) -> None:
+        context, facts = self.context, self.facts
+        if wish.hold:
+            holding.change_under_hold(facts, change)
+        holding.outrank_user_values(context, facts, change)
+        if wish.hold:
+            return
+        if change.helm and not is_new:
+            holding.guard_driver(context, facts, change, wish, self._has_new_values(change))
+        is_untried = change.version != facts["version"] or change.moves or change.verify
+        if is_untried and context.tries_a_gpu and not holding.holds_operands(facts, change):
+            change.gpu_pod = "run"
+        if change.version != facts["version"] and not is_new and holding.holds_operands(facts, change):
+            message = "The release's update strategy is OnDelete, so every node keeps its pods, and none is verified."
+            context.report(
+                holding.NODES_HELD, message, "Run gpufleet.rollout.upgrade with rollout_operator.", severity="warning"
+            )
+        shares = change.plugin_configs or any(key.startswith(("mig", "devicePlugin")) for key in change.settings)
+        if facts.get("hold", {}).get("restore") and (change.moves or (shares and wish.args().keys() & _SHARING)):
+            message = "The sharing or the mode cannot change while nodes wait for their new pods."
+            context.report(holding.NODES_HELD, message, "Finish the upgrade of every GPU node first.")
+
+    def _has_new_values(self, change: Change) -> bool:
+        return change.with_user_values and self._digest not in (None, self.facts["values_digest"])
 
     def _wants_monitoring(self, wish: Wish) -> bool:
         asked = self.context.options.monitoring
@@ -139,22 +215,44 @@ class _Planner:
         is_due = (
             bool(settings)
             or change.version != facts["version"]
-            or self._digest not in (None, facts["values_digest"])
+            or self._has_new_values(change)
             or (
                 is_helm
                 and (bool(change.plugin_configs) or (wish.version is not None and facts["status"] != "deployed"))
             )
         )
-        if is_due or (wish.version and is_helm) or options.name_components:
+        if is_due or (wish.version and is_helm) or options.name_components or wish.pins:
             for component in ("driver", "toolkit"):
                 settings |= owner_settings(context, facts, wish, component)
         if change.mode == "dra" and (change.moves or is_new) and effective(context, facts, settings, "driver.enabled"):
             settings["driver.nvidiaDriverCRD.enabled"] = True
+        if self._blocks_mig_discovery(change) and MIG_CONFIG_NAME not in settings:
+            settings[MIG_CONFIG_NAME] = None
         change.helm = is_due or bool(settings)
         # Helm would undo, or fail on, what someone set on the resource itself.
         patched = {key: facts["settings"][key] for key in facts["patched"] if lookup(options.values, key) is None}
-        change.settings = {**patched, **settings} if change.helm else {}
+        settings = {**patched, **settings} if change.helm else {}
+        change.settings = {key: value for key, value in settings.items() if value is not None}
+        change.unset = [key for key, value in settings.items() if value is None]
         change.plugin_config_map = effective(context, facts, settings, "devicePlugin.config.name")
+
+    def _blocks_mig_discovery(self, change: Change) -> bool:
+        """From 26.3 any name stands for a ConfigMap of the site's, also the one that earlier CRDs filled in."""
+        facts, version = self.facts, find_version(change.version or "")
+        is_named = MIG_CONFIG_NAME in facts["explicit"] and is_default_mig_config(facts)
+        is_hop = version is not None and change.version != facts["version"] and version.parts >= GENERATES_MIG_CONFIGS
+        return is_named and is_hop
+
+    def _toolkit_after(self, change: Change) -> str | None:
+        """The version of the chart's."""
+        context, facts, key = self.context, self.facts, "toolkit.version"
+        if change.mode != "device_plugin" or not effective(context, facts, change.settings, "toolkit.enabled", True):
+            return None
+        stays = key not in change.unset and (key in facts["explicit"] or change.version == facts["version"])
+        kept = facts["settings"].get(key) if stays else None
+        bundled = context.matrix.operator_components(change.version).get("toolkit") if change.version else None
+        found = find_version(str(change.settings.get(key) or lookup(context.options.values, key) or kept or bundled))
+        return found.text if found else None
 
     def _add_monitoring(self, change: Change, wish: Wish) -> None:
         options, present = self.context.options, self.facts["monitoring"]
@@ -166,23 +264,31 @@ class _Planner:
         elif options.monitoring is False and present:
             change.monitoring = []
 
-    def _check(self, change: Change, is_new: bool, after_roll: bool) -> None:
+    def _check(self, change: Change, wish: Wish, is_new: bool, after_roll: bool) -> None:
         context, facts = self.context, self.facts
         if change.helm and not is_new:
             gates.check_release(context, facts)
-        installs = change.version != facts["version"] or change.moves
+        installs, toolkit = change.version != facts["version"] or change.moves, self._toolkit_after(change)
+        # Held pods are replaced in each node's drain, after its containerd. Only the last chart's ever run.
+        is_held = wish.hold is not None and holding.holds_operands(facts, change)
+        is_last = bool(context.request.nodes) and list(context.request.hops_before[-1:]) in ([], [wish.version])
         if installs and change.version:
-            gates.check_platform(context, change.version, after_roll)
+            gates.check_kubernetes(context, change.version)
+            gates.check_driver_daemon_sets(context, facts, change.version)
+        if installs and change.version and (is_last or not is_held):
+            gates.check_runtimes(context, change.version, after_roll or is_held)
+            # DaemonSets that roll by themselves do so at their own pace, so the new plugin also meets the old toolkit.
+            present = None if is_held or is_new or not toolkit else facts["components"]["toolkit"]
+            for version in filter(None, (toolkit, present)):
+                gates.check_toolkit(context, facts, change.version, version)
+        if (installs or "toolkit.version" in (*change.settings, *change.unset)) and (is_last or not is_held):
+            gates.check_toolkit_drop_in(context, facts, toolkit, after_roll or is_held)
 
-        def running(component: str) -> str | None:
-            is_on = effective(context, facts, change.settings, f"{component}.enabled", True)
-            return str(effective(context, facts, change.settings, f"{component}.version")) if is_on else None
-
-        if change.mode == "device_plugin" and (installs or "toolkit.version" in change.settings):
-            gates.check_toolkit_drop_in(context, facts, running("toolkit"), after_roll)
         is_resumed = facts["moving_to"] is not None
         if change.mode == "dra" and (is_new or change.moves) and not is_resumed:
-            gates.check_dra(context, change.version, running("driver"), after_roll)
+            has_driver = effective(context, facts, change.settings, "driver.enabled", True)
+            driver = str(effective(context, facts, change.settings, "driver.version")) if has_driver else None
+            gates.check_dra(context, change.version, driver, after_roll)
         if change.moves and not is_resumed:
             gates.check_workloads(context, facts, change.mode)
         served = [name for name, node in context.gpu_nodes.items() if any(node["allocatable"].values())]
@@ -190,55 +296,20 @@ class _Planner:
             message = f"A device plugin serves {some(served)}, and DRA would hand out the same GPUs again."
             context.report("dra-beside-device-plugin", message, "Remove that device plugin first.", component="mode")
 
-    def _step(self, change: Change, wish: Wish) -> StackStep:
-        facts = self.facts
-        shown: Settings = {key: value for key, value in change.settings.items() if key != MIG_DATA}
-        shown |= {f"devicePlugin.config.data.{name}": text for name, text in change.plugin_configs.items()}
-        if MIG_DATA in change.settings:
-            shown |= {f"{MIG_DATA}.{name}": layout for name, layout in (wish.mig_configs or {}).items()}
-        # A pin has the value that is in effect already, but the release did not have it.
-        earlier = {key: value for key, value in facts["settings"].items() if shown.get(key) != value}
-        diff = diff_lines(earlier, shown)
-        if change.monitoring is not None:
-            stale = [o for o in change.monitoring if not is_current(o, facts["monitoring"].get(object_name(o)))]
-            gone = facts["monitoring"].keys() - set(map(object_name, change.monitoring))
-            diff += "".join([*(f"-{name}\n" for name in sorted(gone)), *(f"+{object_name(o)}\n" for o in stale)])
-        start, end = (facts["mode"], change.mode) if change.moves else (facts["version"], change.version or "")
-        return {
-            "component": "mode" if change.moves else OPERATOR,
-            "from": start,
-            "to": end,
-            "reason": " ".join(self._reasons(change)),
-            "diff": diff,
-            "args": wish.args(),
-        }
-
-    def _reasons(self, change: Change) -> list[str]:
-        facts = self.facts
-        is_hop = change.version != facts["version"]
-        reasons = {
-            "Finish the mode change that was interrupted.": facts["moving_to"] is not None,
-            "Evict the GPU pods, remove the Operator and install it in the new mode.": change.moves,
-            "First install.": is_hop and facts["version"] is None,
-            "Apply the chart's CRDs, then upgrade the release.": is_hop and facts["version"] is not None,
-            "The release's last revision failed.": facts["status"] == "failed" and change.helm,
-            "Change the chart's values.": bool(change.settings or change.plugin_configs)
-            and not (is_hop or change.moves),
-            "Apply your own values, which are not shown.": self._digest not in (None, facts["values_digest"]),
-            "Update the dashboards and alert rules.": change.monitoring is not None,
-            "Wait for the Operator, which is not known to work.": change.verify and not change.helm,
-        }
-        return [text for text, applies in reasons.items() if applies]
-
     def _advance(self, change: Change, wish: Wish) -> None:
         facts = self.facts
         if change.helm:
             settings = {key: value for key, value in change.settings.items() if key != MIG_DATA}
-            facts["settings"] |= settings
-            facts["explicit"] += list(settings)
+            facts["components"]["toolkit"] = self._toolkit_after(change)
+            facts["settings"] = {k: v for k, v in (facts["settings"] | settings).items() if k not in change.unset}
+            facts["explicit"] = [key for key in (*facts["explicit"], *settings) if key not in change.unset]
             facts["version"], facts["release"], facts["mode"] = change.version, change.release, change.mode
-            facts["managed_by"], facts["status"], facts["values_digest"] = "helm", "deployed", self._digest
+            facts["managed_by"], facts["status"], facts["values_digest"] = "helm", "deployed", change.values_digest
             facts["moving_to"], facts["both_modes"], facts["patched"] = None, False, []
+        if change.hold:
+            facts["hold"] = change.hold
+        if change.ends_hold:
+            facts.pop("hold", None)
         if MIG_DATA in change.settings:
             facts["mig_configs"] = {**(facts["mig_configs"] or {}), **(wish.mig_configs or {})}
         if change.monitoring is not None:

@@ -11,6 +11,7 @@ from ..matrix import Matrix
 from ..matrix.inputs import read_choice
 from .context import OPERATOR, Context, Wish
 from .deckhouse import plan_deckhouse, with_node_groups
+from .handover import plan_handover
 from .operator_steps import OperatorSteps, plan_operator, serves_before_roll
 from .options import read_options
 from .partitions import Wanted, wanted_sharing
@@ -27,7 +28,11 @@ def read_mode(value: object) -> Mode | None:
 def plan_stack(matrix: Matrix, request: StackRequest) -> StackPlan:
     context = Context(matrix, request, read_options(request.options))
     facts, hops = context.facts, [*request.hops_before, *request.hops_after]
+    if facts and request.roll.commit:
+        return plan_handover(context, facts, request.roll.commit)
     wish = Wish(hops[-1] if hops else request.version, read_mode(request.mode))
+    if request.roll.begins:
+        wish = replace(wish, pins=dict(request.roll.pins), hold="change")
     wanted = wanted_sharing(context)
     if facts and facts["deckhouse"]:
         work = SharingWork(with_node_groups(context, facts["deckhouse"], wish, wanted))
@@ -35,7 +40,7 @@ def plan_stack(matrix: Matrix, request: StackRequest) -> StackPlan:
             work.confirm = await_sharing(context, wanted, "mixed")
     else:
         work = _sharing(context, wish, wanted)
-    is_asked = bool(work.wish.args() or work.relabel or work.node_steps)
+    is_asked = bool(work.wish.args() or work.relabel or work.node_steps or request.roll.ends)
     steps = plan_wish(context, replace(work.wish, host_managed=_host_managed(context)), is_asked)
     plan = StackPlan(context.findings, [item.step for item in steps.before], [item.step for item in steps.after])
     is_early = serves_before_roll(context, wish.mode)
@@ -46,9 +51,7 @@ def plan_stack(matrix: Matrix, request: StackRequest) -> StackPlan:
     if is_early:
         plan.node_steps = work.node_steps
     elif work.node_steps:
-        message = (
-            f"The MIG layout of {some(list(work.node_steps))} needs the Operator, which comes after the node roll."
-        )
+        message = f"The MIG layout of {some(work.node_steps)} needs the Operator, which is ready only after the roll."
         context.report("mig-waits-for-operator", message, "Run again afterwards.", severity="warning", component="mig")
     return plan
 

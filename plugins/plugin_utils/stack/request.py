@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Literal, TypedDict
@@ -29,6 +29,14 @@ NodeStep = TypedDict(
 )
 
 
+class Commit(TypedDict):
+    """What the user has to give the Operator's owner."""
+
+    owner: str
+    version: str
+    values: dict[str, Any]
+
+
 @dataclass(frozen=True)
 class StackNode:
     host: str
@@ -41,8 +49,20 @@ class StackNode:
     containerd: str | None = None
     driver: str | None = None
     cdmm: bool | None = None
+    migrates: bool = False  # containerd's config gets the newest version in this run
     # rollout_sharing by group, where groups of equal standing set it: see `GroupSharing`.
     sharing_by_group: Mapping[str, object] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class HeldRoll:
+    """How the node roll takes part, where the Operator runs the driver or the toolkit."""
+
+    pins: Mapping[str, str] = field(default_factory=dict)  # see Wish
+    begins: bool = False  # the release changes first, and each node gets the new pods in its drain
+    holds_operands: bool = False  # not only the driver pod is to be new
+    ends: bool = False  # no node is left with outdated pods
+    commit: Mapping[str, str] | None = None  # by component, the versions that the Operator's owner has to bring first
 
 
 @dataclass(frozen=True)
@@ -55,6 +75,8 @@ class StackRequest:
     version: str | None = None  # rollout_operator, also where it is installed already
     mode: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    roll: HeldRoll = field(default_factory=HeldRoll)
+    waived: Collection[str] = ()
 
 
 @dataclass
@@ -63,3 +85,4 @@ class StackPlan:
     before: list[StackStep] = field(default_factory=list)
     after: list[StackStep] = field(default_factory=list)
     node_steps: dict[str, NodeStep] = field(default_factory=dict)
+    commit: Commit | None = None

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...module_utils.cluster.facts import ClusterNode
-from ...module_utils.cluster.operator.facts import OperatorFacts, blank_facts
+from ...module_utils.cluster.operator.facts import GENERATES_MIG_CONFIGS, OperatorFacts, blank_facts
 from ...module_utils.cluster.operator.gpu_nodes import wants_plugin
 from ...module_utils.cluster.operator.names import (
     DEFAULT_MIG_CONFIG_MAP,
@@ -22,6 +22,7 @@ from ...module_utils.cluster.operator.names import (
 from ...module_utils.cluster.operator.sharing import way_back
 from ...module_utils.cluster.operator.workloads import is_gpu_resource
 from ...module_utils.phrases import some
+from ...module_utils.version import find_version
 from .chart_values import effective, users_value
 from .context import Context, Wish, diff_lines
 from .mig import Entry, allocatable, entry_for, mig_models, named_layouts, needs_mixed
@@ -86,7 +87,10 @@ def _mig_configs(context: Context, facts: OperatorFacts, wanted: Mapping[str, Wa
     profiled = [item for item in wanted.values() if item.sharing.mode == "mig" and not item.sharing.layout]
     if profiled and facts["settings"].get("migManager.config.name") in (None, DEFAULT_MIG_CONFIG_MAP, MIG_CONFIG_MAP):
         named = named_layouts(mig_models(context.options.mig_gpus))
-        listed = named_layouts(mig_models()) if facts["mig_configs"] is None else facts["mig_configs"]
+        listed, version = facts["mig_configs"], find_version(facts["version"] or "")
+        if listed is None:
+            # An earlier Operator has a fixed list. One that was not read may lack any profile.
+            listed = {} if version and version.parts < GENERATES_MIG_CONFIGS else named_layouts(mig_models())
         for item in profiled:
             if not _yields(listed.get(name := item.sharing.mig_config, []), item):
                 configs[name] = named[name]

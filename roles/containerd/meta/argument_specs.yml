@@ -13,6 +13,7 @@ argument_specs:
         options:
           version: {description: Line or exact version., type: raw}
           configure: {description: Whether to set the NVIDIA runtime and CDI., type: bool}
+          migrate: {description: Whether to move the config to the newest version in any case., type: bool}
       containerd_phase:
         description: V(download) only fetches and validates, V(install) uses only what was fetched, V(all) does both.
         type: str

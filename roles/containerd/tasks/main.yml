@@ -6,7 +6,7 @@
     source: "{{ _containerd_settings.containerd_source }}"
     checksum: "{{ _containerd_settings.containerd_checksum | default(omit) if ansible_loop.last else omit }}"
     default_runtime: "{{ _containerd_settings.default_runtime }}"
-    migrate_config: "{{ _containerd_settings.containerd_migrate_config and ansible_loop.last }}"
+    migrate_config: "{{ (_containerd_settings.containerd_migrate_config or _containerd_hop.migrate | default(false)) and ansible_loop.last }}"
     repositories:
       docker: "{{ _containerd_settings.repositories.docker | default(omit) }}"
       containerd_tarball: "{{ _containerd_settings.repositories.containerd_tarball | default(omit) }}"

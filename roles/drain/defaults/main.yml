@@ -7,3 +7,4 @@ drain_rollout: ""
 drain_under_lease: false
 drain_wait: true
 drain_time_limit: null
+drain_pause_operands: true

@@ -19,6 +19,10 @@ argument_specs:
         description: Release the node and set C(drain_result.deferred) where the drain is blocked, instead of failing.
         type: bool
         default: false
+      drain_pause_operands:
+        description: V(false) leaves the GPU Operator's pods running until the C(recheck) tasks.
+        type: bool
+        default: true
       drain_wait:
         description: C(false) leaves a node with jobs cordoned and sets C(drain_result.waiting), instead of waiting.
         type: bool

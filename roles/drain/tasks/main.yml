@@ -12,6 +12,7 @@
     evict_jobs: "{{ _drain_settings.evict_jobs }}"
     job_timeout: "{{ _drain_settings.job_timeout }}"
     wait: "{{ drain_wait }}"
+    pause_operands: "{{ drain_pause_operands }}"
     time_limit: "{{ omit if drain_time_limit is none else drain_time_limit }}"
     force: "{{ _drain_settings.evict_bare_pods }}"
     delete_emptydir_data: "{{ _drain_settings.delete_emptydir_data }}"

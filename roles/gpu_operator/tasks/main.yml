@@ -9,6 +9,8 @@
     plugin_configs: "{{ _gpu_operator_step.args.plugin_configs | default(omit) }}"
     mig_configs: "{{ _gpu_operator_step.args.mig_configs | default(omit) }}"
     node_groups: "{{ _gpu_operator_step.args.node_groups | default(omit) }}"
+    pins: "{{ _gpu_operator_step.args.pins | default(omit) }}"
+    hold: "{{ _gpu_operator_step.args.hold | default(omit) }}"
     evict_jobs: "{{ gpu_operator_consents.evict_jobs | default(false) }}"
     evict_bare_pods: "{{ gpu_operator_consents.evict_bare_pods | default(false) }}"
     delete_emptydir_data: "{{ gpu_operator_consents.delete_emptydir_data | default(false) }}"

@@ -6,7 +6,7 @@
     connect_timeout: 10
     # SSH answers before the driver and the runtime are up. A degraded boot is for the checks to judge.
     test_command: timeout 300 systemctl is-system-running --wait || true
-  when: reboot_check.reboot_required
+  when: reboot_check.reboot_required | default(false)
   # An unreachable host gets no rescue, so the next task turns that into a failure.
   ignore_unreachable: true
   register: reboot_result

@@ -89,6 +89,17 @@ def test_a_mark_that_cannot_be_read_is_never_acted_on(scene, text):
     assert any(node in problem["message"] for problem in cluster["problems"])
 
 
+def test_operands_that_a_driver_pod_has_resumed_hold_up_no_drain_that_leaves_them(scene):
+    node = scene.node(labels=OPERANDS)
+    assert not scene.maintain(node, "drained")["failed"]
+    scene.lab.kubectl("label", "node", node, "--overwrite", f"{PLUGIN}=true")
+    plugin = scene.workload("DaemonSet", "plugin", nodeSelector={PLUGIN: "true"})
+    assert not scene.maintain(node, "drained", pause_operands=False, timeout=2)["failed"]
+    assert scene.pods() == [plugin]
+    assert not scene.maintain(node, "drained", recheck=True)["failed"]
+    assert scene.pods() == []
+
+
 def test_the_dra_driver_is_paused_only_after_the_last_pod_has_gone(scene):
     node = scene.node(labels=OPERANDS)
     scene.workload("DaemonSet", "plugin", nodeSelector={PLUGIN: "true"})

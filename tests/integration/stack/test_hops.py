@@ -8,9 +8,13 @@ import pytest
 from tests.lab import conda, wait_for
 from tests.lab.operator import crds
 
-from .support import HOST_MANAGED, SECRET, drive, errors, history, names, values
+from .support import HOST_MANAGED, SECRET, drive, errors, gpu_deployment, history, names, run, values
 
 BOTH_SERVE = {"gpu1": {"nvidia.com/gpu": 2}, "gpu2": {"nvidia.com/gpu": 2}}
+
+
+def driver_pods(operator):
+    return names(operator, "pods", "-A", "-l", "app=nvidia-driver-daemonset")
 
 
 @pytest.mark.sample
@@ -26,18 +30,22 @@ def test_gate_then_two_hops_that_keep_values_and_pin_the_driver(operator):
     operator.lab.kubectl("delete", "node", "old")
     # Kubernetes takes a minute to collect these, and until then they hold up the DaemonSets' updates.
     operator.lab.kubectl("delete", "pods", "-A", "--field-selector=spec.nodeName=old", "--force")
+    drivers = driver_pods(operator)
     more = {"toolkit": {"env": [{"name": "PROXY", "value": f"{SECRET}-2"}]}}
     done = drive(operator, "-vvv", "--diff", version="26.7", values=more)
     assert [(step["from"], step["to"]) for step in done["steps"]] == [("25.10.1", "26.3.3"), ("26.3.3", "26.7.0")]
     assert [version for version, _ in history(operator)] == ["v25.10.1", "v26.3.3", "v26.7.0"]
     spec = operator.lab.get("clusterpolicy", "cluster-policy")["spec"]
-    assert (spec["driver"]["version"], spec["toolkit"]["version"]) == ("580.105.08", "v1.18.1")
+    assert (spec["driver"]["version"], spec["toolkit"]["version"]) == ("580.105.08", "v1.20.0")
     assert (spec["driver"]["env"], spec["toolkit"]["env"]) == (own["driver"]["env"], more["toolkit"]["env"])
     assert '+driver.version: "580.105.08"' in done["output"]
     assert "s3cr3t" not in json.dumps(done)
     images = {pod["spec"]["containers"][0]["image"] for pod in operator.lab.get("pods", "-A")["items"]}
-    assert "registry.example.test/device-plugin:v0.20.0" in images
-    assert "registry.example.test/device-plugin:v0.19.3" not in images
+    assert {image.rpartition(":")[2] for image in images if "device-plugin" in image} == {"v0.20.0"}
+    # The module drains nothing, so the driver pods stay, and the Operator may not replace them either.
+    assert driver_pods(operator) == drivers
+    assert names(operator, "nodes", "-l", "nvidia.com/gpu-driver-upgrade.skip=true") == {"gpu1", "gpu2"}
+    assert "only in a drain" in done["output"]
 
     again = drive(operator, version="26.7", values=more)
     assert (again["changed"], again["steps"]) == (False, [])
@@ -155,3 +163,59 @@ def test_refusals_change_nothing(operator):
     stuck = drive(operator, version="26.7.0", fails=True)
     assert errors(stuck) == {("gpu-operator-release-pending", "Release/gpu-operator/gpu-operator")}
     assert len(history(operator)) == 1
+
+
+def test_a_hop_after_which_no_gpu_container_starts_is_rolled_back(operator):
+    operator.install("26.3.3", HOST_MANAGED)
+    operator.broken.write_text("containers-v26.7.0")
+    result = drive(operator, version="26.7.0", fails=True)
+    assert "A pod that asks for a GPU failed" in result["msg"]
+    assert history(operator)[-1] == ("v26.3.3", "deployed")
+    assert not names(operator, "pods", "-A", "-l", "rollout.gpufleet.io/part")
+
+
+def test_a_hop_is_neither_done_nor_undone_while_no_gpu_is_free(operator):
+    operator.install("26.3.3", HOST_MANAGED)
+    busy = gpu_deployment("busy")
+    busy["spec"]["replicas"] = 4
+    operator.lab.apply(busy)
+    operator.lab.kubectl("rollout", "status", "deployment/busy", "--timeout=60s")
+    assert "No GPU was free" in drive(operator, version="26.7.0", timeout=35, fails=True)["msg"]
+    assert history(operator)[-1] == ("v26.7.0", "deployed")
+    operator.lab.kubectl("delete", "deployment", "busy")
+    assert "not known to work" in drive(operator, version="26.7.0")["steps"][0]["reason"]
+    assert drive(operator, version="26.7.0")["steps"] == []
+
+
+def test_a_hop_passes_with_auto_upgrade_off_and_leaves_the_crds_to_helm(operator):
+    operator.install("26.3.3", {"driver": {"upgradePolicy": {"autoUpgrade": False}}})
+    assert drive(operator, version="26.7.0")["version"] == "26.7.0"
+    operator.helm("uninstall", "gpu-operator")
+    operator.helm("install", "gpu-operator", operator.charts / "gpu-operator-v26.3.3.tgz")
+
+
+def test_each_owner_is_recognised_and_versions_come_from_what_runs(operator):
+    lab = operator.lab
+    operator.install("26.3.3", {})
+
+    def facts():
+        return run(operator, "cluster_info", {"gather": ["operator"]})["cluster"]["operator"]
+
+    operator.define([crds._definition("HelmChart", "helmcharts", "helm.cattle.io/v1", crds._ANY, "Namespaced")])
+    chart = {"apiVersion": "helm.cattle.io/v1", "kind": "HelmChart", "metadata": {"name": "gpu-operator"}}
+    lab.apply(chart | {"spec": {"targetNamespace": "elsewhere"}})
+    assert facts()["managed_by"] == "helm"
+    lab.apply(chart | {"spec": {"targetNamespace": "gpu-operator"}})
+    assert facts()["managed_by"] == "helm-controller"
+    lab.kubectl("label", "clusterpolicy", "cluster-policy", "helm.toolkit.fluxcd.io/name=gpu-operator")
+    assert facts()["managed_by"] == "flux"
+
+    # Under OLM there is no release, and the ClusterPolicy names no version.
+    operator.stop()
+    lab.kubectl("-n", "gpu-operator", "delete", "secrets", "-l", "owner=helm")
+    lab.kubectl("-n", "gpu-operator", "label", "deployment", "gpu-operator", "olm.owner=gpu-operator-certified.v26.3.3")
+    bare = {"metadata": {"labels": None}, "spec": {"driver": {"version": None}, "toolkit": {"version": None}}}
+    lab.kubectl("patch", "clusterpolicy", "cluster-policy", "--type=merge", "-p", json.dumps(bare))
+    found = facts()
+    assert (found["managed_by"], found["version"]) == ("olm", "26.3.3")
+    assert (found["components"]["driver"], found["components"]["toolkit"]) == ("580.126.20", "1.19.1")

@@ -81,7 +81,9 @@ def test_there_and_back_with_never_both(installed):
         assert pods_of(installed, "train") == ["Pending"]
         assert not drive(installed, **TO_DRA)["changed"]
 
-        lab.apply(*yaml.safe_load_all((CHECKOUT / "examples/dra-claim.yaml").read_text()))
+        template, pod = yaml.safe_load_all((CHECKOUT / "examples/dra-claim.yaml").read_text())
+        pod["spec"]["containers"][0]["command"] = ["sleep", "infinity"]
+        lab.apply(template, pod)
         wait_for("the example to get its GPU", lambda: lab.get("pod", "gpu-claim-demo")["status"]["phase"] == "Running")
         refused = drive(installed, mode="device_plugin", fails=True)
         assert errors(refused) == {("mode-leaves-workload-unserved", "Pod/default/gpu-claim-demo")}

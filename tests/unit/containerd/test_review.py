@@ -50,8 +50,11 @@ def test_a_drop_in_newer_than_the_main_file_is_refused_unless_both_are_migrated(
 def test_the_drop_in_that_the_operator_will_write_is_predicted():
     entry = f"[{CRI}.containerd.runtimes.nvidia]\nruntime_type = 'io.containerd.runc.v2'\n"
     node = facts(SITE + entry + "options.BinaryName = '/usr/local/nvidia/toolkit/nvidia-container-runtime'\n")
-    assert "version 4" in Outcome(node, configure=False).warnings["containerd-operator-drop-in-newer"]["message"]
-    assert "containerd-operator-drop-in-newer" not in Outcome(node, migrate=True).warnings
+    moved = Outcome(node, configure=False)
+    assert (moved.parsed()["version"], moved.is_settled()) == (4, True)
+    assert "containerd-operator-drop-in-newer" not in moved.warnings
+    staying = Outcome({**node, "version": "2.3.4", "running_version": "2.3.4"}, configure=False)
+    assert "version 4" in staying.warnings["containerd-operator-drop-in-newer"]["message"]
 
 
 def test_settings_that_an_import_hides_on_1x_are_reported_and_do_not_wake_up_unseen():

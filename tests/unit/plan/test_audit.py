@@ -78,7 +78,7 @@ def test_drift_in_a_tie_names_the_older_build():
 @pytest.mark.parametrize(("crd", "found"), [(False, True), (True, False)])
 def test_mixed_systems_under_the_operators_driver_container(crd, found):
     nodes = {"a": current_facts("a"), "b": current_facts("b", system="ubuntu24")}
-    chart = operator(components={"driver": "580.178.04"}, driver_crd=crd)
+    chart = operator(settings={"driver.enabled": True}, driver_crd=crd)
     assert ("operator-driver-mixed-os" in ids(nodes, "cluster", operator=chart)) is found
 
 

@@ -21,6 +21,7 @@ from tests.fleets import (
     offers,
     operator,
     snapshot,
+    toolkit_facts,
 )
 
 
@@ -188,7 +189,8 @@ def test_a_kubernetes_hop_is_shown_as_not_ours():
 
 
 def test_operator_hops_go_around_the_roll():
-    document = plan({"a": node_facts("a")}, operator=operator("25.10.1"), variables={"rollout_operator": "26.7.0"})
+    facts = node_facts("a", toolkit=toolkit_facts("1.19.1"))
+    document = plan({"a": facts}, operator=operator("25.10.1"), variables={"rollout_operator": "26.7.0"})
     assert [[item["to"] for item in document[when]] for when in ("before", "after")] == [["26.3.3"], ["26.7.0"]]
     assert blockers(document) == []
 
@@ -210,7 +212,10 @@ def test_an_unfinished_node_goes_first_and_is_held_to_the_gpus_in_its_journal():
 
 
 def test_a_rollback_is_exempt_from_age_but_not_from_the_operators_gate():
-    nodes = {"a": current_facts("a", journal=journal()), "b": current_facts("b")}
+    too_old = {"a": current_facts("a", journal=journal())}
+    assert blockers(plan(too_old, "rollback", operator=operator("26.3.3"))) == ["toolkit-too-old-for-gpu-operator"]
+    record = journal(before=("535.183.01", "1.7.24", "1.18.1"))
+    nodes = {"a": current_facts("a", journal=record), "b": current_facts("b")}
     document = plan(nodes, "rollback", operator=operator("26.3.3"))
     assert (blockers(document), steps(document, "b")) == ([], [])
     assert {"restore driver 535.183.01", "restore containerd 1.7.24", "reboot node"} <= set(steps(document))

@@ -1,6 +1,7 @@
 import json
 import re
 
+from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.scan.dcgm_names import RENAMED
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.stack.monitoring import (
     alert_rules,
     dashboards,
@@ -25,13 +26,14 @@ EMITTED = {
 }
 
 
-def test_queries_use_only_emitted_metrics_under_both_host_labels():
+def test_queries_use_only_emitted_metrics_under_both_names_and_host_labels():
     queries = [panel["targets"][0]["expr"] for board in dashboards().values() for panel in board["panels"]]
     queries += [rule["expr"] for rule in alert_rules()["groups"][0]["rules"]]
     for query in queries:
         old, new = (re.findall(rf"(\w+)\{{{label}=~", query) for label in ("Hostname", "hostname"))
         assert old == new != []
-        assert set(re.findall(r"DCGM_\w+", query)) - {"DCGM_FI_DRIVER_VERSION"} == set(old) <= EMITTED
+        assert {name for name in re.findall(r"DCGM_\w+", query) if "DRIVER_VERSION" not in name} == set(old)
+        assert set(old) - EMITTED == {RENAMED[name].name for name in old if name in RENAMED}
 
 
 def test_panels_fit_the_grid_and_do_not_overlap():

@@ -50,7 +50,7 @@ def test_hops_keep_their_sides_and_only_the_first_pins():
     result = plan(operator("25.10.1", CHART_MANAGED), nodes, hops_before=["26.3"], hops_after=["26.7"], options=QUIET)
     assert outline(result.before) == [("gpu_operator", "25.10.1", "26.3.3")]
     assert outline(result.after) == [("gpu_operator", "26.3.3", "26.7.0")]
-    assert result.before[0]["diff"] == '+driver.version: "580.126.20"\n+toolkit.version: "v1.19.1"\n'
+    assert result.before[0]["diff"] == '+driver.version: "580.126.20"\n'
     assert result.after[0]["diff"] == ""
 
 
@@ -67,11 +67,11 @@ def test_the_charts_driver_is_not_moved_to_a_branch_that_has_ended():
     assert ("driver-end-of-life", "") in found(result)
 
 
-def test_a_first_install_switches_off_what_the_hosts_have_and_never_takes_the_charts_default():
+def test_a_first_install_switches_off_what_the_hosts_have_and_never_takes_the_charts_driver():
     assert "+driver.enabled: false\n+toolkit.enabled: false" in plan(None, hops_after=["26.7"]).after[0]["diff"]
     diff = plan(None, {"a": host(owner="none")}, hops_after=["26.7"]).after[0]["diff"]
     assert '+driver.version: "580.178.04"' in diff
-    assert '+toolkit.version: "v1.20.0"' in diff
+    assert "toolkit.version" not in diff
 
 
 def test_the_charts_driver_stays_while_any_node_may_need_it():
@@ -133,14 +133,14 @@ def test_a_run_that_was_cut_short_before_the_operands_were_up_waits_for_them():
     [
         ("version = 2", {}, True),
         ("version = 4", {}, False),
-        ("version = 3", {"values": {"toolkit": {"env": [{"name": "RUNTIME_CONFIG_SOURCE", "value": "file"}]}}}, True),
+        ("version = 3", {"values": {"toolkit": {"env": [{"name": "RUNTIME_CONFIG_SOURCE", "value": "file"}]}}}, False),
         (
             "version = 3",
             {
-                "toolkit_version": "1.20.0",
+                "toolkit_version": "1.19.1",
                 "values": {"toolkit": {"env": [{"name": "RUNTIME_CONFIG_SOURCE", "value": "file"}]}},
             },
-            False,
+            True,
         ),
     ],
 )
@@ -148,6 +148,12 @@ def test_the_drop_in_that_the_charts_toolkit_would_write_is_foreseen(config, opt
     nodes = {"a": host(owner="operator", config=config, containerd="2.3")}
     result = plan(operator("26.3.3", CHART_MANAGED), nodes, hops_after=["26.7"], options=options)
     assert found(result) == ({("toolkit-drop-in-too-new", "a")} if is_refused else set())
+
+
+def test_a_hop_with_no_roll_keeps_the_new_plugin_from_meeting_the_old_toolkit():
+    old = operator("25.3.4", CHART_MANAGED, components={"driver": "580.82.07", "toolkit": "1.17.8"})
+    result = plan(old, {}, {"a": member()}, kubernetes="1.33.5", hops_after=["25.10"])
+    assert found(result) == {("toolkit-too-old-for-gpu-operator", "")}
 
 
 def test_dra_comes_after_the_last_hop_and_the_way_back_before_the_roll():

@@ -22,6 +22,9 @@ class Cluster:
     def list(self, path, **_selectors):
         return self.objects.get(path.rpartition("/")[2], [])
 
+    def find(self, path):
+        return None
+
     def patch(self, path, body):
         [node] = [item for item in self.objects["nodes"] if item["metadata"]["name"] == path.rpartition("/")[2]]
         labels = node["metadata"]["labels"] | body["metadata"].get("labels", {})
@@ -62,7 +65,9 @@ def verify(other, validators, excused=("b",), strategy="RollingUpdate"):
         ],
         controllerrevisions=revisions,
         pods=validators,
-        clusterpolicies=[{"kind": "ClusterPolicy", "spec": {}, "status": READY}],
+        clusterpolicies=[
+            {"kind": "ClusterPolicy", "spec": {"daemonsets": {"updateStrategy": strategy}}, "status": READY}
+        ],
     )
     wait_for_stack(kube, Goal("n", "device_plugin", (), excused), 0)
 

@@ -275,3 +275,11 @@ def test_a_node_group_changes_only_as_a_whole():
     assert found(on_deckhouse({"a": host(SLICED)}, others=["b"])) == {("deckhouse-group-partly-selected", group)}
     assert found(on_deckhouse({"a": host({**SLICED, "replicas": 101})})) == {("deckhouse-sharing-unsupported", group)}
     assert found(on_deckhouse({"a": host()}, mode="dra")) == {("dra-needs-opt-in", "")}
+
+
+def test_a_profile_that_an_old_operator_may_lack_is_supplied_or_stops_the_plan():
+    nodes = {"a": host({"mode": "mig", "profile": "all-1g.10gb"})}
+    assert "all-1g.10gb" in plan(operator("25.10.1"), nodes).before[0]["args"]["mig_configs"]
+    assert {id for id, _ in found(plan(operator("25.10.1", managed_by="argocd"), nodes))} == {
+        "gpu-operator-managed-elsewhere"
+    }

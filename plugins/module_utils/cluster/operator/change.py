@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from ..client import Json
+from .hold import HoldRecord
 from .names import Mode
 
 
@@ -22,7 +23,13 @@ class Change:
     consents: list[str] = field(default_factory=list)  # the kinds of drain blocker that a move may evict
     verify: bool = False  # even where the release stays as it is
     settings: dict[str, Any] = field(default_factory=dict)  # the values that we set, by dotted key
+    unset: list[str] = field(default_factory=list)  # the values that we take out of the release
+    with_user_values: bool = True
     values_digest: str | None = None
+    hold: HoldRecord | None = None  # to be in force before the release changes
+    ends_hold: bool = False
+    undoes: bool = False  # back to the revision from before the hold
+    gpu_pod: Literal["run", "rehearse"] | None = None  # `rehearse` where each node runs its own later
     plugin_configs: dict[str, str] = field(default_factory=dict)
     plugin_config_map: str | None = None
     monitoring: list[Json] | None = None  # None leaves it alone
@@ -35,7 +42,8 @@ class Change:
 
     @property
     def changes_something(self) -> bool:
-        return self.helm or bool(self.plugin_configs) or self.monitoring is not None or self.for_deckhouse
+        holds = self.hold is not None or self.ends_hold or self.undoes
+        return self.helm or holds or bool(self.plugin_configs) or self.monitoring is not None or self.for_deckhouse
 
     @property
     def has_work(self) -> bool:

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Literal, TypedDict
 
 from ...version import find_version
 from ..client import Forbidden, Json, Kube, api_path
 from . import deckhouse
-from .installed import Installed, find_installed, listed
+from .hold import AUTO_UPGRADE, UPDATE_STRATEGY, Hold, HoldRecord
+from .installed import Installed, controllers, find_installed, listed
 from .monitoring import PROMETHEUS_API, MonitoringObject, monitoring_objects
-from .names import DEFAULT_MIG_CONFIG_MAP, MIG_FILE, OURS, VALUES_DIGEST, Mode
+from .names import DEFAULT_MIG_CONFIG_MAP, DRIVERS, MIG_CONFIG_NAME, MIG_FILE, OURS, VALUES_DIGEST, Mode
+from .operand_pods import are_available, image_of, manager_may_uncordon, operands, outdated_nodes, with_role
+from .owners import Owner, owner_of
 from .unverified import Unverified
 from .values import lookup, merged
 from .workloads import GpuUsers
 
 SETTINGS = (
+    "cdi.enabled",
     "cdi.nriPluginEnabled",
+    UPDATE_STRATEGY,
     "dcgmExporter.enabled",
     "dcgmExporter.serviceMonitor.additionalLabels",
     "dcgmExporter.serviceMonitor.enabled",
@@ -25,18 +31,22 @@ SETTINGS = (
     "devicePlugin.version",
     "driver.enabled",
     "driver.nvidiaDriverCRD.enabled",
+    AUTO_UPGRADE,
+    "driver.usePrecompiled",
     "driver.version",
     "gds.enabled",
     "mig.strategy",
     "migManager.config.name",
     "migManager.enabled",
+    "sandboxWorkloads.enabled",
     "toolkit.enabled",
     "toolkit.version",
 )
 # Elsewhere a ClusterPolicy's spec has the shape of the chart's values.
 _SPEC_KEYS = {"driver.nvidiaDriverCRD.enabled": "driver.useNvidiaDriverCRD"}
 # Earlier Operators take named MIG layouts from a fixed list, which lacks some.
-_GENERATES_MIG_CONFIGS = (26, 3)
+GENERATES_MIG_CONFIGS = (26, 3)
+_CDI_BY_DEFAULT = (25, 10)
 
 
 class Components(TypedDict):
@@ -47,16 +57,25 @@ class Components(TypedDict):
     device_plugin: str | None
 
 
-class OperatorFacts(TypedDict):
+class _OptionalFacts(TypedDict, total=False):
+    unverified: bool  # a change of ours was cut off before it had passed
+    hold: HoldRecord
+    outdated: list[str]  # the nodes with pods of an earlier revision that wait to be deleted
+    passive_driver_manager: bool  # a driver pod neither cordons nor uncordons, whatever autoUpgrade says
+    site_drivers: list[str]  # NVIDIADriver resources other than the chart's
+    images: dict[str, str]  # under OLM: of the driver and the toolkit, with no tag
+
+
+class OperatorFacts(_OptionalFacts):
     platform: Literal["operator", "deckhouse"]
     version: str | None
     namespace: str
     release: str | None
-    managed_by: Literal["helm", "flux", "other", "unknown"]
+    managed_by: Owner
     # Of the latest revision, as Helm names it. `revision` is the last one that was deployed.
     status: str | None
     revision: int | None
-    ready: bool  # by its own status, and no change of ours is left unverified
+    ready: bool  # by its own status, but for `outdated` pods, and no change of ours is left unverified
     mode: Mode
     both_modes: bool
     moving_to: Mode | None  # a mode change was started and not finished
@@ -125,6 +144,26 @@ def blank_facts(namespace: str) -> OperatorFacts:
     )
 
 
+def runs(facts: Mapping[str, Any], component: str) -> bool:
+    """Whether the Operator is set to run the driver or the toolkit, of whatever version."""
+    has_mode = facts.get("platform") == "operator" and (component == "driver" or facts["mode"] == "device_plugin")
+    return has_mode and facts["settings"].get(f"{component}.enabled") is not False
+
+
+def keeps_cdi_off(facts: Mapping[str, Any], values: object) -> bool:
+    """Whether the site has switched CDI off. Before 25.10 it is off by default, which a chart upgrade changes."""
+    if lookup(values, "cdi.enabled") is not None:
+        return not lookup(values, "cdi.enabled")
+    version = find_version(facts.get("version") or "")
+    is_set = "cdi.enabled" in facts.get("explicit", ()) or bool(version and version.parts >= _CDI_BY_DEFAULT)
+    return is_set and facts["settings"].get("cdi.enabled") is False
+
+
+def is_default_mig_config(facts: Mapping[str, Any]) -> bool:
+    """Up to 25.10 the CRD fills this name in. In a later release's values it switches MIG discovery off."""
+    return bool(facts["settings"].get(MIG_CONFIG_NAME) == DEFAULT_MIG_CONFIG_MAP)
+
+
 def live_setting(resource: Json, key: str) -> Any:
     return lookup(resource.get("spec"), _SPEC_KEYS.get(key, key))
 
@@ -166,13 +205,48 @@ def _of_operator(kube: Kube, installed: Installed) -> OperatorFacts:
     default = lookup(effective, "devicePlugin.config.default")
     facts["has_default_plugin_config"] = bool(default) and not str(default).startswith(OURS)
     try:
+        _add_what_runs(kube, facts, installed, resource)
         _add_sharing(kube, facts, values)
         facts["monitoring"] = monitoring_objects(kube)
         if facts["namespace"] and Unverified(kube, facts["namespace"]).excused() is not None:
-            facts["ready"] = False
+            facts["ready"], facts["unverified"] = False, True
+        if facts["namespace"] and (hold := Hold(kube, facts["namespace"]).read()):
+            facts["hold"] = hold
     except Forbidden:
         facts["managed_by"] = "unknown"
     return facts
+
+
+def _add_what_runs(kube: Kube, facts: OperatorFacts, installed: Installed, resource: Json) -> None:
+    """Under OLM the resource names no version, and under GitOps what is committed may not have arrived."""
+    deployments = controllers(kube, facts["namespace"] or None)
+    facts["namespace"] = facts["namespace"] or next((item["metadata"]["namespace"] for item in deployments), "")
+    daemon_sets = operands(kube, facts["namespace"]) if facts["namespace"] else []
+    facts["managed_by"] = owner_of(kube, installed.release, [resource, *deployments]) or facts["managed_by"]
+    if facts["managed_by"] != "helm" and deployments:
+        csv = (lookup(deployments[0], "metadata.labels") or {}).get("olm.owner", "").partition(".")[2]
+        facts["version"] = _tagged(deployments[0]) or _plain_version(csv) or facts["version"]
+    for key, role in (("driver", "driver"), ("toolkit", "container-toolkit"), ("device_plugin", "device-plugin")):
+        for item in with_role(daemon_sets, role)[:1]:
+            facts["components"][key] = facts["components"][key] or _tagged(item)  # type: ignore[literal-required]
+            if key != "device_plugin" and facts["managed_by"] == "olm":
+                facts.setdefault("images", {})[key] = _split_image(item)[0]
+    if (drivers := with_role(daemon_sets, "driver")) and not any(map(manager_may_uncordon, drivers)):
+        facts["passive_driver_manager"] = True
+    if outdated := outdated_nodes(kube, daemon_sets):
+        facts["outdated"] = outdated
+        facts["ready"] = are_available(daemon_sets)
+
+
+def _split_image(workload: Json) -> tuple[str, str]:
+    """The name and the tag, which is empty where there is only a digest."""
+    folder, slash, last = image_of(workload).partition("@")[0].rpartition("/")
+    name, _colon, tag = last.partition(":")
+    return folder + slash + name, tag
+
+
+def _tagged(workload: Json) -> str | None:
+    return _plain_version(_split_image(workload)[1])
 
 
 def _add_release(kube: Kube, facts: OperatorFacts, installed: Installed, resource: Json) -> None:
@@ -182,7 +256,7 @@ def _add_release(kube: Kube, facts: OperatorFacts, installed: Installed, resourc
     if not installed.readable:
         facts["managed_by"] = "unknown"
     elif stored:
-        facts["managed_by"] = "flux" if "helm.toolkit.fluxcd.io/name" in labels else "helm"
+        facts["managed_by"] = "helm"
     if installed.move:
         facts["release"] = installed.move.release
     elif release:
@@ -195,20 +269,25 @@ def _add_release(kube: Kube, facts: OperatorFacts, installed: Installed, resourc
 def _add_settings(kube: Kube, facts: OperatorFacts, resource: Json, values: Json, computed: Json) -> None:
     live = {key: live_setting(resource, key) for key in SETTINGS}
     if live["driver.nvidiaDriverCRD.enabled"] or facts["mode"] == "dra":
-        drivers = listed(kube, api_path("nvidia.com/v1alpha1", "nvidiadrivers"))
+        drivers = list(listed(kube, DRIVERS))
         default = next((item for item in drivers if item["metadata"]["name"] == "default"), None)
         live["driver.version"] = lookup(default, "spec.version")
+        if others := sorted(item["metadata"]["name"] for item in drivers if item is not default):
+            facts["site_drivers"] = others
+        if facts["mode"] == "dra" and not computed:
+            live["driver.enabled"] = bool(drivers)
     settings = {key: lookup(computed, key) if value is None else value for key, value in live.items()}
     settings = {key: value for key, value in settings.items() if value not in (None, "", {})}
     facts["settings"] = settings
     facts["explicit"] = [key for key, value in settings.items() if str(lookup(values, key)) == str(value)]
     facts["patched"] = [key for key, value in settings.items() if computed and str(lookup(computed, key)) != str(value)]
+    if is_default_mig_config(facts) and MIG_CONFIG_NAME in facts["patched"]:
+        facts["patched"].remove(MIG_CONFIG_NAME)
     facts["driver_crd"] = bool(settings.get("driver.nvidiaDriverCRD.enabled"))
     facts["gds"] = bool(settings.get("gds.enabled"))
 
     def running(name: str) -> str | None:
-        is_on = settings.get(f"{name}.enabled", True) and (name == "driver" or facts["mode"] == "device_plugin")
-        return _plain_version(settings.get(f"{name}.version")) if is_on else None
+        return _plain_version(settings.get(f"{name}.version")) if runs(facts, name) else None
 
     facts["components"] = Components(
         driver=running("driver"), toolkit=running("toolkit"), device_plugin=running("devicePlugin")
@@ -233,7 +312,7 @@ def _add_sharing(kube: Kube, facts: OperatorFacts, values: Json) -> None:
 
 def _fixed_mig_list(kube: Kube, facts: OperatorFacts) -> Json | None:
     version = find_version(facts["version"] or "")
-    if version is None or version.parts[:2] >= _GENERATES_MIG_CONFIGS or not facts["namespace"]:
+    if version is None or version.parts[:2] >= GENERATES_MIG_CONFIGS or not facts["namespace"]:
         return None
     data: Json | None = lookup(
         kube.find(api_path("v1", "configmaps", facts["namespace"], DEFAULT_MIG_CONFIG_MAP)), "data"
@@ -257,5 +336,5 @@ def _mig_configs(text: str) -> dict[str, list[Json]]:
 
 
 def _plain_version(tag: object) -> str | None:
-    version = find_version(str(tag))
+    version = None if str(tag).startswith("sha256:") else find_version(str(tag))
     return version.text if version else None

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from ..client import Json, Kube, api_path
 from ..dra import published_devices
 from ..pods import nvidia_resources
-from .names import DEPLOY, DRA_API, NODES, Mode
+from .names import DEPLOY, DEPLOY_LABELS, DRA_API, NODES, Mode
 from .values import lookup
 from .workloads import is_gpu_resource
 
@@ -26,6 +26,11 @@ def wants_plugin(labels: Mapping[str, str], mode: Mode) -> bool:
         and labels.get(f"{DEPLOY}operands") != "false"
         and not labels.get("nvidia.com/gpu.workload.config", "").startswith("vm-")
     )
+
+
+def opts_out(labels: Mapping[str, str], component: str) -> bool:
+    """Whether the node's labels keep the Operator's driver or toolkit away."""
+    return labels.get(DEPLOY_LABELS[component]) in ("false", "pre-installed")
 
 
 def allocatable_gpus(node: Json) -> dict[str, int]:

@@ -65,6 +65,16 @@ def operator_resources(kube: Kube) -> dict[Mode, Json]:
     return found
 
 
+def controllers(kube: Kube, namespace: str | None) -> list[Json]:
+    """The Operator's own Deployment. Charts label it, and OLM only names it."""
+    return [
+        item
+        for item in kube.list(api_path("apps/v1", "deployments", namespace))
+        if CHART
+        in (item["metadata"]["name"], (item["metadata"].get("labels") or {}).get("app.kubernetes.io/component"))
+    ]
+
+
 def find_installed(kube: Kube) -> Installed | None:
     # Every way of installing the Operator starts with its CRDs, and none of ours removes them.
     if "nvidia.com" not in kube.groups():

@@ -12,15 +12,18 @@ RESOURCE_PATHS: dict[Mode, str] = {
     "device_plugin": "/apis/nvidia.com/v1/clusterpolicies",
     "dra": "/apis/nvidia.com/v1alpha1/gpuclusters",
 }
+DRIVERS = "/apis/nvidia.com/v1alpha1/nvidiadrivers"
 NODES = "/api/v1/nodes"
 DRA_API = "resource.k8s.io/v1"
 
 DEPLOY = "nvidia.com/gpu.deploy."
+DEPLOY_LABELS = {"driver": f"{DEPLOY}driver", "toolkit": f"{DEPLOY}container-toolkit"}
 PLUGIN_CONFIG_LABEL = "nvidia.com/device-plugin.config"
 MIG_CONFIG_LABEL = "nvidia.com/mig.config"
 MIG_STATE_LABEL = "nvidia.com/mig.config.state"
 MIG_OFF = "all-disabled"
 DEFAULT_MIG_CONFIG_MAP = "default-mig-parted-config"
+MIG_CONFIG_NAME = "migManager.config.name"
 MIG_FILE = "config.yaml"
 NODE_GROUP_LABEL = "node.deckhouse.io/group"
 

@@ -4,25 +4,40 @@ from __future__ import annotations
 
 import contextlib
 import tempfile
+import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 from ...errors import RolloutError
 from ..client import Json, Kube, api_path
-from ..helm_releases import Release, helm_releases
+from ..helm_releases import Release, helm_releases, release_named
 from ..lease import LeaseLost
 from .change import Change
 from .deckhouse import apply_deckhouse
 from .edits import Edit, SavedEdits, apply_edits, find_edits
 from .facts import release_secret
+from .gpu_pod import GpuPod, NoFreeGpu, NoValidator
 from .helm import Helm
+from .hold import Hold, HoldRecord
 from .installed import Installed, Move, find_installed, operator_resources
 from .monitoring import apply_monitoring
 from .names import DRA_API, VALUES_DIGEST, Mode, mode_settings, other_mode
+from .operand_pods import operands, outdated_nodes
 from .teardown import evict_holders, refuse_losses, refuse_protected, remove_stack, set_taint
+from .undo import undo_held_change
 from .unverified import Unverified
-from .values import lookup, merged, nested
-from .verify import Goal, not_serving, out_of_service, read_back, wait_for_stack
+from .values import lookup, merged, nested, without
+from .verify import (
+    RECONCILE_SECONDS,
+    Goal,
+    not_serving,
+    out_of_service,
+    read_back,
+    try_a_gpu,
+    wait_for_stack,
+    wait_for_templates,
+)
 from .waiting import Pending, wait_until_none
 from .workloads import GpuUsers
 
@@ -33,7 +48,7 @@ _POD_SECURITY = "pod-security.kubernetes.io/enforce"
 @contextlib.contextmanager
 def _undoing(failure: RolloutError, outcome: str) -> Iterator[None]:
     """Around the way back from `failure`. Always raises, and says how that went."""
-    if isinstance(failure, LeaseLost):
+    if isinstance(failure, (LeaseLost, NoFreeGpu)):
         raise failure
     try:
         yield
@@ -80,9 +95,14 @@ class Installer:
             apply_deckhouse(self.kube, change.node_groups, change.deckhouse_dra)
             self.changed = True
             return
+        if change.undoes:
+            self._undo()
+            return
+        if change.ends_hold and not change.hold and not self._has_no_outdated_pods():
+            return
         installed = find_installed(self.kube) or Installed({}, None, None, readable=True)
         stored = _stored_values(installed, change.mode)
-        values = merged(merged(stored, self.user_values), nested(change.settings))
+        values = merged(reduce(without, change.unset, stored), self._asked)
         self.helm.hidden += [values, stored]
         if change.plugin_configs and lookup(values, "devicePlugin.config.create"):
             values = merged(values, nested({"devicePlugin.config.data": change.plugin_configs}))
@@ -93,11 +113,40 @@ class Installer:
         if change.moves or (change.helm and self._differs(installed.release, values)):
             with tempfile.TemporaryDirectory() as folder:
                 self._deploy(installed, values, folder)
-        elif change.verify:
-            self._settle(change.mode, self._excused(change.outside), self._asked)
+        else:
+            self._get_ready()
+            if change.verify:
+                self._settle(change.mode, self._excused(change.outside), self._asked, change.gpu_pod == "run")
         self._record_values()
+        if change.ends_hold and change.hold:
+            # Only the DaemonSets can tell whether the new values concern the driver.
+            time.sleep(RECONCILE_SECONDS)
+        if change.ends_hold:
+            self.changed |= self._hold.end()
         if change.monitoring is not None:
             self.changed |= apply_monitoring(self.kube, change.monitoring)
+
+    @property
+    def _hold(self) -> Hold:
+        return Hold(self.kube, self.change.namespace, self.change.nodes)
+
+    def _get_ready(self) -> None:
+        if self.change.gpu_pod:
+            # An Operator that is too broken to have one may be what this change fixes.
+            with contextlib.suppress(NoValidator):
+                GpuPod(self.kube, self.change.namespace).rehearse()
+        if self.change.hold:
+            self.changed = True
+            self._hold.begin(self.change.hold, self.helm.timeout)
+
+    def _has_no_outdated_pods(self) -> bool:
+        change = self.change
+        wait_for_templates(self.kube, Goal(change.namespace, change.mode, change.nodes), self.helm.timeout)
+        return not outdated_nodes(self.kube, operands(self.kube, change.namespace))
+
+    def _undo(self) -> None:
+        change = self.change
+        self.changed = undo_held_change(self.kube, self.helm, Goal(change.namespace, change.mode, change.nodes))
 
     def _differs(self, release: Release | None, values: Json) -> bool:
         return (
@@ -144,7 +193,9 @@ class Installer:
         """Helm never upgrades a CRD, and an old one drops the fields that it does not know."""
         paths = {f"{_CRDS}/{item['metadata']['name']}": item for item in definitions}
         for path, item in paths.items():
-            self.kube.apply(path, {key: value for key, value in item.items() if key != "status"}, force=True)
+            # In Helm's name, since Helm 4 applies them at an install, and fails on fields that another manager owns.
+            body = {key: value for key, value in item.items() if key != "status"}
+            self.kube.apply(path, body, force=True, fieldManager="helm")
             self.changed = True
 
         def unserved() -> list[Pending]:
@@ -170,7 +221,7 @@ class Installer:
 
     @property
     def _asked(self) -> Json:
-        return merged(self.user_values, nested(self.change.settings))
+        return merged(self.user_values if self.change.with_user_values else {}, nested(self.change.settings))
 
     def _edits(self, mode: Mode) -> SavedEdits:
         return SavedEdits(self.kube, self.change.namespace, mode)
@@ -180,13 +231,16 @@ class Installer:
         self.helm.hidden.append({"edits": [edit.edited for edit in edits]})
         return edits
 
-    def _settle(self, mode: Mode, excused: list[str], asked: Json) -> None:
+    def _settle(self, mode: Mode, excused: list[str], asked: Json, gpu_pod: bool = False) -> None:
         """Makes the site's edits again, except where `asked` has a value, and verifies. Only then do the records go."""
         # A resource's spec has the shape of the values.
         edits = [edit for edit in self._edits(mode).read() if lookup({"spec": asked}, ".".join(edit.keys)) is None]
         self.changed |= apply_edits(self.kube, edits)
+        goal = Goal(self.change.namespace, mode, self.change.nodes, excused)
         if self.wait:
-            wait_for_stack(self.kube, Goal(self.change.namespace, mode, self.change.nodes, excused), self.helm.timeout)
+            wait_for_stack(self.kube, goal, self.helm.timeout)
+        if self.wait and gpu_pod:
+            try_a_gpu(self.kube, goal, self.helm.timeout)
         self._edits(mode).delete()
         if self.wait:
             self._unverified.delete()
@@ -199,7 +253,7 @@ class Installer:
         self._edits(self.change.mode).add(edits)
         self.helm.deploy(self._chart_path, values)
         read_back(self.kube, self.change.mode, self.change.settings)
-        self._settle(self.change.mode, excused, self._asked)
+        self._settle(self.change.mode, excused, self._asked, self.change.gpu_pod == "run")
 
     def _install(self, values: Json, edits: list[Edit], is_first: bool) -> None:
         excused = self._excused(self.change.outside)
@@ -214,19 +268,28 @@ class Installer:
                 self._unverified.delete()
 
     def _upgrade(self, release: Release, values: Json, edits: list[Edit]) -> None:
-        was_verified = self._unverified.excused() is None
+        was_verified, earlier = self._unverified.excused() is None, self._hold.read()
         excused = self._excused(not_serving(self.kube, self.change.nodes, self.change.mode))
         try:
+            self._get_ready()
             self._roll_out(values, edits, excused)
         except RolloutError as error:
             if self._release().latest_revision == release.latest_revision:
                 if was_verified:
                     self._edits(self.change.mode).delete()
                     self._unverified.delete()
+                self._return_to(earlier)
                 raise
             with _undoing(error, f"The release was rolled back to {release.version}."):
                 self.helm.rollback(release.revision)
                 self._settle(self.change.mode, excused, {})
+                self._return_to(earlier)
+
+    def _return_to(self, hold: HoldRecord | None) -> None:
+        if hold:
+            self._hold.save(hold)
+        elif self._hold.read() and not self._hold.end():
+            self._hold.save(HoldRecord(revision=None, restore={}, awaited={}))
 
     def _move(self, installed: Installed, values: Json) -> None:
         """NVIDIA supports no move in place, so one stack goes and the other comes."""
@@ -268,7 +331,7 @@ class Installer:
         if self._differs(releases[0] if releases else None, move.values):
             self.helm.deploy(self._chart_path, move.values)
         read_back(self.kube, move.target, settings)
-        self._settle(move.target, excused, asked)
+        self._settle(move.target, excused, asked, move.target == self.change.mode and self.change.gpu_pod == "run")
         self.kube.delete(move.path)
 
     def _is_torn(self, mode: Mode) -> bool:
@@ -293,10 +356,7 @@ class Installer:
         return GpuUsers(self.kube, mode, self.change.namespace)
 
     def _release(self) -> Release:
-        releases = helm_releases(self.kube, self.change.namespace, self.change.release)
-        if not releases:
-            raise RolloutError(f"The Helm release {self.change.release} is gone.", "Find out who removed it.")
-        return releases[0]
+        return release_named(self.kube, self.change.namespace, self.change.release)
 
     def _record_values(self) -> None:
         """On the revision's own Secret, so that the record ends with the revision."""

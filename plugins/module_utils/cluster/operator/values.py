@@ -43,6 +43,18 @@ def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     return result
 
 
+def without(values: Mapping[str, Any], key: str) -> dict[str, Any]:
+    """`values` without a dotted key, and without the tables that this leaves empty."""
+    first, _dot, rest = key.partition(".")
+    result = dict(values)
+    if rest and isinstance(result.get(first), Mapping) and lookup(values, key) is not None:
+        result[first] = without(result[first], rest)
+        rest = rest if result[first] else ""
+    if not rest:
+        result.pop(first, None)
+    return result
+
+
 def digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]
 

@@ -12,7 +12,7 @@ from ...version import Version, find_version
 from ..addons import addons_in
 from .check import Check, Want
 from .journey import Journey
-from .objects import CLUSTER_POLICY, DAEMON_SET, DEPLOYMENT, NODE, Item, Json, Kind, entries, part, text
+from .objects import CLUSTER_POLICY, DAEMON_SET, DEPLOYMENT, NODE, Item, Json, Kind, entries, labels_of, part, text
 from .workloads import Owners
 
 SKEW_POLICY = "https://kubernetes.io/releases/version-skew-policy/"
@@ -24,14 +24,29 @@ _INSTALLATION = Kind("operator.tigera.io", "Installation")
 _CALICO_OF = {"1.34": "3.28", "1.36": "3.29", "1.38": "3.30", "1.40": "3.31", "1.42": "3.32", "1.44": "3.33"}
 
 
+def is_from_chart(item: Item) -> bool:
+    labels = labels_of(part(item.body, "metadata"))
+    return "helm.sh/chart" in labels or labels.get("app.kubernetes.io/managed-by") == "Helm"
+
+
+def _labelled_operator(item: Item) -> Version | None:
+    """The Operator's version as OLM or its own chart writes it on an object."""
+    labels = labels_of(part(item.body, "metadata"))
+    if labels.get("olm.owner", "").startswith("gpu-operator"):
+        return find_version(labels["olm.owner"].partition(".")[2])
+    is_ours = labels.get("helm.sh/chart", "").startswith("gpu-operator-")
+    return find_version(labels.get("app.kubernetes.io/version", "")) if is_ours else None
+
+
 def addons_of(item: Item) -> dict[str, Version | None]:
     """The add-ons that a Deployment or DaemonSet runs, by stack key."""
     versions, problems = addons_in([item.body])
     found = {problem["component"]: None for problem in problems} | {k: find_version(v) for k, v in versions.items()}
-    for container in entries(part(item.spec, "template", "spec"), "containers"):
+    # From 25.10 the validator's DaemonSet has the Operator's image too, at a version of its own.
+    for container in entries(part(item.spec, "template", "spec"), "containers") if item.kind == DEPLOYMENT else ():
         image = text(container.get("image"))
         if (match := _OPERATOR_IMAGE.search(image)) and not re.search("rocm|amd", image.rpartition("/")[0]):
-            found["gpu_operator"] = find_version(match[1] or "")
+            found["gpu_operator"] = find_version(match[1] or "") or _labelled_operator(item)
     return found
 
 
@@ -62,6 +77,7 @@ class AddonCheck(Check):
         self._tigera_operators: list[tuple[Version | None, str]] = []
         self._tigera_installations: list[Item] = []
         self._has_calico_node = False
+        self._chart: tuple[Version, str] | None = None
         self._unsettled_calico: list[str] = []
 
     def wants(self) -> Iterable[Want]:
@@ -72,6 +88,8 @@ class AddonCheck(Check):
             if item.origin:
                 self._tigera_installations.append(item._replace(body={"spec": item.spec}))
             return
+        if item.kind == CLUSTER_POLICY and (chart := _labelled_operator(item)):
+            self._chart = chart, str(item.ref)
         found = _declared_plugin(item) if item.kind == CLUSTER_POLICY else addons_of(item)
         self._has_calico_node |= "calico" in found
         for key, version in found.items():
@@ -87,6 +105,12 @@ class AddonCheck(Check):
         self.journey.present[key] = min(version, self.journey.present.get(key, version))
 
     def finish(self) -> None:
+        if self._chart and "gpu_operator" not in self.journey.present:
+            self._add("gpu_operator", *self._chart)
+            self._nameless = [entry for entry in self._nameless if entry[0] != "gpu_operator"]
+        self._settle_calico()
+
+    def _settle_calico(self) -> None:
         """Manifests lack the DaemonSet that the Tigera operator builds, unless they are a dump of a cluster."""
         if self._has_calico_node:
             return

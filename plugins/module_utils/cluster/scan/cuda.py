@@ -42,14 +42,15 @@ def _cuda_of(container: Json) -> str | None:
     return cuda_in_image(text(container.get("image")))
 
 
-def _asks_for_gpu(container: Json, spec: Json) -> bool:
+def requests_gpu(container: Json) -> bool:
     resources = part(container, "resources")
     amounts = {**part(resources, "requests"), **part(resources, "limits")}
-    return (
-        any(name.startswith("nvidia.com/") and text(amount) != "0" for name, amount in amounts.items())
-        or bool(resources.get("claims"))
-        or text(spec.get("runtimeClassName")).startswith("nvidia")
-    )
+    is_counted = any(name.startswith("nvidia.com/") and text(amount) != "0" for name, amount in amounts.items())
+    return is_counted or bool(resources.get("claims"))
+
+
+def _asks_for_gpu(container: Json, spec: Json) -> bool:
+    return requests_gpu(container) or text(spec.get("runtimeClassName")).startswith("nvidia")
 
 
 class _Use(NamedTuple):

@@ -1,4 +1,4 @@
-"""JMESPath, with the two functions that rules need beyond the standard ones."""
+"""JMESPath, with the functions that rules need beyond the standard ones."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, Callable
 
 from ...errors import RolloutError
+from ...version import find_version
 
 Search = Callable[[Any], Any]
 
@@ -47,6 +48,11 @@ def _library() -> tuple[Any, Any, dict[str, Any]]:
         @signature({"types": []}, {"types": ["string"]}, {"types": ["string"]})
         def _func_uses_name(self, value: Any, name: str, unless: str) -> bool:
             return uses_name(value, name, unless)
+
+        @signature({"types": ["string", "null"]}, {"types": ["string"]})
+        def _func_older(self, tag: str | None, than: str) -> bool:
+            version, limit = find_version(tag or ""), find_version(than)
+            return bool(version and limit and version < limit)
 
         @signature({"types": ["object", "null"]})
         def _func_entries(self, value: dict[str, Any] | None) -> list[dict[str, Any]]:

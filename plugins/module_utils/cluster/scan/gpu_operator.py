@@ -10,18 +10,17 @@ from ...phrases import some
 from .check import Check
 from .gpu_nodes import is_gpu_node
 from .journey import Journey
-from .objects import CLUSTER_POLICY, NODE, Item, Kind, declared_in, labels_of, part, text
+from .objects import CLUSTER_POLICY, GPU_CLUSTER, NODE, Item, declared_in, labels_of, part, text
 from .workloads import Owners
 
 _DOCS = "https://github.com/NVIDIA/cloud-native-docs/blob/main/gpu-operator/"
-_CLUSTER = Kind("nvidia.com", "GPUCluster")
 _OS_LABEL = "feature.node.kubernetes.io/system-os_release."
 
 
 class OperatorCheck(Check):
     title = "the GPU Operator's resources"
     component = "gpu_operator"
-    kinds = (NODE, CLUSTER_POLICY, _CLUSTER)
+    kinds = (NODE, CLUSTER_POLICY, GPU_CLUSTER)
 
     def __init__(self, journey: Journey, owners: Owners) -> None:
         super().__init__(journey, owners)
@@ -31,7 +30,7 @@ class OperatorCheck(Check):
         self._systems: dict[str, list[str]] = defaultdict(list)
 
     def see(self, item: Item) -> None:
-        if item.kind == _CLUSTER:
+        if item.kind == GPU_CLUSTER:
             self.gpu_clusters.append(item)
         elif item.kind == CLUSTER_POLICY:
             self._policies.append(item)

@@ -30,6 +30,17 @@ class Journey:
         present, target = self.present.get(component), self.targets.get(component)
         return present if target is None or (present and target.covers(present)) else target
 
+    def rises(self, component: str) -> bool:
+        """Whether there is a target above the present version, or one whose start is not known."""
+        present, end = self.present.get(component), self.end(component)
+        return end is not None and (present is None or present < end)
+
+    def crosses(self, component: str, release: tuple[int, ...]) -> bool:
+        """Whether the move brings `release`: its end has it, and its start does not or is not known."""
+        present = self.present.get(component)
+        is_ahead = present is None or _point(present.parts) < _point(release)
+        return is_ahead and self.rises(component) and bool(self.meets(component, since(*release)))
+
     def meets(self, component: str, spans: Spans | None) -> bool | None:
         """Whether a version on the way lies in the range. None where neither end of the way is known."""
         if spans is None:

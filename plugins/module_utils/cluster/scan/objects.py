@@ -24,6 +24,7 @@ NODE = Kind("", "Node")
 DEPLOYMENT = Kind("apps", "Deployment")
 DAEMON_SET = Kind("apps", "DaemonSet")
 CLUSTER_POLICY = Kind("nvidia.com", "ClusterPolicy")
+GPU_CLUSTER = Kind("nvidia.com", "GPUCluster")
 
 
 class Ref(NamedTuple):

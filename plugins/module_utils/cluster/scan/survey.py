@@ -11,12 +11,15 @@ from .addons import AddonCheck, KubeletCheck
 from .cert_manager import CertManagerCheck
 from .check import Check
 from .cuda import CudaCheck
+from .dcgm import DcgmCheck
 from .gpu_operator import OperatorCheck
 from .ingress import IngressCheck
 from .journey import Journey
 from .objects import Item, Json, Kind, Malformed, Ref, declared_in, part, text
+from .overrides import OverridesCheck
 from .rules import Rule, RuleCheck
 from .selinux.verdict import SelinuxCheck
+from .visible_devices import VisibleDevicesCheck
 from .workloads import WORKLOAD_KINDS, Owners, loose_volumes, may_declare_pods, pod_sources
 
 # Manifests have no discovery to say so.
@@ -53,7 +56,11 @@ class Survey:
         self._kubelets = KubeletCheck(journey, owners)
         self._operator = OperatorCheck(journey, owners)
         self._cuda = CudaCheck(journey, owners, nodes, is_live)
+        self._overrides = OverridesCheck(journey, owners)
+        self._visible_devices = VisibleDevicesCheck(journey, owners)
+        self._dcgm = DcgmCheck(journey, owners)
         self.checks: list[Check] = [self.addons, self._kubelets, self._operator, self._cuda, self.selinux]
+        self.checks += [self._overrides, self._visible_devices, self._dcgm]
         self.checks += [IngressCheck(journey, owners), CertManagerCheck(journey, owners)]
         self.checks += [RuleCheck(journey, owners, rule) for rule in rules]
         self._by_kind: dict[Kind, list[Check]] = defaultdict(list)
@@ -115,4 +122,7 @@ class Survey:
             "runtimes": dict(self._kubelets.runtimes),
             "dra": [str(cluster.ref) for cluster in self._operator.gpu_clusters],
             "cuda": self._cuda.uses(),
+            "overrides": self._overrides.result(),
+            "visible_devices": self._visible_devices.uses(),
+            "dcgm": self._dcgm.uses(),
         }

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from ...errors import RolloutError
+from ...version import Version
 from ..facts import ConfigFile
 from ..host import Host
 from .redaction import Secrets
@@ -18,18 +19,21 @@ MAX_FILES = 100
 _ITEM = r"""#[^\n]*\n|"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'"""
 _IMPORTS = re.compile(rf"""(?m)^(\ufeff?[ \t]*["']?imports["']?[ \t]*=[ \t]*)\[((?:{_ITEM}|[\s,])*)\]""")
 _FIRST_TABLE = re.compile(r"(?m)^\ufeff?[ \t]*\[")
+_VERSION = re.compile(r"""(?m)^\ufeff?[ \t]*["']?version["']?[ \t]*=[ \t]*(\d{1,9})""")
 
 
 class Config:
-    """`files` has the real text, which never leaves the node."""
+    """`files` has the real text, which never leaves the node. `main_text` stands in for the main file's."""
 
-    def __init__(self, host: Host, main: str) -> None:
+    def __init__(self, host: Host, main: str, main_text: str | None = None) -> None:
         self._host = host
         self.files: dict[str, str] = {}
         pending = [main]
         while pending:
             path = pending.pop(0)
-            text = None if path in self.files else _read(host, path)
+            if path in self.files:
+                continue
+            text = main_text if path == main and main_text is not None else _read(host, path)
             if text is not None:
                 self.files[path] = text
                 pending += _imports(host, path, text)
@@ -50,6 +54,15 @@ class Config:
         return hashlib.sha256(_bytes((salt or "") + self.files[path])).hexdigest()
 
 
+def declared_version(text: str) -> int:
+    match = _find_at_top(_VERSION, text)
+    return int(match[1]) if match else 1
+
+
+def highest_config(containerd: Version) -> int:
+    return 4 if containerd.parts >= (2, 3) else 3 if containerd.parts >= (2,) else 2
+
+
 def write_copy(host: Host, files: Mapping[str, str], folder: str) -> str:
     """Lay these files out in `folder`, the first importing the others. Returns the main file."""
     names = [f"{index}-{posixpath.basename(path)}" for index, path in enumerate(files)]
@@ -59,18 +72,18 @@ def write_copy(host: Host, files: Mapping[str, str], folder: str) -> str:
 
 
 def _importing(text: str, names: Sequence[str]) -> str:
-    match = _find_imports(text)
+    match = _find_at_top(_IMPORTS, text)
     listing = ", ".join(f"'{name}'" for name in names)
     return f"{text[: match.end(1)]}[{listing}]{text[match.end() :]}" if match else text
 
 
-def _find_imports(text: str) -> re.Match[str] | None:
+def _find_at_top(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
     table = _FIRST_TABLE.search(text)
-    return _IMPORTS.search(text, 0, table.start() if table else len(text))
+    return pattern.search(text, 0, table.start() if table else len(text))
 
 
 def _imports(host: Host, parent: str, text: str) -> list[str]:
-    match = _find_imports(text)
+    match = _find_at_top(_IMPORTS, text)
     paths = []
     for basic, literal in re.findall(_ITEM, match[2]) if match else []:
         path = posixpath.normpath(posixpath.join(posixpath.dirname(parent), basic or literal))

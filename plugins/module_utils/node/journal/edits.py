@@ -16,10 +16,12 @@ from typing import TypedDict
 
 from ...errors import RolloutError
 from ..cdi.refresh import Refresh
+from ..containerd.toolkit_pod import DROP_IN
 from ..host import Host
 from . import files
 from .files import SavedFile
 from .merge import merge, merge_toml
+from .runtime_config import RuntimeConfig
 from .store import Journal, Record, backup_folder, files_folder
 
 _MAX_MERGED_BYTES = 1 << 20
@@ -50,20 +52,25 @@ def tracking(host: Host) -> Iterator[None]:
 
 
 def keeping_edits(host: Host, record: Record, check_mode: bool) -> dict[str, SavedFile]:
-    """What to restore each file to: its recorded state, with what others have changed since. Refuses a conflict."""
+    """What to restore each file to: its recorded state, with what others have changed since. Refuses a conflict.
+
+    The toolkit pod's drop-in is added to the record if it has to go.
+    """
     ledger, targets = _load(host, record), dict(record["files"])
     for path, before in record["files"].items():
         now = files.describe(host, path)
         if now == before or _is_generated(host, path):
             continue
         if ledger is None:
-            if _was_edited_later(host, record, path):
-                raise _conflict(record, path)
-            continue
-        target = _without_ours(host, record, ledger, path, now, check_mode)
+            target = _by_date(host, record, path, now)
+        else:
+            target = _without_ours(host, record, ledger, path, now, check_mode)
         if target is None:
             raise _conflict(record, path)
         targets[path] = target
+    if _drop_in_is_too_new(host, record, targets):
+        record["runtime_paths"] = sorted({*record["runtime_paths"], DROP_IN})
+        targets[DROP_IN] = files.ABSENT
     if not check_mode:
         kept = {path: saved for path, saved in targets.items() if saved == files.describe(host, path)}
         files.save(host, kept, files_folder(record))
@@ -102,22 +109,68 @@ def _without_ours(
     """What is left of the file as `found` once our changes are taken back. None if others' edits are in the way."""
     recorded = record["files"][path]
     ours, without = ledger["ours"].get(path, recorded), ledger["without"].get(path, recorded)
-    if found == recorded or ours == without:
+    if found == recorded:
         return found
-    if without is None or found == ours:
+    if found == ours:
         return without
+    config, theirs = RuntimeConfig(host, record), _text_of(host, record, path, found)
+    if config.is_pods_drop_in(path, theirs):
+        return found
+    if ours == without and not (config.is_too_new(theirs) and config.is_main(path)):
+        return found
+    if without is None:
+        return None
     if (found["sha256"], found["link"]) == (ours["sha256"], ours["link"]):
         # Only its mode or owner has been changed.
-        return {**found, "sha256": without["sha256"], "link": without["link"]} if without["sha256"] else without
-    is_live = found["sha256"] and found == files.describe(host, path) and _is_small(host, path)
-    theirs = host.path(path).read_bytes() if is_live else _content(host, record, found)
+        return _with_content_of(found, without)
     base, earlier = _content(host, record, ours), _content(host, record, without)
-    if base is None or earlier is None or theirs is None:
-        return None
-    content = (merge_toml if path.endswith(".toml") else merge)(base, earlier, theirs)
-    if content is None:
-        return None
-    return without if check_mode else {**found, "sha256": _keep(host, record, content)}
+    if base is not None and earlier is not None and theirs is not None and found["sha256"]:
+        content = (merge_toml if path.endswith(".toml") else merge)(base, earlier, theirs)
+        if content is not None and config.is_sound_merge(path, content, theirs):
+            return without if check_mode else {**found, "sha256": _keep(host, record, content)}
+    is_rewritten = config.is_pods_rewrite(path, _text_of(host, record, path, ours), theirs)
+    return _with_content_of(found, without) if is_rewritten else None
+
+
+def _by_date(host: Host, record: Record, path: str, now: SavedFile) -> SavedFile | None:
+    """Like `_without_ours`, for a record without a ledger: only the file's date tells of an edit."""
+    recorded = record["files"][path]
+    if not _was_edited_later(host, record, path):
+        return recorded
+    config, theirs = RuntimeConfig(host, record), _text_of(host, record, path, now)
+    if config.is_pods_drop_in(path, theirs):
+        return now
+    is_rewritten = config.is_pods_rewrite(path, _text_of(host, record, path, recorded), theirs, migrated=True)
+    return _with_content_of(now, recorded) if is_rewritten else None
+
+
+def _drop_in_is_too_new(host: Host, record: Record, targets: Mapping[str, SavedFile]) -> bool:
+    """The pod writes it at the version of the containerd that it meets, and cannot always remove it."""
+    if not record["runtime_paths"] or not (DROP_IN in targets or host.path(DROP_IN).is_file()):
+        return False
+    config, now = RuntimeConfig(host, record), files.describe(host, DROP_IN)
+    drop_in, main = (
+        _text_of(host, record, path, targets.get(path) or files.describe(host, path)) for path in (DROP_IN, config.main)
+    )
+    if config.is_pods_drop_in(DROP_IN, drop_in):
+        return config.is_too_new(drop_in, main)
+    if targets.get(DROP_IN, now) == now and config.is_too_new(drop_in):
+        raise _conflict(record, DROP_IN)
+    return False
+
+
+def _with_content_of(found: SavedFile, other: SavedFile) -> SavedFile:
+    is_file = found["sha256"] and other["sha256"]
+    return {**found, "sha256": other["sha256"], "link": other["link"]} if is_file else other
+
+
+def _text_of(host: Host, record: Record, path: str, saved: SavedFile) -> bytes | None:
+    """Empty for an absent file, and None where it is not at hand."""
+    if not saved["sha256"]:
+        return b""
+    if saved == files.describe(host, path) and _is_small(host, path):
+        return host.path(path).read_bytes()
+    return _content(host, record, saved)
 
 
 def _content(host: Host, record: Record, saved: SavedFile) -> bytes | None:
@@ -141,7 +194,6 @@ def _is_generated(host: Host, path: str) -> bool:
 
 
 def _was_edited_later(host: Host, record: Record, path: str) -> bool:
-    """For a record without a ledger, only the file's date tells."""
     if record["state"] != "done" or "gpufleet-rollout" in path or not host.path(path).is_file():
         return False
     finished = datetime.strptime(record["updated"], "%Y-%m-%dT%H:%M:%S%z").timestamp()
@@ -149,7 +201,7 @@ def _was_edited_later(host: Host, record: Record, path: str) -> bool:
 
 
 def _conflict(record: Record, path: str) -> RolloutError:
-    checksum = record["files"][path]["sha256"]
+    checksum = record["files"].get(path, files.ABSENT)["sha256"]
     action = f"replace it with {files_folder(record)}/{checksum}" if checksum else "remove it"
     return RolloutError(
         f"Cannot roll back: {path} has been edited since the upgrade, and the edits would be lost.",

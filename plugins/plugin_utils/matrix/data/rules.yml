@@ -87,6 +87,17 @@ rules:
     source: https://github.com/NVIDIA/product-security/tree/main/2026/5850
     checked: 2026-12-25
 
+  toolkit-too-old-for-gpu-operator:
+    severity: error
+    component: toolkit
+    when: {gpu_operator: ">=25.10", toolkit: "<1.18", cdi: true}
+    message: >-
+      GPU Operator {gpu_operator} has CDI on, and its device plugin calls a hook that Container Toolkit {toolkit} lacks.
+      No GPU container starts.
+    fix: Run gpufleet.rollout.upgrade with rollout_toolkit set to "1.20", whoever runs the toolkit.
+    source: https://github.com/NVIDIA/nvidia-container-toolkit/tree/v1.18.0/cmd/nvidia-cdi-hook
+    checked: 2026-12-29
+
   driver-mixed-mig:
     severity: error
     component: driver

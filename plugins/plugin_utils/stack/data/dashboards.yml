@@ -1,6 +1,7 @@
 ---
-# In a query, <<...>> is read under both spellings of the exporter's host label, and gains the label gpu_node.
-# Under MIG the exporter repeats a GPU's own readings for each instance, hence `max by`.
+# In a query, <<...>> is read under both spellings of the exporter's host label, and gains the labels gpu_node and,
+# where the query uses it, gpu_driver. Its one metric has the name and unit from before exporter 4.9.0; the new one is
+# read beside it, in that unit. A GPU can have both, and under MIG a reading for each instance, hence `max by`.
 health:
   title: GPU health
   panels:
@@ -15,9 +16,8 @@ health:
       type: stat
       query: sum(max by (gpu_node, gpu) (<<DCGM_FI_DEV_ROW_REMAP_FAILURE>>))
     - title: GPUs by driver
-      legend: "{{DCGM_FI_DRIVER_VERSION}}"
-      query: >-
-        count by (DCGM_FI_DRIVER_VERSION) (max by (gpu_node, gpu, DCGM_FI_DRIVER_VERSION) (<<DCGM_FI_DEV_GPU_TEMP>>))
+      legend: "{{gpu_driver}}"
+      query: count by (gpu_driver) (max by (gpu_node, gpu, gpu_driver) (<<DCGM_FI_DEV_GPU_TEMP>>))
     - title: Last XID error
       query: max by (gpu_node, gpu) (<<DCGM_FI_DEV_XID_ERRORS>>) > 0
     - title: GPU temperature
@@ -57,10 +57,10 @@ load:
       query: sum by (gpu_node, gpu) (max by (gpu_node, gpu, GPU_I_ID) (<<DCGM_FI_DEV_FB_USED>>))
     - title: Tensor cores active
       unit: percentunit
-      query: avg by (gpu_node, gpu) (<<DCGM_FI_PROF_PIPE_TENSOR_ACTIVE>>)
+      query: avg by (gpu_node, gpu) (max by (gpu_node, gpu, GPU_I_ID) (<<DCGM_FI_PROF_PIPE_TENSOR_ACTIVE>>))
     - title: Memory interface active
       unit: percentunit
-      query: avg by (gpu_node, gpu) (<<DCGM_FI_PROF_DRAM_ACTIVE>>)
+      query: avg by (gpu_node, gpu) (max by (gpu_node, gpu, GPU_I_ID) (<<DCGM_FI_PROF_DRAM_ACTIVE>>))
     - title: Power
       unit: watt
       query: max by (gpu_node, gpu) (<<DCGM_FI_DEV_POWER_USAGE>>)

@@ -1,0 +1,9 @@
+---
+- name: Verify
+  ansible.builtin.import_playbook: ../operator_expect.yml
+  vars:
+    expected:
+      operator: 26.7.0
+      driver: "^580\\.178\\.04"
+      containerd: " v?2\\."
+      cordons: [1, 1]

@@ -1,0 +1,2 @@
+---
+nodes: {gpu1: operator, gpu2: operator}

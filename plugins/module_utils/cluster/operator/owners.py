@@ -1,0 +1,48 @@
+"""Who deploys the Operator. Several owners do so through Helm, and would undo a release of ours."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from ..client import Json, Kube, api_path
+from ..helm_releases import Release
+from .installed import listed
+from .values import lookup
+
+Owner = Literal["helm", "argocd", "flux", "fleet", "helm-controller", "olm", "other", "unknown"]
+
+NAMES: dict[str, str] = {
+    "argocd": "Argo CD",
+    "flux": "Flux",
+    "fleet": "Rancher Fleet",
+    "helm-controller": "a HelmChart resource",
+    "olm": "OLM",
+    "other": "another tool, such as Argo CD or a parent chart",
+}
+# A label or annotation that each puts on what it deploys. OLM comes first: GitOps may well hold its ClusterPolicy.
+_MARKS: dict[str, Owner] = {
+    "olm.owner": "olm",
+    "argocd.argoproj.io/tracking-id": "argocd",
+    "argocd.argoproj.io/instance": "argocd",
+    "helm.toolkit.fluxcd.io/name": "flux",
+    "kustomize.toolkit.fluxcd.io/name": "flux",
+    "fleet.cattle.io/bundle-id": "fleet",
+}
+
+
+def owner_of(kube: Kube, release: Release | None, objects: list[Json]) -> Owner | None:
+    """`objects` are the Operator's resource and Deployment. None where nothing claims them."""
+    marks = set(release.chart_annotations if release else ())
+    for item in objects:
+        marks.update(lookup(item, "metadata.labels") or (), lookup(item, "metadata.annotations") or ())
+    owner = next((owner for mark, owner in _MARKS.items() if mark in marks), None)
+    return owner or ("helm-controller" if release and _has_helm_chart(kube, release) else None)
+
+
+def _has_helm_chart(kube: Kube, release: Release) -> bool:
+    """RKE2's and k3s's controller leaves no mark. It names a release after the HelmChart that describes it."""
+    return "helm.cattle.io" in kube.groups() and any(
+        (item["metadata"]["name"], lookup(item, "spec.targetNamespace") or item["metadata"]["namespace"])
+        == (release.name, release.namespace)
+        for item in listed(kube, api_path("helm.cattle.io/v1", "helmcharts"))
+    )

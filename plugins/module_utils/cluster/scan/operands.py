@@ -1,0 +1,12 @@
+"""Tells what the GPU Operator makes from what the site declares."""
+
+from __future__ import annotations
+
+from .objects import Item, entries, part, text
+
+
+def is_operand(item: Item) -> bool:
+    metadata = part(item.body, "metadata")
+    return part(metadata, "labels").get("app.kubernetes.io/managed-by") == "gpu-operator" or any(
+        text(owner.get("apiVersion")).startswith("nvidia.com/") for owner in entries(metadata, "ownerReferences")
+    )

@@ -1,0 +1,184 @@
+"""The versions that the GPU Operator's driver and toolkit are to have. Its resource has one of each for all nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ...module_utils.cluster.operator.facts import runs
+from ...module_utils.cluster.operator.values import lookup
+from ...module_utils.errors import RolloutError
+from ...module_utils.findings import Finding
+from ...module_utils.phrases import some
+from ...module_utils.version import Version, find_version, parse_version
+from ..fleet import Fleet, Node, is_auto
+from ..matrix import Choice, choose_target
+from ..stack.context import FOLLOW_CHART, OPERATOR
+from ..stack.options import VARIABLE, read_options
+from .model import Goal
+from .route import refusal
+
+COMPONENTS = ("driver", "toolkit")
+_TOO_OLD = "toolkit-too-old-for-gpu-operator"
+
+
+@dataclass
+class Targets:
+    versions: dict[str, str] = field(default_factory=dict)  # where known
+    pins: dict[str, str] = field(default_factory=dict)  # what the release's values have to be told
+    reasons: dict[str, str] = field(default_factory=dict)
+    is_asked: bool = False  # the user has named the Operator, or a version that it runs
+    refusals: list[Finding] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def operator_targets(fleet: Fleet, goal: Goal, nodes: Sequence[Node], chart: str | None) -> Targets:
+    """`chart` is the Operator's version afterwards. In a rollback, `nodes` are those that go back."""
+    targets = Targets(is_asked=OPERATOR in fleet.goals and goal != "rollback")
+    for component in COMPONENTS:
+        users = [node for node in nodes if component in node.from_operator]
+        try:
+            _Chooser(fleet, goal, component, users, chart, targets).choose()
+        except RolloutError as error:
+            targets.refusals.append(refusal(f"{component}-bad-target", component, error))
+    return targets
+
+
+@dataclass
+class _Chooser:
+    fleet: Fleet
+    goal: Goal
+    component: str
+    nodes: Sequence[Node]
+    chart: str | None
+    targets: Targets
+
+    def __post_init__(self) -> None:
+        self.facts, self.key = self.fleet.operator, f"{self.component}.version"
+        self.present: str | None = (self.facts.get("components") or {}).get(self.component)
+
+    def choose(self) -> None:
+        component, targets = self.component, self.targets
+        if not runs(self.facts, component) or (component == "driver" and self.facts.get("site_drivers")):
+            self._refuse_named()
+            return
+        named = self._named()
+        targets.is_asked |= named is not None
+        version = named or (self._auto_driver() if component == "driver" else self._auto_toolkit())
+        follows = component == "toolkit" and version == self._bundled(self.chart) and not self._in_options
+        if version:
+            targets.versions[component] = parse_version(version, component).text
+        if version and targets.versions[component] != self.present:
+            targets.pins[component] = FOLLOW_CHART if follows else version
+            if not follows and self.goal != "rollback":
+                findings = self.fleet.judge({component: version})
+                targets.findings += [item for item in findings if item["severity"] == "error"]
+
+    def _refuse_named(self) -> None:
+        named = self.goal == "upgrade" and any(not is_auto(getattr(n.settings, self.component)) for n in self.nodes)
+        if named and not self.facts and OPERATOR not in self.fleet.goals:
+            raise RolloutError(
+                f"rollout_{self.component} is set, and the GPU Operator that provides the {self.component} of "
+                f"{some(node.host for node in self.nodes)} was not found in the cluster.",
+                "Check the kubeconfig's access to ClusterPolicies, and that rollout_cluster is not false.",
+            )
+        if named and runs(self.facts, self.component):
+            raise RolloutError(
+                f"rollout_driver is set, and the NVIDIADriver resources {some(self.facts['site_drivers'])} choose "
+                "the nodes' drivers.",
+                "Leave it at auto, and set the version in those resources.",
+            )
+
+    @property
+    def _in_options(self) -> str | None:
+        options = read_options(self.fleet.settings.operator_options)
+        given = lookup(options.values, self.key) or getattr(options, f"{self.component}_version")
+        return str(given).lstrip("v") if given and not str(given).startswith("sha256:") else None
+
+    def _wishes(self) -> Iterator[tuple[str, str]]:
+        """Each exact version that is asked for, and who asks."""
+        component = self.component
+        if given := self._in_options:
+            is_exact = len(parse_version(given, self.key).parts) >= 3 or self._is_precompiled
+            # A rollback overrides the option, but not the user's values, which win over ours.
+            if self.goal != "rollback" or lookup(self.fleet.helm_values, self.key):
+                yield given if is_exact else self._exact(self._choice(given, None)), VARIABLE
+        for node in self.nodes:
+            journal, wanted = node.known["journal"], getattr(node.settings, component)
+            if self.goal == "upgrade" and not is_auto(wanted):
+                yield self._exact(self._choice(wanted, node)), node.host
+            elif self.goal == "rollback" and component == "driver" and journal and "driver" in journal["target"]:
+                before = find_version(journal["before"]["driver"] or "")
+                yield from [(self._as_tag(before), node.host)] if before else ()
+
+    def _named(self) -> str | None:
+        askers: dict[str, list[str]] = {}
+        for version, who in self._wishes():
+            askers.setdefault(version, []).append(who)
+        if len(askers) > 1:
+            views = "; ".join(f"{version} for {some(names, 3)}" for version, names in askers.items())
+            raise RolloutError(
+                f"The GPU Operator runs one {self.component} on all its nodes, and several are asked for: {views}.",
+                "Roll back one group at a time, with --limit."
+                if self.goal == "rollback"
+                else f"Give rollout_{self.component} one value for these nodes.",
+            )
+        return next(iter(askers), None)
+
+    def _auto_driver(self) -> str | None:
+        """As on a host, but only where the Operator is not to be left alone, and the site has not pinned a digest."""
+        is_digest = str(self.facts["settings"].get(self.key)).startswith("sha256:")
+        if self.goal != "upgrade" or OPERATOR not in self.fleet.goals or is_digest:
+            return self.present
+        kinds = {(node.kind, self.present or node.stack.get("driver")): node for node in self.nodes}
+        choices = [self._choice("auto", node) for node in kinds.values()]
+        return max(map(self._exact, choices), key=lambda text: parse_version(text, "driver"), default=self.present)
+
+    def _auto_toolkit(self) -> str | None:
+        """The chart's own, unless the site has pinned one. A pin at an old chart's default must not stop every GPU."""
+        facts, installed = self.facts, self._bundled(self.facts["version"])
+        is_default = self.present == installed
+        is_pinned = self.key in (*facts["explicit"], *facts["patched"]) or (installed is not None and not is_default)
+        if self.chart == facts["version"] or lookup(self.fleet.helm_values, self.key):
+            return self.present
+        stack = {**self.fleet.stack, OPERATOR: self.chart, "toolkit": self.present}
+        serves = not self.present or all(item["id"] != _TOO_OLD for item in self.fleet.judge(stack))
+        if is_pinned and (serves or not is_default):
+            return self.present
+        self.targets.reasons["toolkit"] = (
+            "The release pins its old chart's default, which cannot serve the new device plugin."
+            if is_pinned
+            else "Follows the chart."
+        )
+        return self._bundled(self.chart)
+
+    def _bundled(self, chart: str | None) -> str | None:
+        return self.fleet.matrix.operator_components(chart).get(self.component) if chart else None
+
+    def _choice(self, wanted: object, node: Node | None) -> Choice:
+        """From the version that the Operator has, which a node with outdated pods does not run yet."""
+        stack = {**(node.stack if node else {}), **({self.component: self.present} if self.present else {})}
+        choice = choose_target(self.fleet.matrix, self.component, wanted, stack, self.fleet.as_of)
+        self.targets.reasons[self.component] = choice.reason
+        return choice
+
+    @property
+    def _is_precompiled(self) -> bool:
+        return self.component == "driver" and bool(self.facts["settings"].get("driver.usePrecompiled"))
+
+    def _as_tag(self, version: Version) -> str:
+        """Precompiled driver images are tagged by branch."""
+        return version.head(1).text if self._is_precompiled else version.text
+
+    def _exact(self, choice: Choice) -> str:
+        """There is no index of images to ask, so a branch means the chart's build, or the lowest accepted one."""
+        if len(choice.version.parts) >= 3 or self._is_precompiled:
+            return self._as_tag(choice.version)
+        known = (find_version(self._bundled(self.chart) or ""), choice.floor)
+        builds = [build for build in known if build and choice.version.covers(build)]
+        if not builds:
+            raise RolloutError(
+                f"The matrix knows no build of {self.component} {choice.version} for the GPU Operator to run.",
+                f"Give rollout_{self.component} the full version of one of NVIDIA's images.",
+            )
+        return max(builds).text
