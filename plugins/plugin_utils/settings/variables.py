@@ -89,6 +89,7 @@ class FleetSettings:
     snapshot: str | None = _variable(None, read_text, "Audit or plan from this `snapshot.json`. Give it with `-e`.")
     plan: str | None = _variable(None, read_text, "Carry out exactly this `plan.json`.")
     manifests: str | None = _variable(None, read_text, "File or folder of manifests for the cluster audit.")
+    manifests_exclude: list[str] = _variable([], texts, "Glob patterns of manifests to leave out.")
     scan: bool = _variable(True, read_switch, "`false` leaves the cluster audit out of `audit` and `plan`.")
     scan_rules: Any = _variable(None, as_given, "A site's own rules: see cluster-audit.md.")
     selinux_metrics: list[str] = _variable([], texts, "URLs or saved files with SELinux conflict metrics.")
