@@ -9,6 +9,7 @@ from ...module_utils.cluster.operator.gpu_nodes import opts_out
 from ...module_utils.findings import Finding, Severity, finding
 from ...module_utils.phrases import some
 from ...module_utils.version import find_version
+from ..audit import about
 from ..fleet import NODE_COMPONENTS, Fleet, Node, Stack, is_auto
 from ..settings.values import nodes_of
 from .availability import counts_as_failed
@@ -142,7 +143,7 @@ def toolkits_left_behind(fleet: Fleet, chart: str | None, rolled: Collection[str
     read = {node.name: node for node in fleet.nodes.values() if node.facts}
     for node in read.values():
         if node.host not in rolled and "toolkit" not in node.from_operator and "toolkit" in node.stack:
-            yield from ({**item, "subject": node.host} for item in breaks(node.stack["toolkit"]))
+            yield from about(node.host, breaks(node.stack["toolkit"]))
     has_chart_toolkit = runs(fleet.operator, "toolkit")
     unread = [
         name
