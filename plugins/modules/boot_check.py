@@ -7,13 +7,15 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: boot_check
-short_description: Say whether the NVIDIA driver owes a reboot, and prove that one is safe
+short_description: Say whether a reboot is required, and verify that one is safe
 version_added: 1.0.0
 description:
-  - Derives the need for a reboot from the node's state, so it also finds one that an earlier run left owing.
-  - Where one is owed, it fails unless the kernel that boots next has a module that matches the libraries, is of the
+  - Derives the need for a reboot from the node's state, so it also finds one that an earlier run left undone.
+  - Where one is required, it fails unless the kernel that boots next has a module that matches the libraries, is of the
     wanted version and flavour, and will be accepted by Secure Boot.
   - An initramfs that holds an old module, or older module settings, is rebuilt once. If that does not help, it fails.
+  - While M(gpufleet.rollout.node_journal) is in the state V(changing), a new kernel is chosen for one boot only. The
+    running one stays the default until M(gpufleet.rollout.node_verify) finds the new one running.
   - Never reboots.
 author: gpufleet.rollout maintainers (@gpufleet)
 options:
@@ -24,6 +26,21 @@ options:
     description: The kind of module that has to be loaded after the reboot.
     type: str
     choices: [open, proprietary]
+  kernel:
+    description: The kernel that has to run afterwards. It must be the one that boots next.
+    type: str
+  reboot_for:
+    description: What calls for a reboot, besides the driver.
+    type: list
+    elements: str
+    default: []
+    choices:
+      kernel: Another kernel is installed to boot next. DKMS builds the driver for it if that has not happened.
+      requests: C(/run/reboot-required) exists, or C(dnf needs-restarting -r) says so.
+  operator_driver:
+    description: The GPU Operator provides the driver after each boot, so no module is looked for.
+    type: bool
+    default: false
 attributes:
   check_mode:
     description: Reports an initramfs that would be rebuilt as a change.
@@ -34,13 +51,13 @@ attributes:
 """
 
 EXAMPLES = r"""
-- name: Prove that the node will come back with R580
+- name: Verify that the node will come back with R580
   gpufleet.rollout.boot_check:
     driver: 580
   become: true
   register: boot
 
-- name: Reboot if that is owed
+- name: Reboot if that is required
   ansible.builtin.reboot:
   become: true
   when: boot.reboot_required
@@ -48,7 +65,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 reboot_required:
-  description: Whether a reboot is owed.
+  description: Whether a reboot is required.
   returned: success
   type: bool
 reasons:
@@ -61,15 +78,19 @@ kernel:
   description: The kernel that boots next, or null where that is unknown.
   returned: success
   type: str
+new_kernel:
+  description: The kernel that the reboot activates, for M(gpufleet.rollout.node_verify). Null where it stays the same.
+  returned: success
+  type: str
 """
 
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.node.driver.boot import check_boot
 from ..module_utils.node.host import Host
 from ..module_utils.node.packages import package_manager
+from ..module_utils.node.reboot import CAUSES, Wanted, prepare_reboot
 from ..module_utils.node.steps import exclusive_unless_checking
 from ..module_utils.node.system import System
 from ..module_utils.runner import run_module
@@ -78,16 +99,23 @@ from ..module_utils.version import parse_version
 
 def main() -> None:
     module = AnsibleModule(
-        argument_spec={"driver": {"type": "raw"}, "flavor": {"type": "str", "choices": ["open", "proprietary"]}},
+        argument_spec={
+            "driver": {"type": "raw"},
+            "flavor": {"type": "str", "choices": ["open", "proprietary"]},
+            "kernel": {"type": "str"},
+            "reboot_for": {"type": "list", "elements": "str", "default": [], "choices": list(CAUSES)},
+            "operator_driver": {"type": "bool", "default": False},
+        },
         supports_check_mode=True,
     )
 
     def work() -> dict[str, Any]:
         system, params = System(Host.of(module)), module.params
-        wanted = None if params["driver"] in (None, "") else parse_version(params["driver"], "driver")
+        driver = None if params["driver"] in (None, "") else parse_version(params["driver"], "driver")
+        wanted = Wanted(driver, params["flavor"], params["kernel"], params["reboot_for"], params["operator_driver"])
         with exclusive_unless_checking(system.host, module.check_mode):
             packages = package_manager(system.host, system.os)
-            return check_boot(system, packages, wanted, params["flavor"], module.check_mode)
+            return prepare_reboot(system, packages, wanted, module.check_mode)
 
     run_module(module, work)
 

@@ -32,16 +32,26 @@ options:
       done: The upgrade is verified.
       restoring:
         - Put packages, pins, sources, containerd's config and CDI specs back, with no network. Drain the node first.
+        - If the upgrade has changed the kernel, the earlier one becomes the boot loader's default.
         - Files that it replaces are kept in the backup's folder C(replaced).
         - Going back from containerd 2.x to 1.7 first removes the pods that a drain leaves, which 1.7 cannot take
           over. The kubelet starts them again.
-        - Restarts containerd if it changes. It does not reboot; M(gpufleet.rollout.boot_check) says if that is owed.
+        - Restarts containerd if it changes. It does not reboot; M(gpufleet.rollout.boot_check) says if that is required.
       restored: The rollback is verified.
   target:
     description:
       - The versions that the upgrade aims at, by component (C(driver), C(containerd), C(toolkit)). Quote them.
       - Only these components' packages are secured and rolled back. Without it, all three are.
     type: dict
+  only_target:
+    description: With an empty O(target), save no packages. For maintenance that changes none of ours.
+    type: bool
+    default: false
+  maintenance:
+    description:
+      - With O(state=changing), the name of the maintenance that this change includes.
+      - From V(done) until a rollback, M(gpufleet.rollout.node_info) lists it under C(maintenance).
+    type: str
   rollout:
     description:
       - When the rollout began, such as V(2027-01-10T22:00:00Z). Give all its nodes the same.
@@ -118,6 +128,7 @@ journal:
       description:
         - What worked before the first change, to be given to M(gpufleet.rollout.node_verify).
         - Has C(driver), C(driver_flavor), C(containerd), C(toolkit), C(cdi), C(gpus) and C(extra_modules).
+        - In the state V(restoring), C(kernel) is the one that the node has to run.
       type: dict
     target:
       description: The versions aimed at.
@@ -151,6 +162,8 @@ def main() -> None:
         argument_spec={
             "state": {"type": "str", "required": True, "choices": ["planned", *STATES]},
             "target": {"type": "dict"},
+            "only_target": {"type": "bool", "default": False},
+            "maintenance": {"type": "str"},
             "rollout": {"type": "str"},
             "failure": {"type": "str"},
             "repositories": {"type": "dict"},

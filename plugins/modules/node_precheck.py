@@ -21,7 +21,7 @@ options:
     description: What is going to change on the node. V(cdi) and V(reboot) also add their checks.
     type: list
     elements: str
-    choices: [driver, containerd, toolkit, cdi, mig, reboot]
+    choices: [driver, containerd, toolkit, kernel, cdi, mig, reboot]
     default: []
   waived:
     description: The names of checks whose failure is accepted.
@@ -67,7 +67,7 @@ from ..module_utils.node.host import Host
 from ..module_utils.node.verify.precheck import precheck
 from ..module_utils.runner import run_module
 
-_CHANGES = ["driver", "containerd", "toolkit", "cdi", "mig", "reboot"]
+_CHANGES = ["driver", "containerd", "toolkit", "kernel", "cdi", "mig", "reboot"]
 
 
 def main() -> None:

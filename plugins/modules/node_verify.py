@@ -29,6 +29,9 @@ options:
     description: The kind of kernel module that has to be loaded.
     type: str
     choices: [open, proprietary]
+  kernel:
+    description: The release of the kernel that has to be running.
+    type: str
   containerd:
     description: The line or exact version that containerd has to have, both running and on disk. Quote it.
     type: raw
@@ -130,6 +133,7 @@ def main() -> None:
         argument_spec={
             "driver": {"type": "raw"},
             "flavor": {"type": "str", "choices": ["open", "proprietary"]},
+            "kernel": {"type": "str"},
             "containerd": {"type": "raw"},
             "toolkit": {"type": "raw"},
             "gpus": {"type": "raw"},

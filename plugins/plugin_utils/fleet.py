@@ -19,6 +19,7 @@ from ..module_utils.version import find_version
 from .matrix import Matrix, compat_check, load_matrix, read_version
 from .matrix.stack import read_stack
 from .settings import FleetSettings, NodeSettings, read_settings
+from .settings.targets import is_named
 from .settings.values import structure
 
 Stack = dict[str, Any]
@@ -32,7 +33,11 @@ class SnapshotNode(TypedDict):
     facts: NodeFacts | None
     error: str | None  # why there are no facts
     offers: dict[str, Offer] | None  # None where the repositories were not asked
+    # For components that need no change: only to tell of newer builds. One of several like nodes has them.
+    other_offers: NotRequired[dict[str, Offer]]
     hooks: NotRequired[dict[str, list[str]]]  # the digests of each hook variable's files
+    hook_files: NotRequired[dict[str, list[str]]]  # their names, as they were given
+    hook_gaps: NotRequired[list[str]]  # what the hooks take from a file that is chosen only as they run
     sharing_by_group: NotRequired[dict[str, Any]]  # where groups of equal standing set rollout_sharing
 
 
@@ -249,7 +254,7 @@ class Fleet:
             settings = read_settings(NodeSettings, variables)
             for component in (*NODE_COMPONENTS, "cuda"):
                 wanted = getattr(settings, component)
-                if wanted is not None and not is_auto(wanted):
+                if wanted is not None and is_named(wanted):
                     read_version(self.matrix, component, wanted, f"rollout_{component}")
         except RolloutError as error:
             raise RolloutError(f"{host}: {error.cause}", error.fix) from None
@@ -280,10 +285,6 @@ class Fleet:
         if "nvidia_fs" in driver["extra_modules"]:
             stack["gds"] = True
         return stack
-
-
-def is_auto(wanted: object) -> bool:
-    return str(wanted).strip().lower() == "auto"
 
 
 def node_versions(facts: NodeFacts) -> dict[str, str]:

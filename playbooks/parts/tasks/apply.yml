@@ -5,6 +5,8 @@
     rolespec_validate: false
   vars:
     journal_state: changing
+    journal_only_target: true
+    journal_maintenance: "{{ _rollout_order.maintenance }}"
     journal_rollout: "{{ _rollout_order.rollout }}"
     journal_target: "{{ _rollout_order.target }}"
   when: _rollout_order.journaled
@@ -51,4 +53,5 @@
     _rollout_expected: "{{ _rollout_order.expected }}"
     _rollout_sharing: "{{ _rollout_order.sharing }}"
     _rollout_closing: "{{ _rollout_order.closing }}"
+    _rollout_reboot_for: "{{ _rollout_order.reboot_for }}"
     _rollout_outcome: done

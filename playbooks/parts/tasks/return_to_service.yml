@@ -1,79 +1,22 @@
 ---
 # The same way back into service follows an upgrade and a rollback.
-- name: Check the next boot
-  ansible.builtin.import_role:
-    name: gpufleet.rollout.reboot
-    tasks_from: check
-    rolespec_validate: false
+- name: Reboot if that is required, and verify
   vars: &reboot
     reboot_into: "{{ _rollout_expected }}"
+    reboot_for: "{{ _rollout_reboot_for }}"
+    reboot_operator_driver: "{{ _rollout_order.operator.provides_driver | default(false) }}"
     reboot_waived: "{{ _rollout_order.waived_checks }}"
-  when: not _rollout_order.operator.provides_driver | default(false)
+  block:
+    - name: Check the next boot
+      ansible.builtin.import_role:
+        name: gpufleet.rollout.reboot
+        tasks_from: check
+        rolespec_validate: false
 
-- name: Note that a reboot follows
-  gpufleet.rollout.run.enter_phase:
-    phase: reboot
-  when: reboot_check.reboot_required | default(false)
-
-- name: Check that the node is still empty
-  ansible.builtin.import_tasks: recheck.yml
-  when: reboot_check.reboot_required | default(false)
-
-- name: Reboot if that is required
-  ansible.builtin.import_role:
-    name: gpufleet.rollout.reboot
-    tasks_from: reboot
-    rolespec_validate: false
-  vars: *reboot
-
-- name: Note that the checks begin
-  gpufleet.rollout.run.enter_phase:
-    phase: verify
-
-- name: Cordon a Node that has registered anew
-  ansible.builtin.import_tasks: recheck.yml
-  when: reboot_check.reboot_required | default(false)
-
-- name: Restore what a reboot loses
-  ansible.builtin.import_role:
-    name: gpufleet.rollout.reboot
-    tasks_from: mig
-    rolespec_validate: false
-  vars: *reboot
-  when: not _rollout_order.operator.provides_driver | default(false)
-
-- name: Refresh CDI # noqa: ignore-errors
-  ansible.builtin.import_role:
-    name: gpufleet.rollout.cdi
-    rolespec_validate: false
-  ignore_errors: "{{ 'cdi' in _rollout_order.waived_checks }}"
-  when: _rollout_expected.cdi
-
-# Its toolkit rewrites containerd's config and restarts it, so the checks have to come afterwards.
-- name: Start the GPU Operator's pods
-  gpufleet.rollout.gpu_operands:
-    name: "{{ _rollout_order.node }}"
-    namespace: "{{ _rollout_order.operator.namespace }}"
-    replace: "{{ _rollout_order.operator.replaces }}"
-    gpu_pod: "{{ _rollout_order.operator.gpu_pod }}"
-    under_lease: true
-    timeout: "{{ _rollout_settings.verify_timeout }}"
-    kubeconfig: "{{ _rollout_settings.kubeconfig | default(omit) }}"
-    context: "{{ _rollout_settings.kube_context | default(omit) }}"
-  delegate_to: "{{ _rollout_settings.kube_host }}"
-  become: false
-  # A MIG change starts them itself. One that was cut off would never offer the GPUs from before the drain.
-  when: _rollout_order.operator is not none and (_rollout_sharing is none or _rollout_order.operator.replaces)
-
-# A host that was bare before has no GPU to prove once it is bare again.
-- name: Verify
-  ansible.builtin.import_role:
-    name: gpufleet.rollout.verify
-    rolespec_validate: false
-  vars:
-    verify_expected: "{{ _rollout_expected }}"
-    verify_waived: "{{ _rollout_order.waived_checks }}"
-  when: _rollout_settings.cluster or _rollout_expected.driver is not none
+    - name: Boot and verify
+      ansible.builtin.import_tasks: boot.yml
+      vars:
+        _rollout_partitions_next: "{{ _rollout_sharing is not none }}"
 
 - name: Change the MIG layout
   ansible.builtin.include_role:
@@ -97,6 +40,24 @@
   loop_control:
     loop_var: _rollout_hook
 
+- name: Reboot once more if those hooks call for it
+  when: _rollout_settings.before_release != [] and _rollout_reboot_for != []
+  vars:
+    <<: *reboot
+    # After a MIG change the recorded layout is outdated, and the MIG manager restores the new one.
+    reboot_into: "{{ _rollout_expected | combine({} if _rollout_sharing is none else {'gpus': []}) }}"
+    _rollout_partitions_next: false
+  block:
+    - name: Check the next boot again
+      ansible.builtin.import_role:
+        name: gpufleet.rollout.reboot
+        tasks_from: check
+        rolespec_validate: false
+
+    - name: Boot and verify again
+      ansible.builtin.include_tasks: boot.yml
+      when: reboot_check.reboot_required | default(false)
+
 - name: Note that only the uncordon is left
   gpufleet.rollout.run.enter_phase:
     phase: uncordon
@@ -115,7 +76,8 @@
     rolespec_validate: false
   vars:
     release_node: "{{ _rollout_order.node }}"
-    release_boot_id: "{{ sharing_boot_id if _rollout_sharing is not none else verify_result.boot_id }}"
+    release_boot_id: >-
+      {{ verify_result.boot_id if _rollout_sharing is none or reboot_check.reboot_required | default(false) else sharing_boot_id }}
     release_allocatable: "{{ sharing_allocatable if _rollout_sharing is not none else {} }}"
   when: _rollout_settings.cluster
 

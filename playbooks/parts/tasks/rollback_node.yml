@@ -34,6 +34,7 @@
     _rollout_expected: "{{ journal_result.journal.before }}"
     _rollout_sharing: null
     _rollout_closing: restored
+    _rollout_reboot_for: []
     _rollout_outcome: rolled_back
 
 - name: End the hold on the GPU Operator's own upgrades

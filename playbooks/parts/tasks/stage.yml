@@ -49,6 +49,7 @@
             rolespec_validate: false
           vars:
             journal_state: staged
+            journal_only_target: true
             journal_rollout: "{{ _rollout_order.rollout }}"
             journal_target: "{{ _rollout_order.target }}"
           when: _rollout_order.journaled

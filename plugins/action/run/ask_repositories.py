@@ -1,4 +1,4 @@
-from ...plugin_utils.run.observe import ask_repositories
+from ...plugin_utils.run.repositories import ask_repositories
 from ...plugin_utils.run.step import GuardedStep
 
 

@@ -6,8 +6,10 @@ import fnmatch
 import posixpath
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from string import Template
+from typing import Literal
 
 from .firmware import BOOT_LOADER, variable
 from .host import Host
@@ -24,40 +26,70 @@ _SYSTEMD_BOOT_FOLDERS = ("/boot/efi", "/efi", "/boot")
 @dataclass
 class _Entry:
     names: tuple[str, ...]
+    id: str
     kernel: str | None = None
     arguments: str = ""
     children: list[_Entry] = field(default_factory=list)
 
 
+@dataclass
+class BootMenu:
+    loader: Literal["grub", "systemd-boot"]
+    folder: str
+    entries: list[_Entry]
+    next: _Entry
+    saved_default: str  # as GRUB's saved_entry or systemd-boot's LoaderEntryDefault has it
+    heeds_saved_default: bool = True
+
+    @property
+    def ids(self) -> dict[str, str]:
+        """By kernel, the name under which the boot loader finds an entry that will never boot another."""
+        return {kernel: id for kernel, id in reversed(list(_ids(self.entries))) if kernel in id}
+
+
+def _ids(entries: list[_Entry], parents: str = "") -> Iterator[tuple[str, str]]:
+    for entry in entries:
+        if entry.kernel:
+            yield entry.kernel, parents + entry.id
+        yield from _ids(entry.children, f"{parents}{entry.id}>")
+
+
+def boot_menu(host: Host) -> BootMenu | None:
+    # A machine that has moved to systemd-boot may still have GRUB's files.
+    if _loader_variable(host, "LoaderInfo").startswith("systemd-boot"):
+        return _systemd_boot_menu(host)
+    return _grub_menu(host) or _systemd_boot_menu(host)
+
+
 def next_kernel(host: Host) -> str | None:
     """None where the node holds no kernel of its own, as with network boot."""
-    entry = _next_entry(host)
-    return entry.kernel if entry else _newest_installed(host)
+    menu = boot_menu(host)
+    return menu.next.kernel if menu else newest_kernel(host)
 
 
 def next_arguments(host: Host) -> list[str]:
     """The kernel's command line at the next boot. Empty where no boot loader's configuration is found."""
-    entry = _next_entry(host)
-    return entry.arguments.split() if entry else []
-
-
-def _next_entry(host: Host) -> _Entry | None:
-    # A machine that has moved to systemd-boot may still have GRUB's files.
-    if _loader_variable(host, "LoaderInfo").startswith("systemd-boot"):
-        return _systemd_boot_choice(host)
-    return _grub_choice(host) or _systemd_boot_choice(host)
+    menu = boot_menu(host)
+    return menu.next.arguments.split() if menu else []
 
 
 def _by_number(text: str) -> list[tuple[int, str]]:
     return [(int(part), "") if part.isdigit() else (-1, part) for part in re.findall(r"[0-9]+|[A-Za-z]+", text)]
 
 
-def _newest_installed(host: Host) -> str | None:
-    kernels = [path.split("vmlinuz-", 1)[1] for path in host.glob("/boot/vmlinuz-*") if "rescue" not in path]
-    return max(kernels, key=_by_number, default=None)
+def installed_kernels(host: Host) -> list[str]:
+    """The oldest first."""
+    menu = boot_menu(host)
+    images = [path.split("vmlinuz-", 1)[1] for path in host.glob("/boot/vmlinuz-*")]
+    kernels = {*images, *(kernel for kernel, _ in _ids(menu.entries if menu else []))}
+    return sorted((kernel for kernel in kernels if "rescue" not in kernel), key=_by_number)
 
 
-def _grub_choice(host: Host) -> _Entry | None:
+def newest_kernel(host: Host) -> str | None:
+    return next(reversed(installed_kernels(host)), None)
+
+
+def _grub_menu(host: Host) -> BootMenu | None:
     for folder in ("/boot/grub2", "/boot/grub"):
         config = host.read(f"{folder}/grub.cfg")
         if config is None:
@@ -69,20 +101,22 @@ def _grub_choice(host: Host) -> _Entry | None:
         uses_entry_files = re.search(r"^\s*blscfg\b", config, re.M)
         menu = (_entry_files(host, "/boot") if uses_entry_files else []) + _menu(config)
         entry = _select(menu, saved.get("next_entry") or default) or _select(menu, "0")
-        if entry:
-            # Entry files may keep their arguments in grubenv, as $kernelopts and $tuned_params.
-            entry.arguments = Template(entry.arguments).safe_substitute(defaultdict(str, saved))
-        return entry
+        if entry is None:
+            return None
+        # Entry files may keep their arguments in grubenv, as $kernelopts and $tuned_params.
+        entry.arguments = Template(entry.arguments).safe_substitute(defaultdict(str, saved))
+        return BootMenu("grub", folder, menu, entry, saved.get("saved_entry", ""), "saved_entry" in defaults[-1])
     return None
 
 
 def _menu(config: str) -> list[_Entry]:
-    top = _Entry(())
+    top = _Entry((), "")
     open_blocks = [top]
     for line in config.splitlines():
         item, image = _MENU_ITEM.match(line), _IMAGE.match(line)
         if item:
-            entry = _Entry((item[2] or item[3] or "", *_MENU_ID.findall(item[4])))
+            names = (item[2] or item[3] or "", *_MENU_ID.findall(item[4]))
+            entry = _Entry(names, names[-1])
             open_blocks[-1].children.append(entry)
             open_blocks.append(entry)
         elif image:
@@ -114,11 +148,11 @@ def _entry_files(host: Host, folder: str) -> list[_Entry]:
         name = posixpath.basename(path)
         names = (name, name.removesuffix(".conf"), keys.get("title", ""))
         arguments = " ".join(re.findall(r"^options[ \t]+(.*)", text, re.M))
-        entries.append(_Entry(names, image[1] if image else keys.get("version"), arguments))
+        entries.append(_Entry(names, names[1], image[1] if image else keys.get("version"), arguments))
     return sorted(entries, key=lambda entry: "rescue" in entry.names[0])
 
 
-def _systemd_boot_choice(host: Host) -> _Entry | None:
+def _systemd_boot_menu(host: Host) -> BootMenu | None:
     for folder in _SYSTEMD_BOOT_FOLDERS:
         config = host.read(f"{folder}/loader/loader.conf")
         if config is None:
@@ -129,7 +163,8 @@ def _systemd_boot_choice(host: Host) -> _Entry | None:
         patterns = [_loader_variable(host, "LoaderEntryLastBooted") if p == "@saved" else p for p in patterns]
         entries = [entry for entry in _entry_files(host, folder) if entry.kernel]
         chosen = (entry for p in [*filter(None, patterns), "*"] for entry in entries if fnmatch.filter(entry.names, p))
-        return next(chosen, None)
+        entry = next(chosen, None)
+        return BootMenu("systemd-boot", folder, entries, entry, patterns[1]) if entry else None
     return None
 
 

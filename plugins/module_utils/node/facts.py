@@ -21,7 +21,13 @@ class OsFacts(TypedDict):
     glibc: str | None
 
 
-class KernelFacts(TypedDict):
+class _OptionalKernelFacts(TypedDict, total=False):
+    selectable: list[str]  # the kernels that we can make the boot loader's default
+    held_back: str  # it would boot next, had a rollback not made an older one the default
+    booted_elsewhere: bool  # the running kernel is not from this /boot, as with network boot
+
+
+class KernelFacts(_OptionalKernelFacts):
     running: str
     next: str | None  # the one that boots next
 
@@ -139,7 +145,11 @@ class RebootFacts(TypedDict):
     reasons: list[str]
 
 
-class Baseline(TypedDict):
+class _BaselineKernel(TypedDict, total=False):
+    kernel: str  # only during a rollback that has to end on this one
+
+
+class Baseline(_BaselineKernel):
     """What worked before the first change: `node_verify` holds the node to it, and a rollback returns to it."""
 
     driver: str | None
@@ -153,6 +163,11 @@ class Baseline(TypedDict):
 
 class _OptionalJournalFacts(TypedDict, total=False):
     rollout: str  # when the rollout that made this record began
+    maintenance: str  # the name of the one that it includes
+    kernel: str  # the one that ran before the first change
+    booted: str  # the kernel that ran when it was done
+    seconds: int  # from the first change until it was done
+    rebooted: bool  # in that time
 
 
 class JournalFacts(_OptionalJournalFacts):
@@ -190,6 +205,8 @@ class PlannedRollout(TypedDict):
 class _OptionalNodeFacts(TypedDict, total=False):
     gpu_holders: GpuHolders
     planned_rollout: PlannedRollout  # the newest rollout that was to change the node, until it has
+    maintenance: list[str]  # the names of those that the node has been through
+    reboot_requests: list[str]  # why the operating system asks for a reboot
     broken_packages: list[str]  # half installed or half configured
     fabric_partitioned: bool  # Fabric Manager runs with FABRIC_MODE 1 or 2
     smi_unreadable: list[str]  # lines that nvidia-smi printed and we cannot parse

@@ -24,8 +24,9 @@ from .facts import (
 from .gpus import GpuSurvey
 from .holders import gpu_holders
 from .host import Host
-from .journal.store import journal_facts, planned_rollout
+from .journal.store import Journal, journal_facts, planned_rollout
 from .observe import Observer
+from .reboot_requests import reboot_requests
 from .system import boot_id, cgroup_version, hostname, selinux_mode
 
 SCHEMA = 1
@@ -110,11 +111,13 @@ def node_facts(host: Host, is_root: bool = True) -> NodeFacts:
         toolkit=read("toolkit", "the Container Toolkit", lambda: node.toolkit, _NO_TOOLKIT),
         cdi=read("cdi", "the CDI specs", lambda: node.cdi, _NO_CDI),
         reboot=read("node", "whether a reboot is owed", lambda: node.reboot, RebootFacts(owed=False, reasons=[])),
+        reboot_requests=read("node", "the requests for a reboot", lambda: reboot_requests(host), []),
         journal=read("node", "the journal", lambda: journal_facts(host), None),
         problems=problems,
     )
     # A damaged journal is among the problems already.
     with contextlib.suppress(RolloutError, OSError):
+        facts["maintenance"] = Journal.load(host).maintenance
         if planned := planned_rollout(host):
             facts["planned_rollout"] = planned
     if interrupted and packages:

@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Literal
 
 from ..errors import RolloutError
-from .bootloader import next_kernel
 from .facts import GpuFacts, KernelFacts, OsFacts
 from .firmware import FIRMWARE, VARIABLES, shim_state, variable
 from .gpus import GpuSurvey, has_nvlink5, has_nvswitch, pci_gpus, survey_gpus
 from .host import Host
+from .kernel import kernel_facts
 
 _ASSIGNMENT = re.compile(r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^\n]*))""", re.M)
 
@@ -29,7 +29,7 @@ class System:
 
     @cached_property
     def kernel(self) -> KernelFacts:
-        return kernel_facts(self.host)
+        return kernel_facts(self.host, running_kernel(self.host))
 
     @cached_property
     def secure_boot(self) -> bool | None:
@@ -79,10 +79,6 @@ def os_facts(host: Host) -> OsFacts:
         arch=_kernel_value(host, "arch") or os.uname().machine,
         glibc=_glibc(),
     )
-
-
-def kernel_facts(host: Host) -> KernelFacts:
-    return KernelFacts(running=running_kernel(host), next=next_kernel(host))
 
 
 def running_kernel(host: Host) -> str:

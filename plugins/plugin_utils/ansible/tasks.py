@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleError
+from ansible.parsing.splitter import split_args
 from ansible.playbook.block import Block
 from ansible.playbook.helpers import load_list_of_blocks
 from ansible.playbook.play import Play
@@ -20,6 +21,14 @@ from ...module_utils.errors import RolloutError
 from .action import Action
 
 _MAX_DEPTH = 20
+_ROLE_PARTS = ("tasks", "handlers", "defaults", "vars", "meta", "files", "templates", "library")
+# By module: where Ansible looks for its input, and the arguments that name it.
+_SOURCES = {
+    "script": ("files", ("cmd", "_raw_params")),
+    "template": ("templates", ("src",)),
+    "include_vars": ("vars", ("file", "dir", "_raw_params")),
+    **dict.fromkeys(("copy", "unarchive", "assemble"), ("files", ("src",))),
+}
 _ONCE = "Move the task to a play of your own, before or after the import of gpufleet.rollout's playbook."
 _FAIL = "Let the task fail: rollout_max_failures decides whether the run goes on."
 # Each node runs a hook by itself and at its own time. These need all hosts at one task together, or end a host's tasks.
@@ -36,9 +45,13 @@ _REPLACEMENTS = {
 }
 
 
-def task_files(action: Action, file: Path) -> list[Path]:
-    """`file` and the files that it takes tasks from. Whatever Ansible would refuse on including them is an error."""
-    return list(dict.fromkeys(_Loader(action).files_of(file)))
+def files_of_tasks(action: Action, file: Path) -> tuple[list[Path], list[str]]:
+    """`file` and the controller's files that its tasks use, and those that they name only by a template.
+
+    Whatever Ansible would refuse on including them is an error.
+    """
+    loader = _Loader(action)
+    return list(dict.fromkeys(loader.files_of(file))), list(dict.fromkeys(loader.gaps))
 
 
 def runs_once_for_all(task: Any) -> bool:
@@ -53,6 +66,8 @@ class _Loader:
         # Loading a role adds it to its play, so this one is only for the purpose.
         play = {"hosts": "all", "any_errors_fatal": False, "collections": action._task.collections or None}
         self._play = Play.load(play, **self._tools)
+        self._roles: set[str] = set()
+        self.gaps: list[str] = []
 
     def files_of(self, file: Path) -> Iterator[Path]:
         with _loading(file):
@@ -70,8 +85,12 @@ class _Loader:
             source = source if source.is_file() else file
             yield source
             _require_independence(item, source)
+            if item._role and item._role._role_path not in self._roles:
+                self._roles.add(item._role._role_path)
+                yield from (path for part in _ROLE_PARTS for path in _within(Path(item._role._role_path, part)))
             if not isinstance(item, TaskInclude):
                 _require_module(item, source)
+                yield from self._sources(item, source)
             # Roles choose their files by platform, and those for another may need collections that are not here.
             elif not (item._role and item.when):
                 follow = self._role if isinstance(item, IncludeRole) else self._include
@@ -80,6 +99,7 @@ class _Loader:
     def _include(self, task: Any, source: Path, within: tuple[object, ...]) -> Iterator[Path]:
         name = task.args["_raw_params"]
         if _is_template(name):
+            self._note_gap(task, source, name)
             return
         file = self._find(task, source, name)
         if file is None:
@@ -96,22 +116,53 @@ class _Loader:
 
     def _role(self, task: Any, source: Path, within: tuple[object, ...]) -> Iterator[Path]:
         entry = (task._role_name, *task._from_files.values())
+        if any(map(_is_template, entry)):
+            self._note_gap(task, source, f"the role {' '.join(map(str, entry))}")
         if any(map(_is_template, entry)) or entry in within:
             return
         with _loading(source):
             blocks, _handlers = task.get_block_list(self._play, **self._tools)
         yield from self._walk(blocks, source, (*within, entry))
 
-    def _find(self, task: Any, source: Path, name: str) -> Path | None:
+    def _sources(self, task: Any, source: Path) -> Iterator[Path]:
+        """The script, template, variables or files that the task takes from the controller."""
+        module = _short_name(task)
+        folder, keys = _SOURCES.get(module, ("", ()))
+        given = next((str(task.args[key]) for key in keys if task.args.get(key)), None)
+        if given is None or _is_set(task.args.get("remote_src", module == "assemble")):
+            return
+        # The rest of a script's line is its arguments, which may hold secrets.
+        name = split_args(given)[0].strip("'\"") if module == "script" else given
+        if _is_template(name):
+            self._note_gap(task, source, name)
+        # One that is not there may be made by an earlier task. If it turns up later, the digest changes.
+        elif path := self._find(task, source, name, folder):
+            yield from _within(path)
+
+    def _note_gap(self, task: Any, source: Path, name: str) -> None:
+        # All the files of a role are covered, whichever it chooses.
+        if not task._role:
+            self.gaps.append(f"{name} in {source.name}")
+
+    def _find(self, task: Any, source: Path, name: str, folder: str = "tasks") -> Path | None:
         """In the task's role, then beside its file."""
-        folders = [*([task._role._role_path] if task._role else []), str(source.parent)]
-        paths = (Path(self._tools["loader"].path_dwim_relative(folder, "tasks", name)) for folder in folders)
-        return next((path.resolve() for path in paths if path.is_file()), None)
+        bases = [*([task._role._role_path] if task._role else []), str(source.parent)]
+        paths = (Path(self._tools["loader"].path_dwim_relative(base, folder, name)) for base in bases)
+        return next((path.resolve() for path in paths if path.is_file() or (folder != "tasks" and path.is_dir())), None)
+
+
+def _within(path: Path) -> list[Path]:
+    """A file, or the files of a directory."""
+    return sorted(item for item in (path, *path.rglob("*")) if item.is_file() and "__pycache__" not in item.parts)
+
+
+def _short_name(task: Any) -> str:
+    return str(task.action).removeprefix("ansible.builtin.").removeprefix("ansible.legacy.")
 
 
 def _require_independence(task: Any, source: Path) -> None:
     used = [keyword for keyword in ("run_once", "throttle", "any_errors_fatal") if _is_set(getattr(task, keyword))]
-    action = str(task.action).removeprefix("ansible.builtin.").removeprefix("ansible.legacy.")
+    action = _short_name(task)
     if action == "meta" and (meta := f"meta: {task.args.get('_raw_params')}") in _REPLACEMENTS:
         used.insert(0, meta)
     elif not _is_template(action) and runs_once_for_all(task):

@@ -11,6 +11,7 @@ from ..matrix import apply_waivers
 from .fleet import CLUSTER, fleet_findings
 from .node import identity_findings, node_findings, review_containerd
 from .operator import operator_findings, true_of_toolkit
+from .reboots import reboot_findings
 
 
 def about(subject: str, findings: Iterable[Finding]) -> Iterator[Finding]:
@@ -71,6 +72,7 @@ def audit(fleet: Fleet) -> list[Finding]:
         config = true_of_toolkit(fleet, review.findings, node.stack.get("toolkit")) if review else ()
         shared = chain(stack_findings(fleet, node.stack, fleet.stack), config)
         findings += [*about(node.host, shared), *node_findings(node, fleet.live_holder)]
+        findings += reboot_findings(node)
     if scan := fleet.snapshot["scan"]:
         findings = _joined(findings, scan["findings"])
     return [*unwaivable, *waived(fleet, findings)]

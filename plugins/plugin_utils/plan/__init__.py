@@ -22,7 +22,10 @@ from . import approval, checks
 from .availability import budget_for, down_hosts, hindrance, is_out, is_skipped, no_room, zone_of
 from .builds import Builds
 from .cluster import ClusterWork, plan_cluster, plan_return
+from .duration import Durations
+from .maintenance import hooks_of, maintenance_findings
 from .model import EXPECTED_DEFERRAL, Goal, LaterStep, NodePlan, Plan, Status, Step, changed_components, step
+from .newer_builds import NewerBuilds
 from .operator_roll import OperatorRoll, is_deployed_elsewhere
 from .pools import Pools
 from .rollback import has_changes, is_in_scope, rollback_steps
@@ -41,6 +44,8 @@ class Planned:
     remaining: dict[str, set[str]]
     # The pool of each GPU node, by Node name, or by host without a cluster.
     pools: dict[str, str]
+    # How long each host that is drained is expected to take.
+    seconds: dict[str, int]
 
 
 @dataclass
@@ -89,6 +94,8 @@ class _Planner:
         hops = cluster.hops if cluster.after or self.holds else []
         self.findings += about(CLUSTER, checks.hop_forecast(hops, held_back, self.holds))
         self.findings += self._toolkits_left_behind(cluster)
+        durations = Durations(self.fleet, {d.node.host: d.steps for d in self.open if not d.status and drains(d.steps)})
+        self.refusals += about(CLUSTER, durations.findings())
         findings = [*self.refusals, *waived(self.fleet, self.findings)]
         blockers = [item for item in findings if is_blocking(item)]
         blocked = {item["subject"]: item["message"] for item in reversed(blockers)}
@@ -109,6 +116,8 @@ class _Planner:
             max_unavailable=self.budget.total,
             pools=self.pools.budgets,
             workloads=affected_workloads(self.fleet, (self.fleet.nodes[host] for host in wave_of)),
+            hooks=hooks_of(self.fleet, wave_of),
+            conditions=approval.conditions(self.fleet.settings),
             before=cluster.before,
             waves=waves,
             after=cluster.after,
@@ -118,7 +127,9 @@ class _Planner:
         )
         if cluster.commit:
             plan["commit"] = cluster.commit
-        return Planned(plan, findings, self.remaining, self.pools.of)
+        if waves:
+            plan["forecast"] = durations.forecast(waves)
+        return Planned(plan, findings, self.remaining, self.pools.of, durations.seconds)
 
     def _toolkits_left_behind(self, cluster: ClusterWork) -> list[Finding]:
         """Under GitOps they withhold the commit, and not the work on the other nodes."""
@@ -182,7 +193,8 @@ class _Planner:
         return roll
 
     def _advance(self) -> ClusterWork:
-        router = Router(self.fleet)
+        builds = Builds((draft.node for draft in self.open), approval.approved_builds(self.approved))
+        router, newer = Router(self.fleet, builds), NewerBuilds(self.fleet)
         for draft in self.open:
             ours = our_components(self.fleet, draft.node) if self.goal == "upgrade" else ()
             draft.route = router.route(draft.node, ours)
@@ -198,12 +210,12 @@ class _Planner:
             before, after = [], [*before, *after][:1]
         hops = [hop["to"] for hop in (*before, *after)]
         self.operator = OperatorRoll(self.fleet, self.goal, [draft.node for draft in self.open], hops)
-        builds = Builds((draft.node for draft in self.open), approval.approved_builds(self.approved))
         for draft in self.open:
             if len(draft.route.before) > len(before):
                 draft.route = Route(draft.route.choices, later=[*draft.route.roll, *draft.route.later])
             if self.goal == "upgrade" and not draft.route.refusals:
                 self._derive(draft, builds)
+                self.findings += about(draft.node.host, newer.findings(draft.node, draft.route.choices, draft.steps))
             elif self.goal == "stack" and (steps := self.operator.steps(draft.node, draft.node.is_unfinished)):
                 draft.steps = [*steps, step("node", "verify", None, None, "Verifies that the GPUs work.")]
         cluster = plan_cluster(self.fleet, {d.node.host: d.steps for d in self.open}, before, after, self._held_roll())
@@ -263,6 +275,7 @@ class _Planner:
         self.findings += about(node.host, [*checks.hold_forecast(node, steps), *checks.drain_forecast(fleet, node)])
         self.findings += about(node.host, checks.mig_forecast(fleet, node, steps))
         self.findings += about(node.host, checks.broken_packages(node, steps))
+        self.findings += about(node.host, maintenance_findings(fleet, node, steps))
         # Once a node is half changed, or is going back, refusing would not make it any safer.
         can_refuse = self.goal != "rollback" and not is_halfway(node.known)
         self.findings += about(node.host, checks.no_way_back(self._gaps(draft), "error" if can_refuse else "warning"))

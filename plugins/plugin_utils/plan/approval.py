@@ -11,7 +11,8 @@ from ...module_utils.errors import RolloutError
 from ...module_utils.findings import Finding, finding
 from ...module_utils.version import find_version
 from ..fleet import NODE_COMPONENTS, Fleet, Node
-from .model import PACKAGE_ACTIONS, REPLACE, NodePlan, Plan, Step, end_versions
+from ..settings import FleetSettings
+from .model import PACKAGE_ACTIONS, REPLACE, Conditions, NodePlan, Plan, Step, end_versions
 from .steps import is_halfway
 
 PLAN_AGAIN = "Run gpufleet.rollout.plan again and have the new plan approved."
@@ -26,7 +27,7 @@ def relevant_state(node: Node) -> dict[str, Any]:
         "containerd config": " ".join(file["sha256"][:12] for file in files),
         "GPUs": f"{len(facts['gpus'])} x {'+'.join(node.gpu_ids)}",
         "system": node.system,
-        "next kernel": facts["kernel"]["next"],
+        "next kernel": facts["kernel"].get("held_back") or facts["kernel"]["next"],
     }
 
 
@@ -37,9 +38,11 @@ def check_usable(approved: Plan, fleet: Fleet) -> None:
         raise RolloutError("The plan was made for another cluster.", "Check the kubeconfig, the context and the file.")
 
 
-def approved_builds(approved: Plan | None) -> dict[str, dict[str, list[str]]]:
+def approved_builds(approved: Plan | None) -> dict[str, dict[str, list[str]]] | None:
+    if approved is None:
+        return None
     builds: dict[str, dict[str, list[str]]] = {}
-    for host, entry in approved["nodes"].items() if approved else ():
+    for host, entry in approved["nodes"].items():
         for item in entry["steps"]:
             builds.setdefault(host, {}).setdefault(item["component"], []).append(item["to"] or "")
     return builds
@@ -102,6 +105,11 @@ def helm_values(fleet: Fleet) -> str | None:
     return content_digest(json.dumps(json.loads(json.dumps(values, default=str)), sort_keys=True).encode())
 
 
+def conditions(settings: FleetSettings) -> Conditions:
+    windows = [window.text for window in settings.windows]
+    return Conditions(windows=windows, gates={gate.name: gate.query for gate in settings.gates})
+
+
 def changed_helm_values(fleet: Fleet, approved: Plan) -> Iterator[Finding]:
     if "helm_values" in approved and approved["helm_values"] != helm_values(fleet):
         yield _stale("The values in rollout_operator_options are not those that the plan was made with.")
@@ -133,7 +141,8 @@ def _same_target(item: Step, planned: Step) -> bool:
     either = _covers(planned["to"], item["to"]) or (
         item.get("unresolved", False) and _covers(item["to"], planned["to"])
     )
-    return item["component"] == planned["component"] and either
+    # The kernel of a reboot is part of the node's state, and the name of a maintenance is a stored variable.
+    return item["component"] == planned["component"] and (either or item["component"] == "node")
 
 
 def _same_step(item: Step, planned: Step) -> bool:

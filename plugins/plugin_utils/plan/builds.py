@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from ...module_utils.errors import RolloutError
+from ...module_utils.node.facts import Offer
 from ...module_utils.phrases import some
 from ...module_utils.version import Version, find_version
-from ..fleet import NODE_COMPONENTS, Node
+from ..fleet import NODE_COMPONENTS, Fleet, Node
 
 
 def source_of(node: Node, component: str) -> str | None:
@@ -48,10 +49,26 @@ def switch_source(component: str, sources: list[str]) -> str:
     return f"Set rollout_{component}_source to {' or '.join(sources)}, which has it."
 
 
+def newer_build(
+    fleet: Fleet, component: str, offered: Iterable[str], line: Version, present: str | None
+) -> Version | None:
+    """The newest build on the line of that version, if it is above the present one and not known to be bad."""
+    installed, line = find_version(present or ""), line.head(fleet.matrix.component(component).line_fields)
+
+    def errors(version: Version | None) -> set[str]:
+        findings = fleet.judge({component: version.text}) if version else []
+        return {item["id"] for item in findings if item["severity"] == "error"}
+
+    newer = [build for build in _fitting(tuple(offered), line, None) if not installed or build > installed]
+    return next(
+        (build for build in sorted(newer, reverse=True) if errors(build) <= errors(line) | errors(installed)), None
+    )
+
+
 class Builds:
     def __init__(self, nodes: Iterable[Node], approved: Mapping[str, Mapping[str, list[str]]] | None = None) -> None:
         """`approved` gives, by host and component, the builds of a plan that is being carried out."""
-        self._approved = approved or {}
+        self._approved, self._is_approved = approved or {}, approved is not None
         self._common: dict[tuple[str, str, str], set[str]] = {}
         self._in_use: dict[tuple[str, str], set[str]] = {}
         for node in nodes:
@@ -64,16 +81,23 @@ class Builds:
                 if journal and journal["state"] in ("changing", "done") and component in journal["target"]:
                     self._in_use.setdefault((node.kind, component), set()).add(journal["target"][component])
 
+    def candidates(self, node: Node, component: str, strict: bool = False) -> list[str] | None:
+        """What `latest` chooses from: the approved build, or those that all like nodes are offered. None if unknown."""
+        if self._is_approved:
+            return list(self._approved.get(node.host, {}).get(component, ()))
+        offer, source = (node.offers or {}).get(component), source_in_use(node, component)
+        if offer is None or source is None:
+            return None
+        if strict:
+            _require_readable(offer, component, source)
+        return sorted(self._common.get((node.kind, component, source), ()))
+
     def resolve(self, node: Node, component: str, wanted: Version, floor: Version | None) -> str | None:
         """The build to install, or None where no repository was asked."""
         offer, source = (node.offers or {}).get(component), source_in_use(node, component)
         if offer is None or source is None:
             return None
-        if source in offer["errors"]:
-            raise RolloutError(
-                f"The {source} repository for {component} cannot be read: {offer['errors'][source]}",
-                "Check the node's network and rollout_repositories.",
-            )
+        _require_readable(offer, component, source)
         fitting = _fitting(tuple(offer["versions"].get(source, ())), wanted, floor)
         if not fitting:
             raise _not_offered(node, component, wanted, floor, source)
@@ -96,6 +120,14 @@ class Builds:
             if shared := [version for version in fitting if version.text in preferred]:
                 return max(shared)
         return max(fitting)
+
+
+def _require_readable(offer: Offer, component: str, source: str) -> None:
+    if source in offer["errors"]:
+        raise RolloutError(
+            f"The {source} repository for {component} cannot be read: {offer['errors'][source]}",
+            "Check the node's network and rollout_repositories.",
+        )
 
 
 @lru_cache(maxsize=1024)

@@ -10,10 +10,11 @@ from ...module_utils.findings import Finding, Severity, finding
 from ...module_utils.phrases import some
 from ...module_utils.version import find_version
 from ..audit import about
-from ..fleet import NODE_COMPONENTS, Fleet, Node, Stack, is_auto
+from ..fleet import NODE_COMPONENTS, Fleet, Node, Stack
+from ..settings.targets import is_named
 from ..settings.values import nodes_of
 from .availability import counts_as_failed
-from .model import PACKAGE_ACTIONS, Step, changed_components, pod_step
+from .model import MAINTENANCE, PACKAGE_ACTIONS, Step, changed_components, pod_step
 from .route import OPERATOR
 from .steps import is_halfway
 
@@ -79,7 +80,7 @@ def unheeded_targets(fleet: Fleet, node: Node, ours: tuple[str, ...]) -> Iterato
     for component in NODE_COMPONENTS:
         wanted, state = str(getattr(node.settings, component)), node.known[component]  # type: ignore[literal-required]
         is_heeded = component in ours or (component in node.from_operator and runs(fleet.operator, component))
-        if not is_heeded and state and not is_auto(wanted):
+        if not is_heeded and state and is_named(wanted):
             owner = "the GPU Operator" if state["owner"] in ("operator", "none") else state["owner"]
             message = f"rollout_{component} is {wanted}, but this node's {component} belongs to {owner} and stays."
             yield finding(f"{component}-not-ours", "warning", component, "", message, "Set the version at its owner.")
@@ -222,7 +223,7 @@ def no_way_back(gaps: Iterable[str], severity: Severity) -> Iterator[Finding]:
 def broken_packages(node: Node, steps: list[Step]) -> Iterator[Finding]:
     """A transaction of ours is finished by the rerun. Anybody else's would fail ours after the drain."""
     facts = node.known
-    uses_packages = any(item["action"] in (*PACKAGE_ACTIONS, "restore") for item in steps)
+    uses_packages = any(item["action"] in (*PACKAGE_ACTIONS, "restore", MAINTENANCE) for item in steps)
     if facts["packages_interrupted"] and uses_packages and not is_halfway(facts):
         names = some(facts.get("broken_packages", ()))
         cause = f"These packages are half installed: {names}" if names else "A package transaction was cut short"

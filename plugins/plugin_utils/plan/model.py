@@ -15,6 +15,8 @@ Status = Literal["work", "current", "skipped", "deferred", "unknown", "blocked"]
 PACKAGE_ACTIONS = ("install", "upgrade", "downgrade", "repair")
 # The GPU Operator's pods are replaced, and with them the driver or the toolkit that they provide.
 REPLACE = "replace"
+# The node is drained and its hooks run, whether or not anything else is due.
+MAINTENANCE = "maintenance"
 # These disturb no workload.
 QUIET_ACTIONS = ("pin", "refresh", "unmark")
 # Begins the note of a node that is in a wave, and whose drain would be blocked as things stand.
@@ -31,6 +33,8 @@ Step = TypedDict(
         # `to` is only a branch or line: no repository was asked.
         "unresolved": NotRequired[bool],
         "diff": NotRequired[str],
+        # The kind of kernel modules before and after, where that changes.
+        "flavors": NotRequired[list[str]],
         "args": NotRequired[dict[str, Any]],
     },
 )
@@ -71,6 +75,30 @@ class AffectedWorkload(TypedDict):
     hosts: list[str]
 
 
+class Hook(TypedDict):
+    variable: str
+    file: str
+    digest: str
+    nodes: int
+
+
+class Forecast(TypedDict):
+    """Without the waits for jobs, gates and confirmation."""
+
+    seconds: int  # of work, with the soak
+    gpu_hours: float  # out of service
+    basis: str
+    windows: NotRequired[int]  # how many it takes
+    end: NotRequired[str]  # within them
+
+
+class Conditions(TypedDict):
+    """When nodes may start."""
+
+    windows: list[str]
+    gates: dict[str, str]  # each one's query, by name
+
+
 class Plan(TypedDict):
     schema: int
     kind: Literal["plan"]
@@ -84,6 +112,9 @@ class Plan(TypedDict):
     before: list[dict[str, Any]]  # cluster steps before the node roll
     pools: NotRequired[dict[str, Pool]]
     workloads: NotRequired[list[AffectedWorkload]]
+    hooks: NotRequired[list[Hook]]
+    conditions: NotRequired[Conditions]
+    forecast: NotRequired[Forecast]
     waves: list[list[str]]  # a forecast of the order
     after: list[dict[str, Any]]
     commit: NotRequired[Commit]  # for the Operator's owner, once the nodes are prepared

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ...module_utils.cluster.operator.facts import runs
 from ...module_utils.cluster.operator.values import lookup
@@ -11,8 +11,9 @@ from ...module_utils.errors import RolloutError
 from ...module_utils.findings import Finding
 from ...module_utils.phrases import some
 from ...module_utils.version import Version, find_version, parse_version
-from ..fleet import Fleet, Node, is_auto
+from ..fleet import Fleet, Node
 from ..matrix import Choice, choose_target
+from ..settings.targets import is_kept, is_latest, is_named
 from ..stack.context import FOLLOW_CHART, OPERATOR
 from ..stack.options import VARIABLE, read_options
 from .model import Goal
@@ -64,6 +65,9 @@ class _Chooser:
             return
         named = self._named()
         targets.is_asked |= named is not None
+        if self.goal == "upgrade" and any(is_kept(getattr(node.settings, component)) for node in self.nodes):
+            self._keep(named)
+            return
         version = named or (self._auto_driver() if component == "driver" else self._auto_toolkit())
         follows = component == "toolkit" and version == self._bundled(self.chart) and not self._in_options
         if version:
@@ -74,8 +78,32 @@ class _Chooser:
                 findings = self.fleet.judge({component: version})
                 targets.findings += [item for item in findings if item["severity"] == "error"]
 
+    def _keep(self, named: str | None) -> None:
+        """A new chart brings a new default, so the version that runs has to be pinned. The chart's driver always is."""
+        component = self.component
+        if named and parse_version(named, component).text != self.present:
+            raise RolloutError(
+                f"The GPU Operator runs one {component} on all its nodes, and both keep and {named} are asked for.",
+                f"Give rollout_{component} one value for these nodes.",
+            )
+        if self.present:
+            self.targets.versions[component] = self.present
+            if (
+                component == "toolkit"
+                and self.chart != self.facts["version"]
+                and self.key not in self.facts["explicit"]
+            ):
+                self.targets.pins[component] = self.present
+
+    def _latest_driver(self, node: Node) -> str:
+        """There is no index of images to ask, so this is the newest build that the matrix has for the chart."""
+        choice = self._choice("auto", node)
+        known = (choice.version, choice.floor, find_version(self._bundled(self.chart) or ""))
+        newest = max(build for build in known if build and choice.version.head(1).covers(build))
+        return self._exact(replace(choice, version=newest))
+
     def _refuse_named(self) -> None:
-        named = self.goal == "upgrade" and any(not is_auto(getattr(n.settings, self.component)) for n in self.nodes)
+        named = self.goal == "upgrade" and any(is_named(getattr(n.settings, self.component)) for n in self.nodes)
         if named and not self.facts and OPERATOR not in self.fleet.goals:
             raise RolloutError(
                 f"rollout_{self.component} is set, and the GPU Operator that provides the {self.component} of "
@@ -105,8 +133,10 @@ class _Chooser:
                 yield given if is_exact else self._exact(self._choice(given, None)), VARIABLE
         for node in self.nodes:
             journal, wanted = node.known["journal"], getattr(node.settings, component)
-            if self.goal == "upgrade" and not is_auto(wanted):
+            if self.goal == "upgrade" and is_named(wanted):
                 yield self._exact(self._choice(wanted, node)), node.host
+            elif self.goal == "upgrade" and component == "driver" and is_latest(wanted):
+                yield self._latest_driver(node), node.host
             elif self.goal == "rollback" and component == "driver" and journal and "driver" in journal["target"]:
                 before = find_version(journal["before"]["driver"] or "")
                 yield from [(self._as_tag(before), node.host)] if before else ()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...module_utils.node.kernel import kernel_to_restore
 from ..fleet import NODE_COMPONENTS, Node
 from .model import Step, step
 from .operator_roll import OperatorRoll
@@ -40,6 +41,14 @@ def rollback_steps(node: Node, newest: Rollout | None, operator: OperatorRoll) -
     steps.append(step("node", "restore", None, None, "Puts back the recorded configs, pins and sources."))
     driver = node.known["driver"]
     is_loaded = (driver["loaded"], driver["loaded_flavor"]) == (before["driver"], before["driver_flavor"])
-    if not is_loaded and "driver" not in node.from_operator:
-        steps.append(step("node", "reboot", None, None, "Loads the earlier driver."))
+    kernel = node.known["kernel"]
+    following = kernel_to_restore(journal, kernel)
+    reasons = ["Loads the earlier driver."] * (not is_loaded and "driver" not in node.from_operator)
+    reasons += ["Boots the earlier kernel."] * (following not in (None, kernel["running"]))
+    if reasons:
+        steps.append(
+            step(
+                "node", "reboot", kernel["running"], following or kernel["next"] or kernel["running"], " ".join(reasons)
+            )
+        )
     return [*steps, *operator.steps(node, drains_anyway=True), verify]

@@ -9,10 +9,11 @@ from itertools import takewhile
 from ...module_utils.errors import RolloutError
 from ...module_utils.findings import Finding, finding
 from ...module_utils.version import Version, find_version, parse_version
-from ..fleet import NODE_COMPONENTS, Fleet, Node, Stack, is_auto
+from ..fleet import NODE_COMPONENTS, Fleet, Node, Stack
 from ..matrix import Choice, NoPath, choose_target, other_targets, upgrade_path
 from ..matrix import Step as Hop
-from .builds import lacks, offer_key, source_in_use, sources_with, switch_source
+from ..settings.targets import is_kept, is_latest, is_named
+from .builds import Builds, lacks, newer_build, offer_key, source_in_use, sources_with, switch_source
 
 OPERATOR = "gpu_operator"
 
@@ -40,25 +41,27 @@ def our_components(fleet: Fleet, node: Node) -> tuple[str, ...]:
     facts = node.known
     containerd, driver, toolkit = facts["containerd"], facts["driver"]["owner"], facts["toolkit"]["owner"]
     # Kubespray's next run puts its own version back, so its tarball moves only where the user names a target.
-    owners = ("host",) if is_auto(node.settings.containerd) else ("host", "kubespray")
+    owners = ("host", "kubespray") if is_named(node.settings.containerd) else ("host",)
     ours = {
         "containerd": containerd["owner"] in owners if containerd else facts["crio"] is None,
         "driver": driver == "packages" or (driver == "none" and not _may_be_operators(fleet, node)),
         "toolkit": toolkit == "packages" or (toolkit == "none" and "toolkit" not in node.from_operator),
     }
-    return tuple(component for component in NODE_COMPONENTS if ours[component])
+    return tuple(
+        component for component in NODE_COMPONENTS if ours[component] and not is_kept(getattr(node.settings, component))
+    )
 
 
 def _may_be_operators(fleet: Fleet, node: Node) -> bool:
     """A driver pod that is restarting leaves no trace on its node. Beside the Operator's toolkit, one is likely."""
     problems = fleet.cluster["problems"] if fleet.cluster else ()
     has_traces = "toolkit" in node.from_operator or any(item["component"] == OPERATOR for item in problems)
-    return "driver" in node.from_operator or (has_traces and not fleet.operator and is_auto(node.settings.driver))
+    return "driver" in node.from_operator or (has_traces and not fleet.operator and not is_named(node.settings.driver))
 
 
 class Router:
-    def __init__(self, fleet: Fleet) -> None:
-        self._fleet = fleet
+    def __init__(self, fleet: Fleet, builds: Builds) -> None:
+        self._fleet, self._builds = fleet, builds
         self._routes: dict[str, Route] = {}
 
     def route(self, node: Node, components: tuple[str, ...]) -> Route:
@@ -69,6 +72,7 @@ class Router:
                 node.stack,
                 node.from_operator,
                 [offer_key(node, name) for name in components],
+                [self._builds.candidates(node, name) for name in _wanting_latest(node, components)],
             )
         )
         if key not in self._routes:
@@ -81,15 +85,37 @@ class Router:
             wanted = getattr(node.settings, component)
             try:
                 choices[component] = choose_target(
-                    fleet.matrix, component, wanted, {**node.stack, **fleet.goals}, fleet.as_of
+                    fleet.matrix,
+                    component,
+                    wanted if is_named(wanted) else "auto",
+                    {**node.stack, **fleet.goals},
+                    fleet.as_of,
                 )
             except RolloutError as error:
                 return Route(refusals=[refusal(f"{component}-bad-target", component, error)])
         route = self._route_to(node, choices)
         for component in components:
-            if is_auto(getattr(node.settings, component)) and not _is_on_offer(node, component, route):
+            if not is_named(getattr(node.settings, component)) and not _is_on_offer(node, component, route):
                 route = self._within_offer(node, component, route)
+        for component in _wanting_latest(node, components):
+            route = route if route.refusals else self._to_latest(node, component, route)
         return route
+
+    def _to_latest(self, node: Node, component: str, route: Route) -> Route:
+        try:
+            offered = self._builds.candidates(node, component, strict=True)
+        except RolloutError as error:
+            return replace(route, refusals=[refusal(f"{component}-not-installable", component, error)])
+        if offered is None:
+            message = f"rollout_{component} is latest, and the snapshot does not say which builds are on offer."
+            unknown = finding(f"{component}-latest-unknown", "warning", component, "", message, "Plan on the nodes.")
+            return replace(route, warnings=[*route.warnings, unknown])
+        choice = route.choices[component]
+        build = newer_build(self._fleet, component, offered, choice.version, node.stack.get(component))
+        if build is None or (choice.floor and build < choice.floor):
+            return route
+        latest = Choice(build, choice.floor, f"{build} is the newest build of its line on offer.")
+        return replace(self._route_to(node, {**route.choices, component: latest}), warnings=route.warnings)
 
     def _within_offer(self, node: Node, component: str, best: Route) -> Route:
         """The route to the best target that the node's source has. Without one, `best` stays and is refused later."""
@@ -127,6 +153,10 @@ def shared_hops(routes: Iterable[Route]) -> tuple[list[Hop], list[Hop]]:
     hops = min(([*route.before, *route.after] for route in routes), key=len, default=[])
     early = max((len(route.before) for route in routes if len(route.before) <= len(hops)), default=0)
     return hops[:early], hops[early:]
+
+
+def _wanting_latest(node: Node, components: Iterable[str]) -> list[str]:
+    return [component for component in components if is_latest(getattr(node.settings, component))]
 
 
 def _is_on_offer(node: Node, component: str, route: Route) -> bool:

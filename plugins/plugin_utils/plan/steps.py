@@ -19,8 +19,10 @@ from ..containerd.review import config_versions
 from ..fleet import Fleet, Node
 from ..matrix import module_flavor
 from ..settings import NodeSettings
+from ..settings.targets import is_kept
 from ..stack.gates import drop_in_too_new, writes_newest_drop_in
 from .builds import Builds, source_of
+from .maintenance import maintenance_steps, reboot_steps
 from .model import QUIET_ACTIONS, Step, changed_components, host_versions, step
 from .operator_roll import OperatorRoll
 from .route import Route, refusal
@@ -78,23 +80,22 @@ class NodeSteps:
         self.conflicts: list[Finding] = []  # with the Operator's toolkit, whoever owns the config
 
     def derive(self) -> list[Step]:
-        steps: list[Step] = []
+        steps = maintenance_steps(self.node)
         for component in ("containerd", "driver", "toolkit"):
             try:
                 steps += self._component(component)
             except RolloutError as error:
                 self.refusals.append(refusal(f"{component}-not-installable", component, error))
-        if "driver" in changed_components(steps):
-            steps.append(step("node", "reboot", None, None, "Loads the new driver."))
-        elif self.facts["reboot"]["owed"] and "driver" not in self.node.from_operator:
-            steps.append(step("node", "reboot", None, None, "; ".join(self.facts["reboot"]["reasons"])))
+        steps += reboot_steps(self.fleet, self.node, self._driver_reboots(steps))
         unfinished = is_halfway(self.facts) or self.node.is_unfinished
         steps += self.operator.steps(self.node, unfinished or drains(steps))
         disturbed = unfinished or drains(steps)
         if has_host_toolkit(self.node, steps) and (disturbed or not self.facts["cdi"]["current"]):
             steps.append(step("cdi", "refresh", None, None, "One spec must match the live driver."))
         if disturbed:
-            reason = "An earlier run did not finish." if unfinished else "Proves that the GPUs work before the release."
+            reason = (
+                "An earlier run did not finish." if unfinished else "Verifies that the GPUs work before the uncordon."
+            )
             steps.append(step("node", "verify", None, None, reason))
         elif self.node.member and self.node.member["stale_mark"]:
             steps.append(step("node", "unmark", None, None, "Someone lifted our cordon; its operands may be paused."))
@@ -102,13 +103,22 @@ class NodeSteps:
             steps.append(step("node", "unmark", None, None, "It was cordoned for its jobs, and needs no drain now."))
         return steps
 
+    def _driver_reboots(self, steps: list[Step]) -> list[str]:
+        if "driver" in changed_components(steps):
+            return ["Loads the new driver."]
+        return [] if "driver" in self.node.from_operator else self.facts["reboot"]["reasons"]
+
     def _component(self, component: str) -> list[Step]:
         steps = list(self._moves(component)) or list(self._repairs(component))
         present = self.node.stack.get(component)
         if component == "containerd":
             steps += self._config(steps[-1]["to"] if steps else present)
         if component == "driver" and steps:
-            steps[-1]["args"] = {"flavor": driver_flavor(self.fleet, self.node, steps[-1]["to"] or "")}
+            old = self.facts["driver"]["loaded_flavor"] or self.facts["driver"]["on_disk_flavor"]
+            new = driver_flavor(self.fleet, self.node, steps[-1]["to"] or "")
+            steps[-1]["args"] = {"flavor": new}
+            if old and old != new:
+                steps[-1]["flavors"] = [old, new]
         state = self.facts[component]  # type: ignore[literal-required]
         waits = any(hop["component"] == component for hop in self.route.later)
         if not steps and component in self.route.choices and state and state["packages"] and not state["pinned"]:
@@ -176,9 +186,10 @@ class NodeSteps:
         if review is None:
             return
         self.config_findings = true_of_toolkit(self.fleet, review.findings, self._operators_toolkit)
-        if is_at_odds and containerd["owner"] != "host" and target.parts >= (2, 3):
+        is_left_alone = is_kept(self.node.settings.containerd)
+        if is_at_odds and (containerd["owner"] != "host" or is_left_alone) and target.parts >= (2, 3):
             self.conflicts.append(drop_in_too_new("", containerd["config_path"], target, is_ours=False))
-        if review.changed:
+        if review.changed and not is_left_alone:
             reason = "Sets the NVIDIA runtime and CDI." if configure else "Moves the config to the newest version."
             reason += " The GPU Operator's toolkit writes its drop-in at that version." * (is_at_odds and not configure)
             change = step("containerd", "configure", version, version, reason)

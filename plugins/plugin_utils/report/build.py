@@ -12,6 +12,7 @@ from ...module_utils.findings import Finding, is_blocking, worst_first
 from ...module_utils.node.facts import GpuFacts, NodeFacts
 from ..audit import audit
 from ..audit.fleet import CLUSTER, drift
+from ..audit.reboots import KERNEL_PENDING, REBOOT_REQUESTED
 from ..documents import SCHEMA
 from ..fleet import NODE_COMPONENTS, Fleet, Node, node_versions
 from ..matrix import Matrix, deadlines
@@ -22,7 +23,7 @@ from .model import NodeStatus, Playbook, Report, ReportDeadline, ReportFinding, 
 # The audit's own findings, and the component or action whose step cures each.
 _CURED_BY = {
     **dict.fromkeys(("cdi-missing", "cdi-stale", "cdi-lost-at-reboot"), "refresh"),
-    **dict.fromkeys(("driver-mismatch", "node-reboot-owed"), "reboot"),
+    **dict.fromkeys(("driver-mismatch", "node-reboot-owed", KERNEL_PENDING, REBOOT_REQUESTED), "reboot"),
     **dict.fromkeys(("driver-missing", "driver-packages-out-of-step", "driver-packages-missing"), "driver"),
     **dict.fromkeys(("toolkit-missing", "toolkit-packages-out-of-step"), "toolkit"),
     **{f"{component}-not-pinned": component for component in NODE_COMPONENTS},
@@ -70,6 +71,9 @@ def add_fleet(report: Report, fleet: Fleet, planned: Planned | None) -> None:
             plan["later"],
         )
         report["pools"], report["workloads"] = plan["pools"], plan["workloads"]
+        report["hooks"], report["conditions"] = plan["hooks"], plan["conditions"]
+        if "forecast" in plan:
+            report["forecast"] = plan["forecast"]
         report["cluster_steps"] = [
             {**{key: value for key, value in item.items() if key != "args"}, "when": when, "done": False}
             for when, items in (("before", plan["before"]), ("after", plan["after"]))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
+from datetime import date, timedelta
 from functools import cached_property
 from statistics import median
 from typing import Any, Literal, TypeVar
@@ -12,7 +13,7 @@ from typing import Any, Literal, TypeVar
 from ...module_utils.findings import SEVERITIES
 from ...module_utils.phrases import counted, some
 from ..plan.model import PACKAGE_ACTIONS, AffectedWorkload, Step
-from .model import NodeStatus, Phase, Report, ReportFinding, ReportNode, Versions
+from .model import NodeStatus, Phase, Report, ReportDeadline, ReportFinding, ReportNode, Versions
 from .words import STATUSES, component_name, duration
 
 Item = TypeVar("Item")
@@ -182,6 +183,22 @@ class Digest:
         return self.report["dry_run"] and bool(self.report["cluster"] and self.report["waves"])
 
     @property
+    def is_plan(self) -> bool:
+        return self.report["dry_run"] and self.report["playbook"] not in ("audit", "cluster_audit")
+
+    @property
+    def shows_selinux(self) -> bool:
+        """A plan has it only where something is wrong or unproven."""
+        selinux = self.report["selinux"]
+        return selinux is not None and not (self.is_plan and selinux["verdict"] == "safe")
+
+    @property
+    def deadlines(self) -> list[ReportDeadline]:
+        """A plan leaves out what is over a year away."""
+        horizon = (date.fromisoformat(self.report["as_of"]) + timedelta(days=365)).isoformat()
+        return [due for due in self.report["deadlines"] if not self.is_plan or due["date"] <= horizon]
+
+    @property
     def no_way_back(self) -> dict[str, list[str]]:
         """Each reason why a rollback would be incomplete, with its hosts."""
         gaps = ((gap, host) for host, node in self.report["nodes"].items() for gap in node["no_way_back"])
@@ -253,7 +270,7 @@ def _move_key(step: Step) -> Hashable:
 
 
 def _step_key(step: Step) -> Hashable:
-    return _move_key(step), step["reason"], step.get("diff")
+    return _move_key(step), step["reason"], step.get("diff"), *step.get("flavors", ())
 
 
 def _urgency(group: FindingGroup) -> tuple[int, int, int, str]:

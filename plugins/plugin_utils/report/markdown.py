@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from ...module_utils.phrases import counted, some
+from .decision import decision_rows
 from .digest import COLUMNS, MARKS, PARTS, Digest, FindingGroup, NodeGroup
 from .model import Report
 from .words import STATUSES, component_name, duration, fate, move, printable, shortened, size_of, step_name, title
@@ -21,6 +22,7 @@ _ACTIVE_WORD = re.compile(r"://|www\.|@|[#!]\d|(?<!\w):\w+:", re.IGNORECASE)
 def report_md(report: Report) -> str:
     digest = Digest(report)
     sections = {
+        "For approval": _decision(digest),
         "Nodes": _nodes(digest),
         "Steps": _steps(digest),
         "Config changes": _diffs(digest),
@@ -29,11 +31,11 @@ def report_md(report: Report) -> str:
         "Workloads": _workloads(digest),
         "Drain forecast": _forecast(digest),
         "Time cordoned": _cordoned(digest),
-        "Way back": _way_back(digest),
+        "Incomplete rollbacks": _way_back(digest),
         "Left for later": _later(report),
-        "SELinux volumes": _selinux(report),
+        "SELinux volumes": _selinux(report) if digest.shows_selinux else (),
         "Findings": _findings(digest),
-        "Dates": _dates(report),
+        "Dates": _dates(digest),
     }
     blocks = [f"# {title(report)}", *_opening(digest)]
     for heading, section in sections.items():
@@ -46,6 +48,11 @@ def text(value: object) -> str:
     """Words that stay words, whatever they hold. Never put them at the start of a line."""
     words = printable(shortened(str(value), _TEXT)).split()
     return " ".join(code(word) if _ACTIVE_WORD.search(word) else _MARKUP.sub(r"\\\g<0>", word) for word in words)
+
+
+def _at_line_start(words: str) -> str:
+    """Makes the result of `text` safe where it could begin a heading, a list or a rule."""
+    return re.sub(r"^([0-9]*)([#+=-]|[.)](?= |$))", r"\1\\\2", words)
 
 
 def code(value: object) -> str:
@@ -95,6 +102,15 @@ def _opening(digest: Digest) -> Iterator[str]:
             "To carry it out: `ansible-playbook -i INVENTORY gpufleet.rollout.upgrade -e rollout_plan=plan.json`"
         )
     yield "\n".join(f"- {fact}" for fact in facts)
+
+
+def _decision(digest: Digest) -> Iterator[str]:
+    def item(label: str, lines: list[str]) -> str:
+        if len(lines) == 1:
+            return f"- **{label}:** {text(lines[0])}"
+        return "\n".join([f"- **{label}:**", *(f"  - {_at_line_start(text(line))}" for line in lines)])
+
+    yield "\n".join(item(label, lines) for label, lines in decision_rows(digest, _ARROW).items())
 
 
 def _nodes(digest: Digest) -> Iterator[str]:
@@ -166,8 +182,7 @@ def _forecast(digest: Digest) -> list[str]:
     rows = [
         [_names(each.subjects, 3), text(each.finding["message"]), text(each.finding["fix"])] for each in digest.forecast
     ]
-    free = ["Nothing is known that would hold up a drain."] if digest.has_forecast else []
-    return _table(["Nodes", "What would hold up the drain", "Fix"], rows) or free
+    return _table(["Nodes", "What would hold up the drain", "Fix"], rows)
 
 
 def _cordoned(digest: Digest) -> list[str]:
@@ -178,8 +193,6 @@ def _cordoned(digest: Digest) -> list[str]:
 
 
 def _way_back(digest: Digest) -> Iterator[str]:
-    if digest.report["playbook"] in ("plan", "upgrade") and digest.report["waves"]:
-        yield "`gpufleet.rollout.rollback` returns a node to the packages and configs recorded before its upgrade."
     rows = ([_names(hosts, 3), text(gap)] for gap, hosts in digest.no_way_back.items())
     yield from _table(["Nodes", "Why a rollback would be incomplete"], rows)
 
@@ -231,13 +244,14 @@ def _findings(digest: Digest) -> Iterator[str]:
             yield _rest(groups, _ROWS)
 
 
-def _dates(report: Report) -> list[str]:
+def _dates(digest: Digest) -> list[str]:
+    report = digest.report
     rows = (
         [
             text(due["date"]) + (" (passed)" if due["date"] < report["as_of"] else ""),
             text(due["event"]),
             counted(due["nodes"], "node") if due["nodes"] else "cluster",
         ]
-        for due in report["deadlines"]
+        for due in digest.deadlines
     )
     return _table(["Date", "Event", "Concerns"], rows)

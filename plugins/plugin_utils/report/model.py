@@ -6,7 +6,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from ...module_utils.findings import Finding
 from ...module_utils.node.facts import GpuFacts
-from ..plan.model import AffectedWorkload, LaterStep, Pool, Step
+from ..plan.model import AffectedWorkload, Conditions, Forecast, Hook, LaterStep, Pool, Step
 
 # `status` stands for pause, resume and abort too. These write no report.
 Playbook = Literal["audit", "plan", "upgrade", "rollback", "stack", "cluster_audit", "status"]
@@ -127,6 +127,9 @@ class Report(TypedDict):
     max_unavailable: int | None
     pools: NotRequired[dict[str, Pool]]
     workloads: NotRequired[list[AffectedWorkload]]  # as the plan found them
+    hooks: NotRequired[list[Hook]]
+    conditions: NotRequired[Conditions]
+    forecast: NotRequired[Forecast]
     waves: list[list[str]]  # a forecast of the order
     seconds: NotRequired[float]  # how long the run has taken
     cluster_steps: list[dict[str, Any]]  # component, from, to, reason, diff; `when`: before or after the roll; `done`

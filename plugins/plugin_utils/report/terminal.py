@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from ...module_utils.phrases import counted, some
 from ..plan.model import EXPECTED_DEFERRAL, AffectedWorkload
+from .decision import decision_rows
 from .digest import COLUMNS, MARKS, PARTS, Digest, FindingGroup, NodeGroup, version_cells
 from .model import Report
 from .words import STATUSES, component_name, duration, fate, move, printable, shortened, size_of, step_name, title
@@ -144,7 +145,16 @@ def _plan(digest: Digest) -> list[Iterable[str]]:
         _listing("Workloads on those nodes", digest.workloads, _FINDINGS, workload),
         _listing("Drain forecast", digest.forecast, _ROWS, blocker),
         _cluster_steps(digest.report),
+        _decision(digest),
     ]
+
+
+def _decision(digest: Digest) -> Iterator[str]:
+    """The rows that nothing above has."""
+    rows = decision_rows(digest)
+    for label in ("Kernel modules", "Kernel", "Hooks", "Expected", "When", "Newer builds"):
+        if lines := [line.rstrip(".") for line in rows.get(label, ()) if not line.startswith("Stays")]:
+            yield from _wrapped(f"{label}: {'; '.join(lines)}", indent=2)
 
 
 def _diff(text: str) -> list[str]:

@@ -121,3 +121,8 @@ def duration(seconds: float) -> str:
     if minutes >= 60:
         return f"{minutes // 60}h{minutes % 60:02}m"
     return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
+
+
+def rough_duration(seconds: float) -> str:
+    """To the minute."""
+    return duration(60 * max(1, round(seconds / 60))).removesuffix("00s")

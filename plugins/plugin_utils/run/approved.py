@@ -8,6 +8,8 @@ from typing import Any
 from ...module_utils.errors import RolloutError
 from ...module_utils.version import find_version
 from ..ansible.action import Action
+from ..plan.approval import conditions
+from ..plan.model import Conditions, Plan
 from ..settings import FleetSettings, NodeSettings, read_settings, stored
 from ..settings.variables import PREFIX
 
@@ -29,6 +31,26 @@ def under_plan(
                 f"Leave {name} out, or run gpufleet.rollout.plan with it and have the new plan approved.",
             )
     return {**{name: value for name, value in variables.items() if name not in replaced}, **approved}
+
+
+def under_conditions(variables: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
+    """A run may be more careful than its plan, but must not leave out an approved window or gate."""
+    approved, settings = (
+        plan.get("conditions", Conditions(windows=[], gates={})),
+        read_settings(FleetSettings, variables),
+    )
+    given = conditions(settings)
+    if missing := [name for name, query in approved["gates"].items() if given["gates"].get(name) != query]:
+        raise RolloutError(
+            f"The plan in rollout_plan has the gate {missing[0]}, and rollout_gates lacks it or has another query.",
+            "Give the gates that the plan was made with. It does not store their addresses and tokens.",
+        )
+    if approved["windows"] and not set(given["windows"]) <= set(approved["windows"]):
+        raise RolloutError(
+            f"rollout_windows has a window that rollout_plan lacks. That has: {'; '.join(approved['windows'])}.",
+            "Leave rollout_windows out, or run gpufleet.rollout.plan with it and have the new plan approved.",
+        )
+    return {**variables, "rollout_windows": given["windows"] or approved["windows"]}
 
 
 def _meaning(kind: Any, name: str, variables: Mapping[str, Any]) -> object:

@@ -11,7 +11,7 @@ from .context import Run
 from .limits import too_many_failures
 from .model import Stage
 from .node import failure_text
-from .pause import await_go_ahead
+from .pause import await_window_and_gates
 
 
 def open_cluster_steps(run: Run, action: Action, stage: Stage) -> dict[str, Any]:
@@ -24,7 +24,7 @@ def open_cluster_steps(run: Run, action: Action, stage: Stage) -> dict[str, Any]
     behind = [host for host in roll["nodes"] if host not in done]
     if stage == "after" and behind:
         raise RolloutError(f"The cluster steps have to wait for {some(behind)}.", "Run the same command again.")
-    await_go_ahead(run, action)
+    await_window_and_gates(run, action)
     work = run.store.cluster_steps.read()
     return {"steps": work[stage], "waivers": work["waivers"], "consents": work["consents"]}
 

@@ -14,6 +14,7 @@ from ..ansible.action import Action
 from ..credentials import masked
 from ..fleet import Fleet, Snapshot
 from ..plan.model import Goal
+from ..schedule.windows import next_slot
 from ..settings import FleetSettings, NodeSettings, read_settings
 from .model import Hosts, State
 from .store import Store
@@ -92,6 +93,19 @@ class Run:
         if isinstance(deadline, str):
             return datetime.fromisoformat(deadline).timestamp() - time.time()
         return None if deadline is None else deadline - self.elapsed()
+
+    def clock(self) -> datetime:
+        return datetime.fromtimestamp(self.start_time + self.elapsed(), UTC)
+
+    def seconds_in_window(self) -> float | None:
+        """Until the present one of rollout_windows ends. 0 between them, and None where there are none."""
+        now = self.clock()
+        slot = next_slot(self.settings.windows, now, 0)
+        return slot and ((slot.end - now).total_seconds() if slot.start <= now else 0)
+
+    def seconds_to_start(self) -> float | None:
+        """For how long a node may still begin to change."""
+        return min((left for left in (self.seconds_left(), self.seconds_in_window()) if left is not None), default=None)
 
     def is_late(self) -> bool:
         left = self.seconds_left()

@@ -15,11 +15,13 @@ from ..fleet import Fleet, Node, Snapshot, has_failed
 from ..plan import Planned, make_plan
 from ..plan.availability import counts_as_failed, down_hosts
 from ..plan.model import EXPECTED_DEFERRAL, NodePlan, Plan
+from ..plan.newer_builds import NEWER_BUILD
 from ..plan.rollouts import name_for
 from ..report import plan_lines, write_file
 from ..report.build import add_fleet, empty_report
 from ..stack.handover import COMMIT_NEEDED, VALUES_FILE, values_text
 from .context import Run
+from .gates import try_gates
 from .model import ClusterSteps, Roll, RollNode
 from .orders import Order, order_for
 from .reports import write_progress
@@ -27,6 +29,7 @@ from .reports import write_progress
 _PASSED_OVER = (
     "-not-ours",
     "-better-not-offered",
+    NEWER_BUILD,
     "stack-needs-cluster",
     "mig-waits-for-operator",
     COMMIT_NEEDED,
@@ -42,6 +45,8 @@ def decide(run: Run, action: Action) -> dict[str, Any]:
         run.store.snapshot.write(snapshot)
     fleet, state = run.fleet(snapshot), run.state
     planned = make_plan(fleet, run.goal, run.store.approved.find()) if run.goal else None
+    if planned and _has_work(planned) and not run.settings.snapshot:
+        try_gates(run, planned)
     report = empty_report(state["playbook"], state["dry_run"], state["started"], run.as_of)
     add_fleet(report, fleet, planned)
     run.store.report.write(report)
@@ -81,7 +86,7 @@ def _write_documents(run: Run, snapshot: Snapshot, planned: Planned | None) -> N
 def _hand_out(run: Run, fleet: Fleet, planned: Planned, forks: int) -> None:
     plan, store = planned.plan, run.store
     work = [host for host, entry in plan["nodes"].items() if entry["status"] == "work"]
-    orders = {host: order_for(fleet, fleet.nodes[host], plan["nodes"][host], run.goal == "rollback") for host in work}
+    orders = {host: order_for(fleet, fleet.nodes[host], plan["nodes"][host], plan["goal"]) for host in work}
     targets = {host: order["target"] for host, order in orders.items() if order["journaled"]}
     rollout = name_for(fleet, targets, datetime.fromisoformat(run.state["started"]))
     for host, order in orders.items():
@@ -104,12 +109,13 @@ def _hand_out(run: Run, fleet: Fleet, planned: Planned, forks: int) -> None:
         unreachable=[node.host for node in unread if counts_as_failed(node)],
         down=down_hosts(fleet),
         failed_earlier=[] if run.goal == "rollback" else _failed_earlier(fleet),
-        nodes={host: _roll_node(run, fleet.nodes[host], plan, orders[host]) for host in hosts["rolling"]},
+        nodes={host: _roll_node(run, fleet.nodes[host], planned, orders[host]) for host in hosts["rolling"]},
     )
     store.roll.write(roll)
 
 
-def _roll_node(run: Run, node: Node, plan: Plan, order: Order) -> RollNode:
+def _roll_node(run: Run, node: Node, planned: Planned, order: Order) -> RollNode:
+    plan = planned.plan
     entry, settings = plan["nodes"][node.host], run.node_settings(node.host)
     return RollNode(
         name=node.name,
@@ -119,6 +125,8 @@ def _roll_node(run: Run, node: Node, plan: Plan, order: Order) -> RollNode:
         obstructed=entry["note"].startswith(EXPECTED_DEFERRAL),
         boot_id=order["boot_id"],
         rollout=order["rollout"],
+        seconds=planned.seconds[node.host],
+        seconds_are_given=bool(node.settings.node_duration),
         gpus=len(node.known["gpus"]),
         allocatable=_gpus_to_regain(node, entry, plan),
         has_hooks=bool(settings.before_drain),

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import hashlib
 from pathlib import Path
 
 from ...module_utils.errors import RolloutError
 from ..ansible.action import Action
-from ..ansible.tasks import task_files
+from ..ansible.tasks import files_of_tasks
 from ..holder import digest
 from ..plan.approval import content_digest
 from .context import Run
+from .model import CheckedHook
 
 
 def hook_file(action: Action, key: str, name: str) -> str:
@@ -20,14 +22,22 @@ def hook_file(action: Action, key: str, name: str) -> str:
     return str(file.resolve())
 
 
-def check_hook(run: Run, action: Action, key: str, file: str) -> str:
-    """Parses a hook, once per run, and returns a digest of it and of the task files that it includes."""
+def check_hook(run: Run, action: Action, key: str, file: str) -> CheckedHook:
+    """Parses a hook, once per run, and takes a digest of it and of the files that it uses."""
     document = run.store.hook_digests[digest(file)]
     known = document.find()
     if known is None:
         try:
-            known = content_digest(b"\0".join(path.read_bytes() for path in task_files(action, Path(file))))
+            files, gaps = files_of_tasks(action, Path(file))
+            known = CheckedHook(digest=content_digest(b"".join(map(_checksum, files))), gaps=gaps)
         except RolloutError as error:
             raise RolloutError(f"{key}: {error.cause}", error.fix) from None
+        except OSError as error:
+            raise RolloutError(f"{key}: {error.filename} cannot be read.", "Check its permissions.") from None
         document.write(known)
     return known
+
+
+def _checksum(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()

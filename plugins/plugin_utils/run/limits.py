@@ -7,6 +7,8 @@ from collections.abc import Collection
 from ...module_utils.cluster.facts import Control, Request
 from ...module_utils.errors import RolloutError
 from ...module_utils.phrases import counted, some
+from ..report.words import duration
+from ..schedule.windows import next_slot
 from ..settings.values import nodes_of
 from .context import Run
 from .model import Roll
@@ -29,6 +31,26 @@ def too_many_failures(run: Run, roll: Roll, excused: Collection[str]) -> Rollout
 def require_time(run: Run) -> None:
     if run.is_late():
         raise RolloutError("rollout_deadline has passed.", "Run the same command again in the next window.")
+
+
+def window_notice(run: Run, seconds: float) -> str | None:
+    """Why work that takes so long cannot start now, if so. Raises where waiting would not help."""
+    windows, now, left = run.settings.windows, run.clock(), run.seconds_left()
+    if not windows:
+        return None
+    slot = next_slot(windows, now, seconds)
+    if slot is None:
+        raise RolloutError(
+            f"No window of rollout_windows is long enough for the {duration(seconds)} that a node takes.",
+            "Lengthen a window, and run the same command again.",
+        )
+    if slot.start <= now:
+        return None
+    opens = f"{slot.start.astimezone(windows[0].zone):%a %Y-%m-%d %H:%M} {windows[0].zone.key}"
+    if left is not None and (slot.start - now).total_seconds() >= left:
+        raise RolloutError(f"The next window opens on {opens}, after rollout_deadline.", "Run the same command then.")
+    too_short = " What is left of this one is too short." if run.seconds_in_window() else ""
+    return f"Waiting for the next window, on {opens}.{too_short}"
 
 
 def require_mandate(control: Control, holds_lease: bool) -> None:

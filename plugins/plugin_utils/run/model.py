@@ -64,6 +64,8 @@ class RollNode(TypedDict):
     obstructed: bool
     boot_id: str | None
     rollout: str
+    seconds: int  # that it is expected to take
+    seconds_are_given: bool  # by the user, and so never lowered by what the run measures
     gpus: int
     allocatable: dict[str, int]  # what it has to offer again afterwards
     has_hooks: bool  # before the drain
@@ -101,3 +103,17 @@ class Outcome(TypedDict):
 class Afterwards(TypedDict):
     facts: NodeFacts | None
     error: str | None
+
+
+class Question(TypedDict):
+    """For a node's repositories."""
+
+    needed: list[str]  # the components that the plan depends on
+    others: list[str]  # those that it only gives advice on
+    driver_flavor: str | None
+    containerd_version: str | None
+
+
+class CheckedHook(TypedDict):
+    digest: str
+    gaps: list[str]  # the files that it leaves out, since their names are templates

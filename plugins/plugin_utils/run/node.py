@@ -29,13 +29,20 @@ def enter_phase(run: Run, action: Action, phase: PhaseName, changes: bool = Fals
 def end_drain(run: Run, action: Action, waiting: bool, deferred: bool, note: str) -> dict[str, Any]:
     """Says whether the node is to `change`, to be returned unchanged (`uncordon`), or has nothing more to do now."""
     host = action.host
+    order = run.store.orders[host].read()
+    if not waiting and order["heeds_deadline"] and run.seconds_in_window() == 0:
+        # The drain has outlasted the window. The node gets another turn in the next one.
+        with edit_outcome(run, host) as outcome:
+            outcome["status"] = "not_started"
+            set_phase(run, outcome, None)
+        return {"next": "uncordon" if run.settings.cluster and not deferred else "end"}
     if waiting:
         with edit_outcome(run, host) as outcome:
             outcome["status"] = "not_started"
             set_phase(run, outcome, "waiting")
     elif deferred:
         set_status(run, host, "deferred", note)
-    elif run.is_late() and run.store.orders[host].read()["heeds_deadline"]:
+    elif run.is_late() and order["heeds_deadline"]:
         set_status(run, host, "deferred", "rollout_deadline passed before its changes began.")
         return {"next": "uncordon" if run.settings.cluster else "end"}
     return {"next": "end" if waiting or deferred else "change"}

@@ -17,17 +17,18 @@ from ...module_utils.node.facts import NodeFacts
 from ..ansible.action import Action
 from ..ansible.groups import GroupSharing
 from ..documents import SCHEMA
-from ..fleet import POOL_VARIABLES, Fleet, Node, Scan, Snapshot, SnapshotNode, is_auto
+from ..fleet import POOL_VARIABLES, Fleet, Node, Scan, Snapshot, SnapshotNode
 from ..node import read_node
 from ..plan import make_plan
-from ..plan.model import PACKAGE_ACTIONS, NodePlan, end_versions
-from ..plan.steps import keeps_precompiled
+from ..plan.model import NodePlan, end_versions
 from ..scan import scan
 from ..settings import FleetSettings, NodeSettings, check_names, known_names, read_settings, stored
+from ..settings.targets import is_named
 from ..stack.options import read_options
 from .approved import under_plan
 from .context import Run
 from .hooks import check_hook, hook_file
+from .repositories import questions_for
 
 _HOOKS = ("rollout_before_drain", "rollout_after_drain", "rollout_before_release")
 _RETRY_SECONDS = 5
@@ -37,9 +38,9 @@ def observe_node(run: Run, action: Action) -> dict[str, Any]:
     host = action.host
     try:
         variables = _node_variables(run, action)
-        hooks = {
-            key: [check_hook(run, action, key, file) for file in variables[key]] for key in _HOOKS if variables.get(key)
-        }
+        names = {key: files for key in _HOOKS if (files := _hook_names(variables, key))}
+        variables |= {key: [hook_file(action, key, name) for name in given] for key, given in names.items()}
+        hooks = {key: [check_hook(run, action, key, file) for file in variables[key]] for key in names}
     except RolloutError as error:
         raise RolloutError(f"{host}: {error.cause}", error.fix) from None
     facts, problem = try_to_read(action)
@@ -48,7 +49,9 @@ def observe_node(run: Run, action: Action) -> dict[str, Any]:
         groups=groups, variables=stored(variables, NodeSettings), facts=facts, error=problem, offers=None
     )
     if hooks:
-        entry["hooks"] = hooks
+        entry["hooks"] = {key: [hook["digest"] for hook in checked] for key, checked in hooks.items()}
+        entry["hook_files"] = names
+        entry["hook_gaps"] = [gap for checked in hooks.values() for hook in checked for gap in hook["gaps"]]
     if "rollout_sharing" in variables:
         entry["sharing_by_group"] = dict(GroupSharing(action).of(host))
     run.store.variables[host].write(variables)
@@ -110,36 +113,13 @@ def observe_cluster(run: Run, action: Action) -> dict[str, Any]:
         changed = bool(scanned.get("changed"))
         snapshot["scan"] = Scan(findings=scanned["findings"], selinux=scanned["selinux"], policy=scanned["policy"])
     run.store.snapshot.write(snapshot)
-    questions = {host: question for host, entry in draft.items() if (question := _question(entry))}
+    questions = questions_for(fleet, draft, is_dry)
     for host, question in questions.items():
         run.store.questions[host].write(question)
     with run.edit_hosts() as hosts:
         hosts["asking"] = list(questions)
         hosts["awaited"] = [host for host, node in fleet.nodes.items() if _may_return(node) and not is_dry]
     return {"changed": changed}
-
-
-def ask_repositories(run: Run, action: Action) -> dict[str, Any]:
-    host, question = action.host, run.store.questions[action.host].read()
-    settings = run.node_settings(host)
-    args = {
-        **question,
-        "repositories": settings.repositories,
-        "package_names": settings.package_names,
-        "driver_source": settings.driver_source,
-        "kernel_modules": settings.driver_modules,
-    }
-    entry = run.store.observed[host].read()
-    if entry["facts"] and keeps_precompiled(entry["facts"]["driver"], settings):
-        # Its flavour depends on the branch, which is chosen from the answer.
-        args["driver_flavor"] = "auto"
-    try:
-        entry["offers"] = action.call("package_info", args)["offers"]
-    except (AnsibleConnectionFailure, RolloutError) as error:
-        action.forget_connection()
-        entry["facts"], entry["error"] = None, f"Its repositories could not be asked: {error}"
-    run.store.answered[host].write(entry)
-    return {}
 
 
 def _may_return(node: Node) -> bool:
@@ -165,28 +145,17 @@ def _whole_cluster(run: Run, action: Action, nodes: dict[str, SnapshotNode]) -> 
     return read_cluster(run, action, names, gather, **({"wait_selector": shared} if shared else {}))
 
 
-def _question(entry: NodePlan) -> dict[str, Any]:
-    steps = [item for item in entry["steps"] if item["action"] in PACKAGE_ACTIONS]
-    question: dict[str, Any] = {"components": sorted({item["component"] for item in steps})}
-    for item in steps:
-        if item["component"] == "driver":
-            question["driver_flavor"] = item.get("args", {}).get("flavor")
-        if item["component"] == "containerd":
-            question["containerd_version"] = item["to"]
-    return question if steps else {}
-
-
 def _node_variables(run: Run, action: Action) -> dict[str, Any]:
     check_names(action.task_vars)
     _require_one_value(run, action)
     variables = action.variables(known_names(NodeSettings))
     if (planned := run.store.approved_variables[action.host].find()) is not None:
         variables = under_plan(action, variables, planned, NodeSettings)
-    settings = read_settings(NodeSettings, variables)
-    for key in _HOOKS:
-        if key in variables:
-            variables[key] = [hook_file(action, key, file) for file in getattr(settings, key.removeprefix("rollout_"))]
     return variables
+
+
+def _hook_names(variables: dict[str, Any], key: str) -> list[str]:
+    return list(getattr(read_settings(NodeSettings, variables), key.removeprefix("rollout_")))
 
 
 def _require_one_value(run: Run, action: Action) -> None:
@@ -225,7 +194,7 @@ def _driver_afterwards(node: Node, draft: dict[str, NodePlan]) -> str | None:
 def _scan_targets(run: Run, action: Action) -> dict[str, Any]:
     """A driver from the inventory may differ by group, so only one that is given for all stands for all."""
     driver = action.play_variable("rollout_driver") if run.state["playbook"] == "cluster_audit" else None
-    named = {"gpu_operator": run.settings.operator, "driver": None if is_auto(driver or "auto") else driver}
+    named = {"gpu_operator": run.settings.operator, "driver": driver if is_named(driver or "auto") else None}
     return {**run.settings.addons, **{key: value for key, value in named.items() if value}}
 
 

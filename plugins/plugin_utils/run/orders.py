@@ -6,9 +6,11 @@ from typing import Any, Literal, TypedDict
 
 from ...module_utils.cluster.operator.gpu_pod import WAIVER
 from ...module_utils.node.facts import GpuFacts
+from ...module_utils.node.kernel import kernel_to_restore
 from ..fleet import NODE_COMPONENTS, Fleet, Node
 from ..matrix.waivers import in_force
-from ..plan.model import NodePlan, Step, changed_components, host_versions, pod_step
+from ..plan.maintenance import new_kernel, reboot_causes, system_reasons
+from ..plan.model import MAINTENANCE, Goal, NodePlan, Step, changed_components, host_versions, pod_step
 from ..plan.steps import driver_flavor, has_host_toolkit, is_halfway, migrates
 
 # The id of a failed check's finding is this and the check's name.
@@ -36,6 +38,8 @@ class Order(TypedDict):
     repairs_first: bool
     drains: bool
     journaled: bool  # has changes that a rollback can undo
+    maintenance: str | None
+    reboot_for: list[str]  # besides the driver
     restores: bool
     closing: Literal["done", "restored"] | None  # the journal's state once the node is proven
     unmarks: bool
@@ -52,8 +56,8 @@ class Order(TypedDict):
     waived_checks: list[str]
 
 
-def order_for(fleet: Fleet, node: Node, entry: NodePlan, restoring: bool) -> Order:
-    facts = node.known
+def order_for(fleet: Fleet, node: Node, entry: NodePlan, goal: Goal) -> Order:
+    facts, restoring = node.known, goal == "rollback"
     steps = [] if restoring else entry["steps"]
     ends, halfway, pods = host_versions(steps), is_halfway(facts), pod_step(entry["steps"])
     provided = pods["args"] if pods and not restoring else {}
@@ -61,7 +65,9 @@ def order_for(fleet: Fleet, node: Node, entry: NodePlan, restoring: bool) -> Ord
     hops = list(dict.fromkeys(item["to"] for item in steps if item["component"] == "containerd"))
     configure = "containerd" in changed and has_host_toolkit(node, steps)
     sharing = [item for item in steps if item["component"] in ("mig", "sharing")]
-    journaled = not restoring and (bool(changed or provided) or halfway)
+    maintenance = next((item["to"] for item in steps if item["action"] == MAINTENANCE), None)
+    patches = goal == "upgrade" and bool(maintenance or (entry["reboots"] and system_reasons(fleet, node)))
+    journaled = not restoring and (bool(changed or provided) or halfway or patches)
     restores = any(item["action"] == "restore" for item in entry["steps"])
     expected = _expected(fleet, node, ends, restoring, restores)
     if "driver" in provided:
@@ -79,6 +85,8 @@ def order_for(fleet: Fleet, node: Node, entry: NodePlan, restoring: bool) -> Ord
         repairs_first=halfway and facts["packages_interrupted"] and not restoring,
         drains=entry["drains"],
         journaled=journaled,
+        maintenance=maintenance,
+        reboot_for=reboot_causes(fleet, node) if goal == "upgrade" else [],
         restores=restores,
         closing="done" if journaled else "restored" if restores else None,
         unmarks=any(item["action"] == "unmark" for item in entry["steps"]),
@@ -90,7 +98,9 @@ def order_for(fleet: Fleet, node: Node, entry: NodePlan, restoring: bool) -> Ord
         cdi=any(item["component"] == "cdi" for item in steps),
         sharing=dict(sharing[0]) if sharing else None,
         expected=expected,
-        prechecks=_changes(steps, expected["cdi"]) if entry["drains"] and is_checked else None,
+        prechecks=_changes(steps, expected["cdi"], bool(entry.get("hooks")))
+        if entry["drains"] and is_checked
+        else None,
         waived_checks=[
             id.removeprefix(CHECK) for id in in_force(node.settings.waivers, fleet.as_of) if id.startswith(CHECK)
         ],
@@ -111,9 +121,10 @@ def _operator(fleet: Fleet, node: Node, replaces: bool) -> OperatorOrder | None:
     )
 
 
-def _changes(steps: list[Step], has_cdi: bool) -> list[str]:
+def _changes(steps: list[Step], has_cdi: bool, has_hooks: bool) -> list[str]:
     actions = {item["action"] for item in steps}
-    others = {"reboot": "reboot" in actions, "mig": "partition" in actions, "cdi": has_cdi}
+    may_reboot = "reboot" in actions or (MAINTENANCE in actions and has_hooks)
+    others = {"reboot": may_reboot, "kernel": bool(new_kernel(steps)), "mig": "partition" in actions, "cdi": has_cdi}
     return sorted({*changed_components(steps) & set(NODE_COMPONENTS), *filter(others.get, others)})
 
 
@@ -125,7 +136,8 @@ def _expected(fleet: Fleet, node: Node, ends: dict[str, str], restoring: bool, r
     """What the node is held to before its release."""
     facts, journal = node.known, node.known["journal"]
     if journal and (restores or (restoring and journal["state"] == "restored")):
-        return dict(journal["before"])
+        kernel = kernel_to_restore(journal, facts["kernel"]) if restores else None
+        return {**journal["before"], "kernel": kernel}
     # Halfway through, the GPUs may be hidden by a driver that does not match; the journal saw them all.
     seen: list[GpuFacts] = journal["before"]["gpus"] if journal and is_halfway(facts) else facts["gpus"]
     modules = journal["before"]["extra_modules"] if journal and is_halfway(facts) else facts["driver"]["extra_modules"]

@@ -1,31 +1,51 @@
-"""Outside the roll, where the conductor sees to it: waits out a pause, and heeds an abort and the deadline."""
+"""Outside the roll, where the conductor sees to it: waits until the run may go on, or has to end."""
 
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 from ..ansible.action import Action
 from ..report.words import printable
 from .context import Run
-from .limits import pause_notice, require_mandate, require_time
+from .gates import closed_gates
+from .limits import pause_notice, require_mandate, require_time, window_notice
 from .observe import read_cluster
 
 _POLL_SECONDS = 5
+# What has to be left of a window for a change to the GPU Operator to begin.
+_CLUSTER_STEP_SECONDS = 60
 
 
 def await_go_ahead(run: Run, action: Action) -> dict[str, Any]:
+    """For staging, which disturbs nothing and so needs no window."""
+    _wait(run, action, lambda: None)
+    return {}
+
+
+def await_window_and_gates(run: Run, action: Action) -> None:
+    def obstacle() -> str | None:
+        notice = window_notice(run, _CLUSTER_STEP_SECONDS)
+        return notice or next((closed.message for closed in closed_gates(run.settings.gates)), None)
+
+    _wait(run, action, obstacle)
+
+
+def _wait(run: Run, action: Action, obstacle: Callable[[], str | None]) -> None:
+    announced = None
     require_time(run)
-    is_announced = False
-    while run.settings.cluster:
-        holds_lease = run.lease(action, "held")["held"]
-        control = read_cluster(run, action, [], ["rollout"])["rollout"]
-        require_mandate(control, holds_lease)
-        if not control["paused"]:
-            break
-        if not is_announced:
-            action.say([printable(pause_notice(control["paused"]))])
-            is_announced = True
+    while notice := _pause(run, action) or obstacle():
+        if notice != announced:
+            action.say([printable(announced := notice)])
         time.sleep(_POLL_SECONDS)
         require_time(run)
-    return {}
+
+
+def _pause(run: Run, action: Action) -> str | None:
+    if not run.settings.cluster:
+        return None
+    holds_lease = run.lease(action, "held")["held"]
+    control = read_cluster(run, action, [], ["rollout"])["rollout"]
+    require_mandate(control, holds_lease)
+    return pause_notice(control["paused"]) if control["paused"] else None

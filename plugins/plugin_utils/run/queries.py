@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
 from typing import Any
 
 from ..ansible.command_line import partial_run
 from ..ansible.output import NOBODY
 from ..settings import FleetSettings, NodeSettings, read_settings
 from .context import Run, with_full_kubeconfig
+
+_NOT_FOR_TASKS = ("as_of", "windows", "gates")
 
 
 def hosts_of_plays() -> dict[str, list[str]]:
@@ -41,8 +42,8 @@ def settings_of(host: str, variables: Callable[[], Mapping[str, Any]]) -> dict[s
         given = {**run.state["variables"], **(run.store.variables[host].find() or {})}
     else:
         given = with_full_kubeconfig(variables())
-    settings = {**asdict(read_settings(FleetSettings, given)), **asdict(read_settings(NodeSettings, given))}
-    return {name: value for name, value in settings.items() if value is not None and name != "as_of"}
+    settings = {**vars(read_settings(FleetSettings, given)), **vars(read_settings(NodeSettings, given))}
+    return {name: value for name, value in settings.items() if value is not None and name not in _NOT_FOR_TASKS}
 
 
 def state_of_run() -> dict[str, Any]:
@@ -50,7 +51,7 @@ def state_of_run() -> dict[str, Any]:
     if run is None:
         raise partial_run("--start-at-task")
     state, settings = run.state, run.settings
-    going, left = not state["error"], run.seconds_left()
+    going, left = not state["error"], run.seconds_to_start()
     live = going and not settings.snapshot
     return {
         "kube_host": settings.kube_host,

@@ -16,7 +16,7 @@ from ..plan.model import Plan
 from ..report.model import Playbook
 from ..settings import FleetSettings, NodeSettings, check_names, known_names, read_settings, stored
 from ..shape import require_shape
-from .approved import under_plan
+from .approved import under_conditions, under_plan
 from .context import Run, now, with_full_kubeconfig
 from .model import Hosts, State, Window
 from .reports import write_progress
@@ -106,7 +106,8 @@ def _open_files(run: Run, action: Action, settings: FleetSettings, variables: di
         # Or, after an interruption, the report of the run before would pass for this one's.
         write_progress(run)
     if settings.plan:
-        variables = under_plan(action, variables, _load_plan(run, settings.plan)["variables"], FleetSettings)
+        plan = _load_plan(run, settings.plan)
+        variables = under_conditions(under_plan(action, variables, plan["variables"], FleetSettings), plan)
     return _load_snapshot(run, action, settings.snapshot, variables) if settings.snapshot else variables
 
 

@@ -22,7 +22,7 @@ from ..documents import write_bytes
 from ..fleet import Snapshot, SnapshotNode
 from ..plan.model import Plan
 from ..report.model import Report
-from .model import Afterwards, ClusterSteps, Hosts, Outcome, Roll, State
+from .model import Afterwards, CheckedHook, ClusterSteps, Hosts, Outcome, Question, Roll, State
 from .orders import Order
 
 Value = TypeVar("Value")
@@ -83,11 +83,11 @@ class Store:
         self.lasting_findings: Document[list[Finding]] = Document(folder / "lasting-findings")
         self.cluster_steps: Document[ClusterSteps] = Document(folder / "cluster-steps")
         self.roll: Document[Roll] = Document(folder / "roll")
-        self.hook_digests: Folder[str] = Folder(folder / "hook-digests")
+        self.hook_digests: Folder[CheckedHook] = Folder(folder / "hook-digests")
         self.variables: Folder[Variables] = Folder(folder / "variables")
         self.approved_variables: Folder[Variables] = Folder(folder / "approved-variables")
         self.observed: Folder[SnapshotNode] = Folder(folder / "observed")
-        self.questions: Folder[Variables] = Folder(folder / "questions")  # for package_info
+        self.questions: Folder[Question] = Folder(folder / "questions")
         self.answered: Folder[SnapshotNode] = Folder(folder / "answered")
         self.orders: Folder[Order] = Folder(folder / "orders")
         self.prechecks: Folder[list[Finding]] = Folder(folder / "prechecks")

@@ -79,6 +79,15 @@ def moment_or_seconds(value: Any, key: str) -> str | int:
         raise _refuse(key, value, "a time such as 2027-01-10T05:00Z, or a length of time such as 4h") from None
 
 
+def maintenance_name(value: Any, key: str) -> str:
+    """YAML makes a date of 2027-01-10, and drops the last zero of 2027.10."""
+    name = value.isoformat() if isinstance(value, date) else str(value).strip()
+    is_switch = name.lower() in ("true", "false", "yes", "no", "on", "off")
+    if is_switch or not isinstance(value, (str, int, date)) or not (0 < len(name) <= 100 and name.isprintable()):
+        raise _refuse(key, value, 'a name of up to 100 characters, in quotes, such as "2027-01"')
+    return name
+
+
 def one_of(*choices: str) -> Reader:
     return lambda value, key: read_choice(value, choices, key)
 

@@ -9,8 +9,11 @@ from typing import Any
 from ...module_utils.findings import Waiver
 from ..matrix import read_date, read_waivers
 from ..matrix.inputs import read_switch, read_text
+from ..schedule.windows import Window
 from . import values
+from .gates import PrometheusGate, read_gates
 from .values import Reader, as_given, mapping, one_of, seconds, texts
+from .windows import read_windows
 
 PREFIX = "rollout_"
 
@@ -76,6 +79,12 @@ class FleetSettings:
         values.moment_or_seconds,
         "No node begins to change after this, and every wait ends: `2027-01-10T05:00Z`, or `4h` from the start.",
     )
+    windows: list[Window] = _variable(
+        [], read_windows, 'When nodes may change, such as `["Sat 22:00-06:00 Europe/Paris"]`. Unset: always.'
+    )
+    gates: list[PrometheusGate] = _variable(
+        [], read_gates, "Prometheus queries that hold the run while they return anything: see maintenance.md."
+    )
     skip_label: str = _variable(
         "rollout.gpufleet.io/skip", read_text, "A node with this label, unless `false`, is left alone.", stored=True
     )
@@ -102,7 +111,9 @@ class FleetSettings:
 class NodeSettings:
     """May differ by group or host."""
 
-    driver: Any = _variable("auto", as_given, "Branch (`580`, `R580`), exact version or `auto`.", stored=True)
+    driver: Any = _variable(
+        "auto", as_given, "Branch (`580`, `R580`), exact version, `auto`, `latest` or `keep`.", stored=True
+    )
     driver_flavor: str = _variable(
         "auto", one_of("auto", "open", "proprietary"), "`open` or `proprietary` kernel modules.", stored=True
     )
@@ -114,7 +125,7 @@ class NodeSettings:
         "auto", one_of("auto", "dkms", "prebuilt"), "`dkms`, or `prebuilt` for the vendor's signed ones.", stored=True
     )
     cdmm: bool | None = _variable(None, read_switch, "CDMM on Grace systems. Unset: keep.", stored=True)
-    containerd: Any = _variable("auto", as_given, "Line, exact version or `auto`.", stored=True)
+    containerd: Any = _variable("auto", as_given, "Line, exact version, `auto`, `latest` or `keep`.", stored=True)
     containerd_source: str = _variable(
         "keep", one_of("keep", "distro", "docker", "tarball"), "`distro`, `docker` or `tarball`.", stored=True
     )
@@ -123,7 +134,7 @@ class NodeSettings:
         False, read_switch, "Move the config to the newest version that containerd reads.", stored=True
     )
     default_runtime: bool = _variable(False, read_switch, "Make `nvidia` containerd's default runtime.", stored=True)
-    toolkit: Any = _variable("auto", as_given, "Line, exact version or `auto`; never below 1.20.0.", stored=True)
+    toolkit: Any = _variable("auto", as_given, "The same; never installed below 1.20.0.", stored=True)
     cuda: Any = _variable(None, as_given, "CUDA version to check against.", stored=True)
     sharing: dict[str, Any] | None = _variable(None, mapping(), "See gpu-stack.md. Unset: keep.", stored=True)
     waivers: list[Waiver] = _variable([], _waivers, "Findings that you accept: `{id, reason, until}`.", stored=True)
@@ -164,6 +175,12 @@ class NodeSettings:
     lock_timeout: int = _variable(600, seconds, "How long to wait for a busy package manager.")
     auto_rollback: bool = _variable(True, read_switch, "`false` leaves a failed node as it is, cordoned.")
     keep_backups: int = _variable(2, values.positive_count, "Earlier states kept on each node.")
+    maintenance: str | None = _variable(
+        None, values.maintenance_name, "A name. Each node gets one drain with its hooks under it.", stored=True
+    )
+    node_duration: int | None = _variable(
+        None, seconds, "How long a node takes, for the windows and the plan. Unset: estimated.", stored=True
+    )
     before_drain: list[str] = _variable([], texts, "Task files to run before the drain, once the node has no job.")
     after_drain: list[str] = _variable([], texts, "Task files to run on the empty node, before our changes.")
     before_release: list[str] = _variable([], texts, "Task files to run after our checks, before the release.")

@@ -22,3 +22,11 @@ argument_specs:
         description: When the rollout began, in UTC. The nodes of one rollout are rolled back together.
         type: str
         default: ""
+      journal_only_target:
+        description: Save no packages where the target is empty.
+        type: bool
+        default: false
+      journal_maintenance:
+        description: The name of the maintenance that the change includes.
+        type: str
+        default: ""

@@ -12,6 +12,7 @@ argument_specs:
         options:
           driver: {description: Branch or version., type: raw}
           driver_flavor: {description: V(open) or V(proprietary)., type: raw}
+          kernel: {description: The release that has to be running., type: raw}
           containerd: {description: Line or version., type: raw}
           toolkit: {description: Line or version., type: raw}
           gpus: {description: "A count, or the GPUs as M(gpufleet.rollout.node_info) saw them.", type: raw}

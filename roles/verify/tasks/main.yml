@@ -3,6 +3,7 @@
   gpufleet.rollout.node_verify:
     driver: "{{ verify_expected.driver | default(omit, true) }}"
     flavor: "{{ verify_expected.driver_flavor | default(omit, true) }}"
+    kernel: "{{ verify_expected.kernel | default(omit, true) }}"
     containerd: "{{ verify_expected.containerd | default(omit, true) }}"
     toolkit: "{{ verify_expected.toolkit | default(omit, true) }}"
     gpus: "{{ verify_expected.gpus | default(omit) }}"

@@ -206,7 +206,7 @@ def test_an_unfinished_node_goes_first_and_is_held_to_the_gpus_in_its_journal():
     facts["journal"]["before"]["gpus"] = before
     fleet = fleet_of(snapshot({"b": node_facts("b"), "a": facts}, members=ours(facts)))
     document = make_plan(fleet, "upgrade").plan
-    order = order_for(fleet, fleet.nodes["a"], document["nodes"]["a"], restoring=False)
+    order = order_for(fleet, fleet.nodes["a"], document["nodes"]["a"], "upgrade")
     assert document["waves"] == [["a"], ["b"]]
     assert (order["expected"]["gpus"], order["closing"], order["resumed"]) == (before, "done", True)
 

@@ -90,5 +90,5 @@ def test_a_failed_node_that_serves_again_is_checked_before_its_next_change():
     facts = node_facts("a")
     lifted = member("a", facts, stale_mark=True, stale_failure="It lost GPUs.")
     fleet = fleet_of(snapshot({"a": facts}, members=[lifted]))
-    order = order_for(fleet, fleet.nodes["a"], make_plan(fleet, "upgrade").plan["nodes"]["a"], restoring=False)
+    order = order_for(fleet, fleet.nodes["a"], make_plan(fleet, "upgrade").plan["nodes"]["a"], "upgrade")
     assert ("driver" in order["prechecks"], order["halfway"]) == (True, False)

@@ -45,6 +45,10 @@ def initramfs_problem(host: Host, kernel: str, module: KernelModule) -> str | No
     return None
 
 
+def has_initramfs(host: Host, kernel: str) -> bool:
+    return _image(host, kernel) is not None
+
+
 def unreadable_initramfs(host: Host, kernel: str) -> str | None:
     """Why the kernel's boot image cannot be listed. None if it can, or if there is none."""
     image = _image(host, kernel)

@@ -8,9 +8,11 @@ from typing import Callable
 from .. import containerd
 from ..driver.companions import rebuild_companions, stale_companions
 from ..driver.members import debian_support
+from ..driver.module import boot_kernel
 from ..driver.reuse import install_missing, missing_installs, reusing
 from ..driver.settings import resume_services
 from ..driver.site_configs import configs_owed, keeping_configs
+from ..kernel_fallback import fall_back, read_fallback
 from ..observe import Observer
 from ..packages import PackageManager
 from . import files
@@ -25,12 +27,20 @@ class Restoration:
         self._wanted = {name: version for item in record["package_sets"] for name, version in item["versions"].items()}
         components = [name for item in record["package_sets"] for name in item["components"]]
         self._present = packages.versions([*self._wanted, *self._removable(components)])
+        self._kernel = self._kernel_to_select()
         self._has_driver = "driver" in components
         # Nothing is noted of a containerd that k3s or RKE2 runs.
         self._touches_runtime = bool(record["runtime_paths"]) and self._runtime_differs("containerd" in components)
 
+    def _kernel_to_select(self) -> str | None:
+        """The recorded one, if the boot loader has to be told."""
+        old, fallback = self._record["before"].get("kernel"), read_fallback(self._host)
+        return old if old != self._node.system.kernel["next"] or (fallback and fallback.on_trial) else None
+
     @property
     def is_due(self) -> bool:
+        if self._kernel:
+            return True
         if self.files or self._wanted != self._present or self._touches_runtime or self._packages.interrupted():
             return True
         system, store = self._node.system, modules_folder(self._record)
@@ -46,9 +56,10 @@ class Restoration:
         verbs = {
             path: "restored" if saved["sha256"] or saved["link"] else "removed" for path, saved in self.files.items()
         }
+        kernel = f"kernel {self._kernel}\n" if self._kernel else ""
         return {
             "before": listing(self._present, self._wanted),
-            "after": listing(self._wanted, self._present) + listing(verbs, {}),
+            "after": kernel + listing(self._wanted, self._present) + listing(verbs, {}),
         }
 
     def refuse_incomplete(self) -> None:
@@ -58,6 +69,11 @@ class Restoration:
             self._packages.require_secured(packages_folder(self._record, item), item["versions"])
 
     def carry_out(self, save: Callable[[], None]) -> None:
+        system = self._node.system
+        # First, so that the node can be rebooted whatever else fails, and the modules are installed for that kernel.
+        if self._kernel:
+            fall_back(self._host, self._kernel, system.kernel.get("held_back") or boot_kernel(system))
+            del system.kernel
         with reusing(self._node.system, modules_folder(self._record)):
             self._put_back(save)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import time
 from collections.abc import Mapping
 from datetime import datetime, timezone
 from typing import Any
@@ -11,8 +12,11 @@ from ...errors import RolloutError
 from ...version import parse_version
 from ..facts import PlannedRollout
 from ..host import Host
+from ..kernel import kernel_to_restore
 from ..observe import Observer
 from ..packages import require_package_manager
+from ..packages.model import matches
+from ..system import boot_id
 from . import securing
 from .edits import keeping_edits, start_ledger
 from .files import describe_all
@@ -21,6 +25,9 @@ from .store import Journal, PackageSet, Record, describe_backup, public
 
 _UNDER_WAY = ("changing", "restoring")
 _MAX_FAILURE = 2000
+_KEPT_NAMES = 200
+_KERNEL_PACKAGES = ("linux-*",)
+_TIME = "%Y-%m-%dT%H:%M:%SZ"
 
 
 def advance(host: Host, options: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
@@ -46,6 +53,7 @@ class _Keeper:
         self._target = _read_target(options.get("target") or {})
         self._host, self._options, self._check_mode = host, options, check_mode
         self._rollout: str | None = options.get("rollout")
+        self._maintenance: str | None = options.get("maintenance")
         self._node = Observer(host)
         self.packages = self._node.packages = require_package_manager(
             host, self._node.system.os, options["lock_timeout"]
@@ -79,8 +87,12 @@ class _Keeper:
         else:
             record = self._stage(is_drained=True)
             self.journal.current, self.journal.staged = record, None
+            record["boot_id"], record["kernel"] = boot_id(self._host), self._node.system.kernel["running"]
             if not self._check_mode:
                 start_ledger(self._host, record, ours={})
+        record["before"].pop("kernel", None)
+        if self._maintenance:
+            record["maintenance"] = self._maintenance
         self._set(record, state="changing", failure=None)
         if not self._check_mode:
             describe_backup(self._host, record)
@@ -88,6 +100,13 @@ class _Keeper:
 
     def done(self) -> Record | None:
         self.journal.planned = None
+        record = self.journal.current
+        if record and record["state"] == "changing" and not self.journal.staged:
+            began = datetime.strptime(record["updated"], _TIME).replace(tzinfo=timezone.utc).timestamp()
+            record["seconds"] = round(time.time() - began)
+            record["rebooted"] = record.get("boot_id") != boot_id(self._host)
+            record["booted"] = self._node.system.kernel["running"]
+            self._note_maintenance(record, is_done=True)
         return self._close("changing", "done")
 
     def restoring(self) -> Record | None:
@@ -105,6 +124,11 @@ class _Keeper:
     def restored(self) -> Record | None:
         return self._close("restoring", "restored")
 
+    def _note_maintenance(self, record: Record, is_done: bool) -> None:
+        if name := record.get("maintenance"):
+            others = [other for other in self.journal.maintenance if other != name]
+            self.journal.maintenance = [*others, *[name] * is_done][-_KEPT_NAMES:]
+
     def _is_interrupted(self) -> bool:
         if not self._check_mode:
             self.packages.wait()
@@ -115,7 +139,8 @@ class _Keeper:
             self.packages.wait()
         earlier = self.journal.staged
         target = self._target or (earlier["target"] if earlier and is_drained else {})
-        wanted = securing.package_set(self.packages, list(target or securing.PACKAGES_OF))
+        everything = [] if self._options.get("only_target") else list(securing.PACKAGES_OF)
+        wanted = securing.package_set(self.packages, list(target) or everything)
         # Since staging, only a change of packages calls for more than a fresh copy of the files.
         is_secured = bool(earlier and earlier["package_sets"] == [wanted] and (is_drained or not earlier["unsecured"]))
         record = Record(
@@ -172,11 +197,15 @@ class _Keeper:
         if not self._check_mode:
             self.packages.wait()
         record["files"] = keeping_edits(self._host, record, self._check_mode)
+        record["before"].pop("kernel", None)
+        if kernel := kernel_to_restore(record, self._node.system.kernel):
+            record["before"]["kernel"] = kernel
         restoration = Restoration(self._node, self.packages, record)
         restoration.refuse_incomplete()
         self.diff = restoration.diff()
         # What was staged on top of this upgrade no longer describes the node.
         self.journal.staged = None
+        self._note_maintenance(record, is_done=False)
         self._set(record, state="restoring", failure=failure or record["failure"])
         if not self._check_mode:
             # The edits are part of the record now, so all that differs from it is ours to take back.
@@ -192,15 +221,21 @@ class _Keeper:
             if closed == "done" and not self._check_mode:
                 raise RolloutError("No upgrade is under way on this node.", "Record state: changing before it begins.")
             return self.journal.staged
-        is_unfinished = record["runtime_owed"] or self.packages.interrupted()
+        is_unfinished = record["runtime_owed"] or (self.packages.interrupted() and not self._only_kernel_failed(closed))
         if (record["state"] not in (opened, closed) or is_unfinished) and not self._check_mode:
             why = f"its last step, {record['state']}, was cut short" if is_unfinished else f"it is {record['state']}"
             raise RolloutError(f"The node cannot be recorded as {closed}: {why}.", f"Run state: {opened} first.")
+        record["before"].pop("kernel", None)
         self._set(record, state=closed)
         if not self._check_mode:
             describe_backup(self._host, record)
             self.journal.prune(self._host, self._options["keep"])
         return record
+
+    def _only_kernel_failed(self, closed: str) -> bool:
+        """A kernel for which DKMS cannot build stays half configured. The node can serve on its old one meanwhile."""
+        broken = [name for name, package in self.packages.installed().items() if not package.complete]
+        return closed == "restored" and bool(broken) and all(matches(name, _KERNEL_PACKAGES) for name in broken)
 
     def _set(self, record: Record, **fields: Any) -> None:
         editable: Any = record
@@ -220,4 +255,4 @@ def _read_target(target: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _now() -> str:
-    return datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return datetime.now(timezone.utc).strftime(_TIME)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import shutil
-from dataclasses import dataclass
-from typing import Any, TypedDict
+from dataclasses import dataclass, field
+from typing import Any, TypedDict, cast
 
 from ...errors import RolloutError
 from ..facts import JournalFacts, PlannedRollout
@@ -45,7 +45,11 @@ class PackageSet(TypedDict):
     versions: dict[str, str]
 
 
-class Record(JournalFacts):
+class _OptionalRecord(TypedDict, total=False):
+    boot_id: str  # when the changes began
+
+
+class Record(JournalFacts, _OptionalRecord):
     number: int  # names its backup folder
     package_sets: list[PackageSet]
     files: dict[str, SavedFile]
@@ -58,6 +62,7 @@ class Journal:
     current: Record | None = None  # the last upgrade that began to change the node
     staged: Record | None = None  # the next one, kept apart so that staging never costs the way back from the last
     planned: PlannedRollout | None = None  # the newest rollout that was to change the node, until it has
+    maintenance: list[str] = field(default_factory=list)  # the names of those that are done, the oldest first
 
     @classmethod
     def load(cls, host: Host) -> Journal:
@@ -70,10 +75,10 @@ class Journal:
         except (ValueError, RecursionError) as error:
             raise _damaged(f"it is not valid JSON ({error})") from error
         _check(document)
-        return cls(document["current"], document["staged"], document.get("planned"))
+        return cls(document["current"], document["staged"], document.get("planned"), document.get("maintenance", []))
 
     def save(self, host: Host) -> None:
-        document = {"schema": SCHEMA, "current": self.current, "staged": self.staged, "planned": self.planned}
+        document = {"schema": SCHEMA, **vars(self)}
         host.write(JOURNAL, json.dumps(document, indent=1, sort_keys=True) + "\n", mode=0o600)
 
     @property
@@ -127,17 +132,7 @@ def planned_rollout(host: Host) -> PlannedRollout | None:
 def public(record: Record | None) -> JournalFacts | None:
     if record is None:
         return None
-    facts = JournalFacts(
-        state=record["state"],
-        updated=record["updated"],
-        before=record["before"],
-        target=record["target"],
-        unsecured=record["unsecured"],
-        failure=record["failure"],
-    )
-    if "rollout" in record:
-        facts["rollout"] = record["rollout"]
-    return facts
+    return cast(JournalFacts, {key: value for key, value in record.items() if key in JournalFacts.__annotations__})
 
 
 def files_folder(record: Record) -> str:
@@ -165,6 +160,8 @@ def _check(document: Any) -> None:
         raise _damaged("it is not a rollout journal")
     if document.get("planned") and (place := _departure(document["planned"], _PLANNED, "planned")):
         raise _damaged(f"{place} is missing or wrong")
+    if place := _departure(document.get("maintenance", []), [str], "maintenance"):
+        raise _damaged(f"{place} is wrong")
     for name, states in (("current", STATES[1:]), ("staged", STATES[:1])):
         if document[name] is None:
             continue

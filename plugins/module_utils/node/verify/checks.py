@@ -38,6 +38,7 @@ class Expected:
     gpus: Sequence[Mapping[str, Any]] = ()
     gpu_count: int = 0
     modules: Sequence[str] = ()
+    kernel: str | None = None
 
     @classmethod
     def read(cls, options: Mapping[str, Any]) -> Expected:
@@ -51,6 +52,7 @@ class Expected:
         return cls(
             driver=version("driver"),
             flavor=options.get("flavor"),
+            kernel=options.get("kernel"),
             containerd=version("containerd"),
             toolkit=version("toolkit"),
             gpus=check_recorded(gpus) if isinstance(gpus, list) else (),
@@ -61,6 +63,8 @@ class Expected:
 
 def host_checks(node: Observer, expected: Expected) -> Iterator[Check]:
     """Everything but the container, which is worth starting only on a node that passes these. All only read."""
+    if expected.kernel:
+        yield _kernel(node, expected.kernel)
     driver = _driver(node, expected)
     yield driver
     if driver.status == "passed":
@@ -77,6 +81,16 @@ def host_checks(node: Observer, expected: Expected) -> Iterator[Check]:
 def _is(wanted: Version | None, found: str | None) -> bool:
     version = find_version(found or "")
     return wanted is None or (version is not None and wanted.covers(version))
+
+
+def _kernel(node: Observer, wanted: str) -> Check:
+    running = node.system.kernel["running"]
+    if running != wanted:
+        fix = (
+            "If it crashed and the old one took over, the console has the cause. Else check the boot loader's default."
+        )
+        return Check("kernel", "failed", f"The node has booted kernel {running}, not {wanted}.", fix)
+    return Check("kernel", "passed", f"Kernel {running} is running.")
 
 
 def _driver(node: Observer, expected: Expected) -> Check:

@@ -12,7 +12,7 @@ from typing import Any
 from ...errors import RolloutError
 from ..cdi.apply import SchemaTable, ensure_spec, generate
 from ..cdi.state import CdiState, operator_writes_specs
-from ..driver.boot import check_boot, check_unattended
+from ..driver.boot import check_unattended
 from ..driver.initramfs import no_room_for_initramfs, unreadable_initramfs
 from ..driver.members import is_versioned, stem
 from ..gpus import VERSION_FILE
@@ -20,6 +20,7 @@ from ..host import NOT_FOUND, Host
 from ..mig import check_recorded
 from ..observe import Observer
 from ..packages import Package
+from ..reboot import Wanted, prepare_reboot
 from ..runtime import Runtime
 from .cdi import NO_CONTAINER, can_start_container, check_cdi, start_container
 from .checks import Check, Expected, host_checks
@@ -119,7 +120,7 @@ def _boot(node: Observer, changes: Collection[str]) -> Check:
     try:
         check_unattended(node.host)
         if "driver" not in changes:
-            check_boot(node.system, node.packages, None, None, check=True)
+            prepare_reboot(node.system, node.packages, Wanted(reboot_for={"kernel"} & set(changes)), check=True)
     except RolloutError as error:
         return Check("boot", "failed", error.cause, error.fix)
     return Check("boot", "passed", f"{kernel} boots next.")

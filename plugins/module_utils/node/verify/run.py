@@ -9,8 +9,9 @@ from typing import Any
 from ..driver.settings import load_extra_modules
 from ..gpus import load_driver
 from ..host import Host
+from ..kernel_fallback import end_trial
 from ..observe import Observer
-from ..system import boot_id
+from ..system import boot_id, running_kernel
 from .cdi import NO_CONTAINER, can_start_container, check_cdi
 from .checks import Check, Expected, host_checks
 from .results import failures, result_of
@@ -22,6 +23,7 @@ def verify(host: Host, options: Mapping[str, Any], check_mode: bool) -> dict[str
     waived = options.get("waived") or ()
     expected = Expected.read(without_mig(options) if "mig" in waived else options)
     if not check_mode:
+        end_trial(host, running_kernel(host))
         load_driver(host)
         load_extra_modules(host, expected.modules)
     node, checks = _settled(host, expected, waived, 0 if check_mode else options["timeout"])

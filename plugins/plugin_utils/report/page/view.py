@@ -10,10 +10,11 @@ from typing import Any
 
 from ....module_utils.findings import SEVERITIES
 from ....module_utils.phrases import counted
+from ..decision import decision_rows
 from ..digest import MARKS, Digest, NodeGroup, grouped, version_cells
 from ..inventory import mig_layout
 from ..model import NodeStatus, ReportDeadline, ReportNode
-from ..words import PHASE_NAMES, STATUSES, component_name, duration, printable
+from ..words import PHASE_NAMES, STATUSES, component_name, duration, printable, rough_duration
 from .phases import PhaseChart
 
 _SOON_DAYS = 180
@@ -50,6 +51,7 @@ class Page:
     def __init__(self, digest: Digest) -> None:
         self._digest, self._report = digest, digest.report
         self._as_of = date.fromisoformat(self._report["as_of"])
+        self.decision = decision_rows(digest, "\N{RIGHTWARDS ARROW}")
         self.chart = PhaseChart(digest)
 
     @property
@@ -79,6 +81,9 @@ class Page:
         for status in ("work", "done"):
             if count := digest.statuses.get(status):
                 figures.append(Figure(f"{count:,}", STATUSES[status], "work" if status == "work" else "good"))
+        if self.decision and (forecast := report.get("forecast")):
+            figures.append(Figure(rough_duration(forecast["seconds"]), "expected"))
+            figures.append(Figure(f"{forecast['gpu_hours']:,g}", "GPU-hours out of service"))
         if seconds := digest.median_seconds:
             figures.append(Figure(duration(seconds["cordoned"]), "median time cordoned"))
         if digest.idle_gpu_hours:
@@ -116,7 +121,7 @@ class Page:
 
     @cached_property
     def _span(self) -> tuple[date, date]:
-        years = [self._as_of.year, *(date.fromisoformat(due["date"]).year for due in self._report["deadlines"])]
+        years = [self._as_of.year, *(date.fromisoformat(due["date"]).year for due in self._digest.deadlines)]
         return date(min(years), 1, 1), date(max(years), 12, 31)
 
     def _position(self, day: date) -> float:
@@ -136,7 +141,7 @@ class Page:
     @property
     def timeline(self) -> list[Due]:
         result = []
-        for deadline in self._report["deadlines"]:
+        for deadline in self._digest.deadlines:
             day = date.fromisoformat(deadline["date"])
             days = (day - self._as_of).days
             tone = "bad" if days < 0 else "warn" if days <= _SOON_DAYS else "good"

@@ -24,6 +24,7 @@ class Baseline(NamedTuple):
 class _Hold:
     canaries: dict[str, Baseline] = field(default_factory=dict)
     until: float | None = None  # the end of the soak, once that has begun
+    is_soaked: bool = False
     is_asked: bool = False
 
 
@@ -52,21 +53,33 @@ class Canaries:
     def troubles(self, members: Mapping[str, ClusterNode]) -> dict[str, tuple[str, Baseline]]:
         return {host: (found, was) for host, was in self.watched.items() if (found := _trouble(was, members.get(host)))}
 
-    def advance(self, now: float, active_kinds: Collection[str]) -> list[str]:
-        """A soak begins when no node of the class is in progress. Returns the canaries whose soak has just begun."""
+    @property
+    def soaking(self) -> list[str]:
+        """The canaries whose soak has begun, and was not yet seen to be over."""
+        holds = self.held.values() if self._settings.soak else ()
+        return [host for hold in holds if hold.until is not None and not hold.is_soaked for host in hold.canaries]
+
+    def advance(self, now: float, active_kinds: Collection[str], gates_are_open: bool) -> list[str]:
+        """Returns the canaries whose soak has just begun.
+
+        It begins when no node of the class is in progress, and again after the gates could not be asked.
+        """
         begun = []
         for kind, hold in list(self.held.items()):
-            if hold.until is None and kind not in active_kinds:
+            if self._settings.soak and not (gates_are_open or hold.is_soaked):
+                hold.until = None
+            elif hold.until is None and kind not in active_kinds:
                 hold.until = now + self._settings.soak
                 begun += list(hold.canaries) if self._settings.soak else []
-            if hold.until is not None and now >= hold.until and not self._settings.confirm:
+            hold.is_soaked = hold.until is not None and now >= hold.until
+            if hold.is_soaked and not self._settings.confirm:
                 self._pass(kind)
         return begun
 
-    def to_confirm(self, now: float, active_kinds: Collection[str]) -> list[str]:
+    def to_confirm(self, active_kinds: Collection[str]) -> list[str]:
         """The canaries to ask about now. One question covers all classes, so it waits for the others' canaries."""
         holds = self.held.values()
-        are_soaked = all(hold.until is not None and now >= hold.until and not hold.is_asked for hold in holds)
+        are_soaked = all(hold.is_soaked and not hold.is_asked for hold in holds)
         if not (self._settings.confirm and are_soaked and self._passed.issuperset(active_kinds)):
             return []
         for hold in holds:

@@ -11,7 +11,8 @@ from ...plan.availability import budget_for, no_room
 from ...report.words import duration
 from ...schedule.scheduler import Candidate, Decision, Situation, schedule
 from ..context import Run
-from ..limits import pause_notice, require_mandate, require_time, too_many_failures
+from ..gates import Closed, closed_gates
+from ..limits import pause_notice, require_mandate, require_time, too_many_failures, window_notice
 from ..model import Roll
 from ..outcomes import edit_outcome, set_phase
 from .canaries import Canaries
@@ -24,6 +25,8 @@ from .waits import Waits
 _FRESH_SECONDS = 3
 # Besides the waiting nodes, the pods of this many that are next in line are read every time.
 _NEXT_IN_LINE = 10
+# A node may have waited hours for its job, which one failed query should not undo.
+_GATE_GRACE_SECONDS = 300
 
 
 class Conductor:
@@ -36,6 +39,8 @@ class Conductor:
         self._fresh_successes: list[str] = []
         self._read_at = run.elapsed()
         self._holds_lease = True
+        self._closed: list[Closed] = []
+        self._last_open = run.elapsed()
 
     @property
     def is_finished(self) -> bool:
@@ -62,6 +67,8 @@ class Conductor:
 
     def _look_and_decide(self) -> None:
         ledger = self.ledger
+        # First, since a slow answer would outdate the reading of the cluster.
+        self._ask_gates()
         try:
             activity = self._read()
         except RolloutError as error:
@@ -84,8 +91,33 @@ class Conductor:
         if request := activity and activity["control"]["paused"]:
             self._hold(pause_notice(request))
             self._waits.uncordon(ledger.survey.waiting, "the rollout is paused.")
-        elif not self.ledger.needs_reading:
+        elif not (self._is_held_by_window(allowed) or self._is_held_by_gates() or ledger.needs_reading):
             self._advance(allowed)
+
+    def _ask_gates(self) -> None:
+        if self.ledger.pending and not self._run.state["error"]:
+            self._closed = closed_gates(self._settings.gates)
+        if not self._closed:
+            self._last_open = self._run.elapsed()
+
+    def _is_held_by_window(self, allowed: list[Candidate]) -> bool:
+        """The slowest node counts, so that the order of the nodes does not depend on the time of day."""
+        ledger = self.ledger
+        if not self._settings.windows or not allowed:
+            return False
+        notice = window_notice(self._run, max(ledger.expected_seconds(node.host) for node in allowed))
+        ledger.is_between_windows = notice is not None
+        if notice:
+            self._hold(notice)
+            self._waits.uncordon(ledger.survey.waiting, "it could not finish inside the window.")
+        return ledger.is_between_windows
+
+    def _is_held_by_gates(self) -> bool:
+        if self._closed:
+            self._hold(f"{self._closed[0].message} No node starts while that lasts.")
+            if self._run.elapsed() - self._last_open >= _GATE_GRACE_SECONDS:
+                self._waits.uncordon(self.ledger.survey.waiting, "a gate holds the rollout.")
+        return bool(self._closed)
 
     def _read(self) -> Activity | None:
         ledger, activity = self.ledger, None
@@ -147,24 +179,35 @@ class Conductor:
             host = self._fresh_successes.pop(0)
             canaries.add(host, nodes[host], ledger.survey.members.get(host))
         canaries.keep_only({nodes[host]["kind"] for host in ledger.pending})
-        if self._cluster and (troubles := canaries.troubles(ledger.survey.members)):
-            for host, (trouble, _baseline) in troubles.items():
-                ledger.set_aside({host: f"During the soak it {trouble}."}, "failed")
-            for host, (trouble, baseline) in troubles.items():
-                self._cluster.fail(host, f"The canary {trouble} during the soak.", baseline.allocatable)
-                with edit_outcome(self._run, host) as outcome:
-                    set_phase(self._run, outcome, "failed")
-            causes = (
-                f"The canary {host} {what} during the soak, and is cordoned." for host, (what, _) in troubles.items()
-            )
-            raise RolloutError(
-                " ".join(causes), "Fix it and run the same command again, or run gpufleet.rollout.rollback."
-            )
-        if begun := canaries.advance(self._run.elapsed(), {node.kind for node in ledger.active.values()}):
+        self._watch_soak()
+        kinds = {node.kind for node in ledger.active.values()}
+        if begun := canaries.advance(self._run.elapsed(), kinds, gates_are_open=not self._closed):
             ledger.say(f"Watching {some(begun)} for {self._settings.soak} s.")
         self._take_answer()
         held = {host for host in ledger.survey.waiting if nodes[host]["kind"] in canaries.held}
         self._waits.uncordon(held - ledger.survey.awaited.keys(), "its class waits for its canaries.")
+
+    def _watch_soak(self) -> None:
+        """A gate that closes stops the run. It costs a canary its place in service only if it names that Node."""
+        ledger, canaries = self.ledger, self._canaries
+        firing = [closed for closed in self._closed if closed.state == "firing"] if canaries.soaking else []
+        troubles = canaries.troubles(ledger.survey.members) if self._cluster else {}
+        for host in canaries.soaking if self._cluster else ():
+            if any(self._roll["nodes"][host]["name"] in closed.labels for closed in firing):
+                troubles.setdefault(host, ("was named by a gate", canaries.watched[host]))
+        for host, (trouble, _baseline) in troubles.items():
+            ledger.set_aside({host: f"During the soak it {trouble}."}, "failed")
+        for host, (trouble, baseline) in troubles.items():
+            if self._cluster:
+                self._cluster.fail(host, f"The canary {trouble} during the soak.", baseline.allocatable)
+            with edit_outcome(self._run, host) as outcome:
+                set_phase(self._run, outcome, "failed")
+        causes = [f"The canary {host} {what} during the soak, and is cordoned." for host, (what, _) in troubles.items()]
+        causes += [f"The soak of {some(canaries.soaking)} has failed. {closed.message}" for closed in firing[:1]]
+        if causes:
+            raise RolloutError(
+                " ".join(causes), "Fix it and run the same command again, or run gpufleet.rollout.rollback."
+            )
 
     def _take_answer(self) -> None:
         if (answer := self._run.state["window"]["answer"]) is None:
@@ -193,7 +236,7 @@ class Conductor:
 
     def _ask_if_due(self) -> None:
         kinds = {node.kind for node in self.ledger.active.values()}
-        if canaries := self._canaries.to_confirm(self._run.elapsed(), kinds):
+        if canaries := self._canaries.to_confirm(kinds):
             with self._run.edit() as state:
                 state["window"]["question"] = f"The canaries are done: {some(canaries)}. Go on with the rest? (yes/no)"
         awaited = ["soak"] * bool(self._settings.soak) + ["confirmation"] * self._settings.confirm

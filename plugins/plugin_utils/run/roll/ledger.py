@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
+import math
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import UTC, datetime
 from statistics import median
 
@@ -40,11 +42,13 @@ class Ledger:
         self.down = list(roll["down"])  # without a cluster: unread, or changed and not brought back
         self.last_move = run.elapsed()
         self.hold = ""  # why nothing starts, if that is not for the budgets or the jobs
+        self.is_between_windows = False
         self.survey = Survey()
         self.needs_reading = False  # what was done since the survey has outdated it
         self.revision = 0  # grows with each change that the reports should show
         self._starts: Counter[str] = Counter()
         self._durations: list[float] = []
+        self._durations_by_kind: dict[str, list[float]] = defaultdict(list)
         self._idle: Counter[str] = Counter()
         self._counted_until = run.elapsed()
 
@@ -79,18 +83,29 @@ class Ledger:
             node, outcome = self.active.pop(host), outcome_of(self._run, host)
             self.last_move = self._run.elapsed()
             if outcome["status"] == "not_started":
+                # Only a drain that finds a job counts towards _MAX_STARTS, and not the end of a window.
+                self._starts[host] -= current_phase(outcome) is None
                 self.pending.add(host)
                 continue
             self.ended[host] = outcome["status"]
             if outcome["status"] == "done":
                 self.done[node.kind] += 1
                 self._durations.append(_working_seconds(outcome))
+                bisect.insort(self._durations_by_kind[node.kind], self._durations[-1])
                 self._announce(f"{host} done in {duration(self._durations[-1])}.")
                 continue
             if outcome["status"] == "failed" and outcome["touched"] and not self._run.settings.cluster:
                 self.down.append(host)
             self._announce(f"{host} {STATUSES[outcome['status']]}: {shortened(outcome['note'], 300)}")
         return [host for host in left if self.ended.get(host) == "done"]
+
+    def expected_seconds(self, host: str) -> float:
+        """As planned, until nodes of its class have been measured. Then what nine in ten of those took at most."""
+        node = self._roll["nodes"][host]
+        measured = self._durations_by_kind[node["kind"]]
+        if not measured:
+            return node["seconds"]
+        return max(measured[math.ceil(0.9 * len(measured)) - 1], node["seconds"] * node["seconds_are_given"])
 
     def is_restless(self, host: str) -> bool:
         return self._starts[host] >= _MAX_STARTS

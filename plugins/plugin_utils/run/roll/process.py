@@ -84,6 +84,7 @@ class _Loop:
         """Until the next turn is due. False if ansible-playbook has ended."""
         ledger = self._ledger
         is_alert = ledger.pending and (ledger.waiting or ledger.hold or not ledger.active)
+        is_alert = is_alert and not ledger.is_between_windows
         pause = 0 if ledger.needs_reading else _ALERT_SECONDS if is_alert else _CALM_SECONDS
         left, answer = self._run.seconds_left(), self._run.state["window"]["answer"]
         due = time.monotonic() + (min(pause, left) if left and left > 0 else pause)
@@ -100,7 +101,8 @@ class _Loop:
     def _summarise(self) -> None:
         if time.monotonic() >= self._next_summary:
             self._next_summary = time.monotonic() + _SUMMARY_SECONDS
-            self._ledger.say(*progress_lines(self._ledger.progress(), now(), limit=5))
+            if self._ledger.active or not self._ledger.is_between_windows:
+                self._ledger.say(*progress_lines(self._ledger.progress(), now(), limit=5))
             self._ledger.revision += 1
 
     def _write(self, at_once: bool = False) -> None:

@@ -1,0 +1,51 @@
+"""Tells of builds that are on offer above those that the nodes keep."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from ...module_utils.findings import Finding, finding
+from ...module_utils.node.facts import Offer
+from ...module_utils.version import parse_version
+from ..fleet import Fleet, Node
+from .builds import newer_build, source_of
+from .model import Step, end_versions
+
+NEWER_BUILD = "-newer-build"
+
+
+def likeness(node: Node, component: str) -> tuple[object, ...]:
+    """Equal for nodes that one answer from the repositories can stand for."""
+    state = node.known[component]  # type: ignore[literal-required]
+    return node.kind, component, state and state.get("source"), id(node.settings)
+
+
+class NewerBuilds:
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._offers: dict[tuple[object, ...], Offer] = {
+            likeness(fleet.nodes[host], component): offer
+            for host, entry in fleet.snapshot["nodes"].items()
+            for component, offer in {**(entry["offers"] or {}), **entry.get("other_offers", {})}.items()
+            if entry["facts"]
+        }
+        self._messages: dict[tuple[object, ...], str | None] = {}
+
+    def findings(self, node: Node, components: Iterable[str], steps: list[Step]) -> Iterator[Finding]:
+        ends = {**node.stack, **end_versions(steps)}
+        for component in components:
+            key = (*likeness(node, component), ends.get(component))
+            if key not in self._messages:
+                self._messages[key] = self._message(node, component, ends.get(component))
+            if message := self._messages[key]:
+                fix = f"Set rollout_{component} to latest, or to that version."
+                yield finding(f"{component}{NEWER_BUILD}", "info", component, "", message, fix)
+
+    def _message(self, node: Node, component: str, end: str | None) -> str | None:
+        offer = self._offers.get(likeness(node, component))
+        if offer is None or end is None:
+            return None
+        offered = offer["versions"].get(source_of(node, component) or offer["source"], ())
+        version = parse_version(end, component)
+        build = newer_build(self._fleet, component, offered, version, end)
+        return f"{component} {build} is on offer, above {end}." if build and not version.covers(build) else None

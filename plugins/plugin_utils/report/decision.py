@@ -1,0 +1,139 @@
+"""What a change board has to know of a plan, in a few rows that head the Markdown and the page."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ...module_utils.phrases import counted
+from ..plan.model import MAINTENANCE, PACKAGE_ACTIONS, REPLACE, Step
+from ..plan.newer_builds import NEWER_BUILD
+from .digest import Digest
+from .words import component_name, move, rough_duration
+
+_MAX_LINES = 8
+_MOMENTS = {
+    "rollout_before_drain": "Before the drain",
+    "rollout_after_drain": "After the drain",
+    "rollout_before_release": "Before the uncordon",
+}
+
+
+def decision_rows(digest: Digest, arrow: str = "->") -> dict[str, list[str]]:
+    """By label, without the empty ones. There are none for a report that is not of a plan which can be carried out."""
+    report = digest.report
+    if not digest.is_plan or "conditions" not in report or report["error"] or digest.marked("blocking"):
+        return {}
+    steps = [
+        (step, len(group.nodes))
+        for group in digest.node_groups
+        if group.first["status"] == "work"
+        for step in group.first["steps"]
+    ]
+    rows = {
+        "Changes": _changes(digest, steps, arrow),
+        "Kernel modules": _on_nodes((f" {arrow} ".join(step["flavors"]), n) for step, n in steps if "flavors" in step),
+        "Kernel": _kernels(digest, steps, arrow),
+        "Hooks": _hooks(digest),
+        "Disruption": _disruption(digest),
+        "Expected": _expected(digest),
+        "When": _conditions(digest) if steps or report["cluster_steps"] else iter(()),
+        "Rollback": _rollback(digest),
+        "Newer builds": _newer_builds(digest),
+    }
+    return {label: _cut(lines, label) for label, row in rows.items() if (lines := list(row))}
+
+
+def _cut(lines: list[str], label: str) -> list[str]:
+    """What runs as root is never cut."""
+    if len(lines) <= _MAX_LINES or label == "Hooks":
+        return lines
+    return [*lines[: _MAX_LINES - 1], f"And {len(lines) - _MAX_LINES + 1:,} more, in report.json."]
+
+
+def _on_nodes(counts: Iterator[tuple[str, int]]) -> Iterator[str]:
+    totals: Counter[str] = Counter()
+    for text, nodes in counts:
+        totals[text] += nodes
+    return (f"{text} on {counted(nodes, 'node')}" for text, nodes in totals.most_common())
+
+
+def _changes(digest: Digest, steps: list[tuple[Step, int]], arrow: str) -> Iterator[str]:
+    yield from _on_nodes((f"Maintenance {step['to']}", n) for step, n in steps if step["action"] == MAINTENANCE)
+    for item in digest.report["cluster_steps"]:
+        yield f"{component_name(item['component'])} {move(item, arrow)}, {item['when']} the nodes"
+    moves = [(step, n) for step, n in steps if step["action"] in (*PACKAGE_ACTIONS, REPLACE, "partition", "restore")]
+    for component in dict.fromkeys(step["component"] for step, _ in moves if step["to"]):
+        yield from _on_nodes(
+            (f"{component_name(component)} to {step['to']}", n) for step, n in moves if step["component"] == component
+        )
+    yield from _on_nodes(("containerd's config", n) for step, n in steps if step["action"] == "configure")
+
+
+def _kernels(digest: Digest, steps: list[tuple[Step, int]], arrow: str) -> Iterator[str]:
+    def text(step: Step) -> str:
+        return f"Stays {step['to']}" if step["from"] == step["to"] else move(step, arrow)
+
+    reboots = [(step, n) for step, n in steps if step["action"] == "reboot" and step["to"]]
+    for changes in (True, False):
+        yield from _on_nodes((text(step), n) for step, n in reboots if (step["from"] != step["to"]) == changes)
+    if digest.report.get("hooks") and digest.report["playbook"] in ("plan", "upgrade"):
+        yield "A kernel that a hook installs is activated too, and a hook can ask for a reboot."
+
+
+def _hooks(digest: Digest) -> Iterator[str]:
+    hooks = digest.report.get("hooks", [])
+    for variable, moment in _MOMENTS.items():
+        for hook in (hook for hook in hooks if hook["variable"] == variable):
+            where = f"{moment}, as root on {counted(hook['nodes'], 'node')}"
+            yield f"{where}: {hook['file']} (digest {hook['digest'][:12]})"
+
+
+def _disruption(digest: Digest) -> Iterator[str]:
+    nodes = [digest.report["nodes"][host] for wave in digest.report["waves"] for host in wave]
+    if nodes:
+        reboots = sum(node["reboots"] for node in nodes)
+        yield f"{counted(len(nodes), 'drain')} and {counted(reboots, 'reboot')}, with {digest.budgets}"
+    fates = Counter((item["awaited"], item["job"]) for item in digest.workloads)
+    parts = {
+        f"{counted(fates[False, True], 'job')} interrupted": fates[False, True],
+        f"{counted(fates[True, True] + fates[True, False], 'workload')} awaited": fates[True, True]
+        + fates[True, False],
+        f"{counted(fates[False, False], 'workload')} evicted": fates[False, False],
+    }
+    if fates:
+        yield ", ".join(text for text, count in parts.items() if count)
+    if digest.has_forecast and not digest.forecast:
+        yield "Nothing is known that would hold up a drain."
+
+
+def _expected(digest: Digest) -> Iterator[str]:
+    if forecast := digest.report.get("forecast"):
+        length = rough_duration(forecast["seconds"])
+        yield f"About {length} and {forecast['gpu_hours']:,g} GPU-hours out of service, by {forecast['basis']}"
+        if "end" in forecast:
+            yield f"{counted(forecast['windows'], 'window')} if begun now, ending {forecast['end'].replace('T', ' ')}"
+        if any(item["awaited"] for item in digest.workloads):
+            yield "Waiting for jobs comes on top."
+
+
+def _conditions(digest: Digest) -> Iterator[str]:
+    conditions = digest.report["conditions"]
+    yield from (f"Window: {window}" for window in conditions["windows"])
+    yield from (f"Gate {name}: {query}" for name, query in conditions["gates"].items())
+
+
+def _rollback(digest: Digest) -> Iterator[str]:
+    report = digest.report
+    if report["waves"] and report["playbook"] in ("plan", "upgrade"):
+        hooks = " What hooks did stays." if report.get("hooks") else ""
+        yield f"gpufleet.rollout.rollback restores a node's earlier packages, configs and kernel.{hooks}"
+    if hosts := {host for hosts in digest.no_way_back.values() for host in hosts}:
+        yield f"It would be incomplete on {counted(len(hosts), 'node')}."
+
+
+def _newer_builds(digest: Digest) -> Iterator[str]:
+    variants = (
+        each for group in digest.marked("open") if group.first["id"].endswith(NEWER_BUILD) for each in group.variants
+    )
+    return (f"{each.finding['message'].rstrip('.')} on {counted(len(each.subjects), 'node')}" for each in variants)

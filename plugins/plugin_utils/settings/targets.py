@@ -1,0 +1,20 @@
+"""The words that rollout_driver, rollout_containerd and rollout_toolkit take besides a version."""
+
+from __future__ import annotations
+
+
+def _word(wanted: object) -> str:
+    return str(wanted).strip().lower()
+
+
+def is_named(wanted: object) -> bool:
+    """Whether it is a branch, line or version."""
+    return _word(wanted) not in ("auto", "latest", "keep")
+
+
+def is_latest(wanted: object) -> bool:
+    return _word(wanted) == "latest"
+
+
+def is_kept(wanted: object) -> bool:
+    return _word(wanted) == "keep"
