@@ -36,7 +36,7 @@ options:
         - Files that it replaces are kept in the backup's folder C(replaced).
         - Going back from containerd 2.x to 1.7 first removes the pods that a drain leaves, which 1.7 cannot take
           over. The kubelet starts them again.
-        - Restarts containerd if it changes. It does not reboot; M(gpufleet.rollout.boot_check) says if that is required.
+        - Restarts containerd if it changes. It does not reboot; M(gpufleet.rollout.boot_check) says when to.
       restored: The rollback is verified.
   target:
     description:
@@ -44,7 +44,7 @@ options:
       - Only these components' packages are secured and rolled back. Without it, all three are.
     type: dict
   only_target:
-    description: With an empty O(target), save no packages. For maintenance that changes none of ours.
+    description: With an empty O(target), save no packages, as for a new kernel alone.
     type: bool
     default: false
   maintenance:

@@ -8,6 +8,8 @@ FAULTS = {
     "smi-unreadable": "nvidia-smi puts semicolons between a row's fields; with VALUE, only under such a driver version",
     "fabric-stuck": "Fabric Manager starts, but the fabric stays In Progress",
     "mig-needs-reboot": "a change of MIG mode stays pending until a reboot",
+    "kernel-panics": "on a `real` node, the kernel with the release VALUE resets the machine instead of booting",
+    "kernel-refuses-driver": "under the kernel with the release VALUE, the driver's module fails to load",
     "no-return": "the node stays off when it reboots",
     "power-off": "every process of the node is killed at once",
     "ssh-cut": "SSH sessions end and no new one starts, also after a reboot",

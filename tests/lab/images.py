@@ -56,16 +56,9 @@ mv versionlock.py /usr/share/dnf-versionlock.py
 rm -rf local.py system_upgrade.py *leaves.py *actions.py /etc/dnf/plugins/*
 echo /usr/lib64 > /etc/ld.so.conf.d/lib64.conf
 """
-# grub-probe cannot tell which disk an overlay is on, so it is answered for while GRUB writes its config.
-GRUB = """
+GRUB = f"""
 cat > /tmp/grub-probe <<'END'
-#!/bin/sh
-case "$*" in
-    *--target=device*) echo /dev/vda ;;
-    *--target=fs_uuid*) echo 1ab00000-0000-4000-8000-000000000000 ;;
-    *--target=fs*) echo ext2 ;;
-esac
-END
+{real_packages.GRUB_PROBE}END
 chmod +x /tmp/grub-probe
 mount --bind /tmp/grub-probe /usr/sbin/grub-probe
 mkdir -p /boot/grub

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -26,6 +27,32 @@ export TMPDIR=/tmp
 chroot merged apt-get -qq -oAcquire::Check-Valid-Until=false update
 chroot merged apt-get -qq install --download-only --no-install-recommends $PACKAGES
 """
+# Modules that are built against these headers get the new release. The kernel's own are never loaded.
+_RENUMBER = """
+set -e
+dpkg-deb --raw-extract "$0" root
+find root -depth -name "*$OLD*" | while read -r path; do
+    mv "$path" "$(dirname "$path")/$(basename "$path" | sed "s/$OLD/$NEW/")"
+done
+find root -type l -lname "*$OLD*" | while read -r link; do
+    ln -sfn "$(readlink "$link" | sed "s/$OLD/$NEW/")" "$link"
+done
+grep -rlIF "$OLD" root | xargs sed -i "s/$OLD/$NEW/g"
+rm -f root/DEBIAN/md5sums
+dpkg-deb -Zgzip -z1 --build root .
+rm -r root
+"""
+# grub-probe cannot tell which disk an overlay is on.
+GRUB_PROBE = """\
+#!/bin/sh
+case "$*" in
+    *--target=device*) echo /dev/vda ;;
+    *--target=fs_uuid*) echo 1ab00000-0000-4000-8000-000000000000 ;;
+    *--target=fs*) echo ext2 ;;
+esac
+"""
+# Debian's own hooks of this name do nothing in a container.
+_UPDATE_GRUB = "#!/bin/sh\nexec update-grub\n"
 
 
 def downloads(wanted: str = f"{BOOT} {TOOLCHAIN} {DRIVER}") -> Path:
@@ -98,8 +125,20 @@ def _contents(swapped: dict[str, tuple[str, Files]]) -> list[object]:
     return [(name, content.name if isinstance(content, Path) else content) for name, content in items]
 
 
+def newer_kernel() -> tuple[str, list[Path]]:
+    """The release and the package files of a second kernel: Debian's own, with its scripts, under a higher number."""
+    old = kernel()
+    new = re.sub(r"(?<=\.)[0-9]+(?=[+-])", lambda number: str(int(number[0]) + 1), old, count=1)
+
+    def build(folder: Path) -> None:
+        for package in _files(f"linux-*-{old}_*"):
+            call("env", f"OLD={old}", f"NEW={new}", "sh", "-c", _RENUMBER, package, cwd=folder)
+
+    return new, sorted(cache.entry("newer-kernel", build, downloads(), _RENUMBER).glob("*.deb"))
+
+
 def preload() -> Files:
-    """The files with which a node takes the packaged kernel for the running one."""
+    """The files with which a node takes a packaged kernel for the running one, and can write GRUB's config."""
 
     def build(folder: Path) -> None:
         call("gcc", "-shared", "-fPIC", "-Os", f'-DKERNEL="{kernel()}"', "-o", folder / "syscalls.so", SYSCALLS)
@@ -108,4 +147,6 @@ def preload() -> Files:
     return {
         library: cache.entry("syscalls", build, SYSCALLS, kernel()) / "syscalls.so",
         "/etc/ld.so.preload": f"{library}\n",
+        "/usr/sbin/grub-probe": GRUB_PROBE,
+        **{f"/etc/kernel/{event}.d/zz-update-grub": _UPDATE_GRUB for event in ("postinst", "postrm")},
     }

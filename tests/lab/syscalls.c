@@ -1,9 +1,11 @@
 /* Preloaded into every program of a node with a real kernel package, which runs on the machine's kernel all the same.
- * uname() names the packaged kernel, and the real kmod's requests to load and unload go to the lab's fake kernel.
+ * uname() names the kernel that GRUB has chosen, and the real kmod's requests to load and unload go to the lab's fake
+ * kernel.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -35,10 +37,19 @@ long syscall(long number, ...)
 int uname(struct utsname *names)
 {
 	int result = syscall(SYS_uname, names);
+	int error = errno;
+	int file;
 
-	if (result == 0)
+	if (result != 0)
+		return result;
+	memset(names->release, 0, sizeof(names->release));
+	file = open("/opt/lab/machine/kernel", O_RDONLY | O_CLOEXEC);
+	if (file < 0 || read(file, names->release, sizeof(names->release) - 1) <= 0)
 		strcpy(names->release, KERNEL);
-	return result;
+	if (file >= 0)
+		close(file);
+	errno = error;
+	return 0;
 }
 
 /* Runs Python code whose exit status is the error number. */

@@ -77,21 +77,24 @@ class Machine:
         self.sh(f"apt-get update && DEBIAN_FRONTEND=noninteractive apt-get -y install {names}")
         self.sh(f"rm {pin}; apt-get clean")
 
-    def add_repository(self, *packages):
-        """A signed repository of the site's own, on the node."""
+    def add_repository(self, *packages, security=False):
+        """A signed repository on the node: the site's own, or the distribution's for security updates."""
+        name = "security" if security else "site"
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
             if self.manager == "dnf":
                 rpm.build(packages, folder)
-                rpm.publish(folder, "distribution")
-                source = "/etc/yum.repos.d/site.repo"
-                text = "[site]\nname=site\nbaseurl=file:///srv/site\ngpgkey=file:///srv/site.asc\n"
+                rpm.publish(folder, "distribution", advisory=rpm.security_advisory(packages) * security)
+                source = f"/etc/yum.repos.d/{name}.repo"
+                text = f"[{name}]\nname={name}\nbaseurl=file:///srv/{name}\ngpgkey=file:///srv/site.asc\n"
             else:
+                suite = "stable-security" * security
                 deb.build(packages, folder)
-                deb.publish(folder, "distribution", "Site")
-                source, text = "/etc/apt/sources.list.d/site.list", "deb [signed-by=/srv/site.asc] file:///srv/site /\n"
+                deb.publish(folder, "distribution", name.capitalize(), suite)
+                source = f"/etc/apt/sources.list.d/{name}.list"
+                text = f"deb [signed-by=/srv/site.asc] file:///srv/{name} {f'{suite} main' if suite else '/'}\n"
             self.node.write("/tmp/site.tar", call("sh", "-c", "tar -cz * | base64", cwd=folder).stdout)
-        self.sh("mkdir -p /srv/site; base64 -d /tmp/site.tar | tar -xzC /srv/site")
+        self.sh(f"mkdir -p /srv/{name}; base64 -d /tmp/site.tar | tar -xzC /srv/{name}")
         self.node.write("/srv/site.asc", keys.file("distribution", "asc").read_text())
         self.node.write(source, text)
 

@@ -1,6 +1,5 @@
 """Dashboard and alert queries, judged and evaluated by Prometheus's own tool."""
 
-import shutil
 import subprocess
 
 import pytest
@@ -8,23 +7,13 @@ import yaml
 
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.report.metrics import rollout_prom
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.stack.monitoring import alert_rules, dashboards
-from tests.lab import cache
-from tests.lab.errors import call
+from tests.lab import prometheus
 from tests.unit.report import samples
-
-
-def unpack_promtool(folder):
-    """Unpacked and not installed, because on Debian 12 it shares a package with a server that would start."""
-    if call("apt-get", "download", "promtool", cwd=folder, check=False).returncode:
-        call("apt-get", "update", check=False)
-        if call("apt-get", "download", "promtool", cwd=folder, check=False).returncode:
-            call("apt-get", "download", "prometheus", cwd=folder)
-    call("dpkg-deb", "--extract", next(folder.glob("*.deb")), folder / "root")
 
 
 @pytest.fixture(scope="module")
 def promtool(_lab_machine):
-    program = shutil.which("promtool") or cache.entry("promtool", unpack_promtool) / "root/usr/bin/promtool"
+    program = prometheus.program("promtool")
 
     def run(folder, command, stdin=None, **files):
         for name, content in files.items():

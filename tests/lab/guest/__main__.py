@@ -5,6 +5,7 @@ import sys
 
 PROGRAMS = {
     "boot": "boot:boot",
+    "grub": "grub:boot",
     "show-firmware": "mokutil:show_variables",
     "depmod": "kmod:depmod",
     "lsmod": "kmod:lsmod",

@@ -75,6 +75,8 @@ def _insert(name: str, info: dict[str, str], words: list[str]) -> str | None:
     state = machine.state()
     if reason := driver.refusal(state, name, info):
         return reason
+    if name == "nvidia" and machine.fault("kernel-refuses-driver") == KERNEL:
+        return os.strerror(errno.ENODEV)
     pairs = [word.partition("=") for word in words]
     options = {key.removeprefix("NVreg_"): value.strip('"') for key, _, value in pairs}
     state["modules"][name] = {**info, "options": options}

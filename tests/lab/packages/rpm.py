@@ -112,7 +112,17 @@ def driver_streams(packages: Iterable[Package]) -> str:
     return "".join(f"---\n{json.dumps(document)}\n...\n" for document in documents)
 
 
-def publish(root: Path, key: str, *, modules: str = "", sign_packages: bool = True) -> None:
+def security_advisory(packages: Iterable[Package]) -> str:
+    """An updateinfo.xml, as libsolv's ext/repo_updateinfoxml.c reads it."""
+    listed = "".join(
+        '<package name="{}" epoch="{}" version="{}" release="{}" arch="x86_64"/>'.format(package.name, *_parts(package))
+        for package in packages
+    )
+    update = f'<update type="security"><id>LAB-1</id><pkglist><collection>{listed}</collection></pkglist></update>'
+    return f"<updates>{update}</updates>"
+
+
+def publish(root: Path, key: str, *, modules: str = "", advisory: str = "", sign_packages: bool = True) -> None:
     with keys.signer(key) as home:
         if sign_packages:
             macros = {"_gpg_name": f"lab {key}", "_gpg_path": home, "__gpg": shutil.which("gpg"), "_dbpath": home}
@@ -123,7 +133,8 @@ def publish(root: Path, key: str, *, modules: str = "", sign_packages: bool = Tr
                 *root.glob("*.rpm"),
             )
         call("createrepo_c", "--no-database", root)
-        if modules:
-            Path(home, "modules.yaml").write_text(modules)
-            call("modifyrepo_c", "--mdtype=modules", Path(home, "modules.yaml"), root / "repodata")
+        for name, text in {"modules.yaml": modules, "updateinfo.xml": advisory}.items():
+            if text:
+                Path(home, name).write_text(text)
+                call("modifyrepo_c", f"--mdtype={Path(name).stem}", Path(home, name), root / "repodata")
         call("gpg", "--homedir", home, "--batch", "--armor", "--detach-sign", root / "repodata/repomd.xml")
