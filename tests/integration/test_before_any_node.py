@@ -160,3 +160,29 @@ def test_steering_says_what_it_lacks_and_writes_no_report(run, tmp_path, playboo
     assert "there is no cluster" in run(f"gpufleet.rollout.{playbook}")[1]
     code, output = run(f"gpufleet.rollout.{playbook}", rollout_cluster=True, rollout_kubeconfig="missing.conf")
     assert (code, "missing.conf" in output, (tmp_path / "rollout-report").exists()) == (2, True, False)
+
+
+def test_a_hooks_digest_covers_the_scripts_templates_and_roles_that_it_uses(run, tmp_path):
+    hooks = {
+        "files/patch.sh": "- script: patch.sh --password Zq8",
+        "templates/motd.j2": "- template: {src: motd.j2, dest: /etc/motd}",
+        "tree/deep/unit": "- copy: {src: tree/, dest: /etc}",
+        "roles/site/tasks/Debian.yml": f"- include_role: {{name: '{tmp_path}/roles/site'}}",
+    }
+    for number, tasks in enumerate([*hooks.values(), "- script: '{{ tool }} --password Zq8'"]):
+        (tmp_path / f"hook{number}.yml").write_text(tasks)
+
+    def snapshot(content):
+        for name in hooks:
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(content)
+        (tmp_path / "roles/site/tasks/main.yml").write_text("- include_tasks: '{{ family }}.yml'")
+        run("gpufleet.rollout.plan", rollout_after_drain=[f"hook{number}.yml" for number in range(5)])
+        return json.loads((tmp_path / "rollout-report/snapshot.json").read_text())["nodes"]["a"]
+
+    first, second = snapshot("[]"), snapshot("- command: id")
+    pairs = zip(*(node["hooks"]["rollout_after_drain"] for node in (first, second)), strict=True)
+    assert ([old != new for old, new in pairs], first["hook_gaps"]) == (
+        [True] * 4 + [False],
+        ["{{ tool }} in hook4.yml"],
+    )

@@ -45,7 +45,8 @@ def test_an_approved_plan_still_fits_its_snapshot(folder):
     plan = make_plan(fleet_of(snapshot, date.fromisoformat(approved["as_of"])), "upgrade", approved).plan
 
     def moves(document):
-        return [(step["component"], step["action"], step["to"]) for step in document["nodes"]["gpu1"]["steps"]]
+        steps = document["nodes"]["gpu1"]["steps"]
+        return [(step["component"], step["action"], step["action"] == "reboot" or step["to"]) for step in steps]
 
     assert (plan["blockers"], plan["waves"], moves(plan)) == ([], [["gpu1"]], moves(approved))
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import hashlib
+import time
 from pathlib import Path
 
 from ...module_utils.errors import RolloutError
 from ..ansible.action import Action
 from ..ansible.tasks import files_of_tasks
 from ..holder import digest
-from ..plan.approval import content_digest
+from ..plan.approval import PLAN_AGAIN, content_digest
 from .context import Run
 from .model import CheckedHook
 
@@ -29,7 +30,9 @@ def check_hook(run: Run, action: Action, key: str, file: str) -> CheckedHook:
     if known is None:
         try:
             files, gaps = files_of_tasks(action, Path(file))
-            known = CheckedHook(digest=content_digest(b"".join(map(_checksum, files))), gaps=gaps)
+            read_at, sums = time.time(), {str(path): _checksum(path) for path in files}
+            whole = content_digest("".join(sums.values()).encode())
+            known = CheckedHook(digest=whole, gaps=gaps, files=sums, read_at=read_at)
         except RolloutError as error:
             raise RolloutError(f"{key}: {error.cause}", error.fix) from None
         except OSError as error:
@@ -38,6 +41,18 @@ def check_hook(run: Run, action: Action, key: str, file: str) -> CheckedHook:
     return known
 
 
-def _checksum(path: Path) -> bytes:
+def require_approved_hooks(run: Run) -> None:
+    """A run may wait for days, and Ansible reads a hook and its scripts only when a node gets to them."""
+    for hook in run.store.hook_digests.read_all().values() if run.settings.plan else ():
+        for name, checksum in hook["files"].items():
+            path = Path(name)
+            # The clock that stamps files may lag a little.
+            if not path.is_file() or (path.stat().st_ctime >= hook["read_at"] - 2 and _checksum(path) != checksum):
+                raise RolloutError(
+                    f"{name} has changed during the run, and a hook of the approved plan uses it.", PLAN_AGAIN
+                )
+
+
+def _checksum(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -117,3 +117,5 @@ class Question(TypedDict):
 class CheckedHook(TypedDict):
     digest: str
     gaps: list[str]  # the files that it leaves out, since their names are templates
+    files: dict[str, str]  # the checksum of each that it covers
+    read_at: float

@@ -2,17 +2,17 @@
 
 import json
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
 
 from tests.integration.packages.machine import Machine
+from tests.lab.lab import CHECKOUT
 from tests.lab.packages.model import Package
 from tests.lab.prometheus import Prometheus
 
 from .support import Background, Watch, cordoned, hook, play, report_of, run_gpu_pod, statuses
 
-HOOKS = Path(__file__).resolve().parents[3] / "examples/hooks"
+HOOKS = CHECKOUT / "examples/hooks"
 UNTOUCHED = dict.fromkeys(("rollout_driver", "rollout_containerd", "rollout_toolkit"), "keep")
 
 
@@ -126,3 +126,12 @@ def test_the_example_upgrades_the_kubelets_package(make_lab, kind):
     play(gpu.lab, "upgrade", rollout_maintenance="k8s", rollout_after_drain=str(HOOKS / "kubelet.yml"), **UNTOUCHED)
     assert (gpu.sh("cat /run/kubelet-package"), "GPU 0" in run_gpu_pod(gpu.lab, "gpu1")) == (builds[1], True)
     assert kind == "el" or gpu.sh("apt-mark showhold") == "kubelet"
+
+
+def test_a_node_with_the_operators_driver_is_rebooted_for_a_hook(make_lab):
+    lab = make_lab(gpu1="operator")
+    lab.run("python", "-m", "tests.lab.operator", "start", "--install", "26.3.3", cwd=CHECKOUT, check=True)
+    boot, patch = lab.node("gpu1").boot_id(), hook(lab, "patch", "touch /run/reboot-required")
+    report = play(lab, "upgrade", rollout_maintenance="jan", rollout_after_drain=patch, **UNTOUCHED)
+    assert (statuses(report), lab.node("gpu1").boot_id() != boot, cordoned(lab)) == ({"gpu1": "done"}, True, set())
+    assert "GPU 0" in run_gpu_pod(lab, "gpu1")

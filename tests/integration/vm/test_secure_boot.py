@@ -110,7 +110,7 @@ def test_node_info_agrees_with_the_kernel(gpu):
     assert facts["problems"] == []
     assert "Secure boot enabled" in gpu.sh("dmesg")
     assert facts["secure_boot"] is True
-    assert facts["kernel"] == {"running": running, "next": running}
+    assert facts["kernel"] == {"running": running, "next": running, "selectable": [running]}
     assert (facts["cgroup_version"], gpu.sh("stat -f -c %T /sys/fs/cgroup")) == (2, "cgroup2fs")
     assert (facts["boot_id"], facts["hostname"], facts["selinux"]) == (gpu.node.boot_id(), "gpu1", "disabled")
     found = [(card["address"], card["device_id"], card["bound_driver"], bool(card["uuid"])) for card in facts["gpus"]]

@@ -304,3 +304,13 @@ def test_debians_support_packages_stay_although_the_record_does_not_list_them(no
     journal(node, "restoring")
     assert node.packages == OLD | support
     assert journal(node, "restored")["journal"]["state"] == "restored"
+
+
+def test_a_maintenance_counts_from_its_end_until_its_rollback_and_saves_no_package(node):
+    def take(state, **options):
+        journal(node, state, target={}, only_target=True, **options)
+        return json.loads(node.read(JOURNAL))["maintenance"]
+
+    assert (take("staged"), take("changing", maintenance="jan"), take("done")) == ([], [], ["jan"])
+    assert (take("changing", maintenance="feb"), take("done"), take("done")) == (["jan"], *[["jan", "feb"]] * 2)
+    assert (take("restoring"), take("restored"), node.glob(f"{BACKUPS}/*/*/*.deb")) == (["jan"], ["jan"], [])

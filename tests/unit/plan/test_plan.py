@@ -34,7 +34,16 @@ def plan(*args, **options):
 
 
 def steps(document, host="a"):
-    return [" ".join(filter(None, (s["action"], s["component"], s["to"]))) for s in document["nodes"][host]["steps"]]
+    """A reboot's kernel is named only where it changes."""
+    return [
+        " ".join(
+            filter(
+                None,
+                (s["action"], s["component"], None if s["action"] == "reboot" and s["from"] == s["to"] else s["to"]),
+            )
+        )
+        for s in document["nodes"][host]["steps"]
+    ]
 
 
 def blockers(document):

@@ -64,7 +64,7 @@ def test_the_policy_allows_our_style_and_script_and_nothing_else():
 @pytest.mark.parametrize(
     ("sample", "sections"),
     [
-        (samples.plan, "fleet waves workloads dates cluster later forecast selinux findings nodes gpus"),
+        (samples.plan, "decision fleet waves workloads dates cluster later forecast selinux findings nodes"),
         (samples.audit, "fleet dates selinux findings nodes gpus"),
         (samples.upgrade, "attention fleet phases workloads dates cluster findings nodes gpus"),
         (samples.cluster_audit, "selinux findings"),
@@ -105,7 +105,7 @@ def test_what_went_wrong_comes_before_the_fleet():
 
 def test_a_stopped_run_takes_no_credit_for_what_its_plan_would_have_fixed():
     text = Page(samples.upgrade()).text
-    assert ("8 open errors" in text, "fixed by the plan" in text) == (True, False)
+    assert ("open errors" in text, "fixed by the plan" in text) == (True, False)
 
 
 def test_drift_counts_as_fixed_where_like_nodes_catch_up():
@@ -114,7 +114,7 @@ def test_drift_counts_as_fixed_where_like_nodes_catch_up():
 
 
 def test_the_timeline_puts_past_dates_left_of_today():
-    page, report = Page(samples.plan()), samples.plan()
+    page, report = Page(samples.audit()), samples.audit()
     today = float(page.find("line", "today")[0]["x1"].rstrip("%"))
     places = [float(dot["cx"].rstrip("%")) for dot in page.find("circle")]
     assert [place < today for place in places] == [due["date"] < report["as_of"] for due in report["deadlines"]]

@@ -12,6 +12,7 @@ from ...report.words import duration
 from ...schedule.scheduler import Candidate, Decision, Situation, schedule
 from ..context import Run
 from ..gates import Closed, closed_gates
+from ..hooks import require_approved_hooks
 from ..limits import pause_notice, require_mandate, require_time, too_many_failures, window_notice
 from ..model import Roll
 from ..outcomes import edit_outcome, set_phase
@@ -246,6 +247,7 @@ class Conductor:
         ledger = self.ledger
         self._waits.uncordon(decision.uncordon, "its slot is needed.")
         if decision.start and self._is_fresh():
+            require_approved_hooks(self._run)
             with self._run.edit():
                 # A node may have failed since the turn began.
                 if error := too_many_failures(self._run, self._roll, self._roll["failed_earlier"]):
