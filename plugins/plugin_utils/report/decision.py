@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ...module_utils.phrases import counted
-from ..plan.model import MAINTENANCE, PACKAGE_ACTIONS, REPLACE, Step
+from ..plan.model import EXPECTED_DEFERRAL, MAINTENANCE, PACKAGE_ACTIONS, REPLACE, Step
 from ..plan.newer_builds import NEWER_BUILD
 from .digest import Digest
 from .words import component_name, move, rough_duration
 
 _MAX_LINES = 8
+_MOVES = (*PACKAGE_ACTIONS, REPLACE, "partition", "restore")
 _MOMENTS = {
     "rollout_before_drain": "Before the drain",
     "rollout_after_drain": "After the drain",
@@ -62,11 +63,14 @@ def _changes(digest: Digest, steps: list[tuple[Step, int]], arrow: str) -> Itera
     yield from _on_nodes((f"Maintenance {step['to']}", n) for step, n in steps if step["action"] == MAINTENANCE)
     for item in digest.report["cluster_steps"]:
         yield f"{component_name(item['component'])} {move(item, arrow)}, {item['when']} the nodes"
-    moves = [(step, n) for step, n in steps if step["action"] in (*PACKAGE_ACTIONS, REPLACE, "partition", "restore")]
-    for component in dict.fromkeys(step["component"] for step, _ in moves if step["to"]):
-        yield from _on_nodes(
-            (f"{component_name(component)} to {step['to']}", n) for step, n in moves if step["component"] == component
-        )
+    # Of a component that takes several steps, only the last counts.
+    ends = [
+        (end, len(group.nodes))
+        for group in digest.node_groups
+        if group.first["status"] == "work"
+        for end in {step["component"]: step["to"] for step in group.first["steps"] if step["action"] in _MOVES}.items()
+    ]
+    yield from sorted(_on_nodes((f"{component_name(component)} to {to}", n) for (component, to), n in ends if to))
     yield from _on_nodes(("containerd's config", n) for step, n in steps if step["action"] == "configure")
 
 
@@ -94,6 +98,8 @@ def _disruption(digest: Digest) -> Iterator[str]:
     if nodes:
         reboots = sum(node["reboots"] for node in nodes)
         yield f"{counted(len(nodes), 'drain')} and {counted(reboots, 'reboot')}, with {digest.budgets}"
+    if blocked := sum(node["note"].startswith(EXPECTED_DEFERRAL) for node in nodes):
+        yield f"{blocked:,} of those drains would be blocked as things stand"
     fates = Counter((item["awaited"], item["job"]) for item in digest.workloads)
     parts = {
         f"{counted(fates[False, True], 'job')} interrupted": fates[False, True],
@@ -114,7 +120,7 @@ def _expected(digest: Digest) -> Iterator[str]:
         if "end" in forecast:
             yield f"{counted(forecast['windows'], 'window')} if begun now, ending {forecast['end'].replace('T', ' ')}"
         if any(item["awaited"] for item in digest.workloads):
-            yield "Waiting for jobs comes on top."
+            yield "More if it has to wait for jobs"
 
 
 def _conditions(digest: Digest) -> Iterator[str]:
