@@ -1,11 +1,24 @@
 """The ways in which a node can be broken."""
 
+_UNDER = "; with VALUE, only under such a driver version"
 FAULTS = {
     "driver-does-not-load": "modules whose version starts with VALUE (default: any) fail to load",
     "driver-does-not-build": "DKMS fails for versions that start with VALUE (default: any)",
-    "gpu-missing": "the last GPU is gone after the next boot; with VALUE, only under such a driver version",
-    "gpu-lost": "the last GPU stops answering, but stays on the bus; with VALUE, only under such a driver version",
-    "smi-unreadable": "nvidia-smi puts semicolons between a row's fields; with VALUE, only under such a driver version",
+    "gpu-missing": f"the last GPU is gone after the next boot{_UNDER}",
+    "gpu-lost": f"the last GPU stops answering, but stays on the bus{_UNDER}",
+    "smi-unreadable": f"nvidia-smi puts semicolons between a row's fields{_UNDER}",
+    "ecc-errors": f"the last GPU counts two uncorrectable ECC errors{_UNDER}",
+    "remap-pending": f"the last GPU has a row remap or a page retirement pending{_UNDER}",
+    "remap-failed": f"a row remap has failed on the last GPU{_UNDER}",
+    "reset-required": f"the last GPU asks for a reset{_UNDER}",
+    "pcie-narrow": f"the last GPU has 8 of its 16 PCIe lanes{_UNDER}",
+    "nvlink-down": f"one NVLink of the last GPU is inactive{_UNDER}",
+    "xid": "the kernel logs Xid VALUE (default 79) for the last GPU, once",
+    "ib-link-down": "the first InfiniBand port has no link; with VALUE `at-boot`, only from the next boot",
+    "cuda-does-not-start": f"cuInit fails, while nvidia-smi works{_UNDER}",
+    "cuda-hangs": f"cuInit never returns, and ignores SIGTERM{_UNDER}",
+    "cuda-crashes": f"cuInit ends its process with SIGSEGV{_UNDER}",
+    "cuda-corrupts": f"a copy from the last GPU has a wrong bit{_UNDER}",
     "fabric-stuck": "Fabric Manager starts, but the fabric stays In Progress",
     "mig-needs-reboot": "a change of MIG mode stays pending until a reboot",
     "no-return": "the node stays off when it reboots",

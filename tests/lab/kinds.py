@@ -55,6 +55,7 @@ class Kind:
     software: Software
     gpus: tuple[Gpu, ...] = (A100, A100)
     switches: int = 0
+    adapters: int = 0  # InfiniBand
     joins: bool = True
     nvidia_runtime: bool = False
 
@@ -75,7 +76,11 @@ class Kind:
             }
             for minor, gpu in enumerate(self.gpus)
         ]
-        return {"gpus": gpus, "switches": [f"0000:{5 + number:02x}:00.0" for number in range(self.switches)]}
+        return {
+            "gpus": gpus,
+            "switches": [f"0000:{5 + number:02x}:00.0" for number in range(self.switches)],
+            "adapters": [f"0000:{0xC0 + number:02x}:00.0" for number in range(self.adapters)],
+        }
 
 
 OUTDATED = Software()
@@ -103,6 +108,7 @@ KINDS = {
     "real-bare": Kind(replace(BARE, real=True), joins=False),
     "real-el": Kind(Software("el", real=True)),
     "nvswitch": Kind(FABRIC, gpus=(H100,) * 4, switches=2),
+    "infiniband": Kind(OUTDATED, adapters=3),
     "volta": Kind(OUTDATED, gpus=(V100, V100)),
     "grace": Kind(Software(driver="580.173.02", packages="nvidia-open", finish=CDMM), gpus=(GH200,)),
 }

@@ -164,6 +164,10 @@ class Node:
             self._leave_free(int(value or 0) if on else None)
         elif name == "secure-boot":
             self.sh("PYTHONPATH=/opt/lab python3 -P -m guest show-firmware")
+        elif name == "ib-link-down" and value != "at-boot":
+            self.sh("PYTHONPATH=/opt/lab python3 -P -m guest show-ports")
+        elif name == "xid" and on:
+            self.sh(f"PYTHONPATH=/opt/lab python3 -P -m guest log-xid {int(value or 79)}")
         elif name == "stale-initramfs":
             self._embed_module(on)
 

@@ -15,6 +15,7 @@ from .packages.model import Files, write_files
 BOOT = "linux-image-cloud-amd64 kmod initramfs-tools grub2-common mokutil"
 TOOLCHAIN = "linux-headers-cloud-amd64 dkms"
 DRIVER = "nvidia-tesla-535-kernel-dkms nvidia-tesla-535-smi libnvidia-tesla-535-cuda1"
+_LIBRARIES = "usr/lib/x86_64-linux-gnu/nvidia/tesla-535"
 SYSCALLS = Path(__file__).with_name("syscalls.c")
 # The snapshot keeps apt's lists too, so that layers install from it with the very versions that were downloaded.
 _DOWNLOAD = """
@@ -70,18 +71,28 @@ def _swapped() -> dict[str, tuple[str, Files]]:
     version = driver_version()
     clients = ("nvidia-modeset", "nvidia-drm", "nvidia-uvm", "nvidia-peermem")
     source = f"usr/src/nvidia-tesla-535-{version}"
-    nvml = f"usr/lib/x86_64-linux-gnu/nvidia/tesla-535/libnvidia-ml.so.{version}"
+    nvml, cuda = (f"{_LIBRARIES}/{name}.so.{version}" for name in ("libnvidia-ml", "libcuda"))
     return {
         "nvidia-tesla-535-kernel-dkms": (
             f"{source}/*",
             modules.source(source, version, is_open=False, clients=clients),
         ),
         "libnvidia-tesla-535-ml1": (nvml, {nvml: programs.library("libnvidia-ml", version)}),
+        "libnvidia-tesla-535-cuda1": (cuda, {cuda: programs.library("libcuda", version)}),
     }
 
 
+def libcuda() -> Path:
+    """Debian's real library, which finds no GPU without the real kernel module."""
+
+    def build(folder: Path) -> None:
+        call("dpkg-deb", "--extract", _files("libnvidia-tesla-535-cuda1_*")[0], folder)
+
+    return cache.entry("libcuda", build, downloads()) / f"{_LIBRARIES}/libcuda.so.{driver_version()}"
+
+
 def pool() -> list[Path]:
-    """The package files for the lab's repository. Two are changed: the module's source is small, and NVML is fake."""
+    """The package files for the lab's repository. The module's source is made small, and NVML and CUDA fake."""
     swapped = _swapped()
 
     def build(folder: Path) -> None:

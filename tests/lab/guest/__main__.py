@@ -6,6 +6,8 @@ import sys
 PROGRAMS = {
     "boot": "boot:boot",
     "show-firmware": "mokutil:show_variables",
+    "show-ports": "rdma:show_ports",
+    "log-xid": "kernel_log:log_xid",
     "depmod": "kmod:depmod",
     "lsmod": "kmod:lsmod",
     "modinfo": "kmod:modinfo",

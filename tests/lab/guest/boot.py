@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import driver, initramfs, kmod, machine, mokutil
+from . import driver, initramfs, kernel_log, kmod, machine, mokutil, rdma
 from .machine import MACHINE, RUN
 
 # The kubelet insists on these. They are plain files here, so the machine's own values stay as they are.
@@ -33,7 +33,21 @@ def _prepare_mounts() -> None:
     for target, text in files.items():
         machine.write(RUN / Path(target).name, text)
         _mount("--bind", RUN / Path(target).name, target)
+    kernel_log.log(f"Linux version {machine.KERNEL}")
+    Path("/dev/kmsg").touch()
+    # Programs that log there would write over the records of a plain file.
+    _mount("--bind", "--read-only", kernel_log.LOG, "/dev/kmsg")
+    if machine.hardware()["adapters"] or rdma.CLASS.exists():
+        _replace_classes()
     _mount("--make-rshared", "/")
+
+
+def _replace_classes() -> None:
+    """sysfs takes no new folder, so /sys/class becomes one of our own, with the classes that the kubelet reads."""
+    _mount("--bind", "--mkdir", "/sys/class", RUN / "class")
+    _mount("-t", "tmpfs", "-o", "mode=755", "tmpfs", "/sys/class")
+    for name in ("net", "block"):
+        _mount("--bind", "--mkdir", RUN / "class" / name, f"/sys/class/{name}")
 
 
 def _show_pci(address: str, vendor: str, device: str, pci_class: str) -> None:
@@ -79,6 +93,9 @@ def boot() -> None:
     _show_pci("0000:00:00.0", "8086", "09a2", "060000")
     for address in hardware["switches"]:
         _show_pci(address, "10de", "22a3", "068000")
+    for address in hardware["adapters"]:
+        _show_pci(address, "15b3", "1021", "020700")
+    rdma.show_ports()
     for gpu in gpus:
         _show_pci(gpu["address"], "10de", gpu["device"], "030200")
         # Ampere remembers MIG mode. Later GPUs forget it, and all forget their instances.

@@ -1,7 +1,8 @@
-/* What the fake NVML library knows about the machine. */
+/* What the fake NVML and CUDA libraries know about the machine. */
 #pragma GCC visibility push(hidden)
 
 typedef unsigned U;
+typedef unsigned long long Big;
 /* nvmlReturn_t */
 enum { OK, INVALID = 2, UNSUPPORTED = 3, NOT_FOUND = 6, NO_DRIVER = 9, LOST = 15, MISMATCH = 18 };
 

@@ -6,8 +6,6 @@
 
 #include "machine.h"
 
-typedef unsigned long long Big;
-
 /* packages/programs.py writes each release's version over this text. */
 char library_version[] = "@LIBRARY_VERSION@";
 

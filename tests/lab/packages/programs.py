@@ -43,7 +43,9 @@ def _compile(folder: Path) -> None:
     names = {name for file in _downloaded().iterdir() for name in re.findall(rb"nvml\w+(?=\0)", file.read_bytes())}
     stubs = "".join(f"__attribute__((weak)) int {name.decode()}(void) {{ return 3; }}\n" for name in sorted(names))
     (folder / "unsupported.c").write_text(stubs)
-    sources = {"libcuda": ["-xc", "/dev/null"], "libnvidia-ml": [*NVML_SOURCES.glob("*.c"), folder / "unsupported.c"]}
+    cuda, machine = NVML_SOURCES / "cuda.c", NVML_SOURCES / "machine.c"
+    nvml = [*sorted(set(NVML_SOURCES.glob("*.c")) - {cuda}), folder / "unsupported.c"]
+    sources = {"libcuda": [cuda, machine], "libnvidia-ml": nvml}
     for name, files in sources.items():
         call("gcc", "-shared", "-fPIC", "-s", f"-Wl,-soname,{name}.so.1", "-o", folder / name, *files)
 

@@ -41,6 +41,8 @@ def enterprise_linux() -> Iterator[Package]:
         nvml, module_version = _nvml(r), f"nvidia-kmod (= 3:{r.number})"
         yield nvml
         libraries = r.package("nvidia-driver-cuda-libs", r.exactly(nvml.name), r.library("libcuda"))
+        # On Enterprise Linux a file trigger of glibc's does this.
+        libraries.installed = "ldconfig 2>/dev/null"
         yield from r.both_widths(libraries) if r.number in PRECOMPILED else [libraries]
         yield r.package("nvidia-kmod-common", [*r.exactly("nvidia-modprobe"), module_version], r.blacklist)
         yield r.modprobe()
