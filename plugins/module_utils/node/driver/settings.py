@@ -25,7 +25,7 @@ _HEADER = "# Written by gpufleet.rollout.\n"
 _GRACE = ("2342", "2348", "2941", "31C2")
 _CDMM_SINCE = 580
 _CDMM_DEFAULT_SINCE = 615
-_COMPANIONS = ("nvidia_peermem", "nvidia_fs", "gdrdrv", "nv_peer_mem")
+COMPANIONS = ("nvidia_peermem", "nvidia_fs", "gdrdrv", "nv_peer_mem")
 
 
 def is_grace(system: System) -> bool:
@@ -34,13 +34,13 @@ def is_grace(system: System) -> bool:
 
 def extra_modules(host: Host) -> list[str]:
     loaded = loaded_modules(host)
-    return [name for name in _COMPANIONS if name in loaded or host.exists(f"/sys/module/{name}/initstate")]
+    return [name for name in COMPANIONS if name in loaded or host.exists(f"/sys/module/{name}/initstate")]
 
 
 def load_extra_modules(host: Host, names: Sequence[str]) -> None:
     """One that was loaded by hand is gone after a reboot, and a rollback takes back our list of those to load."""
     if host.exists("/proc/driver/nvidia/version"):
-        for name in sorted(set(names).intersection(_COMPANIONS).difference(extra_modules(host))):
+        for name in sorted(set(names).intersection(COMPANIONS).difference(extra_modules(host))):
             host.run("modprobe", name, timeout=60)
 
 

@@ -163,19 +163,19 @@ def _check(document: Any) -> None:
         )
     if schema != SCHEMA or not {"current", "staged"} <= document.keys():
         raise _damaged("it is not a rollout journal")
-    if document.get("planned") and (place := _departure(document["planned"], _PLANNED, "planned")):
+    if document.get("planned") and (place := departure(document["planned"], _PLANNED, "planned")):
         raise _damaged(f"{place} is missing or wrong")
     for name, states in (("current", STATES[1:]), ("staged", STATES[:1])):
         if document[name] is None:
             continue
-        place = _departure(document[name], _RECORD, name)
+        place = departure(document[name], _RECORD, name)
         if place or document[name]["state"] not in states:
             raise _damaged(f"{place or name + '.state'} is missing or wrong")
         if any(part not in COMPONENTS for item in document[name]["package_sets"] for part in item["components"]):
             raise _damaged(f"{name}.package_sets names an unknown component")
 
 
-def _departure(value: Any, shape: Any, place: str) -> str | None:
+def departure(value: Any, shape: Any, place: str) -> str | None:
     """Where `value` is not of `shape`: types, [item], {field: shape} or {str: shape of every value}."""
     kind: Any = type(shape) if isinstance(shape, (list, dict)) else shape
     if not isinstance(value, kind):
@@ -187,7 +187,7 @@ def _departure(value: Any, shape: Any, place: str) -> str | None:
         parts = [(key, item, shape[str]) for key, item in value.items()]
     elif isinstance(shape, dict):
         parts = [(key, value.get(key, ...), inner) for key, inner in shape.items()]
-    return next(filter(None, (_departure(item, inner, f"{place}.{key}") for key, item, inner in parts)), None)
+    return next(filter(None, (departure(item, inner, f"{place}.{key}") for key, item, inner in parts)), None)
 
 
 def _damaged(why: str) -> RolloutError:
