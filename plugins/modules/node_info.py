@@ -13,6 +13,8 @@ description:
   - Reads everything that an audit or a plan needs in one call. It writes nothing, loads no kernel module and
     refreshes no package index.
   - Works when the driver is absent, mismatched or hanging. GPUs come from PCI data, and C(nvidia-smi) gets 30 seconds.
+  - Where C(nvidia_uvm) is loaded already, it initialises CUDA in a process of its own, which gets 60 seconds and takes
+    no GPU memory.
   - A section that cannot be read comes back empty and is named under RV(node.problems). The module does not fail.
   - Registry credentials in containerd's config are redacted before they leave the node.
 author: gpufleet.rollout maintainers (@gpufleet)
@@ -93,9 +95,22 @@ node:
       elements: dict
     gpu_holders:
       description:
-        - Who has a GPU open. C(listed) has up to 20, each with C(pod) or C(unit), the C(command) name and a C(pid).
+        - Who has a GPU open. C(listed) has up to 20, each with C(pod) or C(unit), the C(command) name, a C(pid)
+          and the addresses of its C(gpus).
         - The search takes at most 0.3 seconds and looks at each process's first 1024 files. C(complete) is false
           where time ran out, a process could not be read, or there are more than are listed.
+      type: dict
+    health:
+      description:
+        - C(gpus) has each GPU's ECC counts, row remaps, recovery action, PCIe width and active NVLinks. A number that
+          the GPU does not report is null.
+        - Also the RDMA C(ports), the fatal C(xids) since the boot, the C(unloaded_modules) of GPUDirect that are listed
+          for boot, what was C(unreadable), and C(cuda_error) if CUDA does not start.
+      type: dict
+    health_baseline:
+      description:
+        - The C(gpus) and C(ports) as they were when the node was last staged. Absent if it never was.
+        - C(held) says that it has failed verification since.
       type: dict
     nvswitch:
       description: Whether the node has NVSwitches.

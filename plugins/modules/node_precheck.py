@@ -14,7 +14,8 @@ description:
     M(gpufleet.rollout.boot_check) that its present state allows, so that none of them meets the node for the first
     time after the drain.
   - Fails if a check fails, or cannot read its input, for a cause that the planned O(changes) do not fix.
-  - It loads no module, restarts nothing and writes no CDI spec. Its container only runs C(nvidia-smi -L).
+  - It restarts nothing and writes no CDI spec. Its container only runs C(nvidia-smi -L).
+  - It only initialises CUDA, which takes no GPU memory. As for any CUDA program, that loads C(nvidia_uvm).
 author: gpufleet.rollout maintainers (@gpufleet)
 options:
   changes:
@@ -23,6 +24,13 @@ options:
     elements: str
     choices: [driver, containerd, toolkit, cdi, mig, reboot]
     default: []
+  baseline:
+    description:
+      - Whether to record the node's health in C(/var/lib/gpufleet-rollout/health.json), for
+        M(gpufleet.rollout.node_verify) to compare with.
+      - A node that has failed verification since the last record keeps that one, and is compared with it.
+    type: bool
+    default: false
   waived:
     description: The names of checks whose failure is accepted.
     type: list
@@ -38,7 +46,7 @@ attributes:
   check_mode:
     description: Can run in check mode.
     support: partial
-    details: Starts no container.
+    details: Starts no container, loads no module and records no baseline.
   diff_mode:
     description: Changes nothing, so has no diff.
     support: N/A
@@ -74,6 +82,7 @@ def main() -> None:
     module = AnsibleModule(
         argument_spec={
             "changes": {"type": "list", "elements": "str", "choices": _CHANGES, "default": []},
+            "baseline": {"type": "bool", "default": False},
             "waived": {"type": "list", "elements": "str", "default": []},
             "matrix_overlay": {"type": "dict"},
             "runtime_schemas": {"type": "dict"},

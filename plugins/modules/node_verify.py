@@ -12,6 +12,10 @@ version_added: 1.0.0
 description:
   - Checks that the expected driver is loaded and answers, every GPU is there with its MIG layout, the NVLink fabric is
     up, companion modules are loaded, and the kubelet's runtime serves CRI.
+  - Starts CUDA in a process of its own, and copies a buffer to each GPU and back. Of a GPU in MIG mode, one instance
+    is tried.
+  - Fails on uncorrectable ECC errors, a failed or pending row remap, a recovery action, a fatal Xid since the boot, and
+    a GPUDirect module that is listed for boot and not loaded.
   - Then starts a container with C(nvidia.com/gpu=all) and runs C(nvidia-smi -L) in it, which has to list every GPU or
     MIG instance. The container needs no image or network, and is removed afterwards.
   - On containerd 2 the container is started with C(ctr), in a namespace of its own. If containerd's config turns CDI
@@ -19,7 +23,7 @@ description:
   - CRI-O and containerd 1.7 apply CDI only to pods, which need an image. There the module applies the spec's edits
     itself and starts the container with C(crun) or C(runc), and says so. That proves the spec and its hooks, but not
     the runtime's own reading of them, for which only the schema version is checked.
-  - Fails if any check fails, and names each one. It runs no CUDA program.
+  - Fails if any check fails, and names each one.
 author: gpufleet.rollout maintainers (@gpufleet)
 options:
   driver:
@@ -47,6 +51,13 @@ options:
     type: list
     elements: str
     default: []
+  baseline:
+    description:
+      - Whether to hold the node's PCIe widths, NVLinks, RDMA ports and lifetime ECC counts to the baseline that
+        M(gpufleet.rollout.node_precheck) recorded, if there is one.
+      - Until the node has passed, that module does not replace the baseline. A pass with a waived failure does.
+    type: bool
+    default: false
   cdi:
     description: Whether to check the CDI spec and start the container.
     type: bool
@@ -58,7 +69,7 @@ options:
     default: []
   timeout:
     description:
-      - Seconds to wait for the boot to end, the fabric to come up and CRI to serve.
+      - Seconds to wait for the boot to end, the fabric and the links to come up, and CRI to serve.
       - Failures that waiting cannot mend, such as the wrong driver, end the wait as soon as the boot has ended.
     type: int
     default: 300
@@ -72,7 +83,7 @@ attributes:
   check_mode:
     description: Can run in check mode.
     support: partial
-    details: Makes every check once, but starts no container.
+    details: Makes every check once, but starts no container and copies no buffer.
   diff_mode:
     description: Changes nothing, so has no diff.
     support: N/A
@@ -101,7 +112,10 @@ checks:
   elements: dict
   contains:
     name:
-      description: V(driver), V(gpus), V(fabric), V(imex), V(mig), V(modules), V(runtime), V(toolkit) or V(cdi).
+      description:
+        - V(driver), V(gpus), V(fabric), V(imex), V(mig), V(modules), V(runtime), V(toolkit) or V(cdi).
+        - Of the node's health, V(ecc), V(row-remap), V(recovery), V(xid), V(pcie), V(nvlink), V(rdma), V(gpudirect),
+          V(health) or V(cuda).
       type: str
     status:
       description: V(passed), V(failed), V(waived) or V(skipped).
@@ -112,6 +126,11 @@ checks:
     fix:
       description: What to do about a failure.
       type: str
+hardware_faults:
+  description: The names of the failed checks for which the hardware is at fault, so that a rollback would not help.
+  returned: when a check fails
+  type: list
+  elements: str
 boot_id:
   description: The boot that was checked.
   returned: unless an option is wrong
@@ -134,6 +153,7 @@ def main() -> None:
             "toolkit": {"type": "raw"},
             "gpus": {"type": "raw"},
             "extra_modules": {"type": "list", "elements": "str", "default": []},
+            "baseline": {"type": "bool", "default": False},
             "cdi": {"type": "bool", "default": True},
             "waived": {"type": "list", "elements": "str", "default": []},
             "timeout": {"type": "int", "default": 300},

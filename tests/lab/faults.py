@@ -19,6 +19,8 @@ FAULTS = {
     "cuda-hangs": f"cuInit never returns, and ignores SIGTERM{_UNDER}",
     "cuda-crashes": f"cuInit ends its process with SIGSEGV{_UNDER}",
     "cuda-corrupts": f"a copy from the last GPU has a wrong bit{_UNDER}",
+    "gpu-taken": "CUDA finds the first GPU in exclusive mode, and in use by another process",
+    "gpu-prohibited": "CUDA finds the first GPU in the compute mode Prohibited",
     "fabric-stuck": "Fabric Manager starts, but the fabric stays In Progress",
     "mig-needs-reboot": "a change of MIG mode stays pending until a reboot",
     "no-return": "the node stays off when it reboots",

@@ -170,7 +170,63 @@ class Problem(TypedDict):
     message: str
 
 
-class GpuHolder(TypedDict):
+class GpuHealth(TypedDict):
+    """A number is None, and a flag False, where the GPU does not report it."""
+
+    address: str
+    uuid: str
+    ecc_volatile: int | None  # uncorrectable errors since the driver was loaded
+    ecc_aggregate: int | None  # and in the GPU's life
+    ecc_threshold_exceeded: bool
+    remap_pending: bool  # also a page retirement or a repair
+    remap_failed: bool
+    recovery_action: str | None  # such as "Reset"
+    pcie_width: int | None
+    pcie_max_width: int | None
+    idle: bool  # so its PCIe link may be narrower than under load
+    nvlinks: int | None  # active ones
+    fabric_faults: list[str]  # such as "Degraded"
+
+
+class RdmaPort(TypedDict):
+    device: str  # mlx5_0
+    port: int
+    address: str | None  # of the adapter
+    link_layer: str  # InfiniBand, or Ethernet for RoCE
+    state: str  # ACTIVE when it works
+    physical_state: str  # LinkUp when it works
+    rate: float | None  # Gb/s
+    interface_down: bool  # RoCE only: no network interface of the adapter has been set up
+
+
+class Xid(TypedDict):
+    address: str
+    code: int
+
+
+class _OptionalHealth(TypedDict, total=False):
+    cuda_error: str
+
+
+class Health(_OptionalHealth):
+    gpus: list[GpuHealth]
+    ports: list[RdmaPort]
+    xids: list[Xid]  # the fatal ones since the boot
+    unloaded_modules: dict[str, str]  # GPUDirect module: where it is listed for boot
+    unreadable: list[str]
+
+
+class HealthBaseline(TypedDict):
+    gpus: list[GpuHealth]
+    ports: list[RdmaPort]
+    held: bool  # the node has failed verification since, so staging does not replace this
+
+
+class _OptionalGpuHolder(TypedDict, total=False):
+    gpus: list[str]  # addresses; empty where it has only the driver's own devices open
+
+
+class GpuHolder(_OptionalGpuHolder):
     pod: str | None  # namespace/name, or the UID where the name is unknown
     unit: str | None  # systemd's, of a process outside pods
     command: str  # the name only
@@ -189,6 +245,8 @@ class PlannedRollout(TypedDict):
 
 class _OptionalNodeFacts(TypedDict, total=False):
     gpu_holders: GpuHolders
+    health: Health
+    health_baseline: HealthBaseline
     planned_rollout: PlannedRollout  # the newest rollout that was to change the node, until it has
     broken_packages: list[str]  # half installed or half configured
     fabric_partitioned: bool  # Fabric Manager runs with FABRIC_MODE 1 or 2

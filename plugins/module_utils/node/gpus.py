@@ -14,6 +14,7 @@ from .host import NOT_FOUND, TIMED_OUT, Host, Output
 OPERATOR_DRIVER_ROOT = "/run/nvidia/driver"
 SMI_TIMEOUT = 30
 VERSION_FILE = "/proc/driver/nvidia/version"
+KILLED = (TIMED_OUT, 137, -9)
 UVM_DEVICE = "/dev/nvidia-uvm"
 # Either makes that device. nvidia-modprobe is a package of its own, which a node may lack.
 UVM_COMMANDS = (
@@ -32,7 +33,6 @@ _GPU_LOST = 15
 _DRIVER_FAILURES = (9, 12, 13, 18, NOT_FOUND)
 # Not supported, no permission. A virtual machine with a MIG-backed vGPU cannot see the GPU instance behind it.
 _HIDDEN = (3, 4)
-_KILLED = (TIMED_OUT, 137, -9)
 
 
 @dataclass
@@ -51,7 +51,7 @@ class GpuSurvey:
 
     @property
     def hangs(self) -> bool:
-        return self.smi_rc in _KILLED
+        return self.smi_rc in KILLED
 
     @property
     def answering(self) -> list[GpuFacts]:
@@ -93,10 +93,15 @@ def loaded_driver(host: Host) -> tuple[str | None, Flavor | None]:
     return version[1], "open" if "Open Kernel Module" in line else "proprietary"
 
 
+def driver_root(host: Host) -> str:
+    """Where the driver's programs, libraries and devices are: on the host, or in the GPU Operator's container."""
+    is_contained = host.which("nvidia-smi") is None and host.exists(f"{OPERATOR_DRIVER_ROOT}/usr/bin/nvidia-smi")
+    return OPERATOR_DRIVER_ROOT if is_contained else "/"
+
+
 def run_smi(host: Host, *arguments: str, timeout: int = SMI_TIMEOUT) -> Output:
-    """Run the host's nvidia-smi, or that of the GPU Operator's driver container."""
-    if host.which("nvidia-smi") is None and host.exists(f"{OPERATOR_DRIVER_ROOT}/usr/bin/nvidia-smi"):
-        return host.run("chroot", OPERATOR_DRIVER_ROOT, "nvidia-smi", *arguments, timeout=timeout)
+    if (root := driver_root(host)) != "/":
+        return host.run("chroot", root, "nvidia-smi", *arguments, timeout=timeout)
     return host.run("nvidia-smi", *arguments, timeout=timeout)
 
 
@@ -163,7 +168,7 @@ class _Questions:
 
     def _smi(self, *arguments: str) -> Output:
         output = run_smi(self._host, *arguments, timeout=self._timeout)
-        if output.rc in _KILLED:
+        if output.rc in KILLED:
             self._survey.smi_rc = output.rc
             raise _Hang
         return output

@@ -13,6 +13,7 @@ from .facts import (
     CrioFacts,
     DriverFacts,
     GpuHolders,
+    Health,
     KernelFacts,
     KubeletFacts,
     NodeFacts,
@@ -22,6 +23,9 @@ from .facts import (
     ToolkitFacts,
 )
 from .gpus import GpuSurvey
+from .health import cuda
+from .health.baseline import load_baseline
+from .health.reading import read_health
 from .holders import gpu_holders
 from .host import Host
 from .journal.store import journal_facts, planned_rollout
@@ -97,7 +101,10 @@ def node_facts(host: Host, is_root: bool = True) -> NodeFacts:
         packages_interrupted=bool(interrupted),
         gpus=system.survey.gpus,
         gpu_holders=read(
-            "node", "who has a GPU open", lambda: gpu_holders(host), GpuHolders(listed=[], complete=False)
+            "node",
+            "who has a GPU open",
+            lambda: gpu_holders(host, system.survey),
+            GpuHolders(listed=[], complete=False),
         ),
         nvswitch=read("node", "the NVSwitches", lambda: system.nvswitch, False),
         nvlink5=read("node", "the NVLink 5 ports", lambda: system.nvlink5, False),
@@ -113,6 +120,10 @@ def node_facts(host: Host, is_root: bool = True) -> NodeFacts:
         journal=read("node", "the journal", lambda: journal_facts(host), None),
         problems=problems,
     )
+    if health := read("node", "the health of the GPUs and links", lambda: _health(node), None):
+        facts["health"] = health
+    if baseline := read("node", "the health baseline", lambda: load_baseline(host), None):
+        facts["health_baseline"] = baseline
     # A damaged journal is among the problems already.
     with contextlib.suppress(RolloutError, OSError):
         if planned := planned_rollout(host):
@@ -120,6 +131,15 @@ def node_facts(host: Host, is_root: bool = True) -> NodeFacts:
     if interrupted and packages:
         facts["broken_packages"] = sorted(name for name, item in packages.installed().items() if not item.complete)
     return facts
+
+
+def _health(node: Observer) -> Health:
+    host, survey = node.host, node.system.survey
+    health = read_health(host, survey)
+    # Reading loads no module, and does not wait a second time for a driver that hangs.
+    if health["gpus"] and cuda.has_uvm_device(host) and (error := cuda.start_cuda(host, survey, copy=False).error):
+        health["cuda_error"] = error
+    return health
 
 
 def _interrupted(node: Observer) -> bool:

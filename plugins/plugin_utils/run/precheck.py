@@ -6,6 +6,7 @@ from typing import Any
 
 from ...module_utils.errors import RolloutError
 from ...module_utils.findings import Finding, finding, is_blocking
+from ...module_utils.node.verify.health import OF_THE_MACHINE
 from ..ansible.action import Action
 from ..audit import about
 from ..matrix import apply_waivers
@@ -18,7 +19,7 @@ from .outcomes import set_status
 def precheck(run: Run, action: Action) -> dict[str, Any]:
     host = action.host
     order = run.store.orders[host].read()
-    args = {"changes": order["prechecks"], "matrix_overlay": run.settings.matrix_overlay}
+    args = {"changes": order["prechecks"], "baseline": True, "matrix_overlay": run.settings.matrix_overlay}
     try:
         checks = action.call_action("node_precheck", args)["checks"]
     except RolloutError as error:
@@ -26,6 +27,11 @@ def precheck(run: Run, action: Action) -> dict[str, Any]:
             raise
         checks = error.details["checks"]
     failed = [check for check in checks if check["status"] == "failed"]
+    if run.goal == "rollback":
+        # No check holds a rollback back, and it does not keep a node out for a fault that it has served with.
+        order["waived_checks"] += [check["name"] for check in failed if check["name"] in OF_THE_MACHINE]
+        run.store.orders[host].write(order)
+        return {"refused": False}
     # A waiver for the whole group must not hide a failure that the upgrade brings to a healthy node.
     order["waived_checks"] = [check["name"] for check in failed if check["name"] in order["waived_checks"]]
     run.store.orders[host].write(order)

@@ -1,3 +1,4 @@
 ---
 verify_expected: {}
 verify_waived: []
+verify_baseline: false

@@ -3,7 +3,8 @@ argument_specs:
   main:
     short_description: Prove that the GPUs work
     description:
-      - Checks the driver, the GPUs and CRI, and starts a container through CDI. The result is in C(verify_result).
+      - Checks the driver, the GPUs' health, CUDA and CRI, and starts a container through CDI.
+      - The result is in C(verify_result).
     options:
       verify_expected:
         description: What to hold the node to.
@@ -22,3 +23,7 @@ argument_specs:
         type: list
         elements: str
         default: []
+      verify_baseline:
+        description: Whether to hold the node's links to what M(gpufleet.rollout.node_precheck) recorded.
+        type: bool
+        default: false

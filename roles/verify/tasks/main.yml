@@ -8,6 +8,7 @@
     gpus: "{{ verify_expected.gpus | default(omit) }}"
     extra_modules: "{{ verify_expected.extra_modules | default(omit) }}"
     cdi: "{{ verify_expected.cdi | default(true) }}"
+    baseline: "{{ verify_baseline }}"
     waived: "{{ verify_waived }}"
     timeout: "{{ _verify_settings.verify_timeout }}"
   register: verify_result

@@ -6,9 +6,9 @@
 
 #include "machine.h"
 
-enum { NOT_INITIALIZED = 3, NO_DEVICE = 100, INVALID_DEVICE = 101, INVALID_CONTEXT = 201 };
+enum { NOT_INITIALIZED = 3, DEVICE_UNAVAILABLE = 46, NO_DEVICE = 100, INVALID_DEVICE = 101, INVALID_CONTEXT = 201 };
 enum { SYSTEM_NOT_READY = 802, SYSTEM_DRIVER_MISMATCH = 803, UNKNOWN = 999 };
-enum { FABRIC_IN_PROGRESS = 2 };
+enum { FABRIC_IN_PROGRESS = 2, COMPUTE_MODE = 20, PROHIBITED = 2, EXCLUSIVE_PROCESS = 3 };
 
 /* packages/programs.py writes each release's version over this text. */
 static char library_version[] = "@LIBRARY_VERSION@";
@@ -47,6 +47,7 @@ int cuInit(U flags) {
 int cuGetErrorName(int error, const char **name) {
     switch (error) {
     case NOT_INITIALIZED: return *name = "CUDA_ERROR_NOT_INITIALIZED", OK;
+    case DEVICE_UNAVAILABLE: return *name = "CUDA_ERROR_DEVICE_UNAVAILABLE", OK;
     case NO_DEVICE: return *name = "CUDA_ERROR_NO_DEVICE", OK;
     case INVALID_DEVICE: return *name = "CUDA_ERROR_INVALID_DEVICE", OK;
     case INVALID_CONTEXT: return *name = "CUDA_ERROR_INVALID_CONTEXT", OK;
@@ -61,8 +62,19 @@ static int check(int device) { return !count ? NOT_INITIALIZED : device < count 
 
 int cuDeviceGetCount(int *number) { return *number = count, check(0); }
 int cuDeviceGet(int *device, int ordinal) { return *device = ordinal, check(ordinal); }
-int cuDeviceGetAttribute(int *value, int attribute, int device) { return *value = 0, check(device); }
-int cuDevicePrimaryCtxRetain(Device **context, int device) { return check(device) ?: (*context = visible[device], OK); }
+
+static int compute_mode(int device) {
+    return device ? 0 : has_fault("gpu-prohibited") ? PROHIBITED : has_fault("gpu-taken") ? EXCLUSIVE_PROCESS : 0;
+}
+
+int cuDeviceGetAttribute(int *value, int attribute, int device) {
+    return attribute == COMPUTE_MODE ? *value = compute_mode(device), check(device) : 1;
+}
+
+int cuDevicePrimaryCtxRetain(Device **context, int device) {
+    return check(device) ?: compute_mode(device) ? DEVICE_UNAVAILABLE : (*context = visible[device], OK);
+}
+
 int cuDevicePrimaryCtxRelease_v2(int device) { return current = NULL, check(device); }
 int cuCtxSetCurrent(Device *context) { return current = context, OK; }
 

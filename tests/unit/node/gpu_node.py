@@ -5,6 +5,7 @@ The output follows that of the real nvidia-smi 535 and 550 over the lab's librar
 
 import json
 import re
+import sys
 
 import yaml
 
@@ -30,7 +31,9 @@ class GpuNode(FakeHost):
         # Making device files takes root, so these are the machine's null and zero devices, 1:3 and 1:5.
         self.symlink("/dev/nvidiactl", "/dev/zero").symlink("/dev/nvidia-uvm", "/dev/null")
         self.program("nvidia-smi", self.smi).program("nvidia-ctk", self._ctk).program("nvidia-cdi-hook")
-        self.program("systemctl", self._systemctl)
+        self.program("systemctl", self._systemctl).program(sys.executable, self._cuda)
+        self.put("/dev/kmsg", "5,0,0,-;Linux version 6.12.0\n")
+        self.cuda_failure = None  # what the probe says last
 
     def install_driver(self, version):
         for path in self.glob(f"{LIBRARIES}/libcuda.so.*"):
@@ -84,7 +87,8 @@ class GpuNode(FakeHost):
         return "\n".join(lines) + "\n"
 
     def smi(self, argv):
-        cards = {n: card for n, card in enumerate(self.cards) if "-i" not in argv or card["address"] in argv}
+        chosen = argv[argv.index("-i") + 1] if "-i" in argv else None
+        cards = {n: card for n, card in enumerate(self.cards) if chosen is None or card["address"] in chosen}
         lost = [n for n, card in cards.items() if card.get("lost")]
         if argv == ["-L"]:
             return (15, self.listing(), "") if lost else self.listing()
@@ -92,6 +96,10 @@ class GpuNode(FakeHost):
             return (15, LOST.format(lost[0]), "") if lost else (6, "No devices were found\n", "")
         if argv[0].startswith("--query-gpu="):
             return "".join(self._row(n, card) for n, card in cards.items())
+        if argv[0] == "-q" and "-x" not in argv:
+            return "".join(report(card["address"], card["uuid"], card.get("report", {})) for card in cards.values())
+        if argv[0] == "nvlink":
+            return "".join(nvlinks(n, card["uuid"], card["nvlinks"]) for n, card in cards.items() if "nvlinks" in card)
         [card] = cards.values()
         if "-lgi" in argv:
             return gpu_instances(card["slices"])
@@ -110,6 +118,10 @@ class GpuNode(FakeHost):
         cells = ["0000" + card["address"].upper(), index, card["uuid"], mode, mode, card["fabric"], "NVIDIA H100"]
         return ", ".join(map(str, cells)) + "\n"
 
+    def _cuda(self, argv):
+        count = len(self.environments[-1]["CUDA_VISIBLE_DEVICES"].split(","))
+        return json.dumps(self.cuda_failure or {"count": count, "copied": count * (argv[-1] == "copy")})
+
     def _ctk(self, argv):
         return render(self.spec(), argv[-1].removeprefix("--format="))
 
@@ -121,6 +133,33 @@ class GpuNode(FakeHost):
                 f"/etc/systemd/system/multi-user.target.wants/{unit}", self.path(f"/usr/lib/systemd/system/{unit}")
             )
         return "running\n" if argv[0] == "is-system-running" else ""
+
+
+def report(address, uuid, changes):
+    """`nvidia-smi -q` for one GPU. A change of None leaves that line out."""
+    values = {
+        "GPU UUID": uuid,
+        "GPU Recovery Action": "None",
+        "PCI/GPU Link Info/Link Width/Max": "16x",
+        "PCI/GPU Link Info/Link Width/Current": "16x",
+        "Performance State": "P0",
+        "ECC Errors/Volatile/DRAM Uncorrectable": 0,
+        "ECC Errors/Aggregate/DRAM Uncorrectable": 0,
+        "Remapped Rows/Pending": "No",
+        "Remapped Rows/Remapping Failure Occurred": "No",
+    }
+    lines = [f"GPU 0000{address.upper()}"]
+    for path, value in (values | changes).items():
+        if value is not None:
+            lines += ["    " * depth + name for depth, name in enumerate(path.split("/"), 1)]
+            lines[-1] = f"{lines[-1]:<42} : {value}"
+    return "\n".join(lines) + "\n\n"
+
+
+def nvlinks(index, uuid, active):
+    links = [f"\t Link {n}: {'26.562 GB/s' if n < active else '<inactive>'}" for n in range(18)]
+    links = links if active else ["NVML: Unable to retrieve NVLink information as all links are inActive"]
+    return "\n".join([f"GPU {index}: NVIDIA H100 80GB HBM3 (UUID: {uuid})", *links, ""])
 
 
 def gpu_instances(slices):

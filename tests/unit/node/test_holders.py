@@ -7,6 +7,7 @@ from ansible_collections.gpufleet.rollout.plugins.module_utils.node.holders impo
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.inventory import node_facts
 from tests.unit.node.gpu_node import GpuNode
 
+FIRST, SECOND = "0000:19:00.0", "0000:1a:00.0"
 UID = "0a1b2c3d-1111-2222-3333-444455556666"
 SYSTEMD = f"0::/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{UID.replace('-', '_')}.slice/c.scope"
 CGROUPFS = f"4:memory:/kubepods/besteffort/pod{UID}/abc"
@@ -23,12 +24,23 @@ def test_services_and_pods_are_named_without_their_command_lines(tmp_path, cgrou
     node = GpuNode(tmp_path).put(f"/var/log/pods/ml_train-0_{UID}/main/0.log")
     holding(node, 31, "python", cgroup, "/dev/nvidia-uvm")
     holding(node, 30, "python", cgroup)
-    holding(node, 40, "nv-hostengine", DCGM)
+    holding(node, 40, "nv-hostengine", DCGM).symlink("/proc/40/fd/8", "/dev/nvidia1")
+    holding(node, 45, "monitor", DCGM, "/dev/nvidiactl")
+    # Minor numbers need not follow the order of the bus.
+    for minor, address in enumerate((SECOND, FIRST)):
+        node.put(f"/proc/driver/nvidia/gpus/{address}/information", f"Device Minor: \t {minor}\n")
     holding(node, 50, "tail", DCGM, "/var/log/nvidia0")
     assert node_facts(node)["gpu_holders"] == {
         "listed": [
-            {"pod": None, "unit": "nvidia-dcgm.service", "command": "nv-hostengine", "pid": 40},
-            {"pod": "ml/train-0", "unit": None, "command": "python", "pid": 30},
+            {"pod": None, "unit": "nvidia-dcgm.service", "command": "monitor", "pid": 45, "gpus": []},
+            {
+                "pod": None,
+                "unit": "nvidia-dcgm.service",
+                "command": "nv-hostengine",
+                "pid": 40,
+                "gpus": [FIRST, SECOND],
+            },
+            {"pod": "ml/train-0", "unit": None, "command": "python", "pid": 30, "gpus": [SECOND]},
         ],
         "complete": True,
     }

@@ -22,10 +22,10 @@ def test_a_machine_with_nothing_on_it(tmp_path):
     assert (facts["gpus"], facts["driver"]["owner"], facts["containerd"], facts["problems"]) == ([], "none", None, [])
 
 
-def test_nvidia_smi_runs_once(tmp_path):
+def test_nvidia_smi_is_asked_each_question_once(tmp_path):
     node = GpuNode(tmp_path).save_spec("/etc/cdi/nvidia.yaml")
     assert read(node)["cdi"]["current"]
-    assert len(node.ran("nvidia-smi")) == 1
+    assert [argv[0].partition("=")[0] for argv in node.ran("nvidia-smi")] == ["--query-gpu", "-q", "nvlink"]
 
 
 @pytest.mark.parametrize("rc", [124, 137, -9])

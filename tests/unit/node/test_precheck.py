@@ -42,7 +42,8 @@ def failed(node, changes=UPGRADE):
 
 
 def test_a_node_without_a_spec_gets_a_container_from_one_that_is_never_written(node):
-    assert statuses(node) == dict.fromkeys(["driver", "gpus", "runtime", "boot", "cdi"], "passed")
+    health = ["ecc", "row-remap", "recovery", "xid", "pcie", "cuda"]
+    assert statuses(node) == dict.fromkeys(["driver", "gpus", "runtime", "boot", "cdi", *health], "passed")
     assert node.glob("/etc/cdi/*") == node.glob("/var/run/cdi/*") == []
     assert node.ran("nvidia-modprobe") == node.ran("modprobe") == []
 

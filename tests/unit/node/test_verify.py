@@ -61,7 +61,7 @@ def with_switch(node):
 def test_a_healthy_node_passes_and_keeps_nothing(node):
     checks = verify(node, driver="R580", flavor="open", containerd="2.1", gpus=survey_gpus(node).gpus)
     assert {name: check["status"] for name, check in checks.items()} == dict.fromkeys(
-        ["driver", "gpus", "runtime", "cdi"], "passed"
+        ["driver", "gpus", "runtime", "ecc", "row-remap", "recovery", "xid", "cuda", "cdi"], "passed"
     )
     assert node.glob("/var/cache/gpufleet-rollout/*") == []
 
@@ -94,6 +94,9 @@ def test_a_driver_whose_libraries_mismatch_fails(node):
 def test_a_gpu_that_left_the_bus_or_was_swapped_is_named(node):
     before = survey_gpus(node).gpus
     node.cards[1]["uuid"] = "GPU-other"
+    fails(node, "gpus", "replaced: 0000:1a:00.0 is GPU-other, not GPU-00000001-aaaa", gpus=before)
+    node.cards.pop()
+    node.remove("/sys/bus/pci/devices/0000:1a:00.0/vendor")
     fails(node, "gpus", r"1 of 2 GPUs are missing: 0000:1a:00.0 \(GPU-00000001-aaaa\)", gpus=before)
 
 

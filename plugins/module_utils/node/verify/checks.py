@@ -27,6 +27,8 @@ class Check:
     message: str
     fix: str = ""
     may_settle: bool = False  # a failure that waiting can mend
+    hardware: bool = False  # a failure that no rollback can mend
+    ends_at_reboot: bool = False
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,11 @@ def _gpus(node: Observer, expected: Expected) -> Check:
     wanted = [gpu for gpu in known if not counterpart(gpu, excluded)]
     missing = [gpu for gpu in wanted if not counterpart(gpu, survey.gpus if _is_lent(gpu) else survey.answering)]
     fix = "See `journalctl -k` for Xid errors. A GPU that fell off the bus needs a power cycle."
+    uuids = {gpu.get("uuid") for gpu in wanted}
+    slots = {gpu["address"]: gpu["uuid"] for gpu in survey.answering if gpu["uuid"] not in uuids}
+    if missing and all(gpu["address"] in slots for gpu in missing):
+        swaps = ", ".join(f"{gpu['address']} is {slots[gpu['address']]}, not {gpu.get('uuid')}" for gpu in missing)
+        return Check("gpus", "failed", f"GPUs have been replaced: {swaps}.", "Check that this is meant.", hardware=True)
     if missing:
         names = ", ".join(f"{gpu['address']} ({gpu.get('uuid') or 'no UUID'})" for gpu in missing)
         message = f"{len(missing)} of {len(wanted)} GPUs are missing: {names}. {survey.failure or ''}"

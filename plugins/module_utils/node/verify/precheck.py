@@ -16,6 +16,9 @@ from ..driver.boot import check_boot, check_unattended
 from ..driver.initramfs import no_room_for_initramfs, unreadable_initramfs
 from ..driver.members import is_versioned, stem
 from ..gpus import VERSION_FILE
+from ..health.baseline import baseline_of, load_baseline, save_baseline
+from ..health.cuda import has_uvm_device
+from ..health.reading import read_health
 from ..host import NOT_FOUND, Host
 from ..mig import check_recorded
 from ..observe import Observer
@@ -23,6 +26,7 @@ from ..packages import Package
 from ..runtime import Runtime
 from .cdi import NO_CONTAINER, can_start_container, check_cdi, start_container
 from .checks import Check, Expected, host_checks
+from .health import check_cuda, health_checks
 from .results import result_of
 from .run import without_mig
 
@@ -53,13 +57,46 @@ def precheck(host: Host, options: Mapping[str, Any], check_mode: bool) -> dict[s
             checks.append(Check("cdi", "failed", message, "Bring back every GPU."))
         else:
             checks.append(NO_CONTAINER)
+    checks += [_unless_fixed(node, check, changes) for check in _health(node, options, check_mode)]
+    if node.system.survey.answering:
+        checks.append(_cuda(node, checks, changes, check_mode))
     return result_of(checks, options["waived"])
 
 
+def _health(node: Observer, options: Mapping[str, Any], check_mode: bool) -> Iterator[Check]:
+    """A node that has failed against its baseline is held to that one, and does not get its fault as the new one."""
+    health = read_health(node.host, node.system.survey)
+    baseline = load_baseline(node.host) if options.get("baseline") else None
+    if not (baseline and baseline["held"]):
+        baseline = baseline_of(health, baseline)
+        if options.get("baseline") and not check_mode:
+            save_baseline(node.host, baseline)
+    return health_checks(node, health, baseline, awake=False)
+
+
+def _cuda(node: Observer, others: list[Check], changes: Collection[str], check_mode: bool) -> Check:
+    host = node.host
+    if check_mode and not has_uvm_device(host):
+        return Check("cuda", "skipped", "Starting CUDA would load nvidia_uvm, and check mode loads no module.")
+    check, result = check_cuda(node, others, copy=False)
+    # libcuda has nvidia-modprobe make the device. Verification has other means.
+    is_fixed = not has_uvm_device(host) and ("driver" in changes or not host.which("nvidia-modprobe"))
+    if check.status == "failed" and (is_fixed or ("driver" in changes and not result.has_library)):
+        return _fixed(check)
+    # What a GPU that asks for a reset does to CUDA ends with the reset.
+    is_explained = any(other.ends_at_reboot for other in others if other.name in ("recovery", "xid"))
+    return _fixed(check) if check.status == "failed" and is_explained and "reboot" in changes else check
+
+
+def _fixed(check: Check) -> Check:
+    return replace(check, status="skipped", message=f"{check.message} The planned changes fix that.", fix="")
+
+
 def _unless_fixed(node: Observer, check: Check, changes: Collection[str]) -> Check:
-    if check.status == "failed" and _is_fixed(node, check.name, changes):
-        return Check(check.name, "skipped", f"{check.message} The planned changes fix that.")
-    return check
+    if check.status != "failed":
+        return check
+    is_fixed = (check.ends_at_reboot and "reboot" in changes) or _is_fixed(node, check.name, changes)
+    return _fixed(check) if is_fixed else check
 
 
 def _is_fixed(node: Observer, name: str, changes: Collection[str]) -> bool:

@@ -25,5 +25,8 @@ def result_of(checks: Sequence[Check], waived: Collection[str], **more: Any) -> 
         for check in checks
     ]
     if failed := failures(checks, waived):
-        raise RolloutError(" ".join(check.message for check in failed), failed[0].fix, checks=rows, **more)
+        # The hardware goes first: it is what has to be repaired, and may explain the rest.
+        failed.sort(key=lambda check: not check.hardware)
+        cause, hardware = " ".join(check.message for check in failed), [c.name for c in failed if c.hardware]
+        raise RolloutError(cause, failed[0].fix, checks=rows, hardware_faults=hardware, **more)
     return {"checks": rows, **more}

@@ -1,0 +1,1 @@
+"""The health of a node's GPUs and links: reading it, keeping a baseline of it, and comparing the two."""
