@@ -73,6 +73,7 @@
   vars:
     verify_expected: "{{ _rollout_expected }}"
     verify_waived: "{{ _rollout_order.waived_checks }}"
+    verify_baseline: true
   when: _rollout_settings.cluster or _rollout_expected.driver is not none
 
 - name: Change the MIG layout

@@ -23,6 +23,7 @@ from .model import NodeStatus, Playbook, Report, ReportDeadline, ReportFinding, 
 _CURED_BY = {
     **dict.fromkeys(("cdi-missing", "cdi-stale", "cdi-lost-at-reboot"), "refresh"),
     **dict.fromkeys(("driver-mismatch", "node-reboot-owed"), "reboot"),
+    **dict.fromkeys(("gpu-recovery-action", "gpu-fatal-xid"), "reboot"),
     **dict.fromkeys(("driver-missing", "driver-packages-out-of-step", "driver-packages-missing"), "driver"),
     **dict.fromkeys(("toolkit-missing", "toolkit-packages-out-of-step"), "toolkit"),
     **{f"{component}-not-pinned": component for component in NODE_COMPONENTS},

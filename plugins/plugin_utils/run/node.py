@@ -14,6 +14,7 @@ from ..report.model import NodeStatus, PhaseName, Seconds
 from .context import Run
 from .model import Afterwards, Outcome
 from .observe import try_to_read
+from .orders import CHECK
 from .outcomes import edit_outcome, set_phase, set_status
 
 Recovery = Literal["none", "uncordon", "rollback", "leave_cordoned"]
@@ -47,6 +48,11 @@ def note_failure(run: Run, action: Action, restored: bool = False) -> dict[str, 
     `restored` says that a MIG change failed and was taken back, which leaves the node as it was.
     """
     failure = failure_text(action)
+    if hardware := action.task_vars["ansible_failed_result"].get("hardware_faults"):
+        failure += (
+            " The hardware is at fault, so a rollback would not help. Run again once it is repaired. To accept the"
+            f" node as it is, add {' and '.join(CHECK + name for name in hardware)} to its rollout_waivers."
+        )
     with edit_outcome(run, action.host) as outcome:
         if outcome["status"] in ("done", "rolled_back"):
             # Only the last reading has failed. The node serves, and its slot is another's by now.
@@ -54,7 +60,7 @@ def note_failure(run: Run, action: Action, restored: bool = False) -> dict[str, 
         outcome["status"] = "failed"
         outcome["note"] = f"{outcome['note']} Then: {failure}" if outcome["note"] else failure
     operator = run.store.orders[action.host].read()["operator"]
-    recovery = _recovery(run, action.host, outcome["touched"], restored)
+    recovery = "leave_cordoned" if hardware else _recovery(run, action.host, outcome["touched"], restored)
     if undoes := recovery == "rollback" and operator is not None and operator["replaces"]:
         run.stop(f"{action.host} has failed with the GPU Operator's new pods, so its release goes back.")
     return {"note": outcome["note"], "recovery": recovery, "undoes": undoes}

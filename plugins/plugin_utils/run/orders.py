@@ -68,7 +68,7 @@ def order_for(fleet: Fleet, node: Node, entry: NodePlan, restoring: bool) -> Ord
         expected["driver"] = provided["driver"]
     migrate = any(migrates(node, item) for item in steps)
     # Holding back a node that is out already, or that only has to prove itself again, would make nothing safer.
-    is_checked = not (restoring or halfway or node.cordoned_by_us) and (journaled or not node.has_failed)
+    is_checked = not (halfway or node.cordoned_by_us) and (journaled or not node.has_failed)
     return Order(
         node=entry["node"],
         rollout="",
@@ -90,7 +90,9 @@ def order_for(fleet: Fleet, node: Node, entry: NodePlan, restoring: bool) -> Ord
         cdi=any(item["component"] == "cdi" for item in steps),
         sharing=dict(sharing[0]) if sharing else None,
         expected=expected,
-        prechecks=_changes(steps, expected["cdi"]) if entry["drains"] and is_checked else None,
+        prechecks=_changes(entry["steps"], expected["cdi"] and not restoring)
+        if entry["drains"] and is_checked
+        else None,
         waived_checks=[
             id.removeprefix(CHECK) for id in in_force(node.settings.waivers, fleet.as_of) if id.startswith(CHECK)
         ],
