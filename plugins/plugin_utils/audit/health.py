@@ -64,7 +64,7 @@ def _findings(node: Node, health: Health, usual: _Rates) -> Iterator[Finding]:
 def _cuda(facts: NodeFacts, health: Health) -> Iterator[Fault]:
     """A fabric that is not up stops CUDA too: it has a finding of its own, or awaits a partition."""
     has_fabric = all(is_healthy(gpu["fabric"], partitioned=False) for gpu in facts["gpus"] if gpu["fabric"])
-    if "cuda_error" in health and has_fabric:
+    if "cuda_error" in health and has_fabric and not facts.get("fabric_partitioned"):
         yield Fault("cuda", f"CUDA does not work: {health['cuda_error']}", cuda.FIX)
 
 

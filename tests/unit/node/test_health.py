@@ -358,6 +358,7 @@ def test_the_audit_says_who_has_each_gpu_open(node):
     ("files", "expected"),
     [
         ({"/etc/modules-load.d/a.conf": "\ufeff  nvidia_peermem \r\n# gdrdrv\r\n; nvidia-fs\r\n"}, ["nvidia_peermem"]),
+        ({"/run/modules-load.d/a.conf": "ib_umad\rgdrdrv\r"}, ["gdrdrv"]),
         ({"/etc/modules": "ib_umad\nnvidia-fs debug=1\n"}, ["nvidia_fs"]),
         ({"/usr/lib/modules-load.d/a.conf": "nvidia-current-peermem"}, ["nvidia_peermem"]),
         ({"/proc/cmdline": "ro modules-load=vfio,gdrdrv quiet"}, ["gdrdrv"]),

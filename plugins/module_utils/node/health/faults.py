@@ -81,7 +81,7 @@ def worse_gpu_links(health: Health, baseline: HealthBaseline, awake: bool = Fals
             continue
         if _is_less(gpu["pcie_width"], before["pcie_width"]) and (awake or not gpu["idle"]):
             message = f"{name} has {gpu['pcie_width']} PCIe lanes, and had {before['pcie_width']}."
-            yield Fault("pcie", message, PCIE_FIX, hardware=True)
+            yield Fault("pcie", message, PCIE_FIX, hardware=True, may_settle=gpu["idle"])
         if _is_less(gpu["nvlinks"], before["nvlinks"]):
             message = f"{name} has {gpu['nvlinks']} active NVLinks, and had {before['nvlinks']}."
             yield Fault("nvlink", message, NVLINK_FIX, hardware=has_links, may_settle=True)

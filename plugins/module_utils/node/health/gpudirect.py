@@ -18,7 +18,7 @@ def unloaded_at_boot(host: Host) -> dict[str, str]:
     listed = {
         _module(word): path
         for path in (*files.values(), "/etc/modules")
-        for word in re.findall(r"^[ \t\ufeff]*([\w-]+)", host.read(path) or "", re.M)
+        for word in re.findall(r"(?:^|[\r\n])[ \t\ufeff]*([\w-]+)", host.read(path) or "")
     }
     command_line = host.read("/proc/cmdline") or ""
     listed |= dict.fromkeys(_arguments(command_line, "modules[-_]load"), "the kernel command line")
