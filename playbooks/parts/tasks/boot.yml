@@ -62,4 +62,5 @@
     verify_expected: >-
       {{ reboot_into | combine({'kernel': reboot_check.new_kernel | default(none) or reboot_into.kernel | default(none)}) }}
     verify_waived: "{{ _rollout_order.waived_checks }}"
+    verify_baseline: true
   when: _rollout_settings.cluster or reboot_into.driver is not none

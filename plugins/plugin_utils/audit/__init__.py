@@ -9,6 +9,7 @@ from ...module_utils.findings import Finding, unknown
 from ..fleet import Fleet, Node, Stack
 from ..matrix import apply_waivers
 from .fleet import CLUSTER, fleet_findings
+from .health import health_findings
 from .node import identity_findings, node_findings, review_containerd
 from .operator import operator_findings, true_of_toolkit
 from .reboots import reboot_findings
@@ -73,6 +74,7 @@ def audit(fleet: Fleet) -> list[Finding]:
         shared = chain(stack_findings(fleet, node.stack, fleet.stack), config)
         findings += [*about(node.host, shared), *node_findings(node, fleet.live_holder)]
         findings += reboot_findings(node)
+    findings += health_findings(fleet)
     if scan := fleet.snapshot["scan"]:
         findings = _joined(findings, scan["findings"])
     return [*unwaivable, *waived(fleet, findings)]

@@ -74,7 +74,7 @@ def order_for(fleet: Fleet, node: Node, entry: NodePlan, goal: Goal) -> Order:
         expected["driver"] = provided["driver"]
     migrate = any(migrates(node, item) for item in steps)
     # Holding back a node that is out already, or that only has to prove itself again, would make nothing safer.
-    is_checked = not (restoring or halfway or node.cordoned_by_us) and (journaled or not node.has_failed)
+    is_checked = not (halfway or node.cordoned_by_us) and (journaled or not node.has_failed)
     return Order(
         node=entry["node"],
         rollout="",
@@ -98,7 +98,7 @@ def order_for(fleet: Fleet, node: Node, entry: NodePlan, goal: Goal) -> Order:
         cdi=any(item["component"] == "cdi" for item in steps),
         sharing=dict(sharing[0]) if sharing else None,
         expected=expected,
-        prechecks=_changes(steps, expected["cdi"], bool(entry.get("hooks")))
+        prechecks=_changes(entry["steps"], expected["cdi"] and not restoring, bool(entry.get("hooks")))
         if entry["drains"] and is_checked
         else None,
         waived_checks=[

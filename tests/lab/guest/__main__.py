@@ -7,6 +7,8 @@ PROGRAMS = {
     "boot": "boot:boot",
     "grub": "grub:boot",
     "show-firmware": "mokutil:show_variables",
+    "show-ports": "rdma:show_ports",
+    "log-xid": "kernel_log:log_xid",
     "depmod": "kmod:depmod",
     "lsmod": "kmod:lsmod",
     "modinfo": "kmod:modinfo",
