@@ -81,8 +81,18 @@ class ConfigFile(TypedDict):
     sha256: str  # of the real file
 
 
-class ContainerdFacts(TypedDict):
-    owner: Literal["host", "k3s", "rke2", "kubespray", "deckhouse", "other"]
+class UnitFacts(TypedDict):
+    path: str
+    site_settings: list[str]  # the names of those that no stock unit has
+
+
+class _OptionalContainerdFacts(TypedDict, total=False):
+    owner_name: str  # of the package or the other tool, where known
+    unit: UnitFacts  # of containerd.service, where we may replace it
+
+
+class ContainerdFacts(_OptionalContainerdFacts):
+    owner: Literal["host", "package", "k3s", "rke2", "kubespray", "deckhouse", "other"]
     source: Literal["distro", "docker", "tarball", "embedded"]
     version: str | None  # of the binary on disk
     running_version: str | None
