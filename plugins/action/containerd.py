@@ -11,6 +11,7 @@ from ..module_utils.findings import is_blocking
 from ..module_utils.version import parse_version
 from ..plugin_utils.ansible.action import Action, plain
 from ..plugin_utils.containerd import plan_config
+from ..plugin_utils.containerd.owners import Owner
 
 
 class ActionModule(Action):
@@ -49,7 +50,7 @@ class ActionModule(Action):
             "outcome": review["outcome"],
             "read": [file["sha256"] for file in facts["config_files"]],
             "files": {change.path: change.after for change in plan.changes},
-            "has_nvidia": review["configure"] and facts["owner"] == "host",
+            "has_nvidia": review["configure"] and not Owner.of(facts).writes_config,
         }
         result = self.call("containerd", {**args, "edit": json.dumps(edit)})
         edits = [

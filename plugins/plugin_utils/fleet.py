@@ -14,7 +14,7 @@ from ..module_utils.cluster.operator.facts import keeps_cdi_off, runs
 from ..module_utils.cluster.operator.gpu_nodes import opts_out
 from ..module_utils.errors import RolloutError
 from ..module_utils.findings import Finding, Waiver
-from ..module_utils.node.facts import NodeFacts, Offer
+from ..module_utils.node.facts import NodeFacts, Offer, Problem
 from ..module_utils.version import find_version
 from .matrix import Matrix, compat_check, load_matrix, read_version
 from .matrix.stack import read_stack
@@ -78,6 +78,8 @@ class Node:
     stack: Stack = field(default_factory=dict)
     # Of the driver and the toolkit, those that the GPU Operator's pods provide, or will once they have started.
     from_operator: tuple[str, ...] = ()
+    # The Operator's toolkit hands GPUs to containers as an NRI plugin, which needs no runtime in containerd's config.
+    uses_nri: bool = False
 
     @property
     def known(self) -> NodeFacts:
@@ -239,9 +241,12 @@ class Fleet:
                 settings[key] = self._node_settings(host, entry["variables"])
             facts = entry["facts"]
             member = self._member(host, settings[key], facts)
+            if facts and member and (doubt := _other_runtime(facts, member)):
+                facts = {**facts, "problems": [*facts["problems"], Problem(component="containerd", message=doubt)]}
             node = Node(host, entry["groups"], settings[key], facts, entry["error"], entry["offers"], member)
             if facts:
                 node.stack, node.from_operator = self._node_stack(node), self._from_operator(node)
+                node.uses_nri = self.operator.get("settings", {}).get("cdi.nriPluginEnabled") is True
             yield node
 
     def _node_settings(self, host: str, variables: Mapping[str, Any]) -> NodeSettings:
@@ -280,6 +285,27 @@ class Fleet:
         if "nvidia_fs" in driver["extra_modules"]:
             stack["gds"] = True
         return stack
+
+
+def _other_runtime(facts: NodeFacts, member: ClusterNode) -> str | None:
+    """Why the runtime that the Node reports is not the one that we found. Not finding one does not make it ours."""
+    journal, found = facts["journal"], facts["containerd"] or facts["crio"]
+    is_in_flux = journal is not None and journal["state"] in ("changing", "restoring")
+    name, _, version = member["runtime"].partition("://")
+    is_said = any(problem["component"] == "containerd" for problem in facts["problems"])
+    if not name or name == "Unknown" or is_in_flux or is_said:
+        return None
+    reported = f"The Node reports the runtime {member['runtime']}"
+    if found is None:
+        return f"{reported}, which was not found on the host. No second one is installed beside it."
+    containerd = facts["containerd"]
+    if containerd is None or containerd["source"] == "embedded" or facts["kubelet"]["running"] or not member["ready"]:
+        return None
+    # The Node is Ready through a kubelet that we cannot see, so containerd.service was only a guess.
+    running = find_version(containerd["running_version"] or "")
+    if name == "containerd" and containerd["cri_serving"] and running == find_version(version):
+        return None
+    return f"{reported}, which is not {containerd['binary']}, and the host's kubelet was not found."
 
 
 def is_auto(wanted: object) -> bool:

@@ -12,6 +12,11 @@ from .host import Host
 
 _DEFAULT_ENDPOINT = "unix:///run/containerd/containerd.sock"
 _K3S_ENDPOINT = "unix:///run/k3s/containerd/containerd.sock"
+_K0S_ENDPOINT = "unix:///run/k0s/containerd.sock"
+_K0S_CONTAINERD = "/var/lib/k0s/bin/containerd"
+# MicroK8s has all of Kubernetes in one program.
+_KUBELET_NAMES = ("kubelet", "kubelite")
+_SNAP_FLAG_FILES = ("/var/snap/microk8s/current/args/kubelet", "/var/snap/k8s/common/args/kubelet")
 _K3S_NAMES = ("k3s", "k3s-server", "k3s-agent")
 # The kernel cuts a process name to 15 characters.
 _CONTAINER_KEEPERS = ("containerd-shim", "conmon")
@@ -26,17 +31,24 @@ _SETTINGS = ("containerRuntimeEndpoint", "cgroupDriver")
 
 def kubelet_facts(host: Host) -> KubeletFacts:
     """Read from the running process. For a stopped kubelet, from the files that it would start with."""
-    found = dict(_processes(host, ("kubelet", *_K3S_NAMES, *_CONTAINER_KEEPERS)))
-    k3s = next((found[name] for name in _K3S_NAMES if name in found), None)
-    command = found.get("kubelet") or k3s
-    flags = _flags(command or _saved_arguments(host))
+    processes = list(_processes(host, (*_KUBELET_NAMES, *_K3S_NAMES, *_CONTAINER_KEEPERS)))
+    found = dict(processes)
+    kubelet, k3s = (next((found[n] for n in names if n in found), None) for names in (_KUBELET_NAMES, _K3S_NAMES))
+    command = kubelet or k3s
+    flags = _flags(command or _saved_arguments(host, _FLAG_FILES))
+    if "kubelet-args-file" in flags:
+        flags = _flags(_saved_arguments(host, [flags["kubelet-args-file"]]))
     config = _config(host, flags, running=command is not None)
     endpoint = flags.get("container-runtime-endpoint") or config.get("containerRuntimeEndpoint")
     cgroup_driver = flags.get("cgroup-driver") or config.get("cgroupDriver")
-    if "kubelet" in found:
+    if kubelet:
         endpoint, cgroup_driver = endpoint or _DEFAULT_ENDPOINT, cgroup_driver or "cgroupfs"
     elif k3s:
         endpoint = endpoint or _K3S_ENDPOINT
+    elif not endpoint:
+        flags = {**_flags(_saved_arguments(host, _SNAP_FLAG_FILES)), **flags}
+        installed = flags.get("container-runtime-endpoint") or (_K0S_ENDPOINT if host.exists(_K0S_CONTAINERD) else None)
+        endpoint = _pods_endpoint([arguments for _name, arguments in processes]) or installed
     has_pods = bool(host.glob(f"{flags.get('root-dir', '/var/lib/kubelet')}/pods/*"))
     return KubeletFacts(
         running=command is not None,
@@ -62,9 +74,24 @@ def _processes(host: Host, names: Sequence[str]) -> Iterator[tuple[str, list[str
             yield name, arguments
 
 
-def _saved_arguments(host: Host) -> list[str]:
-    lines = [line for path in _FLAG_FILES for line in (host.read(path) or "").splitlines()]
-    return re.findall(r"""--[\w-]+(?:=[^\s"']+)?""", " ".join(x for x in lines if not x.lstrip().startswith("#")))
+def _pods_endpoint(commands: Sequence[list[str]]) -> str | None:
+    """A pod's shim names its containerd, whatever the kubelet is called and whether or not it runs."""
+    shims = (dict(zip(command, command[1:])) for command in commands)
+    return next((shim["-address"] for shim in shims if shim.get("-namespace") == "k8s.io" and "-address" in shim), None)
+
+
+def _saved_arguments(host: Host, paths: Sequence[str]) -> list[str]:
+    lines = [line for path in paths for line in _expanded(path, host.read(path) or "").splitlines()]
+    text = " ".join(line for line in lines if not line.lstrip().startswith("#"))
+    flags = re.findall(r"""(--[\w-]+)(?:(?:=["']?|[ \t]+(?=/|unix:))([^\s"']+))?""", text)
+    return [f"{name}={value}" for name, value in flags]
+
+
+def _expanded(path: str, text: str) -> str:
+    """A snap's files name its directories by variables."""
+    snap = "/".join(path.split("/")[:4])
+    folders = {"DATA": f"{snap}/current", "COMMON": f"{snap}/common"}
+    return re.sub(r"\$\{?SNAP_(DATA|COMMON)\b\}?", lambda match: folders[match[1]], text)
 
 
 def _flags(arguments: list[str]) -> dict[str, str]:

@@ -9,6 +9,7 @@ from ...module_utils.node.fabric import is_healthy
 from ...module_utils.node.facts import NodeFacts
 from ...module_utils.node.gpus import UNREADABLE_FIX, describe_unreadable
 from ...module_utils.version import find_version
+from ..containerd.faults import NO_RUNTIME, present_faults
 from ..containerd.review import ConfigReview, review_config
 from ..fleet import Fleet, Node
 
@@ -79,6 +80,7 @@ def node_findings(node: Node, live_holder: str = "") -> Iterator[Finding]:
         yield from _driver(facts, host, node.from_operator)
         yield from _toolkit(facts, host, node.from_operator)
         yield from _cdi(facts, host)
+        yield from _containerd_config(node)
     if node.member and not node.member["ready"]:
         message = "Its Node is not Ready, so it takes up a place in rollout_max_unavailable."
         yield finding("node-not-ready", "warning", "node", host, message, "Read the kubelet's journal on the node.")
@@ -173,6 +175,22 @@ def _cdi(facts: NodeFacts, host: str) -> Iterator[Finding]:
         yield finding("cdi-duplicate", "warning", "cdi", host, message, "Keep one of the files.")
 
 
+def _containerd_config(node: Node) -> Iterator[Finding]:
+    """What the config's review leaves out, because an upgrade or the Operator's toolkit is to put it right."""
+    facts = node.known
+    if facts["containerd"] is None or facts["toolkit"]["owner"] == "none":
+        return
+    faults = present_faults(facts["containerd"], facts["kubelet"]["cgroup_driver"])
+    if "toolkit" in node.from_operator:
+        fix = "The GPU Operator's toolkit pod adds it when it starts. Read its log, and check its CONTAINERD_CONFIG."
+        missing = [item for item in faults if item["id"] == NO_RUNTIME and not node.uses_nri]
+        yield from ({**item, "subject": node.host, "fix": fix} for item in missing)
+    elif faults and (review := review_containerd(node, node.stack.get("containerd"), configure=True)):
+        said = {item["message"] for item in review.findings}
+        for item in (item for item in faults if item["message"] not in said):
+            yield {**item, "subject": node.host, "fix": RUN_UPGRADE if review.changed else item["fix"]}
+
+
 def _runtime(facts: NodeFacts, host: str) -> Iterator[Finding]:
     runtime = facts["containerd"] or facts["crio"]
     if runtime and not runtime["cri_serving"] and facts["kubelet"]["running"]:
@@ -191,7 +209,9 @@ def _pins(facts: NodeFacts, host: str) -> Iterator[Finding]:
             message = (
                 f"The {component} packages are not pinned, so any system upgrade can move them under running jobs."
             )
-            yield finding(f"{component}-not-pinned", "warning", component, host, message, RUN_UPGRADE)
+            hold = f"Hold {', '.join(state['packages'])} with `apt-mark hold` or `dnf versionlock add`."
+            fix = hold if state["owner"] == "package" else RUN_UPGRADE
+            yield finding(f"{component}-not-pinned", "warning", component, host, message, fix)
 
 
 def _unfinished(node: Node, live_holder: str) -> Iterator[Finding]:

@@ -7,13 +7,15 @@ from typing import Any
 
 from ...module_utils.findings import Finding, Severity, finding
 from ...module_utils.node.containerd.config_files import highest_config
+from ...module_utils.node.containerd.old_shims import LINUX_V1, REMOVED_TYPES, RUNC_V1
 from ...module_utils.node.containerd.service import LIMITS
+from ...module_utils.node.containerd.unit import KEPT_SETTINGS
 from ...module_utils.phrases import some
 from ...module_utils.version import Version
-from . import layout
+from . import layout, legacy, registry
 from .document import Document, Key, below, dotted, literal
-from .effective import default_runtime_name, runtimes, uses_systemd
-from .layout import PAUSE, REGISTRY, RUNC_V2, RUNTIME
+from .effective import NVIDIA, RUNC_TYPES, cgroup_runtime, default_runtime_name, runtimes, uses_systemd
+from .layout import IMAGES, PAUSE, RUNC_V2, RUNTIME, RUNTIMES
 
 RELEASES = "https://github.com/containerd/containerd/blob/main/RELEASES.md"
 OPERATOR_TOOLKIT = "/usr/local/nvidia/toolkit/"
@@ -37,7 +39,6 @@ _REMOVED_KEYS: tuple[tuple[tuple[int, ...], Key, str], ...] = (
     ),
     ((2, 1), ("plugin_dir",), "Run the plugins as proxy or binary plugins, and remove it."),
     ((2, 4), ("plugins", "io.containerd.tracing.processor.v1.otlp", "endpoint"), _TRACING),
-    ((2, 4), ("plugins", "io.containerd.internal.v1.tracing", "service_name"), _TRACING),
 )
 _REMOVED_RUNTIME_KEYS: dict[Key, str] = {
     ("runtime_engine",): "Set options.BinaryName instead.",
@@ -53,16 +54,43 @@ _REMOVED_USES: dict[str, tuple[tuple[int, ...], str, str]] = {
     ),
     "cri-api-v1alpha2": ((2,), "the CRI v1alpha2 API", "Update the client that calls it, often a monitoring agent."),
     "aufs-snapshotter": ((2,), "the aufs snapshotter", "Move to overlayfs."),
-    "runtime-v1": ((2,), "the runtime io.containerd.runtime.v1.linux", _USE_RUNC_V2),
-    "runtime-runc-v1": ((2,), "the runtime io.containerd.runc.v1", _USE_RUNC_V2),
+    "runtime-v1": ((2,), f"the runtime {LINUX_V1}", _USE_RUNC_V2),
+    "runtime-runc-v1": ((2,), f"the runtime {RUNC_V1}", _USE_RUNC_V2),
     "restart-logpath": ((2,), "the label containerd.io/restart.logpath", "Use containerd.io/restart.loguri."),
     "go-plugin-library": ((2, 1), "Go library plugins", "Run them as proxy or binary plugins."),
+}
+SHIM_USES = {LINUX_V1: "runtime-v1", RUNC_V1: "runtime-runc-v1"}
+# The daemon's warnings about keys that we read in the files ourselves.
+_READ_BY_US = (
+    *("cri-systemd-cgroup-v1", "cri-untrusted-workload-runtime", "cri-default-runtime"),
+    *("cri-runtime-engine", "cri-runtime-root", "cri-criu-path"),
+)
+_PAUSE_TAGS: dict[tuple[int, ...], str] = {
+    (1, 6): "3.6",
+    (1, 7): "3.8",
+    (2, 0): "3.10",
+    (2, 1): "3.10",
+    (2, 2): "3.10.1",
+    (2, 3): "3.10.2",
+    (2, 4): "3.10.2",
+}
+# CRI settings with one default from 1.6 on. A file that spells it out says nothing, whether or not it is read.
+DEFAULTS: dict[Key, Any] = {
+    layout.SNAPSHOTTER: "overlayfs",
+    layout.DEFAULT_RUNTIME: "runc",
+    (*IMAGES, "disable_snapshot_annotations"): True,
+    (*IMAGES, "discard_unpacked_layers"): False,
+    (*IMAGES, "max_concurrent_downloads"): 3,
+    (*RUNTIME, "cni", "conf_dir"): "/etc/cni/net.d",
+    (*RUNTIMES, "runc", "runtime_type"): RUNC_V2,
+    (*RUNTIMES, "runc", "options", "SystemdCgroup"): False,
 }
 _DEPRECATED = {
     "cri-registry-mirrors": "Move registry.mirrors to hosts.toml files under registry.config_path.",
     "cri-registry-auths": "Replace registry.auths with image pull secrets.",
     "cri-registry-configs": "Replace registry.configs with hosts.toml files and image pull secrets.",
     "cri-cni-bin-dir": "Replace cni.bin_dir with cni.bin_dirs.",
+    "enable-cdi": "Remove enable_cdi = false.",
     "cgroup-v1": "Boot the node with cgroup v2.",
 }
 
@@ -71,12 +99,16 @@ def report(id: str, severity: Severity, message: str, fix: str, source: str = ""
     return finding(id, severity, "containerd", "", message, fix, source)
 
 
-def removed_features(values: Mapping[Key, Any], uses: Sequence[str], target: Version) -> Iterator[Finding]:
+def removed_features(
+    values: Mapping[Key, Any], uses: Sequence[str], current: Version | None, target: Version
+) -> Iterator[Finding]:
+    """A key that the current containerd passes over already is not in use."""
+    values = {key: value for key, value in values.items() if not legacy.is_unknown(key, current or target)}
     found = [(since, _name(key), fix) for since, key, fix in _REMOVED_KEYS if values.get(key)]
     if values.get(layout.SNAPSHOTTER) == "aufs":
         found.append(_REMOVED_USES["aufs-snapshotter"])
     for name, runtime in runtimes(values, target).items():
-        if runtime.get(("runtime_type",)) in ("io.containerd.runtime.v1.linux", "io.containerd.runc.v1"):
+        if runtime.get(("runtime_type",)) in REMOVED_TYPES:
             found.append(((2,), f"{runtime['runtime_type',]} (runtime {name})", _USE_RUNC_V2))
         found += [
             ((2,), f"{dotted(key)} (runtime {name})", fix)
@@ -96,7 +128,7 @@ def removed_features(values: Mapping[Key, Any], uses: Sequence[str], target: Ver
 
 def deprecations(uses: Sequence[str]) -> Iterator[Finding]:
     for use in uses:
-        if use not in _REMOVED_USES:
+        if use not in _REMOVED_USES and use not in _READ_BY_US:
             fix = _DEPRECATED.get(use, "See `ctr deprecations list` on the node.")
             yield report("containerd-deprecated", "warning", f"containerd reports {use} as deprecated.", fix, RELEASES)
 
@@ -125,22 +157,25 @@ def changed_settings(
 
 
 def ignored_settings(written: Mapping[Key, Any], values: Mapping[Key, Any], version: Version) -> Iterator[Finding]:
-    ignored = [_name(key) for key, value in written.items() if value and key not in values]
-    if ignored:
+    meant = [key for key, value in written.items() if value and value != DEFAULTS.get(key)]
+    if ignored := [_name(key) for key in meant if key not in values]:
         yield report(
             "containerd-settings-ignored",
             "warning",
-            f"containerd {version} ignores {some(ignored, 4, '; ')}. On 1.x an import replaces a plugin's whole "
-            "table, and keys of one config version do not count in a file of another.",
+            f"containerd {version} ignores {some(ignored, 4, '; ')}. Versions of containerd differ in how they merge "
+            "imports, and in which spelling of a key they read at each config version.",
             "Put the CRI settings into one file, with the keys of that file's `version`.",
         )
+    if unknown := [_name(key) for key in meant if key in values and legacy.is_unknown(key, version)]:
+        message = (
+            f"containerd {version} no longer has {some(unknown, 4, '; ')}, and ignores what the config says there."
+        )
+        yield report("containerd-settings-ignored", "warning", message, "Replace or remove those keys.", RELEASES)
 
 
-def runtime_problems(
-    values: Mapping[Key, Any], target: Version, cgroup_driver: str | None, enters_2x: bool
-) -> Iterator[Finding]:
+def runtime_problems(values: Mapping[Key, Any], target: Version) -> Iterator[Finding]:
     found = runtimes(values, target)
-    default = default_runtime_name(values)
+    default = default_runtime_name(values, target)
     if default not in found:
         message = f"The default runtime {default!r} is not defined, so CRI does not load."
         yield report("containerd-runtime-incomplete", "error", message, "Define it, or change default_runtime_name.")
@@ -152,22 +187,39 @@ def runtime_problems(
                 f"The runtime {name!r} has no runtime_type, so its pods cannot start.",
                 _USE_RUNC_V2,
             )
-        elif cgroup_driver and runtime["runtime_type",] == RUNC_V2:
-            if uses_systemd(runtime) == (cgroup_driver == "systemd"):
-                continue
-            decides = enters_2x and name == default
-            yield report(
-                "containerd-cgroup-driver-mismatch",
-                "error" if decides else "warning",
-                f"The kubelet's cgroup driver is {cgroup_driver}, and the runtime {name!r} has SystemdCgroup = "
-                f"{literal(uses_systemd(runtime))}."
-                + (" With containerd 2 the kubelet would switch to the runtime's." if decides else ""),
-                f"Set SystemdCgroup = {literal(cgroup_driver == 'systemd')} in that runtime's options.",
-            )
+
+
+def cgroup_problems(
+    values: Mapping[Key, Any], target: Version, kubelet_driver: str | None, enters_2x: bool
+) -> Iterator[Finding]:
+    """Of the runtimes that ordinary and GPU pods get. On containerd 2 the kubelet follows the first of them."""
+    found, first = runtimes(values, target), cgroup_runtime(values, target)
+    if kubelet_driver is None or first is None:
+        return
+    is_followed = target.parts >= (2,) and not enters_2x
+    # A kubelet that names no driver reads as cgroupfs, so only systemd is known to be the site's choice.
+    systemd = kubelet_driver == "systemd" or (is_followed and uses_systemd(found[first]))
+    names = [name for name in found if name.startswith(NVIDIA) or (name == "runc" and below(values, (*RUNTIMES, name)))]
+    for name in dict.fromkeys([first, *names]):
+        if found[name].get(("runtime_type",)) not in RUNC_TYPES or uses_systemd(found[name]) == systemd:
+            continue
+        if kubelet_driver == "systemd" or not systemd:
+            driver = f"The kubelet is configured for the {kubelet_driver} cgroup driver"
+        else:
+            driver = f"The kubelet takes the systemd cgroup driver from the runtime {first!r}"
+        decides = name == first and target.parts >= (2,)
+        effect = f" With containerd 2 the kubelet {'would switch' if enters_2x else 'switches'} to the runtime's."
+        yield report(
+            "containerd-cgroup-driver-mismatch",
+            "error" if decides and enters_2x else "warning",
+            f"{driver}, and the runtime {name!r} has SystemdCgroup = {literal(not systemd)}.{effect * decides}",
+            f"Set SystemdCgroup = {literal(systemd)} in that runtime's options.",
+        )
 
 
 def pull_problems(values: Mapping[Key, Any], current: Version | None, target: Version) -> Iterator[Finding]:
-    if current and current.parts[:2] != target.parts[:2] and not values.get(PAUSE):
+    old, new = (_PAUSE_TAGS.get(version.parts[:2], version.parts[:2]) for version in (current or target, target))
+    if old != new and not values.get(PAUSE):
         yield report(
             "containerd-pause-image-default",
             "warning",
@@ -175,16 +227,24 @@ def pull_problems(values: Mapping[Key, Any], current: Version | None, target: Ve
             "to pull it from registry.k8s.io.",
             "Where nodes cannot reach that registry, name the image in the config first.",
         )
-    registry = below(values, REGISTRY)
-    if target.parts >= (2, 1) and ":" in registry.get(("config_path",), ""):
+    if registry.loses_hosts_folders(values, target):
         yield report(
             "containerd-registry-path-list",
             "warning",
-            f"registry.config_path lists several folders. containerd {target} does not split it for pulls through "
-            "the transfer service, and then ignores their hosts.toml files.",
-            "Set it to one folder.",
+            f"registry.config_path lists several directories. containerd {target} does not split it for pulls "
+            "through the transfer service, so any hosts.toml file in them is ignored.",
+            f'Set it to one directory, or set use_local_image_pull = true under plugins."{IMAGES[1]}".',
             "https://github.com/containerd/containerd/issues/12636",
         )
+
+
+def unit_settings_kept(names: Sequence[str]) -> Finding:
+    return report(
+        "containerd-unit-settings-kept",
+        "info",
+        f"containerd's unit file is replaced. A drop-in keeps what the site set in it: {', '.join(names)}.",
+        f"To take the new unit's defaults, delete {KEPT_SETTINGS} after the upgrade.",
+    )
 
 
 def limit_kept(limit: str) -> Finding:
@@ -219,6 +279,8 @@ def operator_drop_in(documents: Sequence[Document], values: Mapping[Key, Any], t
 
 def _is_immaterial(key: Key, before: Mapping[Key, Any], after: Mapping[Key, Any]) -> bool:
     """Keys that a migration drops as gone, or spells out as containerd would derive them."""
+    if key in DEFAULTS and before.get(key, DEFAULTS[key]) == after.get(key, DEFAULTS[key]):
+        return True
     if key in after:
         return key not in before and (key[0] == "ttrpc" or key[:2] == layout.GRPC_TCP)
     return layout.is_gone(key, before[key]) or (key[:2] == layout.SHIM_ENV[:2] and not before[key])

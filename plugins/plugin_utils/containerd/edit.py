@@ -9,23 +9,29 @@ from typing import Any
 
 from ...module_utils.node.containerd.config_files import highest_config
 from ...module_utils.version import Version
-from . import layout, registry
+from . import layout, legacy, registry
 from .document import Document, Key, Values, below
+from .draft import Draft
 from .effective import (
+    NVIDIA,
+    RUNC_TYPES,
+    cgroup_runtime,
     cri_disabled,
     default_runtime_name,
     drop_in_too_new,
-    effective,
+    has_cdi,
+    is_nvidia,
     refuse_too_new,
     runtimes,
     uses_systemd,
 )
 from .layout import CDI_DIRS, CNI_DIR, CNI_DIRS, CRI, DEFAULT_RUNTIME, DISABLED, ENABLE_CDI, RUNC_V2, RUNTIMES
 
-NVIDIA = "nvidia"
 NVIDIA_BINARY = "/usr/bin/nvidia-container-runtime"
 _CDI_FOLDERS = (("/etc/cdi",), ("/var/run/cdi", "/run/cdi"))
 _DEBIAN_CNI = "/usr/lib/cni"
+_BINARY: Key = ("options", "BinaryName")
+_SYSTEMD: Key = ("options", "SystemdCgroup")
 
 
 @dataclass(frozen=True)
@@ -38,66 +44,37 @@ class Wanted:
     leaves_debian_build: bool
 
 
-class Draft:
-    """The files as edited so far, and the settings that we changed on purpose."""
-
-    def __init__(self, documents: Sequence[Document], target: Version) -> None:
-        self.documents = list(documents)
-        self.target = target
-        self.hosts_files: list[Document] = []
-        self.ours: set[Key] = set()
-
-    @property
-    def values(self) -> Values:
-        return effective(self.documents, self.target)
-
-    def set(self, settings: Mapping[Key, Any]) -> None:
-        """Each setting goes to the file whose word on it counts."""
-        changes: dict[int, Values] = {}
-        for key, value in settings.items():
-            index = self._home(key)
-            changes.setdefault(index, {})[layout.place(key, self.documents[index].version)] = value
-        for index, values in changes.items():
-            self.documents[index] = self.documents[index].set(values)
-        self.ours.update(settings)
-
-    def delete(self, key: Key) -> None:
-        self.documents = [document.delete(layout.place(key, document.version)) for document in self.documents]
-        self.ours.add(key)
-
-    def _home(self, key: Key) -> int:
-        def last_with(table: Key) -> int | None:
-            holders = [i for i, d in enumerate(self.documents) if d.has(layout.place(table, d.version))]
-            return holders[-1] if holders else None
-
-        if self.target.parts < (2,):
-            return last_with(CRI) or 0
-        home = last_with(key)
-        return (last_with(key[:5]) or 0) if home is None and key[:4] == RUNTIMES else home or 0
-
-
 def edit(
-    documents: Sequence[Document], before: Mapping[Key, Any], wanted: Wanted, is_new: bool, with_nvidia: bool = True
+    documents: Sequence[Document],
+    before: Mapping[Key, Any],
+    current: Version | None,
+    wanted: Wanted,
+    with_nvidia: bool = True,
 ) -> Draft:
     """Without `with_nvidia`, the runtime and CDI are left to the GPU Operator's toolkit."""
-    draft = Draft(_at_one_version([_with_cri_enabled(document) for document in documents], wanted), wanted.target)
+    target = wanted.target
+    draft = Draft(_at_one_version([_with_cri_enabled(document) for document in documents], wanted), target)
     draft.ours.add(DISABLED)
-    if wanted.target.parts >= (2,):
+    if target.parts >= (2,):
         draft.documents = [_keeping_snapshotter(document.without_bom()) for document in draft.documents]
+    # On 1.x the old default_runtime table would overrule the name that we set.
+    if target.parts >= (2,) or (wanted.default_runtime and default_runtime_name(before, target) == "default"):
+        _replace_removed(draft, before, current or target)
     _keep_cni_folder(draft, wanted)
     _convert_registries(draft)
+    if current and current.parts < (2, 1) and registry.loses_hosts_folders(draft.values, target):
+        draft.set({registry.LOCAL_PULL: True})
+    # The kubelet's driver is the one to keep where CRI was off until now, or where containerd begins to dictate it.
+    takes_kubelets = current is None or cri_disabled(before) or current.parts < (2,) <= target.parts
+    if wanted.cgroup_driver == "systemd" and takes_kubelets:
+        _use_systemd(draft)
     if not with_nvidia:
         return draft
     _enable_cdi(draft)
-    # With CRI off until now there is no cgroup driver to keep, and the kubelet's is the one that works.
-    _add_nvidia_runtime(draft, systemd=wanted.cgroup_driver == "systemd" and (is_new or cri_disabled(before)))
-    if wanted.default_runtime and default_runtime_name(draft.values) != NVIDIA:
+    _add_nvidia_runtime(draft, wanted)
+    if wanted.default_runtime and default_runtime_name(draft.values, target) != NVIDIA:
         draft.set({DEFAULT_RUNTIME: NVIDIA})
     return draft
-
-
-def is_nvidia(name: str, runtime: Mapping[Key, Any]) -> bool:
-    return name == NVIDIA or "nvidia-container-runtime" in runtime.get(("options", "BinaryName"), "")
 
 
 def _with_cri_enabled(document: Document) -> Document:
@@ -130,6 +107,13 @@ def _keeping_snapshotter(document: Document) -> Document:
     return document.set({(*table, "runtimes"): {}})
 
 
+def _replace_removed(draft: Draft, before: Mapping[Key, Any], current: Version) -> None:
+    settings, old_keys = legacy.replacements(before, current)
+    draft.set(settings)
+    for key in old_keys:
+        draft.delete(key)
+
+
 def _keep_cni_folder(draft: Draft, wanted: Wanted) -> None:
     if wanted.target.parts >= (2, 4):
         for index, document in enumerate(draft.documents):
@@ -154,7 +138,7 @@ def _convert_registries(draft: Draft) -> None:
 
 def _enable_cdi(draft: Draft) -> None:
     values = draft.values
-    if draft.target.parts >= (1, 7) and not values.get(ENABLE_CDI, draft.target.parts >= (2,)):
+    if draft.target.parts >= (1, 7) and not has_cdi(values, draft.target):
         draft.set({ENABLE_CDI: True})
     if CDI_DIRS in values:
         present = {folder.rstrip("/") for folder in values[CDI_DIRS]}
@@ -164,37 +148,47 @@ def _enable_cdi(draft: Draft) -> None:
             draft.set({CDI_DIRS: [*missing, *values[CDI_DIRS]]})
 
 
-def _add_nvidia_runtime(draft: Draft, systemd: bool) -> None:
+def _use_systemd(draft: Draft) -> None:
     values = draft.values
     found = runtimes(values, draft.target)
-    changes: Values = {}
-    default = default_runtime_name(values)
-    if draft.target.parts < (2,) and default == "runc" and not values.get((*RUNTIMES, "runc", "runtime_type")):
+    name = cgroup_runtime(values, draft.target) or "runc"
+    if name in found and not uses_systemd(found[name]):
+        runtime_type = found[name].get(("runtime_type",)) or RUNC_V2
+        draft.set({(*RUNTIMES, name, "runtime_type"): runtime_type, (*RUNTIMES, name, *_SYSTEMD): True})
+
+
+def _add_nvidia_runtime(draft: Draft, wanted: Wanted) -> None:
+    target = draft.target
+    if default_runtime_name(draft.values, target) == "runc" or not below(draft.values, RUNTIMES):
         # 1.x forgets its built-in runc once the file names any runtime.
-        changes[*RUNTIMES, "runc", "runtime_type"] = RUNC_V2
-        found["runc"] = {**found.get("runc", {}), ("runtime_type",): RUNC_V2}
-    if systemd and "runc" in found and ("options", "SystemdCgroup") not in found["runc"]:
-        changes[*RUNTIMES, "runc", "runtime_type"] = found["runc"].get(("runtime_type",), RUNC_V2)
-        changes[*RUNTIMES, "runc", "options", "SystemdCgroup"] = found["runc"]["options", "SystemdCgroup"] = True
-    models = [found[name] for name in (default, "runc") if found.get(name, {}).get(("runtime_type",)) == RUNC_V2]
-    model = models[0] if models else {}
+        runc_type = (*RUNTIMES, "runc", "runtime_type")
+        draft.set({runc_type: RUNC_V2} if target.parts < (2,) and not draft.values.get(runc_type) else {})
+    values = draft.values
+    found = runtimes(values, target)
+    model = found.get(cgroup_runtime(values, target) or "", {})
+    systemd = uses_systemd(model) if model else wanted.cgroup_driver == "systemd"
+    changes: Values = {}
     if NVIDIA not in found:
-        inherited = {key: value for key, value in model.items() if value and key != ("options", "BinaryName")}
+        inherited = {key: value for key, value in {**model, ("runtime_type",): RUNC_V2}.items() if value}
+        if not is_nvidia("", model):
+            inherited.pop(_BINARY, None)
         changes.update({(*RUNTIMES, NVIDIA, *key): value for key, value in inherited.items()})
         found[NVIDIA] = inherited
     for name, runtime in found.items():
-        if is_nvidia(name, runtime):
-            changes.update({(*RUNTIMES, name, *key): value for key, value in _missing(runtime, model).items()})
+        if is_nvidia(name, runtime) and (name == NVIDIA or below(values, (*RUNTIMES, name))):
+            changes.update({(*RUNTIMES, name, *key): value for key, value in _missing(runtime, systemd).items()})
     draft.set(changes)
 
 
-def _missing(runtime: Mapping[Key, Any], model: Mapping[Key, Any]) -> Values:
+def _missing(runtime: Mapping[Key, Any], systemd: bool) -> Values:
     """What an NVIDIA runtime entry lacks. One binary path of the site's, or of the Operator's, stays."""
     missing: Values = {}
     if not runtime.get(("runtime_type",)):
         missing["runtime_type",] = RUNC_V2
-    if not runtime.get(("options", "BinaryName")):
-        missing["options", "BinaryName"] = NVIDIA_BINARY
-    if model and uses_systemd(runtime) != uses_systemd(model):
-        missing["options", "SystemdCgroup"] = uses_systemd(model)
+    elif runtime["runtime_type",] not in RUNC_TYPES:
+        return {}  # another shim has other options
+    if not runtime.get(_BINARY):
+        missing[_BINARY] = NVIDIA_BINARY
+    if uses_systemd(runtime) != systemd:
+        missing[_SYSTEMD] = systemd
     return missing

@@ -11,11 +11,19 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...module_utils.node.containerd.config_files import highest_config
+from ...module_utils.node.containerd.old_shims import RUNC_V1
 from ...module_utils.version import Version
-from . import layout
+from . import layout, spelling
 from .document import ConfigError, Document, Key, Values, below, dotted, filled
 from .layout import CNI_DIR, CNI_DIRS, CRI, DEFAULT_RUNTIME, DISABLED, IMAGES, RUNC_V2, RUNTIME, RUNTIMES
 
+# 1.x makes a runtime of this name from each of these tables.
+OLD_RUNTIME_TABLES: dict[str, Key] = {
+    "default": (*RUNTIME, "containerd", "default_runtime"),
+    "untrusted": (*RUNTIME, "containerd", "untrusted_workload_runtime"),
+}
+NVIDIA = "nvidia"
+RUNC_TYPES = (RUNC_V2, RUNC_V1)
 _PLUGIN_LISTS = (DISABLED, ("required_plugins",))
 _TYPES: dict[Key, tuple[type, str]] = {
     **dict.fromkeys((*_PLUGIN_LISTS, ("imports",), layout.CDI_DIRS, CNI_DIRS), (list, "a list of strings")),
@@ -30,21 +38,19 @@ def effective(documents: Sequence[Document], containerd: Version) -> Values:
     if containerd.parts < (2,):
         values = _as_1x_merges(documents, containerd)
     elif containerd.parts < (2, 3):
-        values = _merged_then_converted(documents)
+        values = spelling.decoded(_merged_then_converted(documents, containerd), containerd)
     else:
-        values = _merged([_converted_alone(document) for document in documents])
+        values = spelling.decoded(_merged([_converted_alone(item, containerd) for item in documents]), containerd)
     if containerd.parts >= (2, 4):
         values.pop(CNI_DIR, None)
-    return _comparable(values)
+    return comparable(values)
 
 
 def as_written(documents: Sequence[Document]) -> Values:
     """What the files mean to say, whether or not any containerd reads them so."""
-    moved = [
-        {new: item for key, value in _with_uris(d).items() for new, item in layout.to_version_3(key, value).items()}
-        for d in documents
-    ]
-    return _comparable(_merged(moved))
+    files = [spelling.decoded(_with_uris(document)) for document in documents]
+    moved = [{new: item for old in file.items() for new, item in layout.to_version_3(*old).items()} for file in files]
+    return comparable(_merged(moved))
 
 
 def runtimes(values: Mapping[Key, Any], containerd: Version) -> dict[str, Values]:
@@ -54,11 +60,42 @@ def runtimes(values: Mapping[Key, Any], containerd: Version) -> dict[str, Values
         found.setdefault(key[0], {})[key[1:]] = value
     if containerd.parts >= (2,) or not found:
         found["runc"] = {("runtime_type",): RUNC_V2, **found.get("runc", {})}
+    for name, table in OLD_RUNTIME_TABLES.items():
+        if containerd.parts < (2,) and values.get((*table, "runtime_type")):
+            found[name] = below(values, table)
     return found
 
 
-def default_runtime_name(values: Mapping[Key, Any]) -> str:
+def default_runtime_name(values: Mapping[Key, Any], containerd: Version) -> str:
+    if containerd.parts < (2,) and values.get((*OLD_RUNTIME_TABLES["default"], "runtime_type")):
+        return "default"
     return str(values.get(DEFAULT_RUNTIME, "runc"))
+
+
+def cgroup_runtime(values: Mapping[Key, Any], containerd: Version) -> str | None:
+    """The runtime whose cgroup driver is the node's. containerd 2 names the first with runc's options."""
+    found, default = runtimes(values, containerd), default_runtime_name(values, containerd)
+    for name in sorted(found, key=lambda name: (name != default, name)):
+        has_options = containerd.parts < (2,) or name == "runc" or bool(below(found[name], ("options",)))
+        if found[name].get(("runtime_type",)) in RUNC_TYPES and has_options:
+            return name
+    return None
+
+
+def is_nvidia(name: str, runtime: Mapping[Key, Any]) -> bool:
+    """Cloud images and MicroK8s give it other names."""
+    binaries = (runtime.get(key) for key in (("options", "BinaryName"), ("options", "Runtime"), ("runtime_engine",)))
+    return name == NVIDIA or any("nvidia-container-runtime" in str(binary) for binary in binaries)
+
+
+def has_nvidia_runtime(values: Mapping[Key, Any], containerd: Version) -> bool:
+    return any(is_nvidia(*item) for item in runtimes(values, containerd).items())
+
+
+def has_cdi(values: Mapping[Key, Any], containerd: Version) -> bool:
+    if containerd.parts < (1, 7):
+        return False
+    return containerd.parts >= (2, 4) or bool(values.get(layout.ENABLE_CDI, containerd.parts >= (2,)))
 
 
 def uses_systemd(runtime: Mapping[Key, Any]) -> bool:
@@ -114,7 +151,7 @@ def drop_in_too_new(drop_in: Document, main: Document) -> ConfigError:
 
 def check_types(document: Document) -> None:
     for written, value in filled(document.values).items():
-        for key in layout.to_version_3(*layout.to_version_2(written, value).popitem()):
+        for key in layout.to_version_3(spelling.defined(next(iter(layout.to_version_2(written, value)))), value):
             kind, wanted = _expected_type(key)
             items = value if kind is list and isinstance(value, list) else []
             if not isinstance(value, kind) or not all(isinstance(item, str) for item in items):
@@ -159,23 +196,23 @@ def _as_1x_merges(documents: Sequence[Document], containerd: Version) -> Values:
     for key, value in values.items():
         is_plugin = key[0] == "plugins" and len(key) > 1
         if not (is_plugin and ((version == 1 and "." in key[1]) or key[:2] in (RUNTIME, IMAGES))):
-            for item in layout.to_version_2(key, value).items():
-                result.update(layout.to_version_3(*item))
-    return result
+            result.update(layout.to_version_2(key, value))
+    read = spelling.decoded(result, containerd)
+    return {new: item for old in read.items() for new, item in layout.to_version_3(*old).items()}
 
 
-def _merged_then_converted(documents: Sequence[Document]) -> Values:
+def _merged_then_converted(documents: Sequence[Document], containerd: Version) -> Values:
     values = _merged([_with_uris(document) for document in documents])
     # A version 1 file takes on the version so far, which starts at 3: its CRI keys are then never converted.
     version = next((d.version for d in reversed(documents) if d.version > 1), 3)
-    return _converted(values) if version < 3 else _unconverted(values)
+    return _converted(values, containerd) if version < 3 else _unconverted(values)
 
 
-def _converted_alone(document: Document) -> Values:
+def _converted_alone(document: Document, containerd: Version) -> Values:
     if document.version >= 4:
         return _unconverted(document.values)
     written = _with_uris(document)
-    values = _converted(written)
+    values = _converted(written, containerd)
     if any(key[:2] == layout.SCHED_CORE[:2] for key in written) and not (
         document.version == 3 and written.get(layout.SCHED_CORE)
     ):
@@ -190,19 +227,31 @@ def _with_uris(document: Document) -> Mapping[Key, Any]:
     return {new: item for old in document.values.items() for new, item in layout.to_version_2(*old).items()}
 
 
-def _converted(values: Mapping[Key, Any]) -> Values:
-    """As containerd converts version 2 keys, with its losses."""
-    result = _unconverted(values)
-    taken = {key[:4] for key in result if key[:2] == RUNTIME}
+def _converted(values: Mapping[Key, Any], containerd: Version) -> Values:
+    """As containerd converts version 2 keys, with its losses.
+
+    Where a file has a table under both names, the runtime plugin keeps the new one, and the image plugin the old one.
+    """
     has_runtimes = any(key[:4] == (*CRI, "containerd", "runtimes") for key in values)
+    moved: Values = {}
     for old, value in values.items():
-        if not layout.is_old_key(old) or (old[-1] in layout.UNPACK_KEYS and len(old) == 4 and not has_runtimes):
-            continue
-        for key, item in layout.to_version_3(old, value).items():
-            if key == CNI_DIR:
-                result.update({CNI_DIRS: [item]} if item else {})
-            elif key[:4] not in taken:
-                result[key] = item
+        if layout.is_old_key(old) and not (old[-1] in layout.UNPACK_KEYS and len(old) == 4 and not has_runtimes):
+            moved.update(layout.to_version_3(old, value))
+    replaced = {key[:3] for key in moved if key[:2] == IMAGES and key != layout.PAUSE}
+    result = {key: value for key, value in _unconverted(values).items() if key[:3] not in replaced}
+    if containerd.parts in ((2, 0, 0), (2, 0, 1)) and any(key[:2] == CRI for key in values):
+        result = {key: value for key, value in result.items() if key[:2] != RUNTIME}
+    merged = ("containerd", "cni") if containerd.parts >= (2, 1) else ("containerd",)
+
+    def section(key: Key) -> Key:
+        return key[:4] if key[2:3] and key[2] in merged else key[:3]
+
+    taken = {section(key) for key in result if key[:2] == RUNTIME}
+    for key, item in moved.items():
+        if key == CNI_DIR and "cni" in merged:
+            result.update({CNI_DIRS: [item]} if item else {})
+        elif section(key) not in taken:
+            result[key] = item
     return result
 
 
@@ -222,7 +271,7 @@ def _merged(files: Sequence[Mapping[Key, Any]]) -> Values:
     return result
 
 
-def _comparable(values: Mapping[Key, Any]) -> Values:
+def comparable(values: Mapping[Key, Any]) -> Values:
     result = layout.from_version_4(filled(values))
     for key in (("version",), ("imports",)):
         result.pop(key, None)

@@ -9,9 +9,19 @@ from urllib.parse import urlsplit
 
 from ...module_utils.version import Version
 from .document import ConfigError, Document, Key, Values, below, new_document
+from .layout import IMAGES, REGISTRY
 
 # Not certs.d: files that lie there unused would come into effect with ours.
 HOSTS_FOLDER = "hosts.d"
+LOCAL_PULL: Key = (*IMAGES, "use_local_image_pull")
+# With another value for one of these, containerd goes back to pulling without the transfer service.
+_TRANSFER_DEFAULTS = {
+    "use_local_image_pull": False,
+    "disable_snapshot_annotations": True,
+    "discard_unpacked_layers": False,
+    "max_concurrent_downloads": 3,
+    "image_pull_with_sync_fs": False,
+}
 _HOST = re.compile(r"[A-Za-z0-9\[][\w.:\[\]-]*")
 
 
@@ -19,16 +29,26 @@ def needs_hosts_files(settings: Mapping[Key, Any], target: Version) -> bool:
     """Whether inline settings would stop working. Raises where they contradict a `config_path` of the site's."""
     has_mirrors, has_tls = bool(_mirrors(settings)), bool(_tls_hosts(settings))
     folder = settings.get(("config_path",))
+    if folder and not has_mirrors and target.parts >= (2,):
+        return False  # 1.x did not load with both, and 2.x passes over the TLS settings
     if folder and (has_mirrors or has_tls):
         table = "registry.mirrors" if has_mirrors else "registry.configs.*.tls"
-        effect = "CRI does not load" if has_mirrors or target.parts < (2,) else "the TLS settings are ignored"
         raise ConfigError(
             "containerd-registry-conflict",
-            f"The config sets both {table} and registry.config_path. With containerd {target} {effect}.",
+            f"The config sets both {table} and registry.config_path. With containerd {target} CRI does not load.",
             f"Move {table} into hosts.toml files under {folder}, or remove config_path.",
         )
     # 2.x has no inline TLS settings. 2.2.0 and 2.2.1 always fill in a config_path, which CRI refuses beside mirrors.
     return (has_tls and target.parts >= (2,)) or (has_mirrors and target.parts in ((2, 2, 0), (2, 2, 1)))
+
+
+def loses_hosts_folders(values: Mapping[Key, Any], target: Version) -> bool:
+    """From 2.1 pulls go through the transfer service, which takes a list in `config_path` for one directory's name."""
+    settings = below(values, REGISTRY)
+    pulls_locally = any(key[0] in ("mirrors", "configs", "auths") for key in settings) or any(
+        values.get((*IMAGES, name), default) != default for name, default in _TRANSFER_DEFAULTS.items()
+    )
+    return target.parts >= (2, 1) and ":" in settings.get(("config_path",), "") and not pulls_locally
 
 
 def inline_tables(settings: Mapping[Key, Any]) -> list[Key]:

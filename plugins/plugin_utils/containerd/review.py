@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import difflib
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from ...module_utils.findings import Finding, is_blocking
+from ...module_utils.node.containerd.config_files import declared_version
 from ...module_utils.node.containerd.service import limit_at_risk
+from ...module_utils.node.containerd.unit import is_replaced
 from ...module_utils.node.facts import ContainerdFacts
 from ...module_utils.version import Version, find_version
-from . import checks, owners, registry
-from .document import ConfigError, Document, Values, below
+from . import checks, legacy, owners, registry
+from .document import ConfigError, Document, Key, Values, below
 from .edit import Wanted, edit
-from .effective import as_written, check_types, cri_disabled, effective
+from .effective import as_written, check_types, cri_disabled, effective, runtimes
 from .layout import CNI_DIRS, REGISTRY
 
 
@@ -49,10 +50,11 @@ class _Node:
     documents: tuple[Document, ...]
     config_path: str
     current: Version | None
-    owner: str
-    embedded: bool
+    owner: owners.Owner
+    new_source: str | None
     deprecations: tuple[str, ...]
     limit_at_risk: str | None
+    unit_settings: tuple[str, ...]  # of the site's, in a unit file that the change replaces
 
 
 def review_config(
@@ -77,17 +79,23 @@ def plan_config(
     source: str = "keep",
     configure: bool = True,
 ) -> ConfigPlan:
+    current = version_in_effect(facts)
+    if current and len(target.parts) < 3 and target.covers(current):
+        target = current
+    new_source = None if source in ("keep", facts["source"]) else source
+    replaces_unit = (new_source is not None or target != current) and is_replaced(facts, source)
+    # A daemon that is older than its files still reports the shims that an interrupted upgrade has replaced there.
+    stale = checks.SHIM_USES.values() if facts.get("restart_owed") else ()
     node = _Node(
         documents_of(facts),
         facts["config_path"],
-        version_in_effect(facts),
-        facts["owner"],
-        facts["source"] == "embedded",
-        tuple(facts["deprecations"]),
+        current,
+        owners.Owner.of(facts),
+        new_source,
+        tuple(use for use in facts["deprecations"] if use not in stale),
         limit_at_risk(facts, source),
+        tuple(facts["unit"]["site_settings"]) if replaces_unit else (),
     )
-    if node.current and len(target.parts) < 3 and target.covers(node.current):
-        target = node.current
     leaves_debian = is_debian_build(facts) and source not in ("keep", "distro")
     return _plan(node, Wanted(target, kubelet_cgroup_driver, default_runtime, migrate, leaves_debian), configure)
 
@@ -98,8 +106,7 @@ def documents_of(facts: ContainerdFacts) -> tuple[Document, ...]:
 
 def config_versions(facts: ContainerdFacts) -> list[int]:
     """Of the main file, then of each import. A file that names none is at version 1."""
-    found = (re.search(r"^\s*version\s*=\s*([0-9]+)", file["text"], re.MULTILINE) for file in facts["config_files"])
-    return [int(match[1]) if match else 1 for match in found]
+    return [declared_version(file["text"]) for file in facts["config_files"]]
 
 
 def version_in_effect(facts: ContainerdFacts) -> Version | None:
@@ -128,21 +135,23 @@ def _plan(node: _Node, wanted: Wanted, configure: bool) -> ConfigPlan:
 
 def _judge(node: _Node, wanted: Wanted, configure: bool, changes: list[Change]) -> Iterator[Finding]:
     target = wanted.target
-    if node.owner != "host" and node.current != target:
-        yield owners.version_advice(node.owner, node.embedded, target)
+    owner, current = node.owner, node.current
+    if owner.kind != "host" and current != target:
+        yield owners.version_advice(owner, target)
+    elif owner.kind == "package" and node.new_source:
+        yield owners.source_refusal(owner, node.new_source)
     documents: Sequence[Document] = node.documents or [Document(node.config_path, "")]
-    before = _in_effect(documents, node.current)
+    before = _in_effect(documents, current)
     # The Operator's toolkit will write its drop-in at the new containerd's config version.
-    is_new_line = node.current is not None and node.current.parts[:2] != target.parts[:2] and target.parts >= (2,)
+    is_new_line = current is not None and current.parts[:2] != target.parts[:2] and target.parts >= (2,)
     if is_new_line and checks.has_operator_runtime(before, target):
         wanted = replace(wanted, migrate=True)
     if wanted.migrate and any(document.version > documents[0].version for document in documents):
         # A newer drop-in has made containerd ignore the main file's settings, which are to apply again.
         before = as_written(documents)
-    yield from checks.removed_features(before, node.deprecations, target)
     yield from checks.deprecations(node.deprecations)
-    if (configure or wanted.migrate) and node.owner == "host":
-        draft = edit(documents, before, wanted, is_new=node.current is None, with_nvidia=configure)
+    if (configure or wanted.migrate) and not owner.writes_config:
+        draft = edit(documents, before, current, wanted, with_nvidia=configure)
         after, ours = draft.values, draft.ours
         pairs = [
             *((Document(new.path, ""), new) for new in draft.hosts_files),
@@ -152,35 +161,56 @@ def _judge(node: _Node, wanted: Wanted, configure: bool, changes: list[Change]) 
         documents = draft.documents
     else:
         after, ours = effective(documents, target), set()
-        yield from _unedited(after, wanted)
-        if node.owner != "host":
-            yield from owners.config_advice(node.owner, after, target, wanted.default_runtime)
+        yield from _unedited(after, current, wanted)
+        if owner.writes_config:
+            yield from owners.config_advice(owner, after, target, wanted.default_runtime)
+    yield from _removed(node, before, after, ours, target)
     yield from checks.changed_settings(before, after, ours, target)
-    yield from checks.ignored_settings(as_written(documents), after, target)
-    enters_2x = node.current is not None and node.current.parts < (2,) <= target.parts
-    yield from checks.runtime_problems(after, target, wanted.cgroup_driver, enters_2x)
-    yield from checks.pull_problems(after, node.current, target)
+    # What the target is the first to pass over has been reported as removed.
+    written = as_written(documents)
+    was_known = {key for key in written if legacy.is_unknown(key, target) != legacy.is_unknown(key, current or target)}
+    yield from checks.ignored_settings({key: written[key] for key in written if key not in was_known}, after, target)
+    enters_2x = current is not None and current.parts < (2,) <= target.parts
+    yield from checks.runtime_problems(after, target)
+    yield from checks.cgroup_problems(after, target, wanted.cgroup_driver, enters_2x)
+    yield from checks.pull_problems(after, current, target)
     if enters_2x and node.limit_at_risk:
         yield checks.limit_kept(node.limit_at_risk)
+    if node.unit_settings:
+        yield checks.unit_settings_kept(node.unit_settings)
     yield from checks.operator_drop_in(documents, after, target)
 
 
+def _removed(node: _Node, before: Values, after: Values, ours: set[Key], target: Version) -> Iterator[Finding]:
+    """The removed features that the edit has not replaced."""
+    left = {key: value for key, value in before.items() if not any(key[: len(own)] == own for own in ours)}
+    old, new = (
+        {runtime.get(("runtime_type",)) for runtime in runtimes(values, version).values()}
+        for values, version in ((before, node.current or target), (after, target))
+    )
+    replaced = {use for runtime_type, use in checks.SHIM_USES.items() if runtime_type in old - new}
+    uses = [use for use in node.deprecations if use not in replaced]
+    yield from checks.removed_features(left, uses, node.current, target)
+
+
 def _in_effect(documents: Sequence[Document], current: Version | None) -> Values:
-    """Where the installed containerd cannot read the files, as after an interrupted upgrade, their word counts."""
+    """The files' word counts where none of it applies: CRI is off, or an upgrade was cut off after the edit."""
     for document in documents:
         check_types(document)
     try:
-        return effective(documents, current) if current else as_written(documents)
+        values = effective(documents, current) if current else None
+        return as_written(documents) if values is None or cri_disabled(values) else values
     except ConfigError:
         return as_written(documents)
 
 
-def _unedited(values: Values, wanted: Wanted) -> Iterator[Finding]:
+def _unedited(values: Values, current: Version | None, wanted: Wanted) -> Iterator[Finding]:
     """What an edit would have repaired."""
     if cri_disabled(values):
         message = "The config disables CRI, and it is not ours to edit."
         yield checks.report("containerd-cri-disabled", "error", message, "Take CRI out of disabled_plugins.")
-    if registry.needs_hosts_files(below(values, REGISTRY), wanted.target):
+    in_use = {key: value for key, value in values.items() if not legacy.is_unknown(key, current or wanted.target)}
+    if registry.needs_hosts_files(below(in_use, REGISTRY), wanted.target):
         yield checks.report(
             "containerd-registry-conflict",
             "error",

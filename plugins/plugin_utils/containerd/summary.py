@@ -10,7 +10,7 @@ from ...module_utils.node.facts import ContainerdFacts
 from ...module_utils.version import Version
 from . import layout
 from .document import ConfigError, Document, below
-from .effective import cri_disabled, default_runtime_name, effective, runtimes, uses_systemd
+from .effective import cri_disabled, default_runtime_name, effective, has_cdi, runtimes, uses_systemd
 from .review import documents_of, version_in_effect
 
 
@@ -28,7 +28,7 @@ def _summary(documents: tuple[Document, ...], version: Version) -> dict[str, Any
     except ConfigError as error:
         return {"error": error.cause}
     found = runtimes(values, version)
-    default = default_runtime_name(values)
+    default = default_runtime_name(values, version)
     return {
         "config_version": documents[0].version if documents else None,
         "cri_enabled": not cri_disabled(values),
@@ -36,7 +36,7 @@ def _summary(documents: tuple[Document, ...], version: Version) -> dict[str, Any
         "default_runtime": default,
         "nvidia_binary": found.get("nvidia", {}).get(("options", "BinaryName")),
         "systemd_cgroup": uses_systemd(found.get(default, {})),
-        "cdi": version.parts >= (2, 4) or values.get(layout.ENABLE_CDI, version.parts >= (2,)),
+        "cdi": has_cdi(values, version),
         "cdi_spec_dirs": values.get(layout.CDI_DIRS),
         "pause_image": values.get(layout.PAUSE),
         "snapshotter": str(values.get(layout.SNAPSHOTTER, "")) or None,

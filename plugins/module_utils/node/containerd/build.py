@@ -36,6 +36,11 @@ class Supply(ABC):
     def __init__(self, node: Node) -> None:
         self.node = node
 
+    @property
+    @abstractmethod
+    def folder(self) -> str:
+        """Where it installs the binaries."""
+
     @abstractmethod
     def resolve(self, wanted: Version) -> Version:
         """The newest build of a line, or the exact one, once it is known to be installable. Writes nothing."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
+import posixpath
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -19,16 +20,17 @@ from ..kubelet import kubelet_facts
 from ..packages import package_diff, require_package_manager
 from ..steps import exclusive_unless_checking
 from ..system import os_facts
-from . import hosts_files
+from . import hosts_files, old_shims, unit
 from .build import Node, Supply
 from .config_files import Config
-from .daemon import DEFAULT_CONFIG, binary_version, system_daemon
-from .observe import PACKAGES, runtime_facts
+from .daemon import DEFAULT_CONFIG, Daemon, binary_version, system_daemon
+from .observe import runtime_facts
 from .offer import default_source
+from .owner import PACKAGES, is_our_service
 from .packaged import Packaged
 from .redaction import Secrets
 from .rollback import KEPT_CONFIG
-from .service import LIMITS, RESTART_OWED, limit_at_risk, limits_text, start_and_prove
+from .service import KUBELET_STOPPED, LIMITS, RESTART_OWED, limit_at_risk, limits_text, start_and_prove
 from .tarball import Tarball, displaced_packages
 from .trial import try_config
 
@@ -94,14 +96,17 @@ class _Job:
         installs = self._installs(target)
         limit = self._limit_to_keep(installs)
         restarts = installs or bool(files) or self._needs_restart()
-        pins = not installs and self.facts is not None and not self.facts["pinned"]
+        pins = not installs and self.source in PACKAGES and self.facts is not None and not self.facts["pinned"]
+        kept = unit.kept_text(self.host, self.facts, self.source) if self.facts and installs else None
+        if installs and not (self.options["offline"] or self.options["download_only"]):
+            self._refuse_old_shims(target)
         result = {
             "changed": not self.options["download_only"] and (restarts or pins),
             "version": target.text,
             "previous": self.present.text if self.present else None,
             "source": self.source,
             "restarted": False,
-            "diff": self._diff(edit["outcome"] if installs else None, limit),
+            "diff": self._diff(edit["outcome"] if installs else None, limit) + self._unit_diff(kept) * installs,
         }
         if self.check_mode:
             return {**result, "changed": result["changed"] or installs, "package_seconds": self.packages.seconds}
@@ -109,6 +114,8 @@ class _Job:
             self._try(target, installs, config, files, edit)
             hosts_files.note_staged(self.host, files)
         if not self.options["download_only"]:
+            if self.facts and kept:
+                unit.keep(self.host, self.facts, kept)
             if restarts:
                 self._change(target if installs else None, config, {**files, **limit})
             self.packages.pin("containerd", [PACKAGES[self.source]] if self.source in PACKAGES else [])
@@ -121,8 +128,9 @@ class _Job:
             raise RolloutError("No working containerd was found on this node.", "Give a version to install.")
         if self.present and self.facts and self.facts["source"] == "embedded":
             if self.options["source"] != "keep":
+                owner = self.facts.get("owner_name") or self.facts["owner"].replace("other", "another tool")
                 raise RolloutError(
-                    f"containerd is part of {self.facts['owner']} on this node, and it gets no second one.",
+                    f"containerd is part of {owner} on this node, and it gets no second one.",
                     "Leave rollout_containerd_source at keep.",
                 )
             return self.present if wanted.covers(self.present) else wanted
@@ -158,7 +166,7 @@ class _Job:
     def _needs_restart(self) -> bool:
         """Only pinning never restarts. An offline call carries out an upgrade, or the rest of one."""
         facts = self.facts
-        if not facts or facts["source"] == "embedded" or not (self.options["configure"] or self.options["offline"]):
+        if not facts or not is_our_service(facts) or not (self.options["configure"] or self.options["offline"]):
             return False
         return facts["restart_owed"] or not facts["cri_serving"]
 
@@ -174,6 +182,34 @@ class _Job:
         diff = package_diff(before, after, self.packages.pins("containerd"), after if self.source in PACKAGES else [])
         limits = [{"before_header": path, "after_header": path, "before": "", "after": limit[path]} for path in limit]
         return [diff] * (diff["before"] != diff["after"]) + limits
+
+    def _unit_diff(self, kept: str | None) -> list[dict[str, str]]:
+        if not self.facts:
+            return []
+        before = {path: self.host.read(path) or "" for path in unit.site_files(self.host)}
+        after = {**before, **({unit.KEPT_SETTINGS: kept} if kept else {})}
+        if posixpath.dirname(self.facts["binary"]) != self.supply.folder:
+            after = {path: unit.repointed(after[path], self.facts["binary"], self.supply.folder) for path in after}
+        if unit.UNIT_FILE in after and self.node.source == "tarball" != self.source:
+            after[unit.UNIT_FILE] = ""
+        changed = {path: (before.get(path, ""), text) for path, text in after.items() if text != before.get(path, "")}
+        return [
+            {"before_header": path, "after_header": path, "before": unit.shown(old), "after": unit.shown(new)}
+            for path, (old, new) in changed.items()
+        ]
+
+    def _daemon_left_behind(self, target: Version) -> Daemon | None:
+        """The running 1.x, where the target is 2.x."""
+        running = find_version(self.facts["running_version"] or "") if self.facts else None
+        return system_daemon(self.host) if running and running.parts < (2,) <= target.parts else None
+
+    def _refuse_old_shims(self, target: Version) -> None:
+        daemon = self._daemon_left_behind(target)
+        if daemon and (pods := old_shims.pods(self.host, daemon)):
+            raise RolloutError(
+                f"containerd {target} lacks the version 1 shim under which {len(pods)} of the node's pods run.",
+                "Use the upgrade playbook, which drains the node and has the kubelet create the remaining ones again.",
+            )
 
     def _try(
         self, target: Version, installs: bool, config: Config, files: Mapping[str, str], edit: Mapping[str, Any]
@@ -199,6 +235,8 @@ class _Job:
                 host.write(PREVIOUS + path, text, mode=0o600)
         host.write(RESTART_OWED, "")
         try:
+            if target and (daemon := self._daemon_left_behind(target)):
+                old_shims.remove_pods(host, daemon)
             _write_all(host, files)
             if target:
                 with _keeping(host, {**config.files, **files}):
@@ -221,7 +259,7 @@ class _Job:
             )
 
     def _back_out(self, old: Files) -> str:
-        if not old:
+        if not old and not self.host.exists(KUBELET_STOPPED):
             return ""
         try:
             _write_all(self.host, old)

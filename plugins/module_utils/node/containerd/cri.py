@@ -7,7 +7,7 @@ import os
 import posixpath
 import socket
 import struct
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from ..host import Host
@@ -52,10 +52,12 @@ class Cri:
         """Both halves of CRI answer, which they only do once the runtime has recovered its pods."""
         return all(self._call(method) is not None for method in ("RuntimeService/Status", "ImageService/ImageFsInfo"))
 
-    def remove_pods(self) -> None:
-        """Stop and remove each pod that can be. The kubelet creates again those that it still wants."""
+    def remove_pods(self, only: Collection[str] | None = None) -> None:
+        """Stop and remove each pod that can be, or those with these IDs. The kubelet creates again what it wants."""
         for pod in _fields(self._call("RuntimeService/ListPodSandbox") or b"", 1):
             for identifier in _fields(pod, 1):
+                if only is not None and identifier.decode() not in only:
+                    continue
                 request = bytes([1 << 3 | 2, len(identifier)]) + identifier
                 self._call("RuntimeService/StopPodSandbox", request, timeout=60)
                 self._call("RuntimeService/RemovePodSandbox", request, timeout=60)

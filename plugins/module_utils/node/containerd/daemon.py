@@ -10,7 +10,9 @@ from typing import Literal
 
 from ...version import Version, find_version
 from ..host import Host, Output
+from .config_files import Config
 from .cri import Cri
+from .settings import read_settings
 
 UNIT = "containerd.service"
 DEFAULT_SOCKET = "/run/containerd/containerd.sock"
@@ -18,6 +20,8 @@ DEFAULT_CONFIG = "/etc/containerd/config.toml"
 _RANCHER_SOCKET = "/run/k3s/containerd/containerd.sock"
 _DECKHOUSE = "/opt/deckhouse/bin/containerd"
 _DELETED = " (deleted)"
+
+_ADDRESS_KEYS = (("grpc", "address"), ("plugins", "io.containerd.server.v1.grpc", "address"))
 
 Embedder = Literal["k3s", "rke2", "deckhouse", "other"]
 
@@ -104,10 +108,9 @@ def _config_path(arguments: Sequence[str]) -> str:
 
 
 def _socket(host: Host, arguments: Sequence[str]) -> str:
-    table = r"""(?m)^[ \t]*\[(?:grpc|plugins\.["']io\.containerd\.server\.v1\.grpc["'])\]"""
-    address = r"""(?:.*\n(?![ \t]*\[))*?[ \t]*address[ \t]*=[ \t]*["']([^"'\n]+)"""
-    match = re.search(table + address, host.read(_config_path(arguments)) or "")
-    return _option(arguments, "address", "a") or (match[1] if match else DEFAULT_SOCKET)
+    files = (read_settings(text) or {} for text in Config(host, _config_path(arguments)).files.values())
+    addresses = [str(settings[key]) for settings in files for key in _ADDRESS_KEYS if settings.get(key)]
+    return _option(arguments, "address", "a") or (addresses[-1] if addresses else DEFAULT_SOCKET)
 
 
 def _same_socket(one: str, other: str) -> bool:

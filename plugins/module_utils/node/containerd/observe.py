@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from typing import Literal
 
 from ...errors import RolloutError
 from ...version import Version, find_version
@@ -14,10 +13,9 @@ from ..packages import PackageManager
 from .config_files import Config
 from .cri import Cri
 from .daemon import Daemon, binary_version, find_daemon
+from .owner import is_our_service, ownership
 from .service import RESTART_OWED
-
-Source = Literal["distro", "docker", "tarball", "embedded"]
-PACKAGES: dict[str, str] = {"distro": "containerd", "docker": "containerd.io"}
+from .unit import unit_facts
 
 _CRIO_SOCKET = "/run/crio/crio.sock"
 _SCHEMA_1_LABEL = 'labels."io.containerd.image/converted-docker-schema1"'
@@ -51,12 +49,13 @@ def _containerd_facts(host: Host, packages: PackageManager | None, daemon: Daemo
     version = running if running and not daemon.outdated else binary_version(host, daemon.binary)
     if daemon.pid and running is None:
         running = _server_version(host, daemon) if daemon.outdated else version
-    source = _source(packages, daemon)
-    names = [PACKAGES[source]] if source in PACKAGES else []
     config = Config(host, daemon.config_path)
-    return ContainerdFacts(
-        owner=daemon.embedder or ("kubespray" if _is_kubespray(host, source, config) else "host"),
-        source=source,
+    whose = ownership(host, packages, daemon, config.files.values())
+    names = whose.packages
+    holds = packages.foreign_holds(names) if packages and names else []
+    facts = ContainerdFacts(
+        owner=whose.owner,
+        source=whose.source,
         version=version.text if version else None,
         running_version=running.text if running else None,
         binary=daemon.binary,
@@ -65,32 +64,22 @@ def _containerd_facts(host: Host, packages: PackageManager | None, daemon: Daemo
         config_files=config.facts(),
         effective={},
         cri_serving=identity is not None and cri.is_serving(),
-        restart_owed=not daemon.embedder and (daemon.outdated or host.exists(RESTART_OWED)),
+        restart_owed=False,
         open_file_limit=daemon.open_file_limit,
         deprecations=_deprecations(host, daemon, running) if daemon.pid else [],
         packages=packages.versions(names) if packages else {},
         # No package manager moves a binary that it does not own.
         pinned=packages.is_pinned("containerd", names) if packages and names else True,
-        foreign_holds=packages.foreign_holds(names) if packages and names else [],
+        foreign_holds=holds,
     )
-
-
-def _source(packages: PackageManager | None, daemon: Daemon) -> Source:
-    if daemon.embedder:
-        return "embedded"
-    if packages and daemon.binary in ("/usr/bin/containerd", "/bin/containerd"):
-        if PACKAGES["docker"] in packages.installed():
-            return "docker"
-        if PACKAGES["distro"] in packages.installed():
-            return "distro"
-    return "tarball"
-
-
-def _is_kubespray(host: Host, source: Source, config: Config) -> bool:
-    """Kubespray leaves no signature, but these files and this base spec are its own."""
-    has_base_spec = any("/cri-base.json" in text for text in config.files.values())
-    has_kubelet = all(host.exists(f"/etc/kubernetes/{name}") for name in ("kubelet.env", "kubelet-config.yaml"))
-    return source == "tarball" and (has_kubelet or (has_base_spec and not host.exists("/kind")))
+    facts["restart_owed"] = is_our_service(facts) and (daemon.outdated or host.exists(RESTART_OWED))
+    if whose.name:
+        facts["owner_name"] = whose.name
+    if whose.owner == "package":
+        facts["pinned"] = bool(holds)
+    if whose.source != "embedded" and (unit := unit_facts(host, packages)):
+        facts["unit"] = unit
+    return facts
 
 
 def _server_version(host: Host, daemon: Daemon) -> Version | None:

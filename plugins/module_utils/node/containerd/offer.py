@@ -11,7 +11,7 @@ from ..facts import ContainerdFacts, Offer, OsFacts
 from ..host import Host
 from ..packages import PackageManager
 from . import releases
-from .observe import PACKAGES
+from .owner import PACKAGES
 from .packaged import builds, docker_repository
 from .rollback import containerd_packages
 

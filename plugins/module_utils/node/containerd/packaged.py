@@ -13,7 +13,7 @@ from ..packages import Index, Package, Repository, Request, Transaction
 from . import tarball
 from .build import Node, Supply
 from .daemon import UNIT
-from .observe import PACKAGES
+from .owner import PACKAGES
 from .service import systemctl
 
 _DOCKER = "https://download.docker.com/linux"
@@ -84,7 +84,7 @@ class Packaged(Supply):
     def install(self, version: Version) -> None:
         self._packages.install(self._packages.require_staged("containerd", version))
         if self.node.source == "tarball" and self.node.facts:
-            tarball.uninstall(self.node.host, self.node.facts["binary"])
+            tarball.uninstall(self.node.host, self.node.facts)
         if self.node.source != self._source:
             tarball.keep_companions(self._packages)
             systemctl(self.node.host, "daemon-reload")
@@ -92,6 +92,10 @@ class Packaged(Supply):
 
     def outcome(self, version: Version) -> dict[str, str]:
         return {self._name: self._resolved.get(self._name, version.text)}
+
+    @property
+    def folder(self) -> str:
+        return tarball.PACKAGE_BIN
 
     def _index(self) -> contextlib.AbstractContextManager[Index]:
         is_docker = self._source == "docker"

@@ -8,11 +8,11 @@ from ...version import find_version
 from ..facts import ContainerdFacts
 from ..host import STATE_DIR, Host
 from ..packages import PackageManager
-from . import hosts_files, tarball
+from . import hosts_files, tarball, unit
 from .cri import Cri
 from .daemon import DEFAULT_CONFIG, UNIT, system_daemon
-from .observe import PACKAGES
-from .service import KUBELET_STOPPED, LIMITS, RESTART_OWED, systemctl
+from .owner import PACKAGES, is_our_service
+from .service import LIMITS, RESTART_OWED, stop_kubelet
 
 # The config as it has to be once a package transaction has ended.
 KEPT_CONFIG = f"{STATE_DIR}/containerd/kept-config.json"
@@ -25,13 +25,16 @@ def containerd_packages(packages: PackageManager) -> list[str]:
 
 def backup_paths(host: Host, facts: ContainerdFacts | None) -> list[str]:
     """Every file that we may write. Going back removes those that did not exist."""
-    if facts and facts["source"] == "embedded":
+    if facts and not is_our_service(facts):
         return []
     config = [facts["config_path"], *(file["path"] for file in facts["config_files"])] if facts else [DEFAULT_CONFIG]
     config += hosts_files.staged(host)
+    if facts and facts["source"] == "embedded":
+        return list(dict.fromkeys(config))
     folder = posixpath.dirname(facts["binary"]) if facts and facts["source"] == "tarball" else tarball.BIN
     programs = [f"{folder}/{name}" for name in tarball.PROGRAMS]
-    return list(dict.fromkeys([*config, LIMITS, KEPT_CONFIG, tarball.UNIT_FILE, *programs, tarball.runc_path(host)]))
+    units = [LIMITS, *unit.backup_paths(host, facts)]
+    return list(dict.fromkeys([*config, *units, KEPT_CONFIG, *programs, tarball.runc_path(host)]))
 
 
 def stop(host: Host, going_back_to: str | None = None) -> None:
@@ -49,9 +52,7 @@ def stop(host: Host, going_back_to: str | None = None) -> None:
     identity = cri.identity()
     running = find_version(identity.version) if identity else None
     if older and running and older.parts[0] < running.parts[0]:
-        if host.run("systemctl", "is-active", "--quiet", "kubelet.service").ok:
-            host.write(KUBELET_STOPPED, "")
-            systemctl(host, "stop", "kubelet.service")
+        stop_kubelet(host)
         cri.remove_pods()
     # This may fail: half way through a switch of source there is no unit.
     host.run("systemctl", "stop", UNIT)

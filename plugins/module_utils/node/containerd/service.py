@@ -39,6 +39,13 @@ def systemctl(host: Host, *arguments: str) -> None:
     host.must("systemctl", *arguments, fix=_LOOK)
 
 
+def stop_kubelet(host: Host) -> None:
+    """Until `start_and_prove`."""
+    if host.run("systemctl", "is-active", "--quiet", "kubelet.service").ok:
+        host.write(KUBELET_STOPPED, "")
+        systemctl(host, "stop", "kubelet.service")
+
+
 def start_and_prove(host: Host, timeout: int = START_TIMEOUT) -> None:
     """Restart containerd on its present unit, binary and config, and wait until CRI serves."""
     systemctl(host, "daemon-reload")

@@ -10,20 +10,22 @@ import posixpath
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from ...errors import RolloutError
 from ...version import Version, find_version
+from ..facts import ContainerdFacts
 from ..host import CACHE_DIR, Host
 from ..packages import PackageManager, Request, Staged, Transaction, cache
-from . import releases
+from . import releases, unit
 from .build import Node, Supply
 from .daemon import DEFAULT_CONFIG, UNIT, binary_version
-from .observe import PACKAGES
+from .owner import PACKAGES, owning_package, resolved
 from .service import systemctl
+from .unit import UNIT_FILE
 
 BIN = "/usr/local/bin"
-UNIT_FILE = f"/etc/systemd/system/{UNIT}"
+PACKAGE_BIN = "/usr/bin"
 # The daemon comes last, so that its version tells whether an installation ended.
 PROGRAMS = ("ctr", "containerd-shim-runc-v2", "containerd-shim-runc-v1", "containerd-shim", "containerd")
 
@@ -63,8 +65,10 @@ class Tarball(Supply):
 
     def resolve(self, wanted: Version) -> Version:
         version = releases.exact_release(wanted)
-        for release in self._downloads(version).values():
+        downloads = self._downloads(version)
+        for release in downloads.values():
             release.expected()
+        self._refuse_overwriting(downloads)
         self._removal()
         return version
 
@@ -72,6 +76,7 @@ class Tarball(Supply):
         version = releases.exact_release(wanted)
         self._removal()
         downloads = self._downloads(version)
+        self._refuse_overwriting(downloads)
         sources = {name: release.expected() for name, release in downloads.items()}
         if self._manifest(version).get("sources") == sources and not self._damaged(version):
             return version, False
@@ -105,10 +110,8 @@ class Tarball(Supply):
     def install(self, version: Version) -> None:
         host, facts = self._host, self.node.facts
         in_place = facts is not None and facts["source"] == "tarball"
-        folder = posixpath.dirname(facts["binary"]) if facts and in_place else BIN
         programs = self._manifest(version)["programs"]
-        for name in ("runc", *PROGRAMS):
-            path = runc_path(host) if name == "runc" else f"{folder}/{name}"
+        for name, path in self._destinations().items():
             if name in programs:
                 host.write(path, host.path(f"{_CACHE}/{version}/{name}").read_bytes(), mode=0o755)
                 host.run("restorecon", path)  # with SELinux, the label decides which domain it runs in
@@ -123,6 +126,28 @@ class Tarball(Supply):
 
     def outcome(self, version: Version) -> dict[str, str]:
         return {"containerd (tarball)": version.text}
+
+    @property
+    def folder(self) -> str:
+        facts = self.node.facts
+        return posixpath.dirname(facts["binary"]) if facts and facts["source"] == "tarball" else BIN
+
+    def _destinations(self) -> dict[str, str]:
+        return {"runc": runc_path(self._host), **{name: f"{self.folder}/{name}" for name in PROGRAMS}}
+
+    def _refuse_overwriting(self, downloads: Collection[str]) -> None:
+        """A path may be another package's, or a link to another program, as k3s makes of ctr."""
+        for name, path in self._destinations().items():
+            if not self._host.exists(path) or name not in {*_REQUIRED, *downloads}:
+                continue
+            file = resolved(self._host, path)
+            package = owning_package(self.node.packages, file)
+            if package or not posixpath.basename(file).startswith(name):
+                whose = f"belongs to the package {package}" if package else f"is a link to {file}"
+                raise RolloutError(
+                    f"The tarball would overwrite {path}, which {whose}.",
+                    "Remove that package or link, or choose another rollout_containerd_source.",
+                )
 
     def _removal(self) -> Transaction | None:
         """The package that the tarball replaces."""
@@ -140,11 +165,10 @@ class Tarball(Supply):
         return Transaction(Request("containerd", {}, names), {}, names)
 
     def _write_unit(self) -> None:
-        path = self.node.facts["config_path"] if self.node.facts else None
-        present = self._host.read(UNIT_FILE)
-        if present:  # the site's own unit: only its program changes
-            self._host.write(UNIT_FILE, re.sub(r"(?m)^(ExecStart=)\S*/containerd\b", rf"\1{BIN}/containerd", present))
-        else:
+        facts = self.node.facts
+        path = facts["config_path"] if facts else None
+        unit.repoint(self._host, facts["binary"] if facts else "/usr/bin/containerd", BIN)
+        if not self._host.read(UNIT_FILE):  # the site's own unit stays
             self._host.remove(UNIT_FILE)  # a removed package may have left it masked
             option = f" --config {path}" if path and path != DEFAULT_CONFIG else ""
             self._host.write(UNIT_FILE, _UNIT.format(command=f"{BIN}/containerd{option}"))
@@ -201,12 +225,13 @@ def displaced_packages(node: Node) -> list[str]:
     return list(node.packages.versions(PACKAGES.values()))
 
 
-def uninstall(host: Host, binary: str) -> None:
+def uninstall(host: Host, facts: ContainerdFacts) -> None:
     """Make way for a package. The unit goes first, so that an interrupted run finds the package in charge."""
-    host.remove(UNIT_FILE)
+    unit.repoint(host, facts["binary"], PACKAGE_BIN)
+    unit.remove_unpackaged(host, facts)
     systemctl(host, "daemon-reload")
-    folder = posixpath.dirname(binary)
-    for name in PROGRAMS if folder not in ("/usr/bin", "/bin") else ():
+    folder = posixpath.dirname(facts["binary"])
+    for name in PROGRAMS if folder not in (PACKAGE_BIN, "/bin") else ():
         host.remove(f"{folder}/{name}")
 
 

@@ -1,0 +1,83 @@
+"""A config while it is edited. Each setting goes to the file, and under the name, where containerd will read it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ...module_utils.version import Version
+from . import layout, spelling
+from .document import ConfigError, Document, Key, Values, dotted
+from .effective import comparable, effective
+from .layout import CRI, IMAGES, RUNTIME, RUNTIMES
+
+
+class Draft:
+    """The files as edited so far, and the settings that we changed on purpose."""
+
+    def __init__(self, documents: Sequence[Document], target: Version) -> None:
+        self.documents = list(documents)
+        self.target = target
+        self.hosts_files: list[Document] = []
+        self.ours: set[Key] = set()
+
+    @property
+    def values(self) -> Values:
+        return effective(self.documents, self.target)
+
+    def set(self, settings: Mapping[Key, Any]) -> None:
+        groups: dict[Key, Values] = {}
+        for key, value in settings.items():
+            groups.setdefault(key[:5] if key[:4] == RUNTIMES else key, {})[key] = value
+        for table, group in groups.items():
+            self._set(table, group)
+        self.ours.update(settings)
+
+    def delete(self, key: Key) -> None:
+        for index, document in enumerate(self.documents):
+            for version in (2, 3):
+                self.documents[index] = self.documents[index].delete(
+                    spelling.as_in(document, layout.place(key, version))
+                )
+        self.ours.add(key)
+
+    def _set(self, table: Key, group: Values) -> None:
+        """The likeliest place is tried first, and is right if the settings apply there and no other is lost."""
+        expected = {**self.values, **comparable(group)}
+        for index, version in self._places(table, list(group)):
+            document = self.documents[index]
+            edited = document.set({spelling.as_in(document, layout.place(key, version)): group[key] for key in group})
+            documents = [*self.documents[:index], edited, *self.documents[index + 1 :]]
+            values = effective(documents, self.target)
+            if all(values.get(key) == value for key, value in expected.items()):
+                self.documents = documents
+                return
+        raise ConfigError(
+            "containerd-settings-would-change",
+            f"No file of the config can take {dotted(table[2:])} so that containerd {self.target} reads it.",
+            "Put the CRI settings into one file, with the keys of that file's `version`.",
+        )
+
+    def _places(self, table: Key, keys: Sequence[Key]) -> Iterator[tuple[int, int]]:
+        """Each file's index with a config version, whose names for the keys are meant."""
+        if self.target.parts < (2,):
+            yield self._last_with([CRI]) or 0, 2
+            return
+        home = self._last_with(keys)
+        first = (self._last_with([table]) or 0) if home is None else home
+        for index in dict.fromkeys([first, *reversed(range(len(self.documents)))]):
+            newer_first = _prefers_new_names(self.documents[index], table)
+            yield from ((index, version) for version in ((3, 2) if newer_first else (2, 3)))
+
+    def _last_with(self, keys: Sequence[Key]) -> int | None:
+        names = {layout.place(key, version) for key in keys for version in (2, 3)}
+        holders = [i for i, d in enumerate(self.documents) if any(d.has(spelling.as_in(d, name)) for name in names)]
+        return holders[-1] if holders else None
+
+
+def _prefers_new_names(document: Document, key: Key) -> bool:
+    """A file's `version` does not decide: AKS writes version 3 names under version = 2, and containerd reads them."""
+    for size in (4, 3):
+        if document.has(key[:size]) or document.has(layout.place(key[:size], 2)):
+            return document.has(key[:size])
+    return document.version >= 3 or document.has(RUNTIME) or document.has(IMAGES)

@@ -1,0 +1,47 @@
+"""What is wrong with a config as it is today. A review judges it as edited, and so leaves out what the edit repairs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from ...module_utils.findings import Finding
+from ...module_utils.node.facts import ContainerdFacts
+from ...module_utils.version import Version
+from . import checks
+from .document import ConfigError, Document
+from .effective import effective, has_cdi, has_nvidia_runtime
+from .owners import Owner
+from .review import documents_of, version_in_effect
+
+NO_RUNTIME = "containerd-nvidia-runtime-missing"
+NO_CDI = "containerd-cdi-disabled"
+
+
+def present_faults(facts: ContainerdFacts, cgroup_driver: str | None) -> list[Finding]:
+    """The review names what another owner's config lacks, and why a config cannot be read."""
+    version = version_in_effect(facts)
+    if version is None or Owner.of(facts).writes_config:
+        return []
+    return [item.copy() for item in _cached(documents_of(facts), version, cgroup_driver)]
+
+
+@lru_cache(maxsize=1024)
+def _cached(documents: tuple[Document, ...], version: Version, cgroup_driver: str | None) -> tuple[Finding, ...]:
+    try:
+        return tuple(_faults(documents, version, cgroup_driver))
+    except ConfigError:
+        return ()
+
+
+def _faults(documents: tuple[Document, ...], version: Version, cgroup_driver: str | None) -> Iterator[Finding]:
+    values = effective(documents, version)
+    if not has_nvidia_runtime(values, version):
+        message = "containerd's config has no nvidia runtime, so no pod of that RuntimeClass can start."
+        yield checks.report(NO_RUNTIME, "warning", message, "Add the runtime.")
+    if version.parts >= (1, 7) and not has_cdi(values, version):
+        message = "containerd's config has CDI off, so it gives no pod the CDI devices that it asks for."
+        yield checks.report(NO_CDI, "warning", message, "Set enable_cdi = true.")
+    yield from checks.removed_features(values, (), version, version)
+    yield from checks.runtime_problems(values, version)
+    yield from checks.cgroup_problems(values, version, cgroup_driver, enters_2x=False)
