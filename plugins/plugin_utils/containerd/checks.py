@@ -13,7 +13,7 @@ from ...module_utils.node.containerd.unit import KEPT_SETTINGS
 from ...module_utils.phrases import some
 from ...module_utils.version import Version
 from . import layout, legacy, registry
-from .document import Document, Key, below, dotted, literal
+from .document import Document, Key, dotted, literal
 from .effective import NVIDIA, RUNC_TYPES, cgroup_runtime, default_runtime_name, runtimes, uses_systemd
 from .layout import IMAGES, PAUSE, RUNC_V2, RUNTIME, RUNTIMES
 
@@ -192,29 +192,35 @@ def runtime_problems(values: Mapping[Key, Any], target: Version) -> Iterator[Fin
 def cgroup_problems(
     values: Mapping[Key, Any], target: Version, kubelet_driver: str | None, enters_2x: bool
 ) -> Iterator[Finding]:
-    """Of the runtimes that ordinary and GPU pods get. On containerd 2 the kubelet follows the first of them."""
+    """Of the runtime that ordinary pods get, which a kubelet on containerd 2 follows, and then of NVIDIA's."""
     found, first = runtimes(values, target), cgroup_runtime(values, target)
     if kubelet_driver is None or first is None:
         return
-    is_followed = target.parts >= (2,) and not enters_2x
-    # A kubelet that names no driver reads as cgroupfs, so only systemd is known to be the site's choice.
-    systemd = kubelet_driver == "systemd" or (is_followed and uses_systemd(found[first]))
-    names = [name for name in found if name.startswith(NVIDIA) or (name == "runc" and below(values, (*RUNTIMES, name)))]
-    for name in dict.fromkeys([first, *names]):
-        if found[name].get(("runtime_type",)) not in RUNC_TYPES or uses_systemd(found[name]) == systemd:
-            continue
-        if kubelet_driver == "systemd" or not systemd:
-            driver = f"The kubelet is configured for the {kubelet_driver} cgroup driver"
-        else:
-            driver = f"The kubelet takes the systemd cgroup driver from the runtime {first!r}"
-        decides = name == first and target.parts >= (2,)
-        effect = f" With containerd 2 the kubelet {'would switch' if enters_2x else 'switches'} to the runtime's."
-        yield report(
-            "containerd-cgroup-driver-mismatch",
-            "error" if decides and enters_2x else "warning",
-            f"{driver}, and the runtime {name!r} has SystemdCgroup = {literal(not systemd)}.{effect * decides}",
-            f"Set SystemdCgroup = {literal(systemd)} in that runtime's options.",
+    systemd, is_followed = uses_systemd(found[first]), target.parts >= (2,)
+
+    def mismatch(name: str, severity: Severity, message: str, wanted: bool) -> Finding:
+        fix = f"Set SystemdCgroup = {literal(wanted)} in the options of the runtime {name!r}."
+        return report("containerd-cgroup-driver-mismatch", severity, message, fix)
+
+    # A kubelet that names no driver reads as cgroupfs, and on containerd 2 has no reason to name one.
+    if systemd != (kubelet_driver == "systemd") and not (systemd and is_followed and not enters_2x):
+        message = (
+            f"The kubelet is configured for the {kubelet_driver} cgroup driver, and the runtime {first!r} has "
+            f"SystemdCgroup = {literal(systemd)}."
         )
+        effect = f" With containerd 2 the kubelet {'would switch' if enters_2x else 'switches'} to the runtime's."
+        yield mismatch(first, "error" if enters_2x else "warning", message + effect * is_followed, not systemd)
+        return
+    for name, runtime in found.items():
+        if (
+            name.startswith(NVIDIA)
+            and runtime.get(("runtime_type",)) in RUNC_TYPES
+            and uses_systemd(runtime) != systemd
+        ):
+            message = (
+                f"The runtime {name!r} has SystemdCgroup = {literal(not systemd)}, unlike {first!r} and the kubelet."
+            )
+            yield mismatch(name, "warning", message, systemd)
 
 
 def pull_problems(values: Mapping[Key, Any], current: Version | None, target: Version) -> Iterator[Finding]:

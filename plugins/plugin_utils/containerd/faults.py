@@ -16,6 +16,13 @@ from .review import documents_of, version_in_effect
 
 NO_RUNTIME = "containerd-nvidia-runtime-missing"
 NO_CDI = "containerd-cdi-disabled"
+# What an edit may repair. It has, where the review of the edited config no longer reports it.
+REPAIRABLE = frozenset(
+    {
+        *(NO_RUNTIME, NO_CDI, "containerd-deprecated", "containerd-removed-feature"),
+        *("containerd-runtime-incomplete", "containerd-cgroup-driver-mismatch"),
+    }
+)
 
 
 def present_faults(facts: ContainerdFacts, cgroup_driver: str | None) -> list[Finding]:

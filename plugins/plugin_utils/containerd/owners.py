@@ -103,9 +103,9 @@ def _runtime_fix(owner: Owner, model: Mapping[Key, Any]) -> str:
         # Up to 2.27 its template needs engine and root, and it puts its own directory before the base spec.
         spec = posixpath.basename(str(model.get(("base_runtime_spec",), "")))
         return (
-            f"In Kubespray's inventory set containerd_additional_runtimes: [{{name: nvidia, type: {RUNC_V2}, "
-            f"engine: '', root: '', {f'base_runtime_spec: {spec}, ' if spec else ''}"
-            f"options: {{BinaryName: {NVIDIA_BINARY}, SystemdCgroup: '{systemd}'}}}}], and run it."
+            f"Set containerd_additional_runtimes: [{{name: nvidia, options: {{SystemdCgroup: '{systemd}', "
+            f"BinaryName: {NVIDIA_BINARY}}}, type: {RUNC_V2}, engine: '', root: ''"
+            f"{f', base_runtime_spec: {spec}' if spec else ''}}}] in Kubespray's inventory, and run it."
         )
     if owner.kind == "deckhouse":
         return "Enable its gpu module and set spec.gpu in the node's NodeGroup."

@@ -43,3 +43,57 @@ def test_an_embedded_containerd_is_told_from_the_one_beside_it_and_never_replace
     assert not result["changed"]
     assert "k3s adds it when it starts" in machine.output
     assert machine.state() == state
+
+
+def test_a_snaps_containerd_under_a_kubelet_of_another_name_gets_no_second_one(boot):
+    machine = boot("current", cluster=True)
+    snap, socket = "/snap/microk8s/1", "/var/snap/microk8s/common/run/containerd.sock"
+    machine.node.write("/var/snap/microk8s/current/args/containerd.toml", machine.node.read(CONFIG))
+    machine.node.sh(
+        f"""set -e
+        systemctl disable --now kubelet containerd
+        install -Dt {snap} /usr/bin/containerd* /usr/bin/ctr; cp /usr/bin/kubelet {snap}/kubelite
+        dpkg --purge --force-depends containerd
+        systemd-run -p Type=notify -p Delegate=yes {snap}/containerd -a {socket} \\
+            -c /var/snap/microk8s/current/args/containerd.toml
+        systemd-run {snap}/kubelite --config /var/lib/kubelet/config.yaml \\
+            --kubeconfig /etc/kubernetes/kubelet.conf --container-runtime-endpoint {socket}
+        """
+    )
+    facts = machine.facts()
+    assert (facts["owner_name"], facts["binary"], facts["cri_serving"]) == ("MicroK8s", f"{snap}/containerd", True)
+    assert "no second one" in machine.refusal(source="distro")
+    run = machine.lab.playbook("upgrade")
+    assert run.returncode == 0, run.stdout
+    assert machine.out("command -v containerd || true") == ""
+
+
+def test_another_packages_binaries_stay_while_its_config_is_edited_and_rolled_back(boot):
+    machine = boot()
+    config = machine.node.read(CONFIG)
+    control = "Package: vendor-containerd\nVersion: 1\nArchitecture: all\nMaintainer: -\nDescription: -\n"
+    machine.node.write("/tmp/p/DEBIAN/control", control)
+    machine.node.sh(
+        "set -e; cp --parents /usr/bin/containerd* /usr/bin/ctr /usr/lib/systemd/system/containerd.service /tmp/p;"
+        "dpkg-deb -Znone --build /tmp/p; dpkg --purge containerd; dpkg --install /tmp/p.deb"
+    )
+    machine.node.write(CONFIG, config)
+    machine.node.sh("systemctl daemon-reload; systemctl restart containerd")
+    assert "Upgrade vendor-containerd instead" in machine.refusal(version=new_version())
+    assert "no second one" in machine.refusal(source="tarball")
+    machine.journal("staged", target={"containerd": old_version()})
+    machine.journal("changing")
+    assert machine.containerd()["restarted"]
+    assert not machine.containerd()["changed"]
+    assert "nvidia" in machine.facts()["effective"]["runtimes"]
+    machine.journal("restoring")
+    assert (machine.node.read(CONFIG), machine.out("dpkg --verify vendor-containerd")) == (config, "")
+    assert machine.facts()["cri_serving"]
+
+
+def test_a_tarball_is_not_written_through_a_link(boot):
+    machine = boot("el")
+    machine.node.sh("ln -s /usr/bin/runc /usr/local/bin/ctr")
+    assert "belongs to the package containerd.io" in machine.refusal(version=new_version(), source="tarball")
+    machine.node.sh("touch /usr/local/bin/k3s; ln -sf k3s /usr/local/bin/ctr")
+    assert "is a link to /usr/local/bin/k3s" in machine.refusal(version=new_version(), source="tarball")

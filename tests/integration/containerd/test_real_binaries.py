@@ -106,6 +106,8 @@ def check_edit(documents, current, before, target, migrate):
     if target.version.parts >= (2,):
         assert after["nvidia: runtime_type"] == V2, context
         assert "nvidia-container-runtime" in after["nvidia: options.BinaryName"], context
+    if migrate and any(document.version > documents[0].version for document in documents):
+        return True  # The migration is to bring back what the newer drop-in has hidden.
     ours = ("cdi", "nvidia: runtime_type", "nvidia: options", "gpu: options.SystemdCgroup")
     for name in {*before, *after}:
         is_default = before.get(name) == current.defaults.get(name) and after.get(name) == target.defaults.get(name)

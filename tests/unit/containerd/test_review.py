@@ -73,10 +73,9 @@ def test_a_setting_that_the_targets_conversion_loses_is_refused_and_a_migration_
 @pytest.mark.parametrize(
     ("tables", "deprecations", "named"),
     [
-        (f"[{CRI}]\nsystemd_cgroup = true\n", [], "systemd_cgroup"),
+        (f"[{CRI}]\ndisable_cgroup = true\n", [], "disable_cgroup"),
         (f"[{CRI}.containerd]\nsnapshotter = 'aufs'\n", [], "aufs"),
-        (f"[{CRI}.containerd.default_runtime]\nruntime_type = 'x'\n", [], "default_runtime_name"),
-        (f"[{CRI}.containerd.runtimes.a]\nruntime_type = 'io.containerd.runtime.v1.linux'\n", [], "runc.v2"),
+        ("", ["runtime-runc-v1"], "runc.v2"),
         (f"[{CRI}.containerd.runtimes.a]\nruntime_type = 'x'\nruntime_root = '/r'\n", [], "options.Root"),
         ("", ["pull-schema-1-image"], "schema 1"),
         ("", ["cri-api-v1alpha2"], "v1alpha2"),
