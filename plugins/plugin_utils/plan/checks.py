@@ -80,6 +80,7 @@ def unheeded_targets(fleet: Fleet, node: Node, ours: tuple[str, ...]) -> Iterato
         is_heeded = component in ours or (component in node.from_operator and runs(fleet.operator, component))
         if not is_heeded and state and not is_auto(wanted):
             owner = "the GPU Operator" if state["owner"] in ("operator", "none") else state["owner"]
+            owner = state.get("owner_name") or owner.replace("other", "another tool")
             message = f"rollout_{component} is {wanted}, but this node's {component} belongs to {owner} and stays."
             yield finding(f"{component}-not-ours", "warning", component, "", message, "Set the version at its owner.")
 

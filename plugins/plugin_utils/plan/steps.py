@@ -176,7 +176,7 @@ class NodeSteps:
         if review is None:
             return
         self.config_findings = true_of_toolkit(self.fleet, review.findings, self._operators_toolkit)
-        if is_at_odds and containerd["owner"] != "host" and target.parts >= (2, 3):
+        if is_at_odds and containerd["owner"] not in ("host", "package") and target.parts >= (2, 3):
             self.conflicts.append(drop_in_too_new("", containerd["config_path"], target, is_ours=False))
         if review.changed:
             reason = "Sets the NVIDIA runtime and CDI." if configure else "Moves the config to the newest version."

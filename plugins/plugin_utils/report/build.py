@@ -12,6 +12,7 @@ from ...module_utils.findings import Finding, is_blocking, worst_first
 from ...module_utils.node.facts import GpuFacts, NodeFacts
 from ..audit import audit
 from ..audit.fleet import CLUSTER, drift
+from ..containerd.faults import REPAIRABLE
 from ..documents import SCHEMA
 from ..fleet import NODE_COMPONENTS, Fleet, Node, node_versions
 from ..matrix import Matrix, deadlines
@@ -131,6 +132,8 @@ def _cured(fleet: Fleet, planned: Planned, host: str) -> set[str]:
         return set()
     touched = {name for item in entry["steps"] for name in (item["component"], item["action"])}
     judged = {item["id"] for item in fleet.judge(fleet.nodes[host].stack)} - planned.remaining[host]
+    if "configure" in touched and planned.plan["goal"] == "upgrade":
+        judged |= REPAIRABLE - {item["id"] for item in planned.findings if item["subject"] == host}
     return judged | {id for id, cure in _CURED_BY.items() if cure in touched and planned.plan["goal"] == "upgrade"}
 
 
