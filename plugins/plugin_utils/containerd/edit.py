@@ -62,8 +62,9 @@ def edit(
         _replace_removed(draft, before, current or target)
     _keep_cni_folder(draft, wanted)
     _convert_registries(draft)
-    if current and current.parts < (2, 1) and registry.loses_hosts_folders(draft.values, target):
-        draft.set({registry.LOCAL_PULL: True})
+    if current and current.parts < (2, 1):
+        draft.ours.add(registry.LOCAL_PULL)  # also where an interrupted upgrade has set it
+        draft.set({registry.LOCAL_PULL: True} if registry.loses_hosts_folders(draft.values, target) else {})
     # The kubelet's driver is the one to keep where CRI was off until now, or where containerd begins to dictate it.
     takes_kubelets = current is None or cri_disabled(before) or current.parts < (2,) <= target.parts
     if wanted.cgroup_driver == "systemd" and takes_kubelets:

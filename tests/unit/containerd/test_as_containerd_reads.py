@@ -151,6 +151,7 @@ def test_the_move_to_2_1_keeps_a_list_of_hosts_directories_working():
     node = facts(SITE + f'[{CRI}.registry]\nconfig_path = "/a:/b"\n')
     assert Outcome(node).plugin(IMAGES) == {"use_local_image_pull": True}
     assert not Outcome(node).plan.findings
+    assert not Outcome(facts(Outcome(node).files[MAIN])).plan.findings
     assert "containerd-registry-path-list" in Outcome({**node, "running_version": "2.1.9"}).warnings
 
 
