@@ -12,11 +12,13 @@ version_added: 1.0.0
 author: gpufleet.rollout maintainers (@gpufleet)
 description:
   - Installs a version of containerd from the distribution, Docker's repository or a release tarball, and pins it.
-  - Adds the NVIDIA runtime and turns CDI on. Other settings, imports, comments and the open-file limit stay.
-    A change that would lose a setting, or meet a feature that the target no longer has, is refused beforehand.
+  - Adds the NVIDIA runtime and turns CDI on. Other settings, imports, comments and what the site set in the unit stay.
+    Runtimes of the shims that containerd 2 lacks move to C(io.containerd.runc.v2).
+    A change that would lose a setting, or meet another feature that the target no longer has, is refused beforehand.
   - Tries the config with the target binary, restarts containerd and proves that CRI serves.
     If it does not, the earlier config is put back.
-  - A config that k3s, RKE2, Kubespray or Deckhouse writes is left alone, with a warning that says what to set there.
+  - A config that another tool writes, such as k3s or Kubespray, is left alone, with a warning that says what to set there.
+  - Binaries that belong to another package than C(containerd) or C(containerd.io) are never replaced.
   - The module does not drain the node, and does not check that upstream supports the hop. The C(upgrade) playbook does.
 requirements:
   - tomlkit on the controller

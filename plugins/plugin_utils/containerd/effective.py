@@ -28,7 +28,14 @@ _PLUGIN_LISTS = (DISABLED, ("required_plugins",))
 _TYPES: dict[Key, tuple[type, str]] = {
     **dict.fromkeys((*_PLUGIN_LISTS, ("imports",), layout.CDI_DIRS, CNI_DIRS), (list, "a list of strings")),
     **dict.fromkeys((DEFAULT_RUNTIME, CNI_DIR, layout.PAUSE, (*layout.REGISTRY, "config_path")), (str, "a string")),
-    layout.ENABLE_CDI: (bool, "true or false"),
+    **dict.fromkeys(
+        (layout.ENABLE_CDI, (*IMAGES, "discard_unpacked_layers"), (*IMAGES, "disable_snapshot_annotations")),
+        (bool, "true or false"),
+    ),
+    **dict.fromkeys(
+        (("oom_score",), (*RUNTIME, "max_container_log_line_size"), (*IMAGES, "max_concurrent_downloads")),
+        (int, "a whole number without quotes"),
+    ),
 }
 
 

@@ -19,11 +19,12 @@ HOSTS = "/etc/containerd/hosts.d"
         ("\0", "UTF-16"),
         ('version = 2\nimports = "a.toml"\n', "imports has to be a list"),
         (f'version = 2\n[{CRI}]\nenable_cdi = "true"\n', "true or false"),
+        ('[plugins.cri]\nmax_container_log_line_size = "16384"\n', "a whole number"),
         (f"version = 2\n[{CRI}.containerd]\nruntimes = 1\n", "a table"),
         ("a." * 40 + "b = 1\n", "deeper than 32"),
         ("a = " + "[" * 5000 + "]" * 5000, "deeper than 32"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_an_unusable_file_is_refused_with_its_name_and_the_cause(config, cause):
     message = Outcome(facts(config)).refusal("containerd-config-unreadable")
