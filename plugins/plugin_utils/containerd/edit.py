@@ -42,6 +42,8 @@ class Wanted:
     migrate: bool
     # Debian builds containerd with another default folder for CNI plugins.
     leaves_debian_build: bool
+    # Docker's package has its own runc, so a move to or from it may remove the one at these paths.
+    lost_runc: tuple[str, ...] = ()
 
 
 def edit(
@@ -60,6 +62,7 @@ def edit(
     # On 1.x the old default_runtime table would overrule the name that we set.
     if target.parts >= (2,) or (wanted.default_runtime and default_runtime_name(before, target) == "default"):
         _replace_removed(draft, before, current or target)
+    draft.set({(*RUNTIMES, name, *_BINARY): "runc" for name in losing_runc(draft.values, wanted)})
     _keep_cni_folder(draft, wanted)
     _convert_registries(draft)
     if current and current.parts < (2, 1):
@@ -76,6 +79,10 @@ def edit(
     if wanted.default_runtime and default_runtime_name(draft.values, target) != NVIDIA:
         draft.set({DEFAULT_RUNTIME: NVIDIA})
     return draft
+
+
+def losing_runc(values: Mapping[Key, Any], wanted: Wanted) -> list[str]:
+    return [name for name, item in runtimes(values, wanted.target).items() if item.get(_BINARY) in wanted.lost_runc]
 
 
 def _with_cri_enabled(document: Document) -> Document:

@@ -15,7 +15,7 @@ from ...module_utils.node.facts import ContainerdFacts
 from ...module_utils.version import Version, find_version
 from . import checks, legacy, owners, registry
 from .document import ConfigError, Document, Key, Values, below
-from .edit import Wanted, edit
+from .edit import Wanted, edit, losing_runc
 from .effective import as_written, check_types, cri_disabled, effective, runtimes
 from .layout import CNI_DIRS, REGISTRY
 
@@ -97,7 +97,9 @@ def plan_config(
         tuple(facts["unit"]["site_settings"]) if replaces_unit else (),
     )
     leaves_debian = is_debian_build(facts) and source not in ("keep", "distro")
-    return _plan(node, Wanted(target, kubelet_cgroup_driver, default_runtime, migrate, leaves_debian), configure)
+    lost_runc = _lost_runc(facts["source"], new_source)
+    wanted = Wanted(target, kubelet_cgroup_driver, default_runtime, migrate, leaves_debian, lost_runc)
+    return _plan(node, wanted, configure)
 
 
 def documents_of(facts: ContainerdFacts) -> tuple[Document, ...]:
@@ -117,6 +119,12 @@ def is_debian_build(facts: ContainerdFacts) -> bool:
     return facts["source"] == "distro" and any(
         mark in facts["packages"].get("containerd", "") for mark in ("~ds", "+ds")
     )
+
+
+def _lost_runc(present: str, new: str | None) -> tuple[str, ...]:
+    if present == "docker" and new:
+        return ("/usr/bin/runc",)
+    return ("/usr/sbin/runc",) if present == "distro" and new == "docker" else ()
 
 
 @lru_cache(maxsize=1024)
@@ -218,6 +226,9 @@ def _unedited(values: Values, current: Version | None, wanted: Wanted) -> Iterat
             "is not ours to edit.",
             "Move them to hosts.toml files under registry.config_path.",
         )
+    for name in losing_runc(values, wanted):
+        message = f"The runtime {name!r} runs {wanted.lost_runc[0]}, which may go with the present source's packages."
+        yield checks.report("containerd-settings-would-change", "error", message, 'Set its BinaryName to "runc".')
     if wanted.leaves_debian_build and CNI_DIRS not in values:
         yield checks.report(
             "containerd-settings-would-change",

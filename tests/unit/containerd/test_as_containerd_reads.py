@@ -197,3 +197,18 @@ def test_another_owners_nvidia_runtime_counts_under_any_name():
 def test_only_the_top_level_version_is_the_configs():
     node = facts('\ufeff"version" = 3\n', "[proxy_plugins.a]\nversion = 4\n")
     assert config_versions(node) == [3, 1]
+
+
+@pytest.mark.parametrize(
+    ("present", "source", "binary", "after"),
+    [
+        ("docker", "tarball", "/usr/bin/runc", "runc"),
+        ("distro", "docker", "/usr/sbin/runc", "runc"),
+        ("distro", "docker", "/usr/bin/runc", "/usr/bin/runc"),
+        ("docker", "keep", "/usr/bin/runc", "/usr/bin/runc"),
+    ],
+)
+def test_a_runtime_does_not_keep_the_path_of_a_runc_that_goes_with_its_package(present, source, binary, after):
+    node = facts(PAUSE + runtime("runc", f'BinaryName = "{binary}"'), source=present)
+    assert Outcome(node, source=source).runtimes()["runc"]["options"]["BinaryName"] == after
+    assert bool(Outcome(node, source=source, configure=False).errors) == (after != binary)
