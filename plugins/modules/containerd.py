@@ -17,7 +17,7 @@ description:
     A change that would lose a setting, or meet another feature that the target no longer has, is refused beforehand.
   - Tries the config with the target binary, restarts containerd and proves that CRI serves.
     If it does not, the earlier config is put back.
-  - A config that another tool writes, such as k3s or Kubespray, is left alone, with a warning that says what to set there.
+  - A config that another tool writes, such as k3s or Kubespray, is left alone. A warning says what to set there.
   - Binaries that belong to another package than C(containerd) or C(containerd.io) are never replaced.
   - The module does not drain the node, and does not check that upstream supports the hop. The C(upgrade) playbook does.
 requirements:

@@ -44,9 +44,7 @@ class Draft:
     def _set(self, table: Key, group: Values) -> None:
         """The likeliest place is tried first, and is right if the settings apply there and no other is lost."""
         expected = {**self.values, **comparable(group)}
-        for index, version in self._places(table, list(group)):
-            document = self.documents[index]
-            edited = document.set({spelling.as_in(document, layout.place(key, version)): group[key] for key in group})
+        for index, edited in self._attempts(table, group):
             documents = [*self.documents[:index], edited, *self.documents[index + 1 :]]
             values = effective(documents, self.target)
             if all(values.get(key) == value for key, value in expected.items()):
@@ -57,6 +55,12 @@ class Draft:
             f"No file of the config can take {dotted(table[2:])} so that containerd {self.target} reads it.",
             "Put the CRI settings into one file, with the keys of that file's `version`.",
         )
+
+    def _attempts(self, table: Key, group: Values) -> Iterator[tuple[int, Document]]:
+        for index, version in self._places(table, list(group)):
+            document, placed = self.documents[index], {layout.place(key, version): group[key] for key in group}
+            yield index, document.set({spelling.as_in(document, key): value for key, value in placed.items()})
+            yield index, document.set(placed)  # containerd may not read the file's spelling
 
     def _places(self, table: Key, keys: Sequence[Key]) -> Iterator[tuple[int, int]]:
         """Each file's index with a config version, whose names for the keys are meant."""

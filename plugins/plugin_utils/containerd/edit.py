@@ -70,8 +70,8 @@ def edit(
         draft.set({registry.LOCAL_PULL: True} if registry.loses_hosts_folders(draft.values, target) else {})
     # The kubelet's driver is the one to keep where CRI was off until now, or where containerd begins to dictate it.
     takes_kubelets = current is None or cri_disabled(before) or current.parts < (2,) <= target.parts
-    if wanted.cgroup_driver == "systemd" and takes_kubelets:
-        _use_systemd(draft)
+    if wanted.cgroup_driver == "systemd":
+        _use_systemd(draft, takes_kubelets)
     if not with_nvidia:
         return draft
     _enable_cdi(draft)
@@ -156,11 +156,14 @@ def _enable_cdi(draft: Draft) -> None:
             draft.set({CDI_DIRS: [*missing, *values[CDI_DIRS]]})
 
 
-def _use_systemd(draft: Draft) -> None:
+def _use_systemd(draft: Draft, may_switch: bool) -> None:
     values = draft.values
     found = runtimes(values, draft.target)
     name = cgroup_runtime(values, draft.target) or "runc"
-    if name in found and not uses_systemd(found[name]):
+    if uses_systemd(found.get(name, {})):
+        # It may not have applied so far, as in a file without a `version`, and is what the kubelet needs.
+        draft.ours.add((*RUNTIMES, name, *_SYSTEMD))
+    elif name in found and may_switch:
         runtime_type = found[name].get(("runtime_type",)) or RUNC_V2
         draft.set({(*RUNTIMES, name, "runtime_type"): runtime_type, (*RUNTIMES, name, *_SYSTEMD): True})
 

@@ -212,3 +212,13 @@ def test_a_runtime_does_not_keep_the_path_of_a_runc_that_goes_with_its_package(p
     node = facts(PAUSE + runtime("runc", f'BinaryName = "{binary}"'), source=present)
     assert Outcome(node, source=source).runtimes()["runc"]["options"]["BinaryName"] == after
     assert bool(Outcome(node, source=source, configure=False).errors) == (after != binary)
+
+
+@pytest.mark.parametrize("target", ["1.7.27", "2.3.4"])
+def test_a_systemd_setting_that_lacked_a_version_line_comes_into_effect(target):
+    outcome = Outcome(facts(runtime("runc", SYSTEMD)), target, "systemd")
+    assert (outcome.parsed()["version"], outcome.runtimes()["nvidia"]["options"]["SystemdCgroup"]) == (2, True)
+
+
+def test_a_spelling_that_1x_does_not_read_is_not_the_one_edited():
+    assert Outcome(facts(PAUSE + "Enable_Cdi = false\n"), "1.7.27").plugin()["enable_cdi"] is True
