@@ -187,7 +187,7 @@ class NodeSteps:
             return
         self.config_findings = true_of_toolkit(self.fleet, review.findings, self._operators_toolkit)
         is_left_alone = is_kept(self.node.settings.containerd)
-        if is_at_odds and (containerd["owner"] != "host" or is_left_alone) and target.parts >= (2, 3):
+        if is_at_odds and (containerd["owner"] not in ("host", "package") or is_left_alone) and target.parts >= (2, 3):
             self.conflicts.append(drop_in_too_new("", containerd["config_path"], target, is_ours=False))
         if review.changed and not is_left_alone:
             reason = "Sets the NVIDIA runtime and CDI." if configure else "Moves the config to the newest version."

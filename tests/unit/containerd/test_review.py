@@ -19,11 +19,12 @@ HOSTS = "/etc/containerd/hosts.d"
         ("\0", "UTF-16"),
         ('version = 2\nimports = "a.toml"\n', "imports has to be a list"),
         (f'version = 2\n[{CRI}]\nenable_cdi = "true"\n', "true or false"),
+        ('[plugins.cri]\nmax_container_log_line_size = "16384"\n', "a whole number"),
         (f"version = 2\n[{CRI}.containerd]\nruntimes = 1\n", "a table"),
         ("a." * 40 + "b = 1\n", "deeper than 32"),
         ("a = " + "[" * 5000 + "]" * 5000, "deeper than 32"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_an_unusable_file_is_refused_with_its_name_and_the_cause(config, cause):
     message = Outcome(facts(config)).refusal("containerd-config-unreadable")
@@ -73,10 +74,9 @@ def test_a_setting_that_the_targets_conversion_loses_is_refused_and_a_migration_
 @pytest.mark.parametrize(
     ("tables", "deprecations", "named"),
     [
-        (f"[{CRI}]\nsystemd_cgroup = true\n", [], "systemd_cgroup"),
+        (f"[{CRI}]\ndisable_cgroup = true\n", [], "disable_cgroup"),
         (f"[{CRI}.containerd]\nsnapshotter = 'aufs'\n", [], "aufs"),
-        (f"[{CRI}.containerd.default_runtime]\nruntime_type = 'x'\n", [], "default_runtime_name"),
-        (f"[{CRI}.containerd.runtimes.a]\nruntime_type = 'io.containerd.runtime.v1.linux'\n", [], "runc.v2"),
+        ("", ["runtime-runc-v1"], "runc.v2"),
         (f"[{CRI}.containerd.runtimes.a]\nruntime_type = 'x'\nruntime_root = '/r'\n", [], "options.Root"),
         ("", ["pull-schema-1-image"], "schema 1"),
         ("", ["cri-api-v1alpha2"], "v1alpha2"),
