@@ -14,12 +14,15 @@ from ..module_utils.errors import RolloutError
 Checker = Callable[[Any], str | None]
 
 
+def misfit(document: Any, shape: Any) -> str | None:
+    """Says where the document first departs from the shape. None if it fits."""
+    place = _checker(shape)(document)
+    return None if place is None else f"{place.lstrip('.') or 'its content'} is missing or of the wrong kind"
+
+
 def require_shape(document: Any, shape: Any, name: str) -> None:
-    if (place := _checker(shape)(document)) is not None:
-        raise RolloutError(
-            f"{name} is damaged: {place.lstrip('.') or 'its content'} is missing or of the wrong kind.",
-            "Undo the edit, or make the file again.",
-        )
+    if fault := misfit(document, shape):
+        raise RolloutError(f"{name} is damaged: {fault}.", "Undo the edit, or make the file again.")
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The compatibility matrix: data, and pure functions over it. Nothing here reads a clock or imports Ansible."""
+"""The compatibility matrix: data, and pure functions over it. Nothing here reads a clock or the network."""
 
 from __future__ import annotations
 

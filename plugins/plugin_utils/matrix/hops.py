@@ -37,7 +37,7 @@ def _counts_by_one(component: Component) -> bool:
 
 def _lines_between(component: Component, start: Version, end: Version) -> list[Version]:
     """The lines from `start` to `end`, with unlisted ones filled in where the component counts its minors by one."""
-    lines = {start, end, *(line for line in component.lines if start < line < end)}
+    lines = {start, end, *(line for line in (*component.lines, *component.unreviewed) if start < line < end)}
     if _counts_by_one(component):
         for low, high in pairwise(sorted(lines)):
             major = low.parts[0]

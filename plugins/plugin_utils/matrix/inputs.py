@@ -9,10 +9,11 @@ from collections.abc import Collection, Iterable, Mapping
 from datetime import date, datetime
 from typing import Any
 
+from ansible.module_utils.parsing.convert_bool import boolean
+
 from ...module_utils.errors import RolloutError
 
 _DATE = re.compile(r"(\d{4})[-/.](\d{1,2})(?:[-/.](\d{1,2})(?:[T ]\d\d:\d\d[\d:.+ Z-]*)?)?", re.ASCII)
-_SWITCHES = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
 def shown(value: object) -> str:
@@ -60,10 +61,10 @@ def read_fields(
 
 
 def read_switch(value: object, key: str) -> bool:
-    switch = _SWITCHES.get(str(value).strip().lower())
-    if switch is None:
-        raise RolloutError(f"{key}: {shown(value)} is neither true nor false.", "Write true or false.")
-    return switch
+    try:
+        return bool(boolean(str(value)))
+    except TypeError:
+        raise RolloutError(f"{key}: {shown(value)} is neither true nor false.", "Write true or false.") from None
 
 
 def read_text(value: object, key: str) -> str:

@@ -7,13 +7,15 @@ from datetime import date
 from typing import TypedDict
 
 from ...module_utils.findings import Finding, finding, unknown
+from ...module_utils.phrases import some
 from ...module_utils.version import Version
-from .model import Advisory, Component, Line, Matrix
+from .model import Component, Line, Matrix
 from .ranges import at_least, span_of
 from .stack import UNDECIDED, Stack, read_stack, undecided
 
 ADD_TO_OVERLAY = "Update the collection, or check the vendor's notes and add it in a matrix overlay."
 _AGE = ("-end-of-life", "-end-of-life-soon", "-deprecated", "-security-floor", "-cve")
+_MAX_NAMED = 10
 
 
 class Deadline(TypedDict):
@@ -37,13 +39,26 @@ def is_unlisted_release(component: Component, version: Version) -> bool:
     line = component.line(version)
     if line is None or not any(release.bundles for release in line.releases):
         return False
-    return component.newest_release(version) is None
+    return component.newest_release(version) is None and not component.inherits_ranges(version)
 
 
 def _unknown(component: Component, version: Version) -> Finding:
     message = sentence(f"{component.label(version)} is unknown to the matrix, so it could not be fully judged.")
     fix = component.advice or ADD_TO_OVERLAY
     return unknown(f"{component.slug}-unknown", component.key, "", message, fix, component.source)
+
+
+def _unreviewed(component: Component, version: Version, line: Line) -> Finding:
+    message = sentence(f"The matrix has the dates of {component.label(version)}, but not what it supports or needs.")
+    return unknown(f"{component.slug}-unknown", component.key, "", message, ADD_TO_OVERLAY, line.source)
+
+
+def _inherited(component: Component, version: Version, line: Line) -> Finding:
+    message = (
+        f"{component.label(version)} is newer than the matrix's support ranges, so it inherits those of {line.version}."
+    )
+    fix = "If its release notes give other ranges, add them in a matrix overlay."
+    return finding(f"{component.slug}-ranges-inherited", "info", component.key, "", sentence(message), fix, line.source)
 
 
 def judge_prerelease(component: Component, version: Version) -> Finding:
@@ -103,27 +118,25 @@ def _floor(component: Component, version: Version, line: Line) -> list[Finding]:
     return [finding(id, "error" if line.verified else "warning", component.key, "", message, fix, line.source)]
 
 
-def _affects(advisory: Advisory, version: Version) -> bool | None:
-    span, fixed = span_of(version), span_of(advisory.fixed).start
-    first = span_of(advisory.first).start if advisory.first else ()
-    if span.start >= fixed or span.end <= first:
-        return False
-    return True if first <= span.start and span.end <= fixed else None
-
-
 def _advisories(component: Component, version: Version) -> list[Finding]:
-    verdicts = [(advisory, _affects(advisory, version)) for advisory in component.advisories]
+    verdicts = [(advisory, advisory.affected.holds(span_of(version))) for advisory in component.advisories]
     certain = [advisory for advisory, verdict in verdicts if verdict]
-    possible = [advisory for advisory, verdict in verdicts if verdict is not False]
-    if not possible:
+    named = certain or [advisory for advisory, verdict in verdicts if verdict is None]
+    if not named:
         return []
     id, label, severity = f"{component.slug}-cve", component.label(version), component.advisory_severity
-    latest = max(possible, key=lambda advisory: advisory.fixed)
-    names = ", ".join(f"{item.name} (CVSS {item.score})" if item.score else item.name for item in certain or possible)
+    patched = component.first_patched(version)
+    last_fixed = max(named, key=lambda item: item.affected.first_outside(span_of(version)) or version)
+    names = some((f"{item.name} (CVSS {item.score})" if item.score else item.name for item in named), _MAX_NAMED)
     if not certain:
-        return [undecided(id, severity, component.key, f"{label} has {names} before {latest.fixed}.", latest.source)]
-    fix = f"Upgrade to {max(latest.fixed, component.install_floor or latest.fixed)} or later."
-    return [finding(id, severity, component.key, "", sentence(f"{label} has {names}."), fix, latest.source)]
+        doubt = f"{label} has {names} {f'before {patched}' if patched else 'in some builds'}."
+        return [undecided(id, severity, component.key, doubt, last_fixed.source)]
+    fix = "No release with a fix is known. Follow the advisory."
+    if patched:
+        fix = f"Upgrade to {max(patched, component.install_floor or patched)} or later."
+    if component.backports:
+        fix += " A distribution's package may have the fixes under an older version: see its changelog."
+    return [finding(id, severity, component.key, "", sentence(f"{label} has {names}."), fix, last_fixed.source)]
 
 
 def _outside_the_data(matrix: Matrix, component: Component, version: Version, as_of: date) -> list[Finding]:
@@ -131,6 +144,8 @@ def _outside_the_data(matrix: Matrix, component: Component, version: Version, as
         return []
     if component.is_older_than_data(version) and component.oldest.has_ended(as_of):
         return _support(matrix, component, version, component.oldest, as_of)
+    if line := component.listed_line(version):
+        return [_unreviewed(component, version, line), *_support(matrix, component, version, line, as_of)]
     return [_unknown(component, version)]
 
 
@@ -144,6 +159,8 @@ def judge_version(matrix: Matrix, component: Component, version: Version, as_of:
         doubt = f"the lines of {component.label(version)} end on different dates."
         return [*findings, undecided(f"{component.slug}-end-of-life", "error", component.key, doubt, line.source)]
     release = component.newest_release(version)
+    if component.inherits_ranges(version):
+        findings.append(_inherited(component, version, line))
     if is_unlisted_release(component, version):
         findings.append(_unknown(component, version))
     elif len(lines) == 1 and not (release or line).verified:
@@ -158,11 +175,17 @@ def judge_age(matrix: Matrix, stack: Stack, as_of: date) -> list[Finding]:
     checked = {}
     for key, version in stack.versions.items():
         component = matrix.components[key]
-        checked[key] = min((line.checked for line in component.lines_of(version)), default=component.checked)
+        lines = component.lines_of(version)
+        # The source of a line that has ended has nothing more to say of it.
+        if not (lines and lines[-1].has_ended(as_of)):
+            checked[key] = min((line.checked for line in lines), default=component.checked)
     oldest = min(checked, key=checked.__getitem__, default=None)
     if oldest is None or (as_of - checked[oldest]).days <= matrix.stale_days:
         return []
-    message = f"The matrix was last checked on {checked[oldest]}, so it may miss later releases and vulnerabilities."
+    message = (
+        f"The matrix's source for {matrix.components[oldest].title} dates from {checked[oldest]}, so it may miss later"
+        " support ranges and vulnerabilities."
+    )
     fix = "Update the collection, or recheck the entries that you use and date them in a matrix overlay."
     return [finding("matrix-outdated", "warning", oldest, "", message, fix)]
 
@@ -180,7 +203,8 @@ def deadlines(matrix: Matrix, stack: Mapping[str, object], as_of: date) -> list[
     due = []
     for key, version in read_stack(matrix, stack).versions.items():
         component = matrix.components[key]
-        lines = component.lines_of(version)
+        listed = component.listed_line(version)
+        lines = [listed] if listed else component.lines_of(version)
         for line in lines:
             # A bare major version speaks for its lines where they all end together, as Helm 3's do.
             together = all(other.end_of_life == line.end_of_life for other in lines)

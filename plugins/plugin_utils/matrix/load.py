@@ -1,4 +1,4 @@
-"""Reads the data files and lays a site's overlay over them."""
+"""Reads the data files, and lays what feeds say and a site's overlay over them."""
 
 from __future__ import annotations
 
@@ -17,8 +17,13 @@ from ...module_utils.version import parse_version
 from .inputs import plain_name, read_fields, shown, suggestion
 from .model import Matrix
 from .schema import SECTIONS, build_matrix
+from .upstream import news_in
 
 DATA = Path(__file__).parent / "data"
+# What tools/refresh_matrix.py has read from feeds. People write the other files.
+FROM_FEEDS = DATA / "upstream.yml"
+VARIABLE = "rollout_matrix_overlay"
+UPSTREAM = "upstream"
 MAX_DEPTH = 12
 MAX_VALUES = 20_000
 OVERLAY_SOURCE = "the site's overlay"
@@ -62,43 +67,68 @@ def _plain(value: object, where: str, parent: str, depth: int, seen: Iterator[in
     raise RolloutError(f"{where}: {shown(value)} is not plain data.", "Use text, numbers, lists and dictionaries.")
 
 
-def _merged(base: object, over: object) -> Any:
+def merged(base: object, over: object) -> Any:
     if not (isinstance(base, dict) and isinstance(over, dict)):
         return over
-    return {**base, **{key: _merged(base.get(key), value) for key, value in over.items()}}
+    return {**base, **{key: merged(base.get(key), value) for key, value in over.items()}}
+
+
+def with_upstream(document: Mapping[str, Any], upstream: object, where: str) -> dict[str, Any]:
+    components = document["components"]
+    return {**document, "components": merged(components, news_in(upstream, components, where).components)}
 
 
 @lru_cache(maxsize=1)
-def _shipped() -> dict[str, Any]:
+def shipped_parts() -> tuple[dict[str, Any], Any]:
+    """The data that people wrote, and the shipped `upstream` section."""
     document: dict[str, Any] = {}
     for path in sorted(DATA.glob("*.yml")):
         try:
             part = yaml.load(path.read_bytes(), Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         except yaml.YAMLError as error:
             raise RolloutError(f"{path} is not valid YAML: {error}", "Correct that line.") from error
-        document = _merged(document, read_fields(part, SECTIONS, path.name))
-    return document
+        document = merged(document, read_fields(part, (*SECTIONS, UPSTREAM), path.name))
+    return document, document.pop(UPSTREAM)
+
+
+def document_of(overlay: Mapping[str, Any]) -> dict[str, Any]:
+    """All the data under a plain overlay. What feeds say fills in around the site's own entries, which win."""
+    site = read_fields(overlay, (*SECTIONS, UPSTREAM), "overlay")
+    for key, entry in site.items():
+        if not isinstance(entry, dict):
+            raise RolloutError(f"overlay.{key}: expected a dictionary, got {shown(entry)}.", "Write name: entry.")
+    written, from_feeds = shipped_parts()
+    for key, entry in site.get("components", {}).items():
+        if entry is None:
+            raise RolloutError(f"overlay.components.{key} is empty.", "Fill it in or leave it out.")
+        if key not in written["components"] and not (isinstance(entry, dict) and entry.get("source")):
+            raise RolloutError(
+                f"overlay.components: {shown(key)} is not a known component.",
+                f"{suggestion(key, written['components'])} To add a component, give it a source.",
+            )
+    sections = {FROM_FEEDS.name: from_feeds, f"overlay.{UPSTREAM}": site.pop(UPSTREAM, None)}
+    document = merged(written, site)
+    if site and any(sections.values()):
+        # The next step relies on valid data.
+        build_matrix(document, "overlay")
+    for where, upstream in sections.items():
+        document = with_upstream(document, upstream or {}, where)
+    return dict(merged(document, site))
 
 
 @lru_cache(maxsize=16)
 def _load(overlay_json: str) -> Matrix:
     overlay = json.loads(overlay_json)
-    shipped = _shipped()
-    for key, entry in read_fields(overlay, SECTIONS, "overlay").items():
-        if not isinstance(entry, dict):
-            raise RolloutError(f"overlay.{key}: expected a dictionary, got {shown(entry)}.", "Write name: entry.")
-    overlay = {key: entry for key, entry in overlay.items() if entry is not None}
-    for key, entry in overlay.get("components", {}).items():
-        if entry is None:
-            raise RolloutError(f"overlay.components.{key} is empty.", "Fill it in or leave it out.")
-        if key not in shipped["components"] and not (isinstance(entry, dict) and entry.get("source")):
-            raise RolloutError(
-                f"overlay.components: {shown(key)} is not a known component.",
-                f"{suggestion(key, shipped['components'])} To add a component, give it a source.",
-            )
-    return build_matrix(_merged(shipped, overlay), "overlay" if overlay else "matrix")
+    return build_matrix(document_of(overlay), "overlay" if overlay else "matrix")
+
+
+def plain_overlay(overlay: object) -> Any:
+    """The overlay as JSON data with one spelling for each key. A whole file from `refresh_matrix` counts as its value."""
+    if isinstance(overlay, Mapping) and list(overlay) == [VARIABLE]:
+        overlay = overlay[VARIABLE]
+    return _plain({} if overlay is None else overlay, "overlay", "", 0, count())
 
 
 def load_matrix(overlay: Mapping[str, Any] | None = None) -> Matrix:
     """The matrix, with `overlay` merged in: dictionaries merge, other values replace, and null removes an entry."""
-    return _load("{}" if overlay is None else json.dumps(_plain(overlay, "overlay", "", 0, count())))
+    return _load("{}" if overlay is None else json.dumps(plain_overlay(overlay)))

@@ -37,7 +37,12 @@ class Release:
     supports: Mapping[str, Range]
     bundles: Mapping[str, str]
     native_driver: Version | None
+    released: date | None
     verified: bool
+    # False where only a feed lists it, so nobody has read its own support ranges.
+    reviewed: bool
+    # False where `bundles` rests on reports, and not on the chart.
+    from_chart: bool
     source: str
 
 
@@ -50,6 +55,8 @@ class Line:
     status: str  # supported, deprecated or ended; a date in end_of_life overrules it
     end_of_life: date | None
     planned: bool
+    released: date | None
+    latest: Version | None
     floor: Version | None
     install_floor: Version | None
     supports: Mapping[str, Range]
@@ -61,6 +68,7 @@ class Line:
     native_driver: Version | None
     minor_driver: Version | None
     verified: bool
+    reviewed: bool
     source: str
     checked: date
 
@@ -71,8 +79,7 @@ class Line:
 @dataclass(frozen=True)
 class Advisory:
     name: str
-    first: Version | None
-    fixed: Version
+    affected: Range
     score: str
     source: str
 
@@ -86,8 +93,12 @@ class Component:
     end_of_life_severity: Severity
     advisory_severity: Severity
     advice: str
+    # Distributions fix its vulnerabilities without changing its version.
+    backports: bool
     install_floor: Version | None
     lines: Mapping[Version, Line]  # oldest first
+    # Lines that only a feed lists. They have dates and releases; for all else they count as newer than the data.
+    unreviewed: Mapping[Version, Line]
     advisories: tuple[Advisory, ...]
     cdi_schemas: Mapping[Version, Version]
     minimum_drivers: Mapping[Version, Version]
@@ -151,6 +162,10 @@ class Component:
     def line(self, version: Version) -> Line | None:
         return self._by_parts.get(version.parts[: self.line_fields])
 
+    def listed_line(self, version: Version) -> Line | None:
+        """Like `line`, but also one that only a feed lists."""
+        return self.line(version) or self.unreviewed.get(version.head(self.line_fields))
+
     def lines_of(self, version: Version) -> list[Line]:
         """The known lines that `version` may mean: one at most, unless it is a bare major version."""
         if len(version.parts) < self.line_fields:
@@ -172,8 +187,27 @@ class Component:
 
     def newest_release(self, version: Version) -> Release | None:
         """The listed release that `version` names or, for a line, its newest."""
-        releases = [release for line in self.lines_of(version) for release in line.releases]
+        line = self.listed_line(version)
+        releases = [release for item in ([line] if line else self.lines_of(version)) for release in item.releases]
         return next((release for release in reversed(releases) if version.covers(release.version)), None)
+
+    def inherits_ranges(self, version: Version) -> bool:
+        """Whether this is a patch release that is newer than every reviewed one, on a line that lists its releases."""
+        line = self.line(version)
+        if line is None or version == line.version or not any(release.bundles for release in line.releases):
+            return False
+        if release := self.newest_release(version):
+            return not release.reviewed and release.supports == line.supports
+        return all(release.version < version for release in line.releases if release.reviewed)
+
+    def first_patched(self, version: Version) -> Version | None:
+        """The first release that fixes every advisory which `version` may have. None if no fix is known or needed."""
+        fixes = [fix for advisory in self.advisories if (fix := advisory.affected.first_outside(span_of(version)))]
+        if not fixes:
+            return None
+        # A fix that is on a later line may itself have an advisory that `version` predates.
+        fix = max(fixes)
+        return self.first_patched(fix) or fix
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ...module_utils.errors import RolloutError
-from ...module_utils.version import Version
+from ...module_utils.version import Version, parse_version
 
 Point = tuple[int, ...]
 
@@ -16,6 +16,7 @@ _FIELDS = 4
 _LOWEST: Point = (0,) * _FIELDS
 _HIGHEST: Point = (10**9,) * _FIELDS
 _CLAUSE = re.compile(r"\s*(>=|<=|==|>|<)?\s*[vr]?(\d{1,6}(?:\.\d{1,6}){0,3})(\+)?\s*", re.ASCII | re.IGNORECASE)
+_BELOW = re.compile(r"<\s*[vr]?([\d.]+)", re.ASCII | re.IGNORECASE)
 
 
 class Span(NamedTuple):
@@ -63,6 +64,12 @@ class Range:
             if start < span.end and span.start < end:
                 return None
         return False
+
+    def first_outside(self, span: Span) -> Version | None:
+        """The version that ends the last part of the range which `span` touches, if that is written as `<VERSION`."""
+        end = max((item.end for item in self.spans if item.start < span.end and span.start < item.end), default=None)
+        limits = (parse_version(text, "range") for text in _BELOW.findall(self.text))
+        return next((limit for limit in limits if _point(limit.parts) == end), None)
 
     def starts_after(self, span: Span) -> bool:
         return span.start < self.spans[0].start

@@ -28,11 +28,11 @@ _PCI_IDS = re.compile(r"([0-9A-Fa-f]{4})(?:-([0-9A-Fa-f]{4}))?")
 
 _COMPONENT = (
     "title line_fields hops end_of_life_severity advisory_severity advice install_floor lines advisories cdi_schemas"
-    " minimum_drivers recommends_source source checked"
+    " backports minimum_drivers recommends_source source checked"
 )
 _LINE = (
-    "kind status end_of_life planned floor install_floor supports recommends releases events changes modules"
-    " native_driver minor_driver verified source checked"
+    "kind status end_of_life planned released latest floor install_floor supports recommends releases events changes"
+    " modules native_driver minor_driver verified reviewed source checked"
 )
 
 
@@ -99,14 +99,17 @@ def _build_of(line: Version) -> Callable[[object, str], Version]:
 
 
 def _release(version: Version, value: object, where: str, line: Line, components: Collection[str]) -> Release:
-    entry = _Entry(value, where, "supports bundles native_driver verified source checked")
+    entry = _Entry(value, where, "supports bundles native_driver released verified reviewed from_chart source checked")
     entry.get("checked", read_date)
     return Release(
         version=version,
         supports={**line.supports, **entry.ranges("supports", components)},
         bundles={str(key): read_text(item, at) for key, item, at in entry.table("bundles")},
         native_driver=entry.get("native_driver", parse_version),
+        released=entry.get("released", read_date),
         verified=entry.need("verified", read_switch, line.verified),
+        reviewed=entry.need("reviewed", read_switch, True),
+        from_chart=entry.need("from_chart", read_switch, True),
         source=entry.need("source", read_text, line.source),
     )
 
@@ -124,6 +127,8 @@ def _line(key: object, value: object, where: str, owner: Component, components: 
         status=entry.choice("status", ("supported", "deprecated", "ended"), "supported"),
         end_of_life=entry.get("end_of_life", read_date),
         planned=entry.need("planned", read_switch, False),
+        released=entry.get("released", read_date),
+        latest=entry.get("latest", build),
         floor=entry.get("floor", build),
         install_floor=entry.get("install_floor", build),
         supports=entry.ranges("supports", components),
@@ -135,6 +140,7 @@ def _line(key: object, value: object, where: str, owner: Component, components: 
         native_driver=(entry.need if owner.key == "cuda" else entry.get)("native_driver", parse_version),
         minor_driver=entry.get("minor_driver", parse_version),
         verified=entry.need("verified", read_switch, True),
+        reviewed=entry.need("reviewed", read_switch, True),
         source=entry.need("source", read_text, owner.source),
         checked=entry.need("checked", read_date, owner.checked),
     )
@@ -143,12 +149,15 @@ def _line(key: object, value: object, where: str, owner: Component, components: 
 
 
 def _advisory(name: object, value: object, where: str) -> Advisory:
-    entry = _Entry(value, where, "first fixed score source checked")
+    entry = _Entry(value, where, "affected first fixed score source checked")
     entry.get("checked", read_date)
+    affected = [str(item) for item in entry.each("affected", read_range)]
+    if not affected or "first" in entry.fields or "fixed" in entry.fields:
+        first, fixed = entry.get("first", parse_version), entry.need("fixed", parse_version)
+        affected.append(f">={first}, <{fixed}" if first else f"<{fixed}")
     return Advisory(
         name=str(name),
-        first=entry.get("first", parse_version),
-        fixed=entry.need("fixed", parse_version),
+        affected=read_range(affected, where),
         score=str(entry.fields.get("score", "")),
         source=entry.need("source", read_text),
     )
@@ -166,8 +175,10 @@ def _component(key: str, value: object, where: str, components: Collection[str],
         end_of_life_severity=entry.severity("end_of_life_severity", "warning"),
         advisory_severity=entry.severity("advisory_severity", "warning"),
         advice=entry.need("advice", read_text, ""),
+        backports=entry.need("backports", read_switch, False),
         install_floor=entry.get("install_floor", parse_version),
         lines={},
+        unreviewed={},
         advisories=tuple(_advisory(*item) for item in entry.table("advisories")),
         cdi_schemas=entry.version_table("cdi_schemas"),
         minimum_drivers=entry.version_table("minimum_drivers"),
@@ -177,9 +188,10 @@ def _component(key: str, value: object, where: str, components: Collection[str],
     )
     others = [name for name in components if name != key]
     lines = sorted((_line(*item, component, others) for item in entry.table("lines")), key=lambda line: line.version)
-    if not lines and key in _CHOSEN_FROM_LINES:
+    reviewed = {line.version: line for line in lines if line.reviewed}
+    if not reviewed and key in _CHOSEN_FROM_LINES:
         raise RolloutError(f"{where}: it needs at least one line.", "Remove single lines, not all of them.")
-    return replace(component, lines={line.version: line for line in lines})
+    return replace(component, lines=reviewed, unreviewed={line.version: line for line in lines if not line.reviewed})
 
 
 def _rule(name: object, value: object, where: str, components: Collection[str], checked: date) -> Rule:

@@ -25,13 +25,15 @@ class _Claim(NamedTuple):
 def _claims(owner: Component, version: Version, other: str) -> list[_Claim]:
     """One claim for each release that `version` may mean.
 
-    Ranges only move up. So a release newer than the data keeps the newest known lower end, and an older one the
-    oldest known upper end.
+    A new patch release has its line's range. Beyond that, ranges only move up: a line newer than the data keeps the
+    newest known lower end, and an older one the oldest known upper end.
     """
     lines = owner.lines_of(version)
     entries: list[Line | Release] = []
     lower = upper = True
-    if is_unlisted_release(owner, version):
+    if owner.inherits_ranges(version):
+        entries = [lines[0]]
+    elif is_unlisted_release(owner, version):
         entries, upper = [lines[0]], False
     elif owner.is_newer_than_data(version):
         entries, upper = [owner.newest], False
@@ -63,6 +65,8 @@ def judge_support(owner: Component, other: Component, versions: Mapping[str, Ver
     else:
         id, component = f"{owner.slug}-too-old-for-{other.slug}", owner.key
         fix = owner.advice or _upgrade_owner(owner, version, other, span, theirs)
+    if owner.inherits_ranges(version):
+        fix += f" If the release notes of {version} give a wider range, add it in a matrix overlay."
     severity: Severity = "error" if claim.entry.verified else "warning"
     whose = "its range" if claim.entry.version == version else f"the range of {claim.entry.version}"
     if all(broken for _, broken in verdicts):

@@ -29,7 +29,7 @@ def _floor(component: Component, version: Version) -> Version | None:
     line = component.line(version)
     floors = [component.install_floor, *((line.floor, line.install_floor) if line else ())]
     if component.advisory_severity == "error":
-        floors += [item.fixed for item in component.advisories if not item.first or item.first.head(2) <= version]
+        floors.append(component.first_patched(version.head(component.line_fields)))
     return max((floor for floor in floors if floor), default=None)
 
 
@@ -49,7 +49,7 @@ def _named(component: Component, wanted: Version, stack: Stack) -> Choice:
         raise RolloutError(sentence(f"{label} names no line."), f"Give one, like '{component.newest.version}'.")
     if minimum and not (at_least(wanted, minimum) or wanted.covers(minimum)):
         raise RolloutError(f"{label} is below {minimum}, the oldest that is installed.", f"Choose {minimum} or later.")
-    if line not in component.lines and not (installed and line.covers(installed)):
+    if not component.listed_line(line) and not (installed and line.covers(installed)):
         known = ", ".join(item.version.text for item in component.lines.values() if item.status != "ended")
         raise RolloutError(
             sentence(f"{component.label(line)} is unknown to the matrix."),
@@ -72,7 +72,7 @@ def _lts_above(component: Component, installed: Version | None, as_of: date) -> 
 
 
 def _is_supported(component: Component, version: Version, as_of: date) -> bool:
-    line = component.line(version)
+    line = component.listed_line(version)
     return not line.has_ended(as_of) if line else component.is_newer_than_data(version)
 
 

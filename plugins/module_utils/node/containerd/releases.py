@@ -23,11 +23,12 @@ _RUNC_CHECKSUM = "rollout_repositories.runc.checksum"
 _MAX_BYTES = 256 << 20
 # Releases have no index, so a line means this release. Beside it, the runc that upstream tests it with.
 KNOWN = {
-    "1.7": ("1.7.34", "1.3.6"),
-    "2.0": ("2.0.11", "1.3.6"),
+    "1.7": ("1.7.36", "1.3.6"),
+    "2.0": ("2.0.14", "1.3.6"),
     "2.1": ("2.1.9", "1.3.6"),
-    "2.2": ("2.2.7", "1.3.6"),
-    "2.3": ("2.3.5", "1.4.3"),
+    "2.2": ("2.2.10", "1.3.6"),
+    "2.3": ("2.3.7", "1.5.2"),
+    "2.4": ("2.4.2", "1.5.2"),
 }
 RELEASE_OPTIONS: dict[str, Any] = {
     "containerd_tarball": {"type": "dict", "options": {"url": {"type": "str"}}},

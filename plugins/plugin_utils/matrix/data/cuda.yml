@@ -3,7 +3,7 @@ components:
   cuda:
     title: CUDA
     source: https://docs.nvidia.com/cuda/cuda-toolkit-release-notes/
-    checked: 2026-12-25
+    checked: 2026-11-01
     # Below these, a major version counts as not running at all, with or without the forward-compatibility package.
     # They are no ceilings: a newer driver runs every older CUDA.
     minimum_drivers: {"11": 450.80.02, "12": "525", "13": "580"}

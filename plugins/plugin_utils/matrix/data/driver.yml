@@ -5,7 +5,7 @@ components:
     line_fields: 1
     end_of_life_severity: error
     source: https://docs.nvidia.com/datacenter/tesla/drivers/
-    checked: 2026-12-25
+    checked: 2026-11-09
     # The floors are from NVIDIA's security bulletin 5861, in https://github.com/NVIDIA/product-security.
     lines:
       "450": {kind: lts, end_of_life: 2023-07-01, modules: proprietary, source: &dates "https://endoflife.date/nvidia"}
@@ -30,6 +30,7 @@ components:
       "590": {kind: feature, end_of_life: 2026-12-22, source: *dates}
       "595": {kind: production, end_of_life: 2027-03, floor: 595.91.07}
       # One edition of NVIDIA's table ends R610 in August 2026; the next gives feature branches no date.
-      "610": {kind: feature, floor: 610.57.04}
-      "615": {kind: feature, floor: 615.71.09, modules: open}
+      # A null keeps a feed from giving them one.
+      "610": {kind: feature, end_of_life: null, floor: 610.57.04}
+      "615": {kind: feature, end_of_life: null, floor: 615.71.09, modules: open}
       "620": {kind: lts, end_of_life: 2029-09, modules: open}

@@ -8,7 +8,7 @@ generations:
     # Takes in the generations before Kepler too.
     pci_ids: [0000-133F]
     source: &architectures https://docs.nvidia.com/datacenter/tesla/drivers/
-    checked: &checked 2026-12-25
+    checked: &checked 2026-11-09
   maxwell:
     modules: proprietary
     last_branch: "580"
@@ -33,11 +33,11 @@ generations:
   turing:
     pci_ids: [1E00-1FFF, 2180-21FF]
     source: &open https://github.com/NVIDIA/open-gpu-kernel-modules
-    checked: *checked
-  ampere: {pci_ids: [2080-20FF, 2200-22FF, 2400-25FF], source: *open, checked: *checked}
-  hopper: {pci_ids: [2300-233F], source: *open, checked: *checked}
-  ada: {pci_ids: [2680-28FF], source: *open, checked: *checked}
-  blackwell: {modules: open, pci_ids: [2900-297F, 2B80-2FFF, 3180-31FF], source: *open, checked: *checked}
+    checked: &open_checked 2026-03-05
+  ampere: {pci_ids: [2080-20FF, 2200-22FF, 2400-25FF], source: *open, checked: *open_checked}
+  hopper: {pci_ids: [2300-233F], source: *open, checked: *open_checked}
+  ada: {pci_ids: [2680-28FF], source: *open, checked: *open_checked}
+  blackwell: {modules: open, pci_ids: [2900-297F, 2B80-2FFF, 3180-31FF], source: *open, checked: *open_checked}
 
 # A model matches a name that holds it as whole words: A100 matches "NVIDIA A100-SXM4-80GB". Source and date are its
 # generation's.

@@ -4,7 +4,7 @@ components:
     title: Kubernetes
     hops: next_line
     source: https://kubernetes.io/releases/
-    checked: 2026-12-25
+    checked: 2026-09-15
     # The newest line that this table names for a Kubernetes version is read as "or later".
     recommends_source: https://github.com/containerd/containerd/blob/main/RELEASES.md
     lines:
@@ -45,7 +45,7 @@ components:
     title: cert-manager
     hops: next_line
     source: https://cert-manager.io/docs/releases/
-    checked: 2026-12-25
+    checked: 2026-08-22
     lines:
       "1.17": {status: ended, supports: {kubernetes: ">=1.29, <=1.33"}}
       "1.18": {status: ended, supports: {kubernetes: ">=1.29, <=1.33"}}
@@ -63,8 +63,10 @@ components:
     title: Cilium
     hops: next_line
     source: https://docs.cilium.io/en/stable/network/kubernetes/compatibility/
-    checked: 2026-12-25
+    checked: 2026-08-22
     lines:
+      # Its own range was not read. Ranges only move up, so it ends no later than that of 1.18.
+      "1.17": {end_of_life: 2026-07-29, supports: {kubernetes: "<=1.33"}, source: "https://endoflife.date/cilium"}
       "1.18":
         supports: {kubernetes: ">=1.30, <=1.33"}
         source: https://github.com/cilium/cilium/blob/v1.18.14/Documentation/network/kubernetes/compatibility.rst
@@ -79,8 +81,9 @@ components:
   calico:
     title: Calico
     source: https://docs.tigera.io/calico/latest/getting-started/kubernetes/requirements
-    checked: 2026-12-25
+    checked: 2026-08-21
     lines:
+      "3.30": {end_of_life: 2026-04-30, supports: {kubernetes: ">=1.31, <=1.35"}}
       "3.31": {supports: {kubernetes: ">=1.32, <=1.35"}}
       "3.32": {supports: {kubernetes: ">=1.34, <=1.36"}}
       "3.33": {supports: {kubernetes: ">=1.35, <=1.37"}, verified: false}
@@ -88,7 +91,7 @@ components:
   helm:
     title: Helm
     source: https://helm.sh/docs/topics/version_skew/
-    checked: 2026-12-25
+    checked: 2026-08-06
     lines:
       "3.18":
         supports: {kubernetes: ">=1.30, <=1.33"}
@@ -97,15 +100,18 @@ components:
       "3.19": {supports: {kubernetes: ">=1.31, <=1.34"}, end_of_life: *helm_3_ends, events: *helm_3}
       "3.20": {supports: {kubernetes: ">=1.32, <=1.35"}, end_of_life: *helm_3_ends, events: *helm_3}
       "3.21": {supports: {kubernetes: ">=1.33, <=1.36"}, end_of_life: *helm_3_ends, events: *helm_3}
+      # Its range was not read.
+      "3.22": {end_of_life: *helm_3_ends, events: *helm_3, verified: false}
       "4.0": {supports: {kubernetes: ">=1.31, <=1.34"}}
       "4.1": {supports: {kubernetes: ">=1.32, <=1.35"}}
       "4.2": {supports: {kubernetes: ">=1.33, <=1.36"}}
+      "4.3": {supports: {kubernetes: ">=1.34, <=1.37"}, verified: false}
 
   ingress_nginx:
     title: ingress-nginx
     advice: ingress-nginx is retired. Move to a Gateway API implementation.
     source: https://github.com/kubernetes/ingress-nginx
-    checked: 2026-12-25
+    checked: 2026-03-20
     lines:
       "1.12": {end_of_life: 2026-03, supports: {kubernetes: ">=1.28, <=1.32"}}
       "1.13": {end_of_life: 2026-03, supports: {kubernetes: ">=1.29, <=1.33"}}

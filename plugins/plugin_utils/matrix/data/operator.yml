@@ -4,7 +4,7 @@ components:
     title: GPU Operator
     hops: next_line
     source: https://docs.nvidia.com/datacenter/cloud-native/gpu-operator/latest/platform-support.html
-    checked: 2026-12-25
+    checked: 2026-08-21
     # `bundles` are the defaults in deployments/gpu-operator/values.yaml at each tag of
     # https://github.com/NVIDIA/gpu-operator. NVIDIA extends driver support to every active production branch, which is
     # why R620 is listed for the lines that still get fixes.
@@ -80,15 +80,34 @@ components:
       "26.7":
         status: supported
         # NVIDIA prints "1.8 - 2.3". containerd went from 1.7 to 2.0.
-        supports: {kubernetes: ">=1.33, <=1.36", containerd: ">=2.0, <=2.3"}
-        recommends: {driver: [535, 580, 595, 610, 620]}
+        supports: {kubernetes: ">=1.33, <=1.37", containerd: ">=2.0, <=2.3"}
+        recommends: {driver: [535, 580, 595, 610, 615, 620]}
+        checked: 2026-11-17
         releases:
           26.7.0:
+            released: 2026-08-21
+            supports: {kubernetes: ">=1.33, <=1.36"}
             bundles: {driver: 595.91.07, toolkit: 1.20.0, device_plugin: 0.20.0,
                       dcgm: 4.6.0-1, dcgm_exporter: 4.6.0-4.8.3, mig_manager: 0.15.0}
+          # For these three, NVIDIA's pages and charts were read only as third parties quote them. The driver, toolkit,
+          # device plugin and MIG manager of 26.7.3 are inferred from what was current on its day.
+          26.7.1:
+            released: 2026-09-23
+            from_chart: false
+            bundles: {driver: 595.91.07, toolkit: 1.20.1, device_plugin: 0.20.1,
+                      dcgm: 4.6.1-1, dcgm_exporter: 4.6.1-4.8.4, mig_manager: 0.15.1}
+          26.7.2:
+            from_chart: false
+            bundles: {driver: 595.91.07, toolkit: 1.20.1, device_plugin: 0.20.1,
+                      dcgm: 4.6.1-1, dcgm_exporter: 4.6.1-4.8.4, mig_manager: 0.15.1}
+          26.7.3:
+            released: 2026-11-17
+            from_chart: false
+            bundles: {driver: 595.91.07, toolkit: 1.20.2, device_plugin: 0.20.2,
+                      dcgm: 4.7.0, dcgm_exporter: 4.7.0-4.9.0, mig_manager: 0.15.2}
 
   device_plugin:
     title: device plugin
     source: https://github.com/NVIDIA/k8s-device-plugin/blob/main/CHANGELOG.md
-    checked: 2026-12-25
+    checked: 2026-08-19
     lines: {"0.17": {}, "0.18": {}, "0.19": {}, "0.20": {}}

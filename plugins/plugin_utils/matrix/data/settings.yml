@@ -1,7 +1,8 @@
 ---
 # docs/matrix.md describes every field of the files in this folder.
 settings:
-  checked: 2026-12-25
+  # The date of the newest source. It stands for an overlay's new entry that gives none.
+  checked: 2026-11-17
   # How long before an end of life the warning starts.
   warn_days: 90
   # How long after its `checked` date an entry counts as old.

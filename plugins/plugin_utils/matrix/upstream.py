@@ -1,0 +1,168 @@
+"""The `upstream` section: what feeds say, and how much of that the matrix takes.
+
+It takes what is new or stricter, and nothing else. The same code decides what a refresh writes and what a load
+applies, so a section that is old or was edited cannot loosen the matrix either.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...module_utils.errors import RolloutError
+from ...module_utils.version import Version, parse_version
+from .inputs import read_choice, read_date, read_fields, read_text, shown
+from .ranges import read_range
+
+Json = dict[str, Any]
+
+_ORIGIN = ("source", "checked")
+_LINE = ("kind", "status", "released", "end_of_life", "planned", "latest", "releases", "reviewed", *_ORIGIN)
+_RELEASE = ("released", "bundles", "from_chart", "reviewed", *_ORIGIN)
+
+
+@dataclass
+class News:
+    """`components` has the shape of the data, and holds only what changes. The rest is for people."""
+
+    components: Json = field(default_factory=dict)
+    changes: list[str] = field(default_factory=list)
+    to_review: list[str] = field(default_factory=list)
+
+    def take(self, path: tuple[str, ...], values: Mapping[str, Any], change: str = "") -> None:
+        place = self.components
+        for key in path:
+            place = place.setdefault(key, {})
+        place.update(values)
+        self.changes += [change] if change else []
+
+
+def news_in(upstream: object, components: Mapping[str, Any], where: str) -> News:
+    """What `upstream` adds to `components`, which is valid data. An entry or field that is null there stays so."""
+    news = News()
+    for key, value in read_fields(upstream, components, where).items():
+        said, ours = read_fields(value, ("lines", "advisories"), f"{where}.{key}"), components[key]
+        for version, line, at in _by_version(said, "lines", f"{where}.{key}"):
+            _line(news, key, ours, version, read_fields(line, _LINE, at), at)
+        for name, advisory in _table(said, "advisories", f"{where}.{key}").items():
+            at = f"{where}.{key}.advisories.{name}"
+            _advisory(news, key, ours, name, read_fields(advisory, ("affected", *_ORIGIN), at), at)
+    return news
+
+
+def _table(entry: Mapping[str, Any], name: str, where: str = "") -> Json:
+    table = entry.get(name) or {}
+    if not isinstance(table, dict):
+        raise RolloutError(f"{where}.{name}: expected a dictionary, got {shown(table)}.", "Write key: value.")
+    return table
+
+
+def _by_version(entry: Mapping[str, Any], name: str, where: str = "") -> list[tuple[Version, Any, str]]:
+    """Oldest first."""
+    place = f"{where}.{name}"
+    rows = [(parse_version(key, place), item, f"{place}.{key}") for key, item in _table(entry, name, where).items()]
+    return sorted(rows, key=lambda row: row[0])
+
+
+def _is_past_review(version: Version, entry: Mapping[str, Any], name: str) -> bool:
+    """Whether it is newer than all that were reviewed. An older one stays unknown: no range is known to fit it."""
+    reviewed = [known for known, item, _ in _by_version(entry, name) if item is None or item.get("reviewed", True)]
+    return all(known < version for known in reviewed)
+
+
+def _only(entry: Mapping[str, Any], *names: str) -> Json:
+    return {name: entry[name] for name in names if name in entry}
+
+
+def _line(news: News, key: str, component: Json, version: Version, said: Json, where: str) -> None:
+    lines, path = _table(component, "lines"), (key, "lines", version.text)
+    title = component.get("title", key)
+    label = f"{title} {'R' if len(version.parts) == 1 else ''}{version}"
+    if version.text not in lines and lines and _is_past_review(version, component, "lines"):
+        since = f", released {said['released']}" if "released" in said else ""
+        news.take(path, {**_only(said, "kind", "released", *_ORIGIN), "reviewed": False}, f"+ {label}{since}")
+        ours: Json = {"reviewed": False}
+    elif lines.get(version.text) is None:
+        return
+    else:
+        ours = lines[version.text]
+    if not ours.get("reviewed", True):
+        news.to_review.append(f"{label} is judged as unknown until someone adds what it supports and needs.")
+    _end_of_life(news, path, label, ours, said, where)
+    _latest(news, path, label, ours, said, where)
+    for release, entry, at in _by_version(said, "releases", where):
+        _release(news, path, f"{title} {release}", ours, release, read_fields(entry, _RELEASE, at))
+
+
+def _end_of_life(news: News, path: tuple[str, ...], label: str, ours: Json, said: Json, where: str) -> None:
+    present = read_date(ours["end_of_life"], where) if ours.get("end_of_life") else None
+    if present is None and ("end_of_life" in ours or ours.get("status") == "ended"):
+        return
+    if "end_of_life" not in said:
+        if present is None and "status" in said:
+            news.take(path, {"status": read_choice(said["status"], ("ended",), where)}, f"+ {label}: has ended")
+        return
+    day = read_date(said["end_of_life"], f"{where}.end_of_life")
+    # Where a vendor names only a month, endoflife.date picks a day in it. That is no news.
+    is_same_month = present is not None and (day.year, day.month) == (present.year, present.month)
+    if present is None:
+        news.take(path, {"end_of_life": day.isoformat()}, f"+ {label}: end of life {day}")
+    elif day < present and not is_same_month:
+        news.take(
+            path, {"end_of_life": day.isoformat(), "planned": False}, f"~ {label}: end of life {present} -> {day}"
+        )
+    elif not is_same_month:
+        news.to_review.append(f"{label}: a feed ends it on {day}. The earlier date, {present}, stays.")
+
+
+def _latest(news: News, path: tuple[str, ...], label: str, ours: Json, said: Json, where: str) -> None:
+    if "latest" not in said:
+        return
+    latest = parse_version(said["latest"], f"{where}.latest")
+    if not ours.get("latest"):
+        news.take(path, {"latest": latest.text}, f"+ {label}: latest release {latest}")
+    elif latest > parse_version(ours["latest"], where):
+        news.take(path, {"latest": latest.text}, f"~ {label}: latest release {ours['latest']} -> {latest}")
+
+
+def _release(news: News, line_path: tuple[str, ...], label: str, line: Json, version: Version, said: Json) -> None:
+    releases, path = _table(line, "releases"), (*line_path, "releases", version.text)
+    bundles, ours = _table(said, "bundles", label), releases.get(version.text)
+    if not bundles:
+        return
+    if version.text not in releases and _is_past_review(version, line, "releases"):
+        since = f", released {said['released']}" if "released" in said else ""
+        listed = ", ".join(f"{name} {tag}" for name, tag in bundles.items())
+        news.take(
+            path, {**_only(said, "released", "bundles", *_ORIGIN), "reviewed": False}, f"+ {label}{since}: {listed}"
+        )
+    elif ours is not None and not (ours.get("bundles") and ours.get("from_chart", True)):
+        before = _table(ours, "bundles")
+        moves = [
+            f"{name} {before.get(name, 'unknown')} -> {tag}" for name, tag in bundles.items() if before.get(name) != tag
+        ]
+        change = f"~ {label}, from its chart: {', '.join(moves) or 'as the matrix had it'}"
+        news.take(path, {**_only(said, "released", "bundles"), "from_chart": True}, change)
+
+
+def _advisory(news: News, key: str, component: Json, name: str, said: Json, where: str) -> None:
+    advisories, label = _table(component, "advisories"), f"{component.get('title', key)} {name}"
+    ours = advisories.get(name, {})
+    if ours is None:
+        return
+    present = _ranges(ours.get("affected", []), where)
+    known = read_range(present, where) if present else None
+    added = [
+        text
+        for text in _ranges(said.get("affected"), f"{where}.affected")
+        if not (known and all(known.holds(span) for span in read_range(text, where).spans))
+    ]
+    if added:
+        values = {"affected": present + added, **({} if ours else _only(said, *_ORIGIN))}
+        change = f"~ {label}: also affects" if ours else f"+ {label}: affects"
+        news.take((key, "advisories", name), values, f"{change} {' or '.join(added)}")
+
+
+def _ranges(value: object, where: str) -> list[str]:
+    return [read_text(item, where) for item in (value if isinstance(value, list) else [value])]

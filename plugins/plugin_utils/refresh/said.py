@@ -1,0 +1,48 @@
+"""What a feed's reader returns.
+
+It holds only versions, dates and ids that were parsed, and our own constants. Ansible templates the file that they go
+into, so no other text from a feed may get there.
+"""
+
+from __future__ import annotations
+
+import datetime
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from ...module_utils.errors import RolloutError
+from ...module_utils.version import Version, find_version
+from ..matrix.inputs import shown
+from ..matrix.model import Component
+from ..matrix.upstream import Json
+from .source import Source
+
+
+@dataclass
+class Said:
+    # One component of the `upstream` section.
+    entry: Json
+    date: datetime.date
+    notes: list[str] = field(default_factory=list)
+
+
+def day_in(source: Source, text: str) -> datetime.date:
+    try:
+        return datetime.date.fromisoformat(text.strip()[:10])
+    except ValueError:
+        raise RolloutError(f"{source} has {shown(text)} where a date such as 2027-03-31 belongs.") from None
+
+
+def release_in(source: Source, text: str) -> Version | None:
+    """None for a release candidate or the like."""
+    version = find_version(text)
+    if version is None:
+        raise RolloutError(f"{source} has {shown(text)} where a version belongs.")
+    return None if re.search(r"\d[-~]", text) else version
+
+
+def require_a_known_line(source: Source, component: Component, lines: Collection[Version]) -> None:
+    """Refuses a feed that is empty or about something else, which would otherwise pass for one with no news."""
+    if not any(line in component.lines for line in lines):
+        raise RolloutError(f"{source} lists no version of {component.title} that the matrix knows.")
