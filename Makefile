@@ -4,10 +4,10 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.venv/collections
 
-.PHONY: help setup quick lint test test-all demo example bench docs dist lab-up lab-down
+.PHONY: help setup quick lint test test-all demo example bench docs refresh-matrix dist lab-up lab-down
 
 help:  ## List the commands
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
 
 setup: .venv/.installed  ## Install the development tools
 
@@ -50,6 +50,9 @@ docs: setup  ## Write the generated pages again
 	PYTHONPATH=$(ANSIBLE_COLLECTIONS_PATH) python -m tools.matrix_tables
 	PYTHONPATH=$(ANSIBLE_COLLECTIONS_PATH) python -m tools.variables_page
 	PYTHONPATH=$(ANSIBLE_COLLECTIONS_PATH) python -m tools.example_fleet
+
+refresh-matrix: setup  ## Update the shipped matrix from upstream's feeds, or from FEEDS='NAME=LOCATION ...'
+	PYTHONPATH=$(ANSIBLE_COLLECTIONS_PATH) python -m tools.refresh_matrix $(FEEDS)
 
 dist: setup  ## Build the collection's tarball into dist/
 	ansible-galaxy collection build --force --output-path dist

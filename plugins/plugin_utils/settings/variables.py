@@ -96,6 +96,10 @@ class FleetSettings:
     selinux_policy: str = _variable(
         "none", one_of("none", "warn", "enforce"), "Whether `cluster_audit` applies its policy: `warn` or `enforce`."
     )
+    matrix_feeds: dict[str, Any] = _variable(
+        {}, mapping(), "The feeds that `refresh_matrix` reads, with a URL or file each. Unset: all. See matrix.md."
+    )
+    matrix_file: str = _variable("matrix-overlay.yml", read_text, "The file that `refresh_matrix` writes.")
 
 
 @dataclass(frozen=True)
