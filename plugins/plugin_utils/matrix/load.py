@@ -123,7 +123,7 @@ def _load(overlay_json: str) -> Matrix:
 
 
 def plain_overlay(overlay: object) -> Any:
-    """The overlay as JSON data with one spelling for each key. A whole file from `refresh_matrix` counts as its value."""
+    """The overlay as JSON data, with one spelling for each key. It may be a whole file from `refresh_matrix`."""
     if isinstance(overlay, Mapping) and list(overlay) == [VARIABLE]:
         overlay = overlay[VARIABLE]
     return _plain({} if overlay is None else overlay, "overlay", "", 0, count())

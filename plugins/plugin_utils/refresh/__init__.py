@@ -65,7 +65,7 @@ def refresh(base: Mapping[str, Any], earlier: Iterable[object], locations: Mappi
         to_review += news.to_review + said.notes
     if faults:
         raise RolloutError(
-            " ".join(faults),
+            "\n".join(faults),
             "Nothing was changed. Save the feed again, or check its address in rollout_matrix_feeds and the proxy in"
             " https_proxy. To do without a feed, list only the others there.",
         )

@@ -105,12 +105,12 @@ def _bundles(index: Source, entry: _Entry) -> dict[str, str]:
 
 def _values(chart: Source, archive: bytes) -> bytes:
     try:
-        with tarfile.open(fileobj=io.BytesIO(archive), mode="r|gz") as members:
+        with tarfile.open(fileobj=io.BytesIO(archive), mode="r:gz") as members:
             for member in members:
                 if member.size > MAX_BYTES or member.offset > _MAX_UNPACKED:
                     raise RolloutError(f"{chart} has a file over {MAX_BYTES} bytes, or over {_MAX_UNPACKED} in all.")
                 if member.name == f"{_CHART}/values.yaml" and member.isfile() and (file := members.extractfile(member)):
                     return file.read()
-    except (tarfile.TarError, zlib.error, EOFError):
+    except (tarfile.TarError, zlib.error, OSError, EOFError):
         raise RolloutError(f"{chart} is not a chart archive.") from None
     raise RolloutError(f"{chart} has no {_CHART}/values.yaml.")

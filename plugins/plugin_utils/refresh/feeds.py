@@ -26,7 +26,7 @@ def _dates(component: str, product: str) -> Feed:
 FEEDS = {
     "gpu_operator": Feed("gpu_operator", charts.INDEX, charts.read),
     "driver": Feed("driver", drivers.RELEASES, drivers.read),
-    "driver_dates": _dates("driver", "nvidia-driver"),
+    "driver_dates": _dates("driver", "nvidia"),
     "containerd": _dates("containerd", "containerd"),
     "containerd_advisories": Feed("containerd", vulnerabilities.DATABASE, vulnerabilities.read),
     "kubernetes": _dates("kubernetes", "kubernetes"),

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from ...module_utils.errors import RolloutError
 from ...module_utils.version import Version, find_version
-from ..matrix.inputs import shown
+from ..matrix.inputs import read_date, shown
 from ..matrix.model import Component
 from ..matrix.upstream import Json
 from .source import Source
@@ -28,10 +28,7 @@ class Said:
 
 
 def day_in(source: Source, text: str) -> datetime.date:
-    try:
-        return datetime.date.fromisoformat(text.strip()[:10])
-    except ValueError:
-        raise RolloutError(f"{source} has {shown(text)} where a date such as 2027-03-31 belongs.") from None
+    return read_date(text, str(source))
 
 
 def release_in(source: Source, text: str) -> Version | None:

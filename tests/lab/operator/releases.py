@@ -17,6 +17,8 @@ RELEASES = {
     "25.10.1": ("580.105.08", "v1.18.1", "v0.18.1", "v0.13.1", "v0.9.1"),
     "26.3.3": ("580.126.20", "v1.19.1", "v0.19.3", "v0.14.2", "v0.11.0"),
     "26.7.0": ("595.91.07", "v1.20.0", "v0.20.0", "v0.15.0", "v0.12.0"),
+    # Its chart was not read. These are the components that were current on its day.
+    "26.7.3": ("595.91.07", "v1.20.2", "v0.20.2", "v0.15.2", "v0.12.1"),
 }
 _IMAGE_KEYS = ("repository", "image", "version", "manager")
 
