@@ -11,9 +11,9 @@
   any_errors_fatal: true
   vars:
     kube_version: v1.36.5
-    containerd_version: 2.3.5
+    containerd_version: 2.3.7
     nvidia_driver_version: 580.178.04
-    gpu_operator_version: v26.7.0
+    gpu_operator_version: v26.7.3
     gate_stack:
       kubernetes: "{{ kube_version }}"
       containerd: "{{ containerd_version }}"

@@ -18,7 +18,7 @@ from ansible_collections.gpufleet.rollout.plugins.plugin_utils.settings import F
 AS_OF = date(2026, 12, 25)
 CREATED = "2026-12-25T08:00:00+00:00"
 OUTDATED = ("535.183.01", "1.7.24", "1.17.3")
-CURRENT = ("580.178.04", "2.3.6", "1.20.0")
+CURRENT = ("580.178.04", "2.3.7", "1.20.0")
 
 # name: PCI device ID, model, whether it can do MIG
 GPUS = {
@@ -329,7 +329,7 @@ def offers(**overrides):
     """What upstream's repositories hold."""
     usual = {
         "driver": offer("nvidia", ["535.183.01", "570.172.08", "580.126.20", "580.178.04", "595.91.07"]),
-        "containerd": offer("docker", ["1.7.24", "1.7.28", "2.1.5", "2.2.1", "2.3.5", "2.3.6"]),
+        "containerd": offer("docker", ["1.7.24", "1.7.28", "2.1.5", "2.2.1", "2.3.5", "2.3.7"]),
         "toolkit": offer("nvidia", ["1.17.3", "1.17.8", "1.19.1", "1.20.0"]),
     }
     return usual | overrides

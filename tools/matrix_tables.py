@@ -21,8 +21,9 @@ COMPUTED = [
     ("X-feature-branch", "warning", "The branch has no promised support period."),
     ("X-security-floor", "error", "The build is below its branch's security floor."),
     ("X-cve", "error for the toolkit, else warning", "The version has published vulnerabilities."),
-    ("X-unknown", "unknown", "The matrix does not list this version or GPU."),
+    ("X-unknown", "unknown", "The matrix does not list this version or GPU, or has only its dates."),
     ("X-unverified", "unknown", "The entry is not confirmed by the vendor's pages."),
+    ("X-ranges-inherited", "info", "The patch release is newer than the data, and is judged by its line's ranges."),
     ("X-needs-newer-Y", "error", "Y is below the range that X supports. Change Y."),
     ("X-too-old-for-Y", "error", "Y is above the range that X supports. Change X."),
     ("Y-not-recommended-for-X", "warning", "Y is not among the versions recommended for X."),
@@ -34,7 +35,7 @@ COMPUTED = [
     ("cuda-too-new-for-gpu", "error", "This CUDA has dropped the GPU's generation."),
     ("driver-too-new-for-gpu", "error", "This driver branch has dropped the GPU's generation."),
     ("mig-unsupported-gpu", "warning", "`mig` is set for a GPU that has no MIG."),
-    ("matrix-outdated", "warning", "The data was checked long before `as_of`."),
+    ("matrix-outdated", "warning", "The source of the data dates from long before `as_of`."),
     ("waiver-expired", "warning", "A waiver that would have applied has run out."),
     ("ID-undecided", "unknown if ID is an error, else info", "Finding ID holds for only some builds of the line."),
 ]
@@ -66,14 +67,21 @@ def notes(line: Line) -> str:
     words += [
         f"{line.modules[0]} modules only" if len(line.modules) == 1 else "",
         "" if line.verified else "unverified",
+        "" if line.reviewed else "only from a feed",
     ]
     return ", ".join(filter(None, words))
+
+
+def all_lines(component: Component) -> list[Line]:
+    return [*component.lines.values(), *component.unreviewed.values()]
 
 
 def lines_table(matrix: Matrix, component: Component) -> list[str]:
     columns: dict[str, Callable[[Line], object]] = {
         "Line": lambda line: line.version,
         "Notes": notes,
+        "Released": lambda line: line.released,
+        "Latest release": lambda line: line.latest,
         "End of life": lambda line: line.end_of_life and f"{line.end_of_life}{' (planned)' if line.planned else ''}",
         "Security floor": lambda line: line.floor,
         "Lowest build installed": lambda line: line.install_floor,
@@ -84,29 +92,31 @@ def lines_table(matrix: Matrix, component: Component) -> list[str]:
         "Other dates": lambda line: "; ".join(f"{day}: {event}" for day, event in line.events),
         "Own source": lambda line: link(line.source) if line.source != component.source else "",
     }
-    return table(list(columns), ([cell(line) for cell in columns.values()] for line in component.lines.values()))
+    return table(list(columns), ([cell(line) for cell in columns.values()] for line in all_lines(component)))
 
 
 def releases_table(matrix: Matrix, component: Component) -> list[str]:
-    releases = [(line, release) for line in component.lines.values() for release in line.releases]
+    releases = [(line, release) for line in all_lines(component) for release in line.releases]
     bundled = list(dict.fromkeys(name for _, release in releases for name in release.bundles))
     rows = []
     for line, release in releases:
         own = {key: value for key, value in release.supports.items() if value != line.supports.get(key)}
-        rows.append([release.version, release.native_driver, *map(release.bundles.get, bundled), ranges(matrix, own)])
-    return table(["Release", "Native driver", *map(code, bundled), "Differs from its line"], rows)
+        doubt = "ranges not read" if not release.reviewed else "" if release.from_chart else "chart not read"
+        bundles = map(release.bundles.get, bundled)
+        rows.append([release.version, release.released, release.native_driver, *bundles, ranges(matrix, own), doubt])
+    return table(["Release", "Released", "Native driver", *map(code, bundled), "Differs from its line", "Notes"], rows)
 
 
 def component_section(matrix: Matrix, component: Component) -> list[str]:
-    advisories = ([a.name, a.score, a.first, a.fixed, link(a.source)] for a in component.advisories)
+    advisories = ([a.name, a.score, code(a.affected), link(a.source)] for a in component.advisories)
     changes = ([line.version, change] for line in component.lines.values() for change in line.changes)
     return [
         f"## {component.title} (`{component.key}`)",
-        f"Source: {link(component.source)}, checked {component.checked}.",
+        f"Source: {link(component.source)}, as of {component.checked}.",
         *lines_table(matrix, component),
         *releases_table(matrix, component),
         *table(["Major version", "Lowest driver"], component.minimum_drivers.items()),
-        *table(["Advisory", "CVSS", "From", "Fixed in", "Source"], advisories),
+        *table(["Advisory", "CVSS", "Affects", "Source"], advisories),
         *table(["From version", "Highest CDI schema"], component.cdi_schemas.items()),
         *table(["On reaching", "What changes"], changes),
     ]

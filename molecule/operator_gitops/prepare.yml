@@ -24,14 +24,14 @@
         argv: [ansible-playbook, gpufleet.rollout.upgrade, --extra-vars, "{{ settings | to_json }}"]
       register: run
       changed_when: true
-      failed_when: run.rc == 0 or (run.stdout ~ run.stderr) is not search('2 upgraded.*commit version v26.7.0')
+      failed_when: run.rc == 0 or (run.stdout ~ run.stderr) is not search('2 upgraded.*commit version v26.7.3')
 
     - name: Sync the commit's CRDs, as Argo CD would
       ansible.builtin.shell:
         executable: /bin/bash
         cmd: |
           set -o pipefail
-          helm show crds {{ lab | quote }}/charts/gpu-operator-v26.7.0.tgz | kubectl apply --server-side --force-conflicts -f -
+          helm show crds {{ lab | quote }}/charts/gpu-operator-v26.7.3.tgz | kubectl apply --server-side --force-conflicts -f -
       changed_when: true
 
     - name: Sync the rest
@@ -40,7 +40,7 @@
           - helm
           - upgrade
           - gpu-operator
-          - "{{ lab }}/charts/gpu-operator-v26.7.0.tgz"
+          - "{{ lab }}/charts/gpu-operator-v26.7.3.tgz"
           - --namespace=gpu-operator
           - --values={{ rollout_report_dir }}/operator-values.yaml
       changed_when: true

@@ -3,7 +3,7 @@
   ansible.builtin.import_playbook: ../operator_expect.yml
   vars:
     expected:
-      operator: 26.7.0
+      operator: 26.7.3
       driver: "^580\\.178\\.04"
       containerd: " v?2\\."
       cordons: [1, 1]

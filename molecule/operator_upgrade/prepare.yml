@@ -10,7 +10,7 @@
   tasks:
     - name: Ask the module, with a chart that does not exist
       gpufleet.rollout.gpu_operator:
-        version: 26.7.0
+        version: 26.7.3
         chart: /no/such/chart
       register: alone
       failed_when: >-
@@ -22,7 +22,7 @@
         argv:
           - ansible-playbook
           - gpufleet.rollout.stack
-          - --extra-vars=rollout_operator=26.7.0 rollout_report_dir={{ rollout_report_dir }}
+          - --extra-vars=rollout_operator=26.7.3 rollout_report_dir={{ rollout_report_dir }}
       register: stack
       changed_when: false
       failed_when: stack.rc == 0 or 'gpu-operator-needs-newer-containerd' not in stack.stdout ~ stack.stderr

@@ -11,7 +11,7 @@
     - name: Ask Helm and the cluster
       ansible.builtin.command: "{{ item.command }}"
       loop:
-        - {command: helm list --namespace gpu-operator, shows: "\\s2\\s.*deployed\\s+gpu-operator-v26.7.0"}
+        - {command: helm list --namespace gpu-operator, shows: "\\s2\\s.*deployed\\s+gpu-operator-v26.7.3"}
         - {command: helm get values gpu-operator --namespace gpu-operator, shows: SITE_TOKEN}
         - {command: "kubectl get node gpu1 -o jsonpath={.status.allocatable}", shows: '"nvidia.com/gpu":"2"'}
         - {command: kubectl get configmaps -A -l grafana_dashboard, shows: gpufleet-dashboard-health}
@@ -26,6 +26,6 @@
       ansible.builtin.assert:
         that:
           - "'v26.3.3 on containerd://1.7' in log"
-          - "'v26.7.0 on containerd://2.' in log"
-          - "'v26.7.0 on containerd://1.' not in log"
+          - "'v26.7.3 on containerd://2.' in log"
+          - "'v26.7.3 on containerd://1.' not in log"
           - "'not-for-reports' not in lookup('ansible.builtin.file', rollout_report_dir ~ '/report.json')"

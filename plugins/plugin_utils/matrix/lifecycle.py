@@ -176,8 +176,8 @@ def judge_age(matrix: Matrix, stack: Stack, as_of: date) -> list[Finding]:
     for key, version in stack.versions.items():
         component = matrix.components[key]
         lines = component.lines_of(version)
-        # The source of a line that has ended has nothing more to say of it.
-        if not (lines and lines[-1].has_ended(as_of)):
+        # A source has nothing more to say of a line that has ended, nor of a project whose every line has.
+        if not component.lines or not all(line.has_ended(as_of) for line in lines or component.lines.values()):
             checked[key] = min((line.checked for line in lines), default=component.checked)
     oldest = min(checked, key=checked.__getitem__, default=None)
     if oldest is None or (as_of - checked[oldest]).days <= matrix.stale_days:

@@ -33,15 +33,15 @@ def test_gate_then_two_hops_that_keep_values_and_pin_the_driver(operator):
     drivers = driver_pods(operator)
     more = {"toolkit": {"env": [{"name": "PROXY", "value": f"{SECRET}-2"}]}}
     done = drive(operator, "-vvv", "--diff", version="26.7", values=more)
-    assert [(step["from"], step["to"]) for step in done["steps"]] == [("25.10.1", "26.3.3"), ("26.3.3", "26.7.0")]
-    assert [version for version, _ in history(operator)] == ["v25.10.1", "v26.3.3", "v26.7.0"]
+    assert [(step["from"], step["to"]) for step in done["steps"]] == [("25.10.1", "26.3.3"), ("26.3.3", "26.7.3")]
+    assert [version for version, _ in history(operator)] == ["v25.10.1", "v26.3.3", "v26.7.3"]
     spec = operator.lab.get("clusterpolicy", "cluster-policy")["spec"]
-    assert (spec["driver"]["version"], spec["toolkit"]["version"]) == ("580.105.08", "v1.20.0")
+    assert (spec["driver"]["version"], spec["toolkit"]["version"]) == ("580.105.08", "v1.20.2")
     assert (spec["driver"]["env"], spec["toolkit"]["env"]) == (own["driver"]["env"], more["toolkit"]["env"])
     assert '+driver.version: "580.105.08"' in done["output"]
     assert "s3cr3t" not in json.dumps(done)
     images = {pod["spec"]["containers"][0]["image"] for pod in operator.lab.get("pods", "-A")["items"]}
-    assert {image.rpartition(":")[2] for image in images if "device-plugin" in image} == {"v0.20.0"}
+    assert {image.rpartition(":")[2] for image in images if "device-plugin" in image} == {"v0.20.2"}
     # The module drains nothing, so the driver pods stay, and the Operator may not replace them either.
     assert driver_pods(operator) == drivers
     assert names(operator, "nodes", "-l", "nvidia.com/gpu-driver-upgrade.skip=true") == {"gpu1", "gpu2"}

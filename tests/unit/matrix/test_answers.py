@@ -14,7 +14,7 @@ from tests.unit.matrix.helpers import MATRIX, TODAY, check, errors, found, sever
         ({"driver": "585"}, "driver-unknown"),
         ({"cuda": "14.0", "driver": "620"}, "cuda-unknown"),
         ({"gpu": "Z9000"}, "gpu-unknown"),
-        ({"gpu_operator": "26.7.1", "kubernetes": "1.37"}, "gpu-operator-unknown"),
+        ({"gpu_operator": "27.3.0", "kubernetes": "1.37"}, "gpu-operator-unknown"),
         ({"cert_manager": "1.22", "kubernetes": "1.37"}, "cert-manager-unknown"),
         ({"calico": "3.33", "kubernetes": "1.37"}, "calico-unverified"),
         ({"cilium": "1.19", "kubernetes": "1.36"}, "cilium-unverified"),
@@ -36,7 +36,7 @@ def test_what_is_not_known_is_neither_an_error_nor_a_pass(stack, id):
     assert matrix.is_compatible(check(stack, waivers=waive("driver-end-of-life", id)))
 
 
-@pytest.mark.parametrize("operator", ["26.7.1", "27.3.0"])
+@pytest.mark.parametrize("operator", ["26.7.90", "27.3.0"])
 def test_an_unknown_operator_still_needs_containerd_2(operator):
     assert errors({"gpu_operator": operator, "containerd": "1.7.34"}) == {"gpu-operator-needs-newer-containerd"}
 
@@ -48,8 +48,29 @@ def test_a_bare_branch_passes_and_names_its_floor():
 
 
 def test_old_data_says_so():
-    assert "matrix-outdated" not in severities({"toolkit": "1.20.0"}, as_of="2027-06-23")
-    assert "2026-12-25" in found("matrix-outdated", {"toolkit": "1.20.0"}, as_of="2027-06-24")["message"]
+    assert "matrix-outdated" not in severities({"toolkit": "1.20.0"}, as_of="2027-02-17")
+    assert "2026-08-21" in found("matrix-outdated", {"toolkit": "1.20.0"}, as_of="2027-02-18")["message"]
+
+
+def test_the_data_of_a_line_that_has_ended_does_not_age():
+    assert severities({"ingress_nginx": "1.15.1"}, as_of="2030-01-01") == {"ingress-nginx-end-of-life": "warning"}
+
+
+def test_a_new_patch_release_inherits_both_ends_of_its_lines_ranges_and_says_so():
+    stack = {"gpu_operator": "26.7.90", "kubernetes": "1.37", "containerd": "2.3.90"}
+    (item,) = check(stack)
+    assert (item["id"], item["severity"]) == ("gpu-operator-ranges-inherited", "info")
+    assert item["message"].endswith("inherits those of 26.7.")
+    assert matrix.is_compatible([item])
+    assert errors({**stack, "kubernetes": "1.32"}) == {"gpu-operator-needs-newer-kubernetes"}
+    beyond = found("gpu-operator-too-old-for-kubernetes", {**stack, "kubernetes": "1.38"})
+    assert (beyond["severity"], "the range of 26.7 is" in beyond["message"]) == ("error", True)
+    assert "release notes of 26.7.90" in beyond["fix"]
+
+
+def test_a_release_that_is_missing_between_two_listed_ones_inherits_nothing():
+    overlay = {"components": {"gpu_operator": {"lines": {"26.7": {"releases": {"26.7.2": None}}}}}}
+    assert severities({"gpu_operator": "26.7.2"}, overlay=overlay) == {"gpu-operator-unknown": "warning"}
 
 
 def test_findings_come_worst_first_with_their_subject():
@@ -94,6 +115,8 @@ def test_age_is_told_from_incompatibility():
     assert {item["id"]: matrix.is_about_age(item) for item in findings} == {
         "driver-security-floor": True,
         "toolkit-cve": True,
+        "containerd-cve": True,
+        "toolkit-too-old-for-gpu-operator": False,
         "containerd-end-of-life": True,
         "gpu-operator-needs-newer-containerd": False,
     }

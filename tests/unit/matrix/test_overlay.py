@@ -6,7 +6,7 @@ import yaml
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils import matrix
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix.load import DATA
-from tests.unit.matrix.helpers import MATRIX, check, errors, found, hops, severities
+from tests.unit.matrix.helpers import MATRIX, TODAY, check, errors, found, hops, severities
 
 
 def lines(component, entries):
@@ -14,23 +14,36 @@ def lines(component, entries):
 
 
 def test_a_new_release_needs_no_code():
-    overlay = lines("GPU-Operator", {"26.7": {"releases": {"v26.7.1": {"supports": {"kubernetes": ">=1.33, <=1.37"}}}}})
-    assert check({"gpu_operator": "26.7.1", "kubernetes": "1.37"}, overlay=overlay) == []
-    assert errors({"gpu_operator": "26.7.0", "kubernetes": "1.37"}, overlay=overlay)
-    assert errors({"gpu_operator": "26.7.1", "containerd": "1.7"}, overlay=overlay)
-    assert not matrix.is_compatible(check({"gpu_operator": "26.7.1"}))
+    overlay = lines(
+        "GPU-Operator", {"26.7": {"releases": {"v26.7.90": {"supports": {"kubernetes": ">=1.33, <=1.90"}}}}}
+    )
+    assert severities({"gpu_operator": "26.7.90", "kubernetes": "1.90"}, overlay=overlay) == {
+        "kubernetes-unknown": "warning"
+    }
+    assert errors({"gpu_operator": "26.7.3", "kubernetes": "1.90"}, overlay=overlay)
+    assert errors({"gpu_operator": "26.7.90", "containerd": "1.7"}, overlay=overlay)
+    assert errors({"gpu_operator": "26.7.90", "kubernetes": "1.90"})
 
 
 def test_a_new_line_joins_the_path():
     overlay = lines("gpu_operator", {"26.10": {"supports": {"kubernetes": ">=1.34, <=1.37"}}})
     start, target = {"kubernetes": "1.36", "gpu_operator": "26.3.3"}, {"kubernetes": "1.37", "gpu_operator": "26.10"}
-    assert hops(start, target, overlay=overlay) == ["gpu_operator 26.7.0", "gpu_operator 26.10", "kubernetes 1.37"]
+    assert hops(start, target, overlay=overlay) == ["gpu_operator 26.7.3", "gpu_operator 26.10", "kubernetes 1.37"]
 
 
 def test_an_override_keeps_the_other_fields_and_owns_the_source():
     overlay = lines("driver", {"R580": {"end_of_life": date(2026, 12, 1)}})
     assert errors({"driver": "580.65.06"}, overlay=overlay) == {"driver-end-of-life", "driver-security-floor"}
     assert found("driver-end-of-life", {"driver": 580}, overlay=overlay)["source"] == "the site's overlay"
+
+
+def test_an_advisory_may_be_written_with_first_and_fixed():
+    advisory = {"SITE-1": {"first": "1.20.1", "fixed": "1.20.90"}}
+    overlay = {"components": {"toolkit": {"advisories": advisory}}}
+    assert found("toolkit-cve", {"toolkit": "1.20.1"}, overlay=overlay)["fix"] == "Upgrade to 1.20.90 or later."
+    assert check({"toolkit": "1.20.0"}, overlay=overlay) == check({"toolkit": "1.20.90"}, overlay=overlay) == []
+    choice = matrix.choose_target(matrix.load_matrix(overlay), "toolkit", "1.20", {}, TODAY)
+    assert str(choice.floor) == "1.20.90"
 
 
 def test_a_site_rule_can_name_hardware():

@@ -18,7 +18,7 @@ NEW_NODE = {"toolkit": "1.20", "driver": "R580", "containerd": "2.3"}
         (
             {**OLD_NODE, "gpu_operator": "25.10.1"},
             {**NEW_NODE, "gpu_operator": "26.7.0", "kubernetes": "1.35"},
-            "gpu_operator 26.3.3, containerd 2.3, driver 580, toolkit 1.20, gpu_operator 26.7.0, kubernetes 1.35",
+            "driver 580, toolkit 1.20, gpu_operator 26.3.3, containerd 2.3, gpu_operator 26.7.0, kubernetes 1.35",
         ),
         (
             {"kubernetes": "1.31", "containerd": "1.6", "driver": "R535", "gpu_operator": "24.9"},

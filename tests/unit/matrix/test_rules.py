@@ -4,6 +4,7 @@ from datetime import date, timedelta
 
 import pytest
 
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.containerd.releases import KNOWN
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils import matrix
 from tests.unit.matrix.helpers import MATRIX, check, found, path, severities
 
@@ -55,7 +56,13 @@ BOUNDARIES = [
     ("gpu-operator-bundled-toolkit-cve", "warning", {}, "gpu_operator", "26.3.1", "26.3.2"),
     ("gpu-operator-bundled-toolkit-cve", "warning", {"gpu_operator": "26.3.1"}, "toolkit", None, "1.20.0"),
     ("toolkit-cve", "error", {}, "toolkit", "1.19.0", "1.19.1"),
-    ("containerd-cve", "warning", {}, "containerd", "2.3.4", "2.3.5"),
+    ("containerd-cve", "warning", {}, "containerd", "2.3.6", "2.3.7"),
+    ("containerd-cve", "warning", {}, "containerd", "1.7.35", "1.7.36"),
+    ("containerd-cve", "warning", {}, "containerd", "2.0.13", "2.0.14"),
+    ("containerd-cve", "warning", {}, "containerd", "2.2.9", "2.2.10"),
+    ("containerd-cve", "warning", {}, "containerd", "2.4.1", "2.4.2"),
+    ("gpu-operator-too-old-for-kubernetes", "error", {"kubernetes": "1.37"}, "gpu_operator", "26.7.0", "26.7.1"),
+    ("toolkit-too-old-for-gpu-operator", "error", {"gpu_operator": "25.10.0"}, "toolkit", "1.17.8", "1.18.0"),
     ("containerd-registry-mirrors-bug", "warning", {}, "containerd", "2.2.1", "2.2.2"),
     ("containerd-not-recommended-for-kubernetes", "warning", {"kubernetes": "1.34"}, "containerd", "1.7.27", "1.7.28"),
     ("containerd-not-recommended-for-kubernetes", "warning", {"kubernetes": "1.35"}, "containerd", "2.0.11", "2.3.5"),
@@ -111,7 +118,7 @@ def test_every_written_rule_has_a_boundary_above():
         ("cert_manager", "1.20", "2026-11-30", "warning"),
         ("helm", "3.21", "2027-02-10", "warning"),
         ("helm", "3", "2027-02-10", "warning"),
-        ("containerd", "1.7.34", "2026-09-30", "warning"),
+        ("containerd", "1.7.36", "2026-09-30", "warning"),
         ("driver", "535.309.01", "2026-06-30", "error"),
         ("driver", "595.91.07", "2027-03-31", "error"),
         ("driver", "580.178.04", "2028-06-30", "error"),
@@ -132,7 +139,7 @@ def test_end_of_life_follows_the_day(key, version, last_day, severity):
 @pytest.mark.parametrize("kubernetes", ["1.35", "1.36"])
 @pytest.mark.parametrize("driver", ["580.178.04", "595.91.07", "620.70.06"])
 def test_the_sound_choices_have_no_finding(kubernetes, driver):
-    stack = {"containerd": "2.3.5", "toolkit": "1.20.0", "gpu_operator": "26.7.0", "cuda": "13.0", "gpu": "H100"}
+    stack = {"containerd": "2.3.7", "toolkit": "1.20.0", "gpu_operator": "26.7.0", "cuda": "13.0", "gpu": "H100"}
     stack |= {"cert_manager": "1.21", "cilium": "1.20", "calico": "3.32", "helm": "4.2"}
     assert check({**stack, "kubernetes": kubernetes, "driver": driver}, as_of="2026-09-04") == []
 
@@ -158,6 +165,31 @@ def test_toolkit_findings_name_just_the_open_cves():
     assert "CVE-2025-23359" not in old
     assert "CVE-2025" not in newer
     assert "CVE-2026-24260" in newer
+
+
+@pytest.mark.parametrize(
+    ("version", "patched", "has", "lacks"),
+    [
+        ("1.7.34", "1.7.36", "CVE-2026-53495", "CVE-2026-53492"),
+        ("2.0.9", "2.0.14", "CVE-2026-53488", "CVE-2026-95837"),
+        # 2.1 has no fix, and the first one in 2.2 has since been superseded.
+        ("2.1.9", "2.2.10", "CVE-2026-53493", "CVE-2026-53488"),
+        ("2.3.5", "2.3.7", "CVE-2026-53493", "CVE-2026-53495"),
+    ],
+)
+def test_containerd_is_sent_to_the_nearest_release_with_every_fix(version, patched, has, lacks):
+    item = found("containerd-cve", {"containerd": version})
+    assert (has in item["message"], lacks in item["message"]) == (True, False)
+    assert item["fix"].startswith(f"Upgrade to {patched} or later. A distribution's package may have the fixes")
+
+
+@pytest.mark.parametrize("line", KNOWN)
+def test_a_default_tarball_is_the_latest_of_its_line_and_lacks_no_fix_of_that_line(line):
+    containerd = MATRIX.component("containerd")
+    tarball = containerd.read(KNOWN[line][0], "containerd")
+    patched = containerd.first_patched(tarball)
+    assert tarball == containerd.listed_line(tarball).latest
+    assert patched is None or patched.head(2) > tarball.head(2)
 
 
 @pytest.mark.parametrize("rest", [{}, {"kubernetes": "1.36"}])

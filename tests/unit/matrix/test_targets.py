@@ -154,4 +154,4 @@ def test_max_cdi_schema(runtime, version, schema):
 def test_operator_releases():
     assert str(MATRIX.operator_release("26.3")) == "26.3.3"
     assert MATRIX.operator_components("v26.3.2")["device_plugin"] == "0.19.2"
-    assert MATRIX.operator_components("26.7.1") == {}
+    assert MATRIX.operator_components("26.7.90") == {}

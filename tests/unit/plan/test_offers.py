@@ -11,7 +11,7 @@ from .test_plan import blockers, planned, steps
 
 # NVIDIA's repository for Debian 13 starts at R590, and Ubuntu 24.04 has containerd 1.7 and 2.2.
 DEBIAN_13 = offer("nvidia", ["590.48.01", "595.91.07", "610.57.04", "620.70.06"])
-UBUNTU = offer("distro", []) | {"versions": {"distro": ["1.7.24", "2.2.1"], "docker": ["1.7.28", "2.3.6"]}}
+UBUNTU = offer("distro", []) | {"versions": {"distro": ["1.7.24", "2.2.1"], "docker": ["1.7.28", "2.3.7"]}}
 
 
 def outcome(facts=None, *, options=None, **offered):
@@ -69,7 +69,7 @@ def test_a_containerd_with_nowhere_to_go_stays_and_holds_up_no_driver_fix():
     assert steps(result.plan)[:2] == ["configure containerd 1.7.24", "upgrade driver 580.178.04"]
     assert "rollout_containerd_source to docker" in warnings(result)["containerd-better-not-offered"]["fix"]
     switched = outcome(containerd=UBUNTU, options={"node_variables": {"rollout_containerd_source": "docker"}})
-    assert (steps(switched.plan)[0], warnings(switched)) == ("upgrade containerd 2.3.6", {})
+    assert (steps(switched.plan)[0], warnings(switched)) == ("upgrade containerd 2.3.7", {})
 
 
 @pytest.mark.parametrize(

@@ -96,21 +96,21 @@ def headline(whole, playbook="plan"):
 
 @pytest.mark.parametrize(
     ("start", "hops"),
-    [("25.3.4", ["25.10.1", "26.3.3", "26.7.0"]), ("25.10.1", ["26.3.3", "26.7.0"]), ("26.3.3", ["26.7.0"])],
+    [("25.3.4", ["25.10.1", "26.3.3", "26.7.3"]), ("25.10.1", ["26.3.3", "26.7.3"]), ("26.3.3", ["26.7.3"])],
 )
 def test_a_default_cluster_reaches_26_7_with_one_drain(start, hops):
     operator = defaults(start)
     result = plan(operator, [node("a", operator["components"]["driver"])], rollout_operator="26.7")
     assert not result["blockers"]
     assert outline(result["before"]) == [(start, "operands"), *((hop, "change") for hop in hops)]
-    assert outline(result["after"]) == [("26.7.0", "end")]
+    assert outline(result["after"]) == [("26.7.3", "end")]
     assert result["later"] == []
     assert steps(result) == [
-        ("containerd", "upgrade", "2.3.6"),
-        ("containerd", "configure", "2.3.6"),
+        ("containerd", "upgrade", "2.3.7"),
+        ("containerd", "configure", "2.3.7"),
         ("driver", "replace", "580.178.04"),
-        ("toolkit", "replace", "1.20.0"),
-        ("gpu_operator", "replace", "26.7.0"),
+        ("toolkit", "replace", "1.20.2"),
+        ("gpu_operator", "replace", "26.7.3"),
         ("node", "verify", None),
     ]
     assert "+version = 4" in result["nodes"]["a"]["steps"][1]["diff"]
@@ -126,7 +126,7 @@ def test_the_order_installs_no_driver_on_the_host():
     order = order_for(whole, whole.nodes["a"], make_plan(whole, "upgrade").plan["nodes"]["a"], False)
     assert (order["driver"], order["toolkit"], order["expected"]["toolkit"]) == (None, None, None)
     assert order["expected"]["driver"] == order["target"]["driver"] == "580.178.04"
-    assert order["containerd"] == [{"version": "2.3.6", "configure": False, "migrate": True}]
+    assert order["containerd"] == [{"version": "2.3.7", "configure": False, "migrate": True}]
     assert order["operator"]["replaces"]
 
 
@@ -226,7 +226,7 @@ def held(**overrides):
 
 @pytest.mark.parametrize("variables", [{}, {"rollout_operator": "26.7"}])
 def test_a_rerun_rolls_the_nodes_that_are_left_and_ends_the_hold(variables):
-    done = node("a", "580.178.04", "2.3.6", drop_in=None)
+    done = node("a", "580.178.04", "2.3.7", drop_in=None)
     done["containerd"]["config_files"][0]["text"] = "version = 4\n"
     result = plan(held(outdated=["b"], explicit=["driver.version"]), [done, node("b")], labels=SKIP, **variables)
     assert not result["blockers"]
@@ -242,7 +242,7 @@ def test_sharing_waits_for_the_end_of_the_hold():
     assert [item["args"].get("hold") for item in result["after"]] == ["end", None, None]
     limited = plan(
         defaults(),
-        members=[fleets.member("c", runtime="containerd://2.3.6")],
+        members=[fleets.member("c", runtime="containerd://2.3.7")],
         rollout_operator="26.7",
         node_variables=sharing,
     )
@@ -290,15 +290,15 @@ def test_under_gitops_the_nodes_are_prepared_and_the_plan_says_what_to_commit(ow
     assert not result["blockers"]
     assert [component for component, *_ in steps(result)] == ["containerd", "containerd", "node"]
     assert (outline(result["before"]), result["after"]) == ([("26.3.3", "driver")], [])
-    assert result["commit"]["version"] == "26.7.0"
+    assert result["commit"]["version"] == "26.7.3"
     assert result["commit"]["values"] == {
         "daemonsets": {"updateStrategy": "OnDelete"},
         "driver": {"version": "580.178.04"},
-        "toolkit": {"version": "v1.20.0"},
+        "toolkit": {"version": "v1.20.2"},
     }
     said = headline(whole)
     assert said["ok"]
-    assert "commit version v26.7.0" in said["headline"]
+    assert "commit version v26.7.3" in said["headline"]
     assert "drains each node" in said["headline"]
 
 
@@ -332,9 +332,9 @@ def test_the_hold_waits_for_a_commit_that_is_on_its_way():
 
 
 def test_a_rollback_takes_the_operators_driver_back_without_a_reboot():
-    journal = fleets.journal(before=("580.126.20", "2.3.6", None))
+    journal = fleets.journal(before=("580.126.20", "2.3.7", None))
     journal["target"] = {"driver": "595.91.07"}
-    nodes = [node("a", "595.91.07", "2.3.6", journal=journal)]
+    nodes = [node("a", "595.91.07", "2.3.7", journal=journal)]
     result = plan(defaults(driver="595.91.07"), nodes, goal="rollback")
     assert not result["blockers"]
     assert '+driver.version: "580.126.20"' in result["before"][1]["diff"]
@@ -448,7 +448,7 @@ def test_nodes_with_their_own_driver_and_toolkit_are_drained_only_for_the_sites_
     result = plan(defaults(), hosts, labels=own, rollout_operator="26.7")
     assert (steps(result), result["blockers"]) == ([], [])
     manual = fleets.operator(settings={"daemonsets.updateStrategy": "OnDelete"})
-    assert ("gpu_operator", "replace", "26.7.0") in steps(plan(manual, hosts, rollout_operator="26.7"))
+    assert ("gpu_operator", "replace", "26.7.3") in steps(plan(manual, hosts, rollout_operator="26.7"))
 
 
 def test_values_of_the_users_own_are_refused_under_gitops():

@@ -48,8 +48,8 @@ def ours(facts):
 def test_an_outdated_node_gets_everything_in_one_drain():
     document = plan({"a": node_facts("a")})
     assert steps(document) == [
-        "upgrade containerd 2.3.6",
-        "configure containerd 2.3.6",
+        "upgrade containerd 2.3.7",
+        "configure containerd 2.3.7",
         "upgrade driver 580.178.04",
         "upgrade toolkit 1.20.0",
         "reboot node",
@@ -88,7 +88,7 @@ def test_with_no_repository_asked_the_plan_names_branch_and_floor():
 
 def test_several_containerd_hops_share_one_drain():
     facts = current_facts("a", versions=(CURRENT[0], "2.1.5", CURRENT[2]))
-    assert steps(plan({"a": facts}))[:2] == ["upgrade containerd 2.2.1", "upgrade containerd 2.3.6"]
+    assert steps(plan({"a": facts}))[:2] == ["upgrade containerd 2.2.1", "upgrade containerd 2.3.7"]
 
 
 @pytest.mark.parametrize(
@@ -245,7 +245,7 @@ class TestApproval:
     def test_accepts_finished_and_half_finished_nodes_and_skips_new_ones(self, approved):
         done = plan({"a": current_facts("a", journal=journal()), "b": node_facts("b")}, approved=approved)
         assert [node["status"] for node in done["nodes"].values()] == ["current", "skipped"]
-        halfway = node_facts("a", versions=("535.183.01", "2.3.6", "1.17.3"), journal=journal("changing"))
+        halfway = node_facts("a", versions=("535.183.01", "2.3.7", "1.17.3"), journal=journal("changing"))
         document = plan({"a": halfway}, approved=approved, members=ours(halfway))
         assert (blockers(document), document["waves"]) == ([], [["a"]])
 

@@ -20,7 +20,7 @@ def test_every_summary_fits_and_leaves_the_headline_to_the_task(sample):
 def test_like_nodes_share_one_entry_with_their_steps_and_diff():
     text = flowing(plan_lines(samples.report_of(samples.outdated(412), "upgrade")))
     assert "412 nodes: gpu-0001, gpu-0002," in text
-    assert text.count("to change 535.183.01 -> 580.178.04 1.7.24 -> 2.3.6 1.17.3 -> 1.20.0 no -> yes") == 1
+    assert text.count("to change 535.183.01 -> 580.178.04 1.7.24 -> 2.3.7 1.17.3 -> 1.20.0 no -> yes") == 1
     assert "drain and reboot: upgrade containerd, configure containerd, upgrade driver" in text
     assert text.count('+ BinaryName = "/usr/bin/nvidia-container-runtime"') == 1
     assert "at most 41 GPU nodes out at once 1. 1 node: gpu-0001 2. 2 nodes:" in text
@@ -40,12 +40,12 @@ def test_a_fleet_in_which_no_two_nodes_are_alike_still_gets_a_short_summary():
 
 def test_an_upgrade_ends_with_before_and_after_and_the_time_cordoned():
     text = flowing(summary_lines(samples.upgrade()))
-    assert "2 nodes: gpu-0001, gpu-0002 changed 535.183.01 -> 580.178.04 1.7.24 -> 2.3.6" in text
+    assert "2 nodes: gpu-0001, gpu-0002 changed 535.183.01 -> 580.178.04 1.7.24 -> 2.3.7" in text
     assert "no -> yes 3m10s-4m10s" in text
     assert "1 node: gpu-0003 rolled back 535.183.01 1.7.24 1.17.3 no Verify: nvidia-smi sees 1 of 2 GPUs." in text
     assert text.index("rolled back") < text.index("not started") < text.index("changed 535")
     assert "Median time cordoned: 3m40s (waiting for jobs 0s, drain 20s, packages 1m00s, reboot 2m00s" in text
-    assert "GPU Operator 26.3.3 -> 26.7.0: not done" in text
+    assert "GPU Operator 26.3.3 -> 26.7.3: not done" in text
     assert "rollout_max_failures" not in text
 
 

@@ -49,7 +49,7 @@ def test_hops_keep_their_sides_and_only_the_first_pins():
     nodes = {"a": host(owner="operator")}
     result = plan(operator("25.10.1", CHART_MANAGED), nodes, hops_before=["26.3"], hops_after=["26.7"], options=QUIET)
     assert outline(result.before) == [("gpu_operator", "25.10.1", "26.3.3")]
-    assert outline(result.after) == [("gpu_operator", "26.3.3", "26.7.0")]
+    assert outline(result.after) == [("gpu_operator", "26.3.3", "26.7.3")]
     assert result.before[0]["diff"] == '+driver.version: "580.126.20"\n'
     assert result.after[0]["diff"] == ""
 
@@ -159,7 +159,7 @@ def test_a_hop_with_no_roll_keeps_the_new_plugin_from_meeting_the_old_toolkit():
 def test_dra_comes_after_the_last_hop_and_the_way_back_before_the_roll():
     there = plan(operator("26.3.3"), hops_before=["26.7"], mode="dra", options=DRA)
     assert outline(there.before + there.after) == [
-        ("gpu_operator", "26.3.3", "26.7.0"),
+        ("gpu_operator", "26.3.3", "26.7.3"),
         ("mode", "device_plugin", "dra"),
     ]
     assert "mode" not in there.before[0]["args"]
@@ -202,7 +202,7 @@ def test_the_module_alone_moves_one_line_at_a_time():
     assert direct("25.3.2", "v26.7.0") == ["25.10.1", "26.3.3", "26.7.0"]
     assert direct("26.3.1", "26.3") == []
     assert direct("26.3.1", "26.3.3") == ["26.3.3"]
-    assert direct("25.10.1", "26.7", [{"id": "gpu-operator-unsupported-hop", "reason": "tested"}]) == ["26.7.0"]
+    assert direct("25.10.1", "26.7", [{"id": "gpu-operator-unsupported-hop", "reason": "tested"}]) == ["26.7.3"]
     with pytest.raises(RolloutError, match="no way down"):
         direct("26.7.0", "26.3")
 

@@ -105,7 +105,8 @@ components:
       "4.0": {supports: {kubernetes: ">=1.31, <=1.34"}}
       "4.1": {supports: {kubernetes: ">=1.32, <=1.35"}}
       "4.2": {supports: {kubernetes: ">=1.33, <=1.36"}}
-      "4.3": {supports: {kubernetes: ">=1.34, <=1.37"}, verified: false}
+      # As a third party quotes that table, and as its rule gives for a client of Kubernetes 1.37.
+      "4.3": {supports: {kubernetes: ">=1.34, <=1.37"}}
 
   ingress_nginx:
     title: ingress-nginx
