@@ -175,10 +175,9 @@ def judge_age(matrix: Matrix, stack: Stack, as_of: date) -> list[Finding]:
     checked = {}
     for key, version in stack.versions.items():
         component = matrix.components[key]
-        lines = component.lines_of(version)
-        # A source has nothing more to say of a line that has ended, nor of a project whose every line has.
-        if not component.lines or not all(line.has_ended(as_of) for line in lines or component.lines.values()):
-            checked[key] = min((line.checked for line in lines), default=component.checked)
+        # The source of a retired project has nothing more to say.
+        if not (component.advice and component.lines and component.newest.has_ended(as_of)):
+            checked[key] = min((line.checked for line in component.lines_of(version)), default=component.checked)
     oldest = min(checked, key=checked.__getitem__, default=None)
     if oldest is None or (as_of - checked[oldest]).days <= matrix.stale_days:
         return []

@@ -52,7 +52,7 @@ def test_old_data_says_so():
     assert "2026-08-21" in found("matrix-outdated", {"toolkit": "1.20.0"}, as_of="2027-02-18")["message"]
 
 
-def test_the_data_of_a_line_that_has_ended_does_not_age():
+def test_the_data_of_a_retired_project_does_not_age():
     assert severities({"ingress_nginx": "1.15.1"}, as_of="2030-01-01") == {"ingress-nginx-end-of-life": "warning"}
 
 
