@@ -6,6 +6,7 @@ from ...module_utils.cluster.operator.change import Change
 from ...module_utils.cluster.operator.facts import OperatorFacts
 from ...module_utils.cluster.operator.monitoring import is_current, object_name
 from ...module_utils.version import find_version
+from ..matrix import compat_check
 from .chart_values import MIG_DATA, Settings
 from .context import OPERATOR, Context, Wish, diff_lines
 from .request import StackStep
@@ -59,9 +60,10 @@ def _reasons(context: Context, facts: OperatorFacts, change: Change, has_new_val
 
 
 def chart_changes(context: Context, start: str | None, end: str | None) -> list[str]:
-    """The matrix's notes on the minor versions that an upgrade enters."""
+    """The matrix's notes on the minor versions that an upgrade enters, and on a release that it does not know."""
     old, new = find_version(start or ""), find_version(end or "")
     lines = context.matrix.component(OPERATOR).lines.values()
-    return [
-        note for line in lines if old and new and old.head(2) < line.version <= new.head(2) for note in line.changes
-    ]
+    entered = [line for line in lines if old and new and old.head(2) < line.version <= new.head(2)]
+    findings = compat_check(context.matrix, {OPERATOR: new}, context.request.as_of) if new != old else []
+    doubts = [item["message"] for item in findings if item.get("unknown") or item["id"].endswith("-ranges-inherited")]
+    return [*(note for line in entered for note in line.changes), *doubts]
