@@ -29,7 +29,7 @@ def filled(cluster):
 
 
 def test_the_playbook_names_what_the_move_breaks(filled, tmp_path):
-    run = filled.lab.playbook("cluster_audit", rollout_operator="26.7.3", rollout_report_dir=tmp_path)
+    run = filled.lab.playbook("cluster_audit", rollout_operator="26.7", rollout_report_dir=tmp_path)
     assert run.returncode == 2, run.stdout + run.stderr
     report = json.loads((tmp_path / "report.json").read_text())
     assert ours(report) == {STRATEGY: "error", PODS: "warning", RENAMED: "warning"}

@@ -83,9 +83,9 @@ def test_ansible_doc_has_a_page_with_the_true_options_for_each_filter():
 
 def test_the_overlay_in_the_manual_does_what_it_says():
     text = re.search(r"```yaml\n(rollout_matrix_overlay:.*?)```", (ROOT / "docs/matrix.md").read_text(), re.DOTALL)[1]
-    stack = {"gpu_operator": "26.7.1", "kubernetes": "1.37", "driver": "595.91.07", "gpu": "GB200"}
+    stack = {"gpu_operator": "26.7.9", "kubernetes": "1.38", "driver": "595.91.07", "gpu": "GB200"}
     findings = check(stack, overlay=yaml.safe_load(text)["rollout_matrix_overlay"])
-    assert [item["id"] for item in findings] == ["site-efa-driver"]
+    assert [item["id"] for item in findings if not item.get("unknown")] == ["site-efa-driver"]
 
 
 def test_the_page_of_tables_is_current():

@@ -40,8 +40,8 @@ def test_its_file_takes_a_plan_to_the_new_release_and_keeps_the_sites_rule(serve
     assert result.returncode == 0, result.stdout + result.stderr
     plan = (tmp_path / "rollout-report/plan.json").read_text()
     assert '"to": "26.7.90"' in plan
-    assert '"id": "gpu-operator-ranges-inherited"' in (report := (tmp_path / "rollout-report/report.json").read_text())
-    assert '"id": "site-rule"' in report
+    assert "so it inherits those of 26.7." in plan
+    assert '"id": "site-rule"' in (tmp_path / "rollout-report/report.json").read_text()
 
 
 def test_check_mode_and_a_bad_feed_write_nothing(server, tmp_path):
