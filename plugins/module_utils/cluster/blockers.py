@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from .client import Json, Kube, api_path
 from .facts import DrainBlocker
 from .pods import Pod
-from .selectors import Selector, matches, selector
+from .selectors import Selector, label_selector, matches
 
 # Each setting that gives consent, and the kind of blocker that it lifts.
 CONSENTS = {"evict_jobs": "job", "evict_bare_pods": "bare-pod", "delete_emptydir_data": "empty-dir"}
@@ -46,7 +46,7 @@ class Budgets:
             namespace, spec = item["metadata"]["namespace"], item.get("spec") or {}
             # A missing selector matches nothing; an empty one, the whole namespace.
             if spec.get("selector") is not None:
-                wanted = selector(spec["selector"].get("matchLabels"), spec["selector"].get("matchExpressions"))
+                wanted = label_selector(spec["selector"])
                 key = f"{namespace}/{item['metadata']['name']}"
                 self._file(namespace, Budget(key, wanted, spec, item.get("status") or {}))
 

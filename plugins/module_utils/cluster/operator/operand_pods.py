@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from ..client import Json, Kube, api_path
-from ..placement import demand_of
-from ..pods import Pod, is_ready
-from ..selectors import matches
+from ..pods import is_ready
+from ..selectors import matches, node_terms
+from ..tolerations import hard_taints, tolerates, tolerations_of
 from .gpu_nodes import labels_of
 from .names import DEPLOY
 from .values import lookup
@@ -101,16 +101,10 @@ def nodes_behind(kube: Kube, daemon_set: Json, nodes: Mapping[str, Json]) -> lis
 
 
 def belongs_on(daemon_set: Json, node: Json) -> bool:
-    demand = demand_of(Pod(daemon_set["spec"]["template"]), {})
+    spec = daemon_set["spec"]["template"].get("spec") or {}
     # DaemonSet pods tolerate Kubernetes' own taints, except those of a node that is down, and that is no excuse.
-    taints = [
-        taint
-        for taint in lookup(node, "spec.taints") or []
-        if taint["effect"] != "PreferNoSchedule" and not taint["key"].startswith("node.kubernetes.io/")
-    ]
-    return any(matches(term, labels_of(node)) for term in demand.terms) and all(
-        any(toleration.covers(taint) for toleration in demand.tolerations) for taint in taints
-    )
+    taints = hard_taints(lookup(node, "spec.taints") or [], ignoring=("node.kubernetes.io/",))
+    return any(matches(term, labels_of(node)) for term in node_terms(spec)) and tolerates(tolerations_of(spec), taints)
 
 
 def _all_are(daemon_set: Json, count: str) -> bool:

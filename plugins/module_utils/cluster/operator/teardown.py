@@ -12,7 +12,7 @@ from ..dra import DRA_GPU
 from ..eviction import Obstacle, evict
 from ..helm_releases import helm_releases
 from ..pods import Pod, is_ready
-from ..selectors import matches, selector
+from ..selectors import label_selector, matches
 from .gpu_nodes import SLICES, allocatable_gpus, gpu_nodes, labels_of
 from .helm import Helm
 from .installed import listed, operator_resources
@@ -41,7 +41,7 @@ def refuse_protected(kube: Kube, users: GpuUsers) -> None:
         namespace, terms = budget["metadata"]["namespace"], budget["spec"].get("selector")
         if terms is None:
             continue
-        wanted = selector(terms.get("matchLabels"), terms.get("matchExpressions"))
+        wanted = label_selector(terms)
         covered = [pod.key for pod in running if pod.namespace == namespace and matches(wanted, pod.labels)]
         if len(covered) > (lookup(budget, "status.disruptionsAllowed") or 0):
             raise RolloutError(
