@@ -12,23 +12,8 @@ from typing import NamedTuple
 
 from .client import Json
 from .pods import Pod
-from .selectors import Selector, matches, selector
-
-# Node affinity can also match this field. No label can have this name, so it is filed among them.
-_NAME = "field:metadata.name"
-
-
-class Toleration(NamedTuple):
-    key: str
-    value: str | None  # None stands for any
-    effect: str
-
-    def covers(self, taint: Json) -> bool:
-        return (
-            self.key in ("", taint["key"])
-            and self.effect in ("", taint["effect"])
-            and self.value in (None, taint.get("value", ""))
-        )
+from .selectors import NODE_NAME, Selector, matches, node_terms
+from .tolerations import Toleration, hard_taints, tolerates, tolerations_of
 
 
 class Demand(NamedTuple):
@@ -49,38 +34,17 @@ class Room(NamedTuple):
 
 
 def demand_of(pod: Pod, gpus: Mapping[str, int]) -> Demand:
-    base = selector(pod.spec.get("nodeSelector"))
-    required = (
-        pod.spec.get("affinity", {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution")
-    )
-    terms = [_term(term) for term in required["nodeSelectorTerms"]] if required else None
-    tolerations = (
-        Toleration(
-            item.get("key", ""),
-            None if item.get("operator") == "Exists" else item.get("value", ""),
-            item.get("effect", ""),
-        )
-        for item in pod.spec.get("tolerations", ())
-    )
-    return Demand(
-        tuple(sorted(gpus.items())),
-        (base,) if terms is None else tuple(base + term for term in terms if term),
-        tuple(tolerations),
-    )
-
-
-def _term(term: Json) -> Selector:
-    fields = [{**item, "key": _NAME} for item in term.get("matchFields", ())]
-    return selector(None, [*term.get("matchExpressions", ()), *fields])
+    return Demand(tuple(sorted(gpus.items())), node_terms(pod.spec), tolerations_of(pod.spec))
 
 
 class Placement:
     def __init__(self, rooms: Iterable[Room]) -> None:
         self._rooms = [
-            room._replace(labels={**room.labels, _NAME: room.name})
+            room._replace(labels={**room.labels, NODE_NAME: room.name})
             for room in rooms
             if any(count > 0 for count in room.free.values())
         ]
+        self._taints = {room.name: hard_taints(room.taints) for room in self._rooms}
         self._by_label: dict[tuple[str, str], list[Room]] = defaultdict(list)
         for room in self._rooms:
             for label in room.labels.items():
@@ -110,7 +74,7 @@ class Placement:
                 for room in self._candidates(term)
                 if all(room.free.get(name, 0) >= count for name, count in demand.gpus)
                 and matches(term, room.labels)
-                and _tolerated(room.taints, demand.tolerations)
+                and tolerates(demand.tolerations, self._taints[room.name])
             ]
         return self._suitable[demand]
 
@@ -123,10 +87,3 @@ class Placement:
         ]
         groups = min(choices, key=lambda groups: sum(map(len, groups)), default=[self._rooms])
         return (room for group in groups for room in group)
-
-
-def _tolerated(taints: Sequence[Json], tolerations: Sequence[Toleration]) -> bool:
-    return all(
-        taint["effect"] == "PreferNoSchedule" or any(toleration.covers(taint) for toleration in tolerations)
-        for taint in taints
-    )

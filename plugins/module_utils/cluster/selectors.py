@@ -6,6 +6,11 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from .client import Json
+from .fields import entries, part, text
+
+# Node affinity can also match a Node's name. No label can have this key, so it is filed among them.
+NODE_NAME = "field:metadata.name"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 class Requirement(NamedTuple):
@@ -13,8 +18,8 @@ class Requirement(NamedTuple):
     operator: str
     values: tuple[str, ...]
 
-    def holds(self, labels: Mapping[str, str]) -> bool:
-        value = labels.get(self.key)
+    def accepts(self, value: str | None) -> bool:
+        """`value` is None where the label is absent."""
         if self.operator in ("In", "NotIn"):
             return (value in self.values) == (self.operator == "In")
         if self.operator in ("Exists", "DoesNotExist"):
@@ -26,15 +31,36 @@ class Requirement(NamedTuple):
         return difference > 0 if self.operator == "Gt" else difference < 0
 
 
-Selector = tuple[Requirement, ...]
+Selector = tuple[Requirement, ...]  # all must hold
 
 
-def selector(labels: Mapping[str, str] | None, expressions: Iterable[Json] | None = None) -> Selector:
-    return (
-        *(Requirement(key, "In", (value,)) for key, value in (labels or {}).items()),
-        *(Requirement(item["key"], item["operator"], tuple(item.get("values") or ())) for item in expressions or ()),
+def _equalities(labels: Json) -> Selector:
+    return tuple(Requirement(key, "In", (text(value),)) for key, value in sorted(labels.items()))
+
+
+def _expressions(expressions: Iterable[Json], key: str = "") -> Selector:
+    return tuple(
+        Requirement(
+            key or text(item["key"]), text(item["operator"]), tuple(dict.fromkeys(map(text, entries(item, "values"))))
+        )
+        for item in expressions
     )
 
 
+def label_selector(selector: Json) -> Selector:
+    return _equalities(part(selector, "matchLabels")) + _expressions(entries(selector, "matchExpressions"))
+
+
+def node_terms(pod_spec: Json) -> tuple[Selector, ...]:
+    """A pod's node selector and required node affinity. A node must match one of these; an empty term matches none."""
+    always = _equalities(part(pod_spec, "nodeSelector"))
+    required = part(pod_spec, "affinity", "nodeAffinity", REQUIRED)
+    terms = (
+        _expressions(entries(term, "matchExpressions")) + _expressions(entries(term, "matchFields"), NODE_NAME)
+        for term in entries(required, "nodeSelectorTerms")
+    )
+    return tuple(always + term for term in terms if term) if required else (always,)
+
+
 def matches(requirements: Selector, labels: Mapping[str, str]) -> bool:
-    return all(requirement.holds(labels) for requirement in requirements)
+    return all(requirement.accepts(labels.get(requirement.key)) for requirement in requirements)

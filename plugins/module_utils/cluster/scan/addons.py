@@ -10,9 +10,10 @@ from ...findings import Finding, finding, unknown
 from ...phrases import some
 from ...version import Version, find_version
 from ..addons import addons_in
+from ..fields import entries, part, text
 from .check import Check, Want
 from .journey import Journey
-from .objects import CLUSTER_POLICY, DAEMON_SET, DEPLOYMENT, NODE, Item, Json, Kind, entries, labels_of, part, text
+from .objects import CLUSTER_POLICY, DAEMON_SET, DEPLOYMENT, NODE, Item, Json, Kind, labels_of
 from .workloads import Owners
 
 SKEW_POLICY = "https://kubernetes.io/releases/version-skew-policy/"

@@ -9,23 +9,12 @@ from ...errors import RolloutError
 from ...findings import Finding, finding, unknown
 from ...phrases import some
 from ..client import Kube
+from ..fields import entries, part, text
 from ..helm_releases import helm_releases
 from .addons import addons_of
 from .check import Check, Want, if_reached
 from .journey import Journey, since
-from .objects import (
-    DEPLOYMENT,
-    Item,
-    Json,
-    Kind,
-    Ref,
-    annotations_of,
-    declared_in,
-    entries,
-    flag_values,
-    part,
-    text,
-)
+from .objects import DEPLOYMENT, Item, Json, Kind, Ref, annotations_of, declared_in, flag_values
 from .workloads import Owners
 
 SOURCE = "https://cert-manager.io/docs/releases/upgrading/upgrading-1.20-1.21/"

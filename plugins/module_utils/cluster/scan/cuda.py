@@ -8,10 +8,12 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
+from ..fields import entries, part, text
+from ..tolerations import Toleration, tolerations_of
 from .check import Check, Want
-from .gpu_nodes import GpuNodes, Toleration, is_gpu_node, tolerations_of
+from .gpu_nodes import PASSING_TAINTS, GpuNodes, is_gpu_node
 from .journey import Journey
-from .objects import NODE, Item, Json, Ref, entries, part, text
+from .objects import NODE, Item, Json, Ref
 from .placement import Placement, placement_of
 from .workloads import WORKLOAD_KINDS, Owners, PodSource
 
@@ -99,9 +101,10 @@ class CudaCheck(Check):
                 places = self._uses[_Use(source.reported_as, image, cuda, asks, compat, ptx)]
                 node = text(source.spec.get("nodeName"))
                 # The next pod of a controller may land elsewhere. Where its template is in sight, that says where.
-                places.add(node or (placement_of(source), tolerations_of(source.spec)))
-                if node and source.is_foreign:
-                    places.add((placement_of(source), tolerations_of(source.spec)))
+                if node:
+                    places.add(node)
+                if not node or source.is_foreign:
+                    places.add((placement_of(source), tolerations_of(source.spec, PASSING_TAINTS)))
 
     def uses(self) -> list[Json]:
         nodes = self._nodes

@@ -9,11 +9,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ..fields import part, text
 from ..operator.names import PART_LABEL
 from .check import Check, Want
 from .dcgm_names import RENAMED, RENAMED_FROM
 from .journey import Journey
-from .objects import Item, Json, Kind, labels_of, part, text
+from .objects import Item, Json, Kind, labels_of
 from .operands import is_operand
 from .workloads import Owners
 

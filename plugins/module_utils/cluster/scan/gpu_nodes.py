@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
+from ..fields import entries, part
 from ..gpu_labels import has_gpu_label
-from .objects import Item, Json, entries, labels_of, part, text
-from .placement import NODE_NAME, Placement, Requirement
+from ..selectors import NODE_NAME, Requirement
+from ..tolerations import Taint, Toleration, hard_taints, tolerates
+from .objects import Item, Json, labels_of
+from .placement import Placement
 
 _NVIDIA = "nvidia.com/"
 # These come and go with a node's health, or are tolerated by admission on a pod's behalf.
-_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", _NVIDIA)
-
-Toleration = tuple[str, str, str, str]  # key, operator, value, effect
-Taint = tuple[str, str, str]  # key, value, effect
+PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", _NVIDIA)
 
 
 class Hardware(NamedTuple):
@@ -33,19 +33,6 @@ def hardware_of(known: Json, labels: dict[str, str]) -> Hardware:
     driver = known.get("driver") or labels.get("nvidia.com/cuda.driver-version.full") or ".".join(filter(None, fields))
     gpus = known.get("gpus") or filter(None, [labels.get("nvidia.com/gpu.product")])
     return Hardware(driver, tuple(sorted(set(gpus))))
-
-
-def tolerations_of(spec: Json) -> tuple[Toleration, ...]:
-    return tuple(
-        (text(entry.get("key")), text(entry.get("operator")), text(entry.get("value")), text(entry.get("effect")))
-        for entry in entries(spec, "tolerations")
-        if not text(entry.get("key")).startswith(_PASSING_TAINTS)
-    )
-
-
-def _tolerates(toleration: Toleration, taint: Taint) -> bool:
-    key, operator, value, effect = toleration
-    return key in ("", taint[0]) and effect in ("", taint[2]) and (operator == "Exists" or value == taint[1])
 
 
 class GpuNodes:
@@ -71,10 +58,8 @@ class GpuNodes:
         self._undescribed |= 0 if node else bit
         for key, value in {**labels, NODE_NAME: name}.items():
             self._by_label[key][value] |= bit
-        for taint in entries(node.spec, "taints") if node else ():
-            key, effect = text(taint.get("key")), text(taint.get("effect"))
-            if effect != "PreferNoSchedule" and not key.startswith(_PASSING_TAINTS):
-                self._by_taint[key, text(taint.get("value")), effect] |= bit
+        for taint in hard_taints(entries(node.spec, "taints"), PASSING_TAINTS) if node else ():
+            self._by_taint[taint] |= bit
 
     @property
     def _all(self) -> int:
@@ -101,7 +86,7 @@ class GpuNodes:
                 fitting &= self._match(requirement)
             nodes |= fitting
         for taint, tainted in self._by_taint.items():
-            if not any(_tolerates(toleration, taint) for toleration in tolerations):
+            if not tolerates(tolerations, [taint]):
                 nodes &= ~tainted
         return nodes
 

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 
 from ...findings import Finding, finding
 from ...phrases import some
+from ..fields import part, text
 from .check import Check
 from .gpu_nodes import is_gpu_node
 from .journey import Journey
-from .objects import CLUSTER_POLICY, GPU_CLUSTER, NODE, Item, declared_in, labels_of, part, text
+from .objects import CLUSTER_POLICY, GPU_CLUSTER, NODE, Item, declared_in, labels_of
 from .workloads import Owners
 
 _DOCS = "https://github.com/NVIDIA/cloud-native-docs/blob/main/gpu-operator/"

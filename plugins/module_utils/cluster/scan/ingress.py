@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...findings import Finding, Severity, finding
+from ..fields import part, text
 from .addons import addons_of
 from .check import Check
 from .journey import Journey, since
-from .objects import DAEMON_SET, DEPLOYMENT, Item, Kind, Ref, annotations_of, declared_in, flag_values, part, text
+from .objects import DAEMON_SET, DEPLOYMENT, Item, Kind, Ref, annotations_of, declared_in, flag_values
 from .workloads import Owners
 
 SOURCE = "https://github.com/kubernetes/ingress-nginx"

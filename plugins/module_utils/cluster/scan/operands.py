@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from .objects import Item, entries, part, text
+from ..fields import entries, part, text
+from .objects import Item
 
 
 def is_operand(item: Item) -> bool:

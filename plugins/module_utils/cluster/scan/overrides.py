@@ -7,6 +7,7 @@ from typing import Any
 
 from ...errors import RolloutError
 from ..client import Kube
+from ..fields import text
 from ..helm_releases import Release, helm_releases
 from ..operator.helm import documents
 from ..operator.names import CHART, DEFAULT_MIG_CONFIG_MAP
@@ -14,7 +15,7 @@ from ..operator.values import lookup
 from .addons import is_from_chart
 from .check import Check
 from .journey import Journey
-from .objects import CLUSTER_POLICY, GPU_CLUSTER, Item, Json, annotations_of, text
+from .objects import CLUSTER_POLICY, GPU_CLUSTER, Item, Json, annotations_of
 from .workloads import Owners
 
 _COMPONENTS = (

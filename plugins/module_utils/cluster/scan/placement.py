@@ -6,77 +6,42 @@ from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from .objects import Json, entries, part, text
+from ..fields import entries, part, text
+from ..selectors import NODE_NAME, REQUIRED, Requirement, Selector, label_selector, node_terms
+from .objects import Json
 from .workloads import PodSource
 
-NODE_NAME = "metadata.name"
 _HOSTNAME = "kubernetes.io/hostname"
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
-class Requirement(NamedTuple):
-    key: str
-    operator: str
-    values: frozenset[str]
-
-    def accepts(self, value: str | None) -> bool:
-        if self.operator in ("In", "NotIn"):
-            return (value in self.values) == (self.operator == "In")
-        if self.operator in ("Exists", "DoesNotExist"):
-            return (value is not None) == (self.operator == "Exists")
-        try:
-            number, bound = int(value or ""), int(min(self.values))
-        except ValueError:
-            return False
-        return number > bound if self.operator == "Gt" else number < bound
-
-
-Term = tuple[Requirement, ...]  # all must hold
-
-
-class Repulsion(NamedTuple):
+class AntiAffinity(NamedTuple):
     """A required anti-affinity on the host name."""
 
     namespaces: frozenset[str] | None  # None: every namespace
-    selector: Term
+    selector: Selector
 
 
 class Placement(NamedTuple):
-    terms: tuple[Term, ...]  # one must hold
-    repulsions: tuple[Repulsion, ...]
+    terms: tuple[Selector, ...]  # one must hold
+    anti_affinities: tuple[AntiAffinity, ...]
 
 
 ANYWHERE = Placement(((),), ())
 
 
-def _requirements(expressions: list[Json]) -> Term:
-    return tuple(
-        Requirement(text(entry["key"]), text(entry["operator"]), frozenset(map(text, entries(entry, "values"))))
-        for entry in expressions
-    )
-
-
-def _equalities(labels: Json) -> Term:
-    return tuple(Requirement(key, "In", frozenset([text(value)])) for key, value in sorted(labels.items()))
-
-
-def _selector(selector: Json) -> Term:
-    return _equalities(part(selector, "matchLabels")) + _requirements(entries(selector, "matchExpressions"))
-
-
-def _repulsion(term: Json, namespace: str) -> Repulsion | None:
+def _anti_affinity(term: Json, namespace: str) -> AntiAffinity | None:
     # matchLabelKeys narrows a term to one revision, which leaves a rollout unseparated.
     is_narrowed = term.get("matchLabelKeys") or term.get("mismatchLabelKeys")
     if term.get("topologyKey") != _HOSTNAME or term.get("labelSelector") is None or is_narrowed:
         return None
-    selector, namespaces = _selector(term["labelSelector"]), frozenset(map(text, entries(term, "namespaces")))
+    selector, namespaces = label_selector(term["labelSelector"]), frozenset(map(text, entries(term, "namespaces")))
     if term.get("namespaceSelector") is None:
-        return Repulsion(namespaces or frozenset([namespace]), selector)
-    chosen = _selector(term["namespaceSelector"])
+        return AntiAffinity(namespaces or frozenset([namespace]), selector)
+    chosen = label_selector(term["namespaceSelector"])
     # A namespace's name is the one label of it that cannot change.
     by_name = len(chosen) == 1 and chosen[0][:2] == (_NAMESPACE_NAME, "In")
-    return Repulsion((namespaces | chosen[0].values if by_name else namespaces) if chosen else None, selector)
+    return AntiAffinity((namespaces.union(chosen[0].values) if by_name else namespaces) if chosen else None, selector)
 
 
 @lru_cache(maxsize=16384)
@@ -87,21 +52,22 @@ def _shared(placement: Placement) -> Placement:
 
 def placement_of(source: PodSource) -> Placement:
     spec = source.spec
-    if not (spec.get("nodeSelector") or spec.get("affinity")):
+    pin = "" if source.is_live else text(spec.get("nodeName"))
+    if not (pin or spec.get("nodeSelector") or spec.get("affinity")):
         return ANYWHERE
-    always = _equalities(part(spec, "nodeSelector"))
-    terms = [
-        # The DaemonSet controller pins each of its pods by field, which says nothing about the next pod.
-        always
-        + _requirements(entries(term, "matchExpressions") + ([] if source.is_live else entries(term, "matchFields")))
-        for term in entries(part(spec, "affinity", "nodeAffinity", _REQUIRED), "nodeSelectorTerms")
-    ]
-    rules = entries(part(spec, "affinity", "podAntiAffinity"), _REQUIRED)
-    repulsions = (_repulsion(rule, source.ref.namespace) for rule in rules)
-    return _shared(Placement(tuple(terms) or (always,), tuple(rule for rule in repulsions if rule)))
+    terms = node_terms(spec)
+    if source.is_live:
+        # The DaemonSet controller pins each of its pods by name, which says nothing about the next pod.
+        terms = tuple(tuple(entry for entry in term if entry.key != NODE_NAME) for term in terms)
+    elif pin:
+        terms = tuple((*term, Requirement(NODE_NAME, "In", (pin,))) for term in terms)
+    rules = entries(part(spec, "affinity", "podAntiAffinity"), REQUIRED)
+    anti_affinities = (_anti_affinity(rule, source.ref.namespace) for rule in rules)
+    # A pod that no node can match is a slip in its manifest, which must not vouch for it.
+    return _shared(Placement(terms or ANYWHERE.terms, tuple(rule for rule in anti_affinities if rule)))
 
 
-def _can_all_hold(requirements: Term) -> bool:
+def _can_all_hold(requirements: Selector) -> bool:
     for key in {requirement.key for requirement in requirements}:
         about = [requirement for requirement in requirements if requirement.key == key]
         named = {value for requirement in about for value in requirement.values}
@@ -123,5 +89,5 @@ def repels(placement: Placement, namespace: str, labels: Mapping[str, str], vary
     return any(
         (rule.namespaces is None or namespace in rule.namespaces)
         and all(entry.key not in varying and entry.accepts(labels.get(entry.key)) for entry in rule.selector)
-        for rule in placement.repulsions
+        for rule in placement.anti_affinities
     )

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from ...findings import Finding, unknown
+from ..fields import Malformed, part, text
 from .addons import AddonCheck, KubeletCheck
 from .cert_manager import CertManagerCheck
 from .check import Check
@@ -15,7 +16,7 @@ from .dcgm import DcgmCheck
 from .gpu_operator import OperatorCheck
 from .ingress import IngressCheck
 from .journey import Journey
-from .objects import Item, Json, Kind, Malformed, Ref, declared_in, part, text
+from .objects import Item, Json, Kind, Ref, declared_in
 from .overrides import OverridesCheck
 from .rules import Rule, RuleCheck
 from .selinux.verdict import SelinuxCheck

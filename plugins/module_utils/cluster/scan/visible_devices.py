@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
+from ..fields import entries, part, text
 from .check import Check, Want
 from .cuda import requests_gpu
 from .journey import Journey
-from .objects import Json, Ref, entries, part, text
+from .objects import Json, Ref
 from .operands import is_operand
 from .workloads import WORKLOAD_KINDS, Owners, PodSource, Sighting
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-from .objects import Item, Json, Kind, Ref, entries, part
+from ..fields import entries, part
+from .objects import Item, Json, Kind, Ref
 
 POD = Kind("", "Pod")
 _REVISION = Kind("apps", "ControllerRevision")

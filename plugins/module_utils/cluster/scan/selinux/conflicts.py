@@ -123,7 +123,9 @@ def _conflicting(groups: dict[_Profile, list[Member]]) -> Iterator[Member]:
 
 def conflicting(members: list[Member]) -> list[Member]:
     """The members that some placement brings into conflict. Only hard separation excuses a pair."""
-    keys = {entry.key for member in members for rule in member.use.pods.placement.repulsions for entry in rule.selector}
+    keys = {
+        entry.key for member in members for rule in member.use.pods.placement.anti_affinities for entry in rule.selector
+    }
     groups = defaultdict(list)
     for member in members:
         groups[_profile(member, keys)].append(member)

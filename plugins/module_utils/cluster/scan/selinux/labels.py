@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 
-from ..objects import Json, entries, part, text
+from ...fields import entries, part, text
+from ..objects import Json
 
 # A label is `user:level`, since role and type never reach the mount. These are the special ones:
 UNLABELLED = ""  # no options at all, `{}`, or the Recursive opt-out

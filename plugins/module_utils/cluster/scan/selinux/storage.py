@@ -7,7 +7,8 @@ from collections import Counter, defaultdict
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ..objects import Item, Json, Kind, Ref, annotations_of, entries, part, text
+from ...fields import entries, part, text
+from ..objects import Item, Json, Kind, Ref, annotations_of
 
 CLAIM = Kind("", "PersistentVolumeClaim")
 VOLUME = Kind("", "PersistentVolume")

@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..objects import Item, Json, Kind, Ref, annotations_of, entries, labels_of, part, text
+from ...fields import entries, part, text
+from ..objects import Item, Json, Kind, Ref, annotations_of, labels_of
 from ..placement import Placement, placement_of
 from ..workloads import PodSource, Sighting
 from .labels import RANDOM, UNLABELLED, disagree, labels_by_volume, opts_out

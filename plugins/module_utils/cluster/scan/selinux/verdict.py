@@ -9,9 +9,10 @@ from functools import cached_property
 from ....findings import Finding, Severity, finding, unknown
 from ....phrases import some
 from ...client import ApiError, Kube
+from ...fields import entries, part
 from ..check import Check, Want
 from ..journey import Journey, since
-from ..objects import NODE, Item, Json, Kind, Ref, annotations_of, declared_in, entries, part
+from ..objects import NODE, Item, Json, Kind, Ref, annotations_of, declared_in
 from ..workloads import WORKLOAD_KINDS, Owners, PodSource, Sighting
 from .groups import claim_ref, gather
 from .labels import DEFAULT_USER
