@@ -29,6 +29,8 @@ class Finding(_RequiredFields, total=False):
     waived: Waiver
     # Set where the finding says that something could not be read or judged.
     unknown: bool
+    # Set where one finding stands for several subjects. `subject` is the first of them.
+    subjects: list[str]
 
 
 def finding(
