@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..plugin_utils.ansible.action import Action
-from ..plugin_utils.scan import scan
+from ..plugin_utils.cluster_audit import scan
 
 
 class ActionModule(Action):

@@ -23,6 +23,12 @@ options:
       - Then neither a cluster nor the C(kubernetes) library is needed.
     type: list
     elements: path
+  manifests_exclude:
+    description:
+      - Glob patterns of files and folders to leave out of O(manifests).
+      - A pattern without a slash matches a name at any depth. C(**) stands for any number of folders.
+    type: list
+    elements: str
   kubernetes:
     description: The Kubernetes version to move to. By default the present one.
     type: raw
@@ -126,11 +132,12 @@ from ..module_utils.runner import run_module
 
 
 def main() -> None:
-    # The action consumes manifests, matrix_overlay and as_of, compiles the rules, and judges the survey.
+    # The action reads manifests itself, turns `rules` into what to look for, and makes the findings from the survey.
     module = AnsibleModule(
         argument_spec={
             **KUBE_ARGUMENTS,
             "manifests": {"type": "list", "elements": "path"},
+            "manifests_exclude": {"type": "list", "elements": "str"},
             "kubernetes": {"type": "raw"},
             "addons": {"type": "dict"},
             "rules": {"type": "raw"},

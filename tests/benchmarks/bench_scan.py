@@ -17,7 +17,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from plugins.module_utils.cluster.client import Kube
 from plugins.module_utils.cluster.scan.live import scan_cluster
-from plugins.plugin_utils.scan import scan
+from plugins.plugin_utils.cluster_audit import scan
 
 ROUNDS = 2
 SIZES = (15_000, 150_000)

@@ -4,7 +4,7 @@ import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.client import connect
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.scan.live import scan_cluster
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.scan import scan
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.cluster_audit import scan
 from tests.lab import wait_for
 from tests.unit.scan.objects import AS_OF, thing
 

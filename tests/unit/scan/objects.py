@@ -2,9 +2,10 @@
 
 import json
 
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.scan import scan
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.cluster_audit import scan
 
 AS_OF = "2026-09-04"
+NO_QUERIES = {"rules": [], "removed_apis": []}
 DRIVER = "csi.example.com"
 L1, L2, L3 = ({"level": f"s0:c{n},c{n + 1}"} for n in (1, 3, 5))
 HOSTNAME = "kubernetes.io/hostname"

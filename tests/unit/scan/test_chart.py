@@ -9,13 +9,25 @@ import yaml
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.client import Forbidden
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.operator.values import merged, nested
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.cluster_audit import scan
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix import load_matrix
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.observe import _scan_values
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.scan import scan
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.stack.monitoring import monitoring_objects
 
 from .cases import alert, dashboard, monitor
-from .objects import AS_OF, deployment, named, owned, plain_spec, pod, running, scan_objects, thing, workload
+from .objects import (
+    AS_OF,
+    NO_QUERIES,
+    deployment,
+    named,
+    owned,
+    plain_spec,
+    pod,
+    running,
+    scan_objects,
+    thing,
+    workload,
+)
 from .test_live import Scripted
 
 STRATEGY, PODS, RENAMED = "gpu-operator-device-list-strategy", "workload-visible-devices", "dcgm-metric-renamed"
@@ -182,7 +194,9 @@ def installed(values, edits=None):
 def audit_live(objects, reply=None, values=None):
     cluster = Scripted(objects[:-1], {SECRETS: reply or {"items": objects[-1:]}})
     args = {"addons": {"gpu_operator": "26.3"}, "as_of": AS_OF}
-    assert "hunter2" not in json.dumps(cluster.call("", {**dict.fromkeys(PARAMS), **args, "policy": "none"}))
+    assert "hunter2" not in json.dumps(
+        cluster.call("", {**dict.fromkeys(PARAMS), **args, "policy": "none", "rules": NO_QUERIES})
+    )
     return ours(scan(cluster, args, values))
 
 
@@ -228,7 +242,7 @@ def test_an_early_chart_has_the_strategy_among_its_defaults(tmp_path, start, is_
 )
 def test_what_the_upgrade_itself_mends_is_no_finding(options, goal, expected):
     run = SimpleNamespace(goal=goal, settings=SimpleNamespace(operator="26.3", operator_options=options))
-    values = _scan_values(run, SimpleNamespace(operator={"managed_by": "helm"}))
+    values = _scan_values(run, SimpleNamespace(operator={"managed_by": "helm", "settings": {}}))
     assert set(audit_live(installed({**ENVVAR, "toolkit.version": "v1.17.8"}), values=values)) == expected
 
 

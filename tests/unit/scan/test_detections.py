@@ -1,8 +1,7 @@
 import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.scan.cuda import cuda_in_image
-from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.scan.journey import since
-from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.scan.live import journey_to
+from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.scan.version_range import range_to, since
 
 from . import cases
 from .objects import (
@@ -61,14 +60,14 @@ def test_git_repo_grows_worse_with_the_target(tmp_path, target, severity):
     ],
 )
 def test_a_rule_applies_where_its_range_meets_the_way(present, target, meets):
-    journey = journey_to({"kubernetes": target}, {"kubernetes": present or ""})
-    assert journey.meets("kubernetes", since(1, 36)) is meets
+    version_range = range_to({"kubernetes": target}, {"kubernetes": present or ""})
+    assert version_range.meets("kubernetes", since(1, 36)) is meets
 
 
 def test_a_rule_that_ended_before_the_present_version_is_left_out():
     only_1_33 = [[[1, 33, 0, 0], [1, 34, 0, 0]]]
-    assert not journey_to({"kubernetes": "1.37"}, {"kubernetes": "1.34.0"}).meets("kubernetes", only_1_33)
-    assert journey_to({"kubernetes": "1.37"}, {}).meets("kubernetes", only_1_33)
+    assert not range_to({"kubernetes": "1.37"}, {"kubernetes": "1.34.0"}).meets("kubernetes", only_1_33)
+    assert range_to({"kubernetes": "1.37"}, {}).meets("kubernetes", only_1_33)
 
 
 def test_a_hit_is_unknown_where_no_version_is_known(tmp_path):

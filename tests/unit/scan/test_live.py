@@ -7,7 +7,7 @@ import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.client import ApiError, Forbidden, Kube, NotFound
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.scan.live import scan_cluster
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.scan import scan
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.cluster_audit import scan
 
 from .objects import AS_OF, L1, bound, mounting, named, node, pod, running, thing
 

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.scan import manifests
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.cluster_audit import manifests
 
 from .objects import GIT_REPO, deployment, named, plain_spec, pod, scan_objects, scan_path, thing
 
@@ -169,7 +169,7 @@ def test_nothing_from_a_secret_is_kept(tmp_path):
 def test_the_example_folder_needs_no_kubernetes_library():
     code = (
         "import sys; sys.modules['kubernetes'] = sys.modules['urllib3'] = None\n"
-        "from plugins.plugin_utils.scan import scan\n"
+        "from plugins.plugin_utils.cluster_audit import scan\n"
         "result = scan(None, {'manifests': 'examples/manifests', 'kubernetes': '1.37'})\n"
         "print(*(item['id'] for item in result['findings'] if item['severity'] == 'error'))"
     )

@@ -5,9 +5,10 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.scan.journey import Journey
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.scan.selinux import conflicts
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.scan.survey import Survey
+from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.scan.version_range import VersionRange
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.cluster_audit.selinux import selinux_summary
 
 from .cases import DECISION_TABLE, row_objects
 from .objects import (
@@ -16,6 +17,7 @@ from .objects import (
     L1,
     L2,
     L3,
+    NO_QUERIES,
     avoiding,
     bound,
     claim,
@@ -40,11 +42,12 @@ SPC = {"type": "spc_t"}
 
 
 def judge(objects, nodes=None, is_live=False):
-    survey = Survey(Journey({}, {}), [], nodes or {}, is_live)
+    survey = Survey(VersionRange({}, {}), NO_QUERIES, nodes or {}, is_live)
     for body in objects:
         survey.see(body, "" if is_live else "test.yaml:1")
-    assert not survey.problems
-    return survey.selinux.result()
+    result = survey.result()
+    assert not result["malformed"]
+    return selinux_summary(result["selinux"])
 
 
 def verdict(objects, **options):

@@ -6,18 +6,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from ...findings import Finding, finding, unknown
-from ...phrases import some
 from ...version import Version, find_version
 from ..addons import addons_in
 from ..fields import entries, part, text
-from .check import Check, Want
-from .journey import Journey
+from .collector import Collector, Want
 from .objects import CLUSTER_POLICY, DAEMON_SET, DEPLOYMENT, NODE, Item, Json, Kind, labels_of
+from .version_range import VersionRange
 from .workloads import Owners
 
-SKEW_POLICY = "https://kubernetes.io/releases/version-skew-policy/"
-_MAX_KUBELET_LAG = 3
 _OPERATOR_IMAGE = re.compile(r"(?:^|/)(?:nvidia[/-])?gpu-operator(?::([^@/]+))?(?:@|$)")
 _TIGERA_IMAGE = re.compile(r"(?:^|[/-])tigera[/-]operator(?::([^@/]+))?(?:@|$)")
 _INSTALLATION = Kind("operator.tigera.io", "Installation")
@@ -67,13 +63,14 @@ def _calico_lines(item: Item) -> Iterator[Version | None]:
             yield find_version(_CALICO_OF.get(".".join(map(str, version.parts[:2])), "")) if version else None
 
 
-class AddonCheck(Check):
+class AddonCollector(Collector):
+    key = "addons"
     title = "add-on versions"
     kinds = (DAEMON_SET, DEPLOYMENT, CLUSTER_POLICY, _INSTALLATION)
 
-    def __init__(self, journey: Journey, owners: Owners) -> None:
-        super().__init__(journey, owners)
-        self.installations: list[Json] = []
+    def __init__(self, version_range: VersionRange, owners: Owners) -> None:
+        super().__init__(version_range, owners)
+        self._installations: list[Json] = []
         self._nameless: list[tuple[str, str]] = []
         self._tigera_operators: list[tuple[Version | None, str]] = []
         self._tigera_installations: list[Item] = []
@@ -102,11 +99,11 @@ class AddonCheck(Check):
             self._tigera_operators += [(line, str(item.ref)) for line in _calico_lines(item)]
 
     def _add(self, key: str, version: Version, subject: str) -> None:
-        self.installations.append({"component": key, "version": str(version), "subject": subject})
-        self.journey.present[key] = min(version, self.journey.present.get(key, version))
+        self._installations.append({"component": key, "version": str(version), "subject": subject})
+        self.version_range.present[key] = min(version, self.version_range.present.get(key, version))
 
     def finish(self) -> None:
-        if self._chart and "gpu_operator" not in self.journey.present:
+        if self._chart and "gpu_operator" not in self.version_range.present:
             self._add("gpu_operator", *self._chart)
             self._nameless = [entry for entry in self._nameless if entry[0] != "gpu_operator"]
         self._settle_calico()
@@ -124,27 +121,23 @@ class AddonCheck(Check):
             else:
                 self._unsettled_calico.append(subject)
 
-    def findings(self) -> Iterator[Finding]:
-        for subject in () if "calico" in self.journey.targets else self._unsettled_calico:
-            message = f"{subject} installs Calico through the Tigera operator. The manifests do not give its version."
-            fix = "Give calico in rollout_addons, or audit the live cluster."
-            yield unknown("addon-version-unknown", "calico", subject, message, fix)
-        for key, subject in self._nameless:
-            if key not in self.journey.targets:
-                message = f"{subject} runs {key}, but neither its image tag nor its labels give the version."
-                # The playbooks do not take the Operator as an add-on.
-                fix = "Put the version in its image tag." if key == "gpu_operator" else f"Give {key} in rollout_addons."
-                yield unknown("addon-version-unknown", key, subject, message, fix)
+    def result(self) -> Json:
+        return {
+            "installations": self._installations,
+            "without_version": [{"component": key, "subject": subject} for key, subject in self._nameless],
+            "unsettled_calico": self._unsettled_calico,
+        }
 
 
-class KubeletCheck(Check):
+class KubeletCollector(Collector):
+    key = "kubelets"
     title = "kubelet skew"
     kinds = (NODE,)
 
-    def __init__(self, journey: Journey, owners: Owners) -> None:
-        super().__init__(journey, owners)
+    def __init__(self, version_range: VersionRange, owners: Owners) -> None:
+        super().__init__(version_range, owners)
         self._kubelets: dict[Version | None, list[str]] = defaultdict(list)
-        self.runtimes: dict[str, list[str]] = defaultdict(list)
+        self._runtimes: dict[str, list[str]] = defaultdict(list)
 
     def see(self, item: Item) -> None:
         info = part(item.body, "status", "nodeInfo")
@@ -152,26 +145,9 @@ class KubeletCheck(Check):
         if info or not item.origin:
             version = find_version(text(info.get("kubeletVersion")))
             self._kubelets[version.head(2) if version and len(version.parts) > 1 else None].append(item.ref.name)
-            self.runtimes[text(info.get("containerRuntimeVersion"))].append(item.ref.name)
+            self._runtimes[text(info.get("containerRuntimeVersion"))].append(item.ref.name)
 
-    def findings(self) -> Iterator[Finding]:
-        end = self.journey.end("kubernetes")
-        present = self.journey.present.get("kubernetes", end)
-        if end is None or present is None:
-            return
-        for kubelet, nodes in self._kubelets.items():
-            subject = nodes[0] if len(nodes) == 1 else "cluster"
-            if kubelet is None:
-                message = f"The kubelet's version is not known on {some(nodes)}."
-                yield unknown("kubelet-version-unknown", "kubernetes", subject, message, "Check that the kubelet runs.")
-            elif kubelet > present.head(2):
-                message = f"Kubelet {kubelet} is newer than the API server, {present}, on {some(nodes)}."
-                fix = "Upgrade the control plane first, or take these kubelets back."
-                yield finding("kubelet-too-new", "error", "kubernetes", subject, message, fix, SKEW_POLICY)
-            elif (oldest := end.parts[1] - _MAX_KUBELET_LAG) > kubelet.parts[1]:
-                message = f"Kubelet {kubelet} is more than three minors behind Kubernetes {end}, on {some(nodes)}."
-                fix = (
-                    f"Drain and upgrade these kubelets before the control plane passes 1.{kubelet.parts[1] + 3}."
-                    f" They must reach 1.{oldest} or later."
-                )
-                yield finding("kubelet-too-old", "error", "kubernetes", subject, message, fix, SKEW_POLICY)
+    def result(self) -> Json:
+        """Node names by the kubelet's minor version, which is empty where it is not known, and by runtime."""
+        versions = {str(version or ""): nodes for version, nodes in self._kubelets.items()}
+        return {"versions": versions, "runtimes": dict(self._runtimes)}

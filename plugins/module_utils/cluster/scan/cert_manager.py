@@ -6,22 +6,24 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ...errors import RolloutError
-from ...findings import Finding, finding, unknown
-from ...phrases import some
 from ..client import Kube
 from ..fields import entries, part, text
 from ..helm_releases import helm_releases
 from .addons import addons_of
-from .check import Check, Want, if_reached
-from .journey import Journey, since
-from .objects import DEPLOYMENT, Item, Json, Kind, Ref, annotations_of, declared_in, flag_values
+from .collector import Collector, Want
+from .objects import DEPLOYMENT, Item, Json, Kind, Ref, annotations_of, flag_values
+from .version_range import VersionRange, since
 from .workloads import Owners
 
-SOURCE = "https://cert-manager.io/docs/releases/upgrading/upgrading-1.20-1.21/"
+CHANGED_IN = (1, 21)
 _ISSUERS = (Kind("cert-manager.io", "Issuer"), Kind("cert-manager.io", "ClusterIssuer"))
 _ROLES = tuple(Kind("rbac.authorization.k8s.io", name) for name in ("Role", "ClusterRole"))
 _BINDINGS = tuple(Kind("rbac.authorization.k8s.io", name) for name in ("RoleBinding", "ClusterRoleBinding"))
-_REMOVED_VALUES = (("servicemonitor", "targetPort"), ("servicemonitor", "path"), ("podmonitor", "path"))
+REMOVED_VALUES = (
+    "prometheus.servicemonitor.targetPort",
+    "prometheus.servicemonitor.path",
+    "prometheus.podmonitor.path",
+)
 
 
 class _Controller(NamedTuple):
@@ -70,22 +72,23 @@ def _subject(subject: Json, namespace: str) -> str:
     return text(subject.get("name"))
 
 
-class CertManagerCheck(Check):
+class CertManagerCollector(Collector):
+    key = "cert_manager"
     title = "cert-manager issuers"
     component = "cert_manager"
     kinds = (DEPLOYMENT, *_ISSUERS, *_ROLES, *_BINDINGS)
 
-    def __init__(self, journey: Journey, owners: Owners) -> None:
-        super().__init__(journey, owners)
+    def __init__(self, version_range: VersionRange, owners: Owners) -> None:
+        super().__init__(version_range, owners)
         self._controllers: list[_Controller] = []
         self._issuers: list[_Issuer] = []
         self._grants: dict[Ref, set[str]] = {}
         self._bindings: list[_Binding] = []
-        self._value_findings: list[Finding] = []
+        self._releases: list[Json] = []
 
     @property
     def _meets(self) -> bool | None:
-        return self.journey.meets(self.component, since(1, 21))
+        return self.version_range.meets(self.component, since(*CHANGED_IN))
 
     def wants(self) -> Iterable[Want]:
         return [] if self._meets is False else [Want(kind) for kind in (DEPLOYMENT, *_ISSUERS)]
@@ -115,12 +118,12 @@ class CertManagerCheck(Check):
             self._controllers.append(_Controller(ref.name, ref.namespace, account, cluster_namespace, release))
 
     def ask(self, kube: Kube) -> None:
-        present = self.journey.present.get(self.component)
-        if not self._meets or (present and present.parts >= (1, 21)):
+        present = self.version_range.present.get(self.component)
+        if not self._meets or (present and present.parts >= CHANGED_IN):
             return
         for controller in self._controllers:
             if controller.release:
-                self._value_findings += _removed_values(kube, controller)
+                self._releases.append(_release(kube, controller))
 
     def _suspects(self) -> Iterator[tuple[_Issuer, _Controller, list[str]]]:
         for issuer in self._issuers:
@@ -146,45 +149,32 @@ class CertManagerCheck(Check):
             for binding in self._bindings
         )
 
-    def findings(self) -> Iterator[Finding]:
-        yield from self._value_findings
-        for issuer, controller, places in self._suspects():
-            if self._has_own_grant(controller):
-                continue
-            message = (
-                f"{issuer.ref} signs in as the controller's ServiceAccount {controller.namespace}/{controller.account}"
-                f" in {some(places)}. cert-manager 1.21 drops the Role that lets it create tokens for that account,"
-                f" so certificates are no longer issued or renewed.{declared_in(issuer.origin)}"
-            )
-            fix = (
-                "Give the issuer a ServiceAccount of its own, and bind the controller to a Role of yours that allows"
-                " create on serviceaccounts/token for it."
-            )
-            item = finding(
-                "cert-manager-controller-account", "error", self.component, str(issuer.ref), message, fix, SOURCE
-            )
-            yield from if_reached(item, self._meets)
+    def result(self) -> Json:
+        """`issuers` are those that rely on the chart's Role to get a token."""
+        issuers = [
+            {
+                "subject": str(issuer.ref),
+                "origin": issuer.origin,
+                "account": f"{controller.namespace}/{controller.account}",
+                "fields": places,
+            }
+            for issuer, controller, places in self._suspects()
+            if not self._has_own_grant(controller)
+        ]
+        return {"issuers": issuers, "releases": self._releases}
 
 
-def _removed_values(kube: Kube, controller: _Controller) -> list[Finding]:
-    subject = f"Deployment/{controller.namespace}/{controller.name}"
-    names = some(f"prometheus.{monitor}.{key}" for monitor, key in _REMOVED_VALUES)
+def _is_set(values: Json, key: str) -> bool:
+    *path, name = key.split(".")
+    return name in part(values, *path)
+
+
+def _release(kube: Kube, controller: _Controller) -> Json:
+    """Only the names of removed keys leave this host. They are None where the release could not be read."""
     try:
         releases = helm_releases(kube, controller.namespace, controller.release)
+        removed = [key for release in releases for key in REMOVED_VALUES if _is_set(release.values, key)]
     except RolloutError:
-        message = f"The values of Helm release {controller.release} could not be read. The 1.21 chart refuses {names}."
-        fix = f"Look for them with `helm get values`, or allow list on Secrets in {controller.namespace}."
-        return [unknown("cert-manager-values-unknown", "cert_manager", subject, message, fix, SOURCE)]
-    found = [
-        f"prometheus.{monitor}.{key}"
-        for release in releases
-        for monitor, key in _REMOVED_VALUES
-        if key in part(release.values, "prometheus", monitor)
-    ]
-    message = f"Helm release {controller.release} sets {some(found)}, which the 1.21 chart refuses."
-    fix = "Remove these values before the upgrade."
-    return (
-        [finding("cert-manager-removed-values", "error", "cert_manager", subject, message, fix, SOURCE)]
-        if found
-        else []
-    )
+        removed = None
+    subject = f"Deployment/{controller.namespace}/{controller.name}"
+    return {"subject": subject, "name": controller.release, "namespace": controller.namespace, "removed": removed}

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from ..fields import entries, part, text
 from ..tolerations import Toleration, tolerations_of
-from .check import Check, Want
+from .collector import Collector, Want
 from .gpu_nodes import PASSING_TAINTS, GpuNodes, is_gpu_node
-from .journey import Journey
 from .objects import NODE, Item, Json, Ref
 from .placement import Placement, placement_of
+from .version_range import VersionRange
 from .workloads import WORKLOAD_KINDS, Owners, PodSource
 
 FORWARD_COMPAT_ANNOTATION = "rollout.gpufleet.io/cuda-forward-compat"
@@ -64,14 +64,15 @@ class _Use(NamedTuple):
     ptx: bool
 
 
-class CudaCheck(Check):
+class CudaCollector(Collector):
+    key = "cuda"
     title = "CUDA versions in images"
     component = "cuda"
     kinds = (NODE,)
     reads_pods = True
 
-    def __init__(self, journey: Journey, owners: Owners, nodes: Mapping[str, Json], is_live: bool) -> None:
-        super().__init__(journey, owners)
+    def __init__(self, version_range: VersionRange, owners: Owners, nodes: Mapping[str, Json], is_live: bool) -> None:
+        super().__init__(version_range, owners)
         self._known = nodes
         self._is_live = is_live
         self._nodes = GpuNodes()
@@ -106,7 +107,7 @@ class CudaCheck(Check):
                 if not node or source.is_foreign:
                     places.add((placement_of(source), tolerations_of(source.spec, PASSING_TAINTS)))
 
-    def uses(self) -> list[Json]:
+    def result(self) -> list[Json]:
         nodes = self._nodes
         for name, known in () if self._is_live else self._known.items():
             if (known.get("driver") or known.get("gpus")) and not nodes.named(name):

@@ -11,11 +11,11 @@ from typing import Any
 
 from ..fields import part, text
 from ..operator.names import PART_LABEL
-from .check import Check, Want
+from .collector import Collector, Want
 from .dcgm_names import RENAMED, RENAMED_FROM
-from .journey import Journey
 from .objects import Item, Json, Kind, labels_of
 from .operands import is_operand
+from .version_range import VersionRange
 from .workloads import Owners
 
 _CONFIG_MAP = Kind("", "ConfigMap")
@@ -111,23 +111,24 @@ def _documents(item: Item) -> Iterator[tuple[str, Any]]:
         yield "its relabelings", item.spec
 
 
-class DcgmCheck(Check):
+class DcgmCollector(Collector):
+    key = "dcgm"
     title = "queries of DCGM metrics"
     component = "gpu_operator"
     kinds = (_CONFIG_MAP, _DASHBOARD, _RULE, *_MONITORS)
 
-    def __init__(self, journey: Journey, owners: Owners) -> None:
-        super().__init__(journey, owners)
+    def __init__(self, version_range: VersionRange, owners: Owners) -> None:
+        super().__init__(version_range, owners)
         self._uses: list[tuple[str, str, dict[str, set[str]]]] = []
         self._recorded: set[str] = set()
 
     def wants(self) -> Iterable[Want]:
-        return super().wants() if self.journey.crosses(self.component, RENAMED_FROM) else []
+        return super().wants() if self.version_range.crosses(self.component, RENAMED_FROM) else []
 
     def see(self, item: Item) -> None:
         # The upgrade replaces ours and the Operator's rules. Its ServiceMonitor has the site's relabelings.
         is_replaced = PART_LABEL in labels_of(part(item.body, "metadata")) or (item.kind == _RULE and is_operand(item))
-        if is_replaced or not self.journey.crosses(self.component, RENAMED_FROM):
+        if is_replaced or not self.version_range.crosses(self.component, RENAMED_FROM):
             return
         places: dict[str, set[str]] = defaultdict(set)
         for place, document in _documents(item):
@@ -138,7 +139,7 @@ class DcgmCheck(Check):
         if places:
             self._uses.append((str(item.ref), item.origin, places))
 
-    def uses(self) -> list[Json]:
+    def result(self) -> list[Json]:
         """An old name that the site makes again from the new one goes on working."""
         uses = []
         for subject, origin, places in self._uses:

@@ -24,6 +24,19 @@ DAEMON_SET = Kind("apps", "DaemonSet")
 CLUSTER_POLICY = Kind("nvidia.com", "ClusterPolicy")
 GPU_CLUSTER = Kind("nvidia.com", "GPUCluster")
 
+# Manifests have no discovery to say so.
+CLUSTER_SCOPED = frozenset({
+    "APIService", "AuditSink", "CSIDriver", "CSINode", "CertificateSigningRequest", "CiliumClusterwideNetworkPolicy",
+    "ClusterCIDR", "ClusterIssuer", "ClusterPolicy", "ClusterRole", "ClusterRoleBinding", "ClusterTrustBundle",
+    "CustomResourceDefinition", "DeviceClass", "DeviceTaintRule", "FlowSchema", "GPUCluster", "GatewayClass",
+    "IPAddress", "IngressClass", "InitializerConfiguration", "Installation", "MutatingAdmissionPolicy",
+    "MutatingAdmissionPolicyBinding", "MutatingWebhookConfiguration", "NVIDIADriver", "Namespace", "Node",
+    "PersistentVolume", "PodSecurityPolicy", "PriorityClass", "PriorityLevelConfiguration", "ResourceClass",
+    "ResourceSlice", "RuntimeClass", "ServiceCIDR", "StorageClass", "StorageVersionMigration", "ThirdPartyResource",
+    "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration",
+    "VolumeAttachment", "VolumeAttributesClass",
+})  # fmt: skip
+
 
 class Ref(NamedTuple):
     kind: str
@@ -35,7 +48,7 @@ class Ref(NamedTuple):
 
 
 class Item(NamedTuple):
-    """An object as the checks see it."""
+    """An object as the collectors see it."""
 
     kind: Kind  # without its version
     ref: Ref
@@ -46,6 +59,9 @@ class Item(NamedTuple):
     def spec(self) -> Json:
         return part(self.body, "spec")
 
+    def described(self) -> Json:
+        return {"subject": str(self.ref), "origin": self.origin}
+
 
 def labels_of(metadata: Json) -> dict[str, str]:
     return {key: text(value) for key, value in part(metadata, "labels").items()}
@@ -53,10 +69,6 @@ def labels_of(metadata: Json) -> dict[str, str]:
 
 def annotations_of(body: Json) -> Json:
     return part(body, "metadata", "annotations")
-
-
-def declared_in(origin: str) -> str:
-    return f" Declared in {origin}." if origin else ""
 
 
 def flag_values(pod_spec: Json, flag: str) -> list[str]:

@@ -13,9 +13,9 @@ from ..operator.helm import documents
 from ..operator.names import CHART, DEFAULT_MIG_CONFIG_MAP
 from ..operator.values import lookup
 from .addons import is_from_chart
-from .check import Check
-from .journey import Journey
+from .collector import Collector
 from .objects import CLUSTER_POLICY, GPU_CLUSTER, Item, Json, annotations_of
+from .version_range import VersionRange
 from .workloads import Owners
 
 _COMPONENTS = (
@@ -75,13 +75,14 @@ def _of_release(release: Release, kind: str, live: Json) -> Json:
     return {**values, **{key: edits[key] for key in lasting}}
 
 
-class OverridesCheck(Check):
+class OverridesCollector(Collector):
+    key = "overrides"
     title = "the GPU Operator's settings"
     component = "gpu_operator"
     kinds = (CLUSTER_POLICY, GPU_CLUSTER)
 
-    def __init__(self, journey: Journey, owners: Owners) -> None:
-        super().__init__(journey, owners)
+    def __init__(self, version_range: VersionRange, owners: Owners) -> None:
+        super().__init__(version_range, owners)
         self._resource: Item | None = None
         self._spec: Json = {}
         self._from_release: Json | None = None
@@ -95,7 +96,7 @@ class OverridesCheck(Check):
             self._resource, self._spec = item, spec
 
     def ask(self, kube: Kube) -> None:
-        if self._resource is None or not self.journey.rises(self.component):
+        if self._resource is None or not self.version_range.rises(self.component):
             return
         notes = annotations_of(self._resource.body)
         if name := notes.get("meta.helm.sh/release-name"):
@@ -110,7 +111,7 @@ class OverridesCheck(Check):
     def _without_defaults(self) -> Json:
         """A rendered resource does not show whose a value is. This leaves out whatever may be the old chart's."""
         spec = {key: value for key, value in self._spec.items() if not key.endswith(_IMAGE_FIELDS)}
-        present = self.journey.present.get(self.component)
+        present = self.version_range.present.get(self.component)
         if not spec.get("cdi.enabled") and (present is None or present.parts < (25, 10)):
             spec = {key: value for key, value in spec.items() if value or not key.startswith("cdi.")}
         if spec.get("devicePlugin.env") == _CHART_PLUGIN_ENV and (present is None or present.parts < (25, 3, 3)):

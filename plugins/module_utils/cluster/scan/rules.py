@@ -1,18 +1,16 @@
-"""Runs the rules that are data: a resource, an expression, a range of versions and a message."""
+"""Finds the objects that match the expression of a rule."""
 
 from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, TypedDict
 
-from ...findings import Finding, Severity, finding, unknown
-from ...phrases import some
-from .check import Check, Want, if_reached
+from .collector import Collector, Want
 from .expressions import compile_expression
-from .journey import Journey, Spans
-from .objects import Item, Json, Kind, Ref, declared_in
+from .objects import Item, Json, Kind, Ref
+from .version_range import Spans, VersionRange
 from .workloads import WORKLOAD_KINDS, Owners, PodSource, Sighting
 
 POD_SPEC = Kind("", "PodSpec")
@@ -21,8 +19,8 @@ POD_VOLUMES = Kind("", "PodVolumes")
 _LONGEST_MATCH = 120
 
 
-class Rule(TypedDict):
-    """A rule as the controller hands it over, checked and compiled."""
+class Query(TypedDict):
+    """The part of a rule that says what to look for, as the controller hands it over."""
 
     id: str
     resources: list[list[str]]  # group, kind, version
@@ -30,11 +28,7 @@ class Rule(TypedDict):
     expression: str
     component: str
     versions: Spans | None
-    errors: Spans | None  # where it is an error, whatever its severity
-    severity: Severity
-    message: str
-    fix: str
-    source: str
+    reads_patches: bool
 
 
 def _matches(result: Any) -> list[str] | None:
@@ -45,35 +39,36 @@ def _matches(result: Any) -> list[str] | None:
     return [(value if isinstance(value, str) else json.dumps(value))[:_LONGEST_MATCH] for value in values]
 
 
-class RuleCheck(Check):
-    def __init__(self, journey: Journey, owners: Owners, rule: Rule) -> None:
-        super().__init__(journey, owners)
+class RuleCollector(Collector):
+    def __init__(self, version_range: VersionRange, owners: Owners, rule: Query) -> None:
+        super().__init__(version_range, owners)
         self._rule = rule
         self._search = compile_expression(rule["expression"], f"rule {rule['id']}")
         named = [Kind(*resource) for resource in rule["resources"]]
         self._resources = [kind for kind in named if kind not in (POD_SPEC, POD_VOLUMES)]
         self._reads_volumes = POD_VOLUMES in named
-        self.title, self.component = rule["id"], rule["component"]
+        self.key, self.title, self.component = f"rule {rule['id']}", rule["id"], rule["component"]
+        self.reads_patches = rule["reads_patches"]
         self.kinds = list(dict.fromkeys(kind._replace(version="") for kind in self._resources))
         self.reads_pods = len(self._resources) < len(rule["resources"])
         self._matched: dict[Ref, dict[str, None]] = defaultdict(dict)
         self._sightings: dict[Ref, Sighting] = defaultdict(Sighting)
-        self._misfits: dict[Ref, None] = {}
+        self._failures: dict[tuple[Ref, str], None] = {}
 
     def wants(self) -> Iterable[Want]:
-        if self.journey.meets(self.component, self._rule["versions"]) is False:
+        if self.version_range.meets(self.component, self._rule["versions"]) is False:
             return []
         fields = f"metadata.name={self._rule['name']}" if self._rule["name"] else ""
         return [Want(kind, fields) for kind in self._resources] + [
             Want(kind) for kind in WORKLOAD_KINDS if self.reads_pods
         ]
 
-    def _hit(self, ref: Ref, value: Any) -> bool:
+    def _hit(self, ref: Ref, origin: str, value: Any) -> bool:
         try:
             matches = _matches(self._search(value))
         except (ValueError, TypeError, RecursionError):
             # The library's message quotes the value, which may be confidential.
-            self._misfits[ref] = None
+            self._failures[ref, origin] = None
             return False
         if matches is not None:
             self._matched[ref].update(dict.fromkeys(matches))
@@ -82,43 +77,33 @@ class RuleCheck(Check):
     def see(self, item: Item) -> None:
         version = str(item.body["apiVersion"]).rpartition("/")[2]
         is_meant = item.kind in self._resources or item.kind._replace(version=version) in self._resources
-        if is_meant and self._rule["name"] in ("", item.ref.name) and self._hit(item.ref, item.body):
-            self._sightings[item.ref].origin = item.origin
+        if is_meant and self._rule["name"] in ("", item.ref.name) and self._hit(item.ref, item.origin, item.body):
+            self._sightings[item.ref].origins[item.origin] = None
 
     def see_pods(self, source: PodSource) -> None:
-        if self._hit(source.reported_as, source.spec):
+        if self._hit(source.reported_as, source.item.origin, source.spec):
             self._sightings[source.reported_as].add(source)
 
     def see_volumes(self, item: Item, volumes: list[Json]) -> None:
-        if self._reads_volumes and self._hit(item.ref, {"volumes": volumes}):
-            self._sightings[item.ref].origin = item.origin
+        if self._reads_volumes and self._hit(item.ref, item.origin, {"volumes": volumes}):
+            self._sightings[item.ref].origins[item.origin] = None
 
-    def findings(self) -> Iterator[Finding]:
-        rule = self._rule
-        meets = self.journey.meets(self.component, rule["versions"])
-        if meets is False:
-            return
+    def result(self) -> Json:
         matched: dict[Ref, dict[str, None]] = defaultdict(dict)
         sightings: dict[Ref, Sighting] = defaultdict(Sighting)
         for ref, matches in self._matched.items():
             subject = self.owners.top(ref) if self._sightings[ref].stages else ref
             matched[subject].update(matches)
             sightings[subject].merge(self._sightings[ref])
-        for subject, matches in matched.items():
-            yield from if_reached(self._finding(subject, matches, sightings[subject]), meets)
-        if self._misfits:
-            message = f"Rule {rule['id']} met a value of a type that it cannot handle in {some(self._misfits)}."
-            fix = "Correct the objects, or give the expression a default for missing values, as in (field || '')."
-            yield unknown("scan-rule-failed", self.component, str(next(iter(self._misfits))), message, fix)
-
-    def _finding(self, subject: Ref, matches: Iterable[str], sighting: Sighting) -> Finding:
-        rule = self._rule
-        severity = (
-            "error" if rule["errors"] and self.journey.meets(self.component, rule["errors"]) else rule["severity"]
-        )
-        if severity == "error" and sighting.is_history:
-            severity = "warning"
-        message, fix = (words.replace("{match}", some(matches)) for words in (rule["message"], rule["fix"]))
-        place = sighting.place(subject)
-        message += (f" Found in {place}." if place else "") + declared_in(sighting.origin)
-        return finding(rule["id"], severity, self.component, str(subject), message, fix, rule["source"])
+        hits = [
+            {
+                "subject": str(subject),
+                "origin": seen.origin,
+                "matches": list(matched[subject]),
+                "place": seen.place(subject),
+                "is_history": seen.is_history,
+            }
+            for subject, seen in sightings.items()
+        ]
+        failures = [{"subject": str(ref), "origin": origin} for ref, origin in self._failures]
+        return {"hits": hits, "failures": failures, "missed": self.missed}

@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from ..fields import entries, part, text
-from .check import Check, Want
+from .collector import Collector, Want
 from .cuda import requests_gpu
-from .journey import Journey
 from .objects import Json, Ref
 from .operands import is_operand
+from .version_range import VersionRange
 from .workloads import WORKLOAD_KINDS, Owners, PodSource, Sighting
 
 # The first GPU Operator that turns CDI on, and with it no longer makes its runtime the default.
@@ -32,23 +32,24 @@ def _has_another_way(source: PodSource) -> bool:
     )
 
 
-class VisibleDevicesCheck(Check):
+class VisibleDevicesCollector(Collector):
+    key = "visible_devices"
     title = "pods that rely on NVIDIA_VISIBLE_DEVICES"
     component = "gpu_operator"
     reads_pods = True
 
-    def __init__(self, journey: Journey, owners: Owners) -> None:
-        super().__init__(journey, owners)
+    def __init__(self, version_range: VersionRange, owners: Owners) -> None:
+        super().__init__(version_range, owners)
         self._containers: dict[Ref, set[str]] = defaultdict(set)
         self._sightings: dict[Ref, Sighting] = defaultdict(Sighting)
         self._operands: set[Ref] = set()
         self._with_served_pods: set[Ref] = set()
 
     def wants(self) -> Iterable[Want]:
-        return [Want(kind) for kind in WORKLOAD_KINDS if self.journey.crosses(self.component, CDI_FROM)]
+        return [Want(kind) for kind in WORKLOAD_KINDS if self.version_range.crosses(self.component, CDI_FROM)]
 
     def see_pods(self, source: PodSource) -> None:
-        if self.component not in self.journey.targets or source.stage == "old revision":
+        if self.component not in self.version_range.targets or source.stage == "old revision":
             return
         names = [text(one.get("name")) for one in source.containers() if _names_devices(one) and not requests_gpu(one)]
         if not names:
@@ -61,7 +62,7 @@ class VisibleDevicesCheck(Check):
         elif source.is_live:
             self._with_served_pods.add(source.reported_as)
 
-    def uses(self) -> list[Json]:
+    def result(self) -> list[Json]:
         containers: dict[Ref, set[str]] = defaultdict(set)
         sightings: dict[Ref, Sighting] = defaultdict(Sighting)
         for ref, names in self._containers.items():

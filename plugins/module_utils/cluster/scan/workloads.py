@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
+from ...phrases import some
 from ..fields import entries, part
 from .objects import Item, Json, Kind, Ref
 
@@ -158,22 +159,28 @@ class Owners:
 class Sighting:
     """Where one thing was seen in a workload: in its template, its pods or its history."""
 
-    __slots__ = ("origin", "pods", "stages")
+    __slots__ = ("origins", "pods", "stages")
 
     def __init__(self) -> None:
         self.pods = 0
         self.stages: set[Stage] = set()
-        self.origin = ""
+        self.origins: dict[str, None] = {}
 
     def add(self, source: PodSource) -> None:
         self.pods += source.stage == "pod"
         self.stages.add(source.stage)
-        self.origin = self.origin or source.item.origin
+        # Several files may declare one name. The pods of one controller need only one place.
+        if source.item.origin and (source.reported_as == source.ref or not self.origins):
+            self.origins[source.item.origin] = None
 
     def merge(self, other: Sighting) -> None:
         self.pods += other.pods
         self.stages |= other.stages
-        self.origin = self.origin or other.origin
+        self.origins.update(other.origins)
+
+    @property
+    def origin(self) -> str:
+        return some(self.origins)
 
     @property
     def is_history(self) -> bool:

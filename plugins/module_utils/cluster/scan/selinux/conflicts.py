@@ -62,11 +62,12 @@ def _profile(member: Member, keys: set[str]) -> _Profile:
 def _can_meet(one: _Profile, other: _Profile) -> bool:
     if (one.holder and one.holder == other.holder) or (one.is_inline and other.is_inline):
         return False
-    if one.single_pod_claim and one.single_pod_claim == other.single_pod_claim:
-        return False
-    pairs = () if one.is_pinned or other.is_pinned else ((one, other), (other, one))
-    if any(repels(a.placement, b.namespace, dict(b.labels), b.varying) for a, b in pairs):
-        return False
+    # A pod that names its node bypasses the scheduler, and the kubelet compares labels before it looks at access modes.
+    if not (one.is_pinned or other.is_pinned):
+        if one.single_pod_claim and one.single_pod_claim == other.single_pod_claim:
+            return False
+        if any(repels(a.placement, b.namespace, dict(b.labels), b.varying) for a, b in ((one, other), (other, one))):
+            return False
     return can_share_a_node(one.placement, other.placement)
 
 

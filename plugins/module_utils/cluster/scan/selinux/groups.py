@@ -52,7 +52,8 @@ class Group:
         first = members[0]
         if all(member.claim == first.claim for member in members):
             is_private = first.use.holder and all(member.use.holder == first.use.holder for member in members)
-            if first.is_single_pod or (is_private and not first.use.pods.is_foreign):
+            is_exclusive = first.is_single_pod and not (self.in_conflict and any(m.use.pods.is_pinned for m in members))
+            if is_exclusive or (is_private and not first.use.pods.is_foreign):
                 return False
         return len(members) > 1 or first.is_many or first.use.pods.is_foreign
 

@@ -47,12 +47,3 @@ def describe(label: str) -> str:
         return "a random level" if label else "no label"
     user, _colon, level = label.partition(":")
     return f"level {level}" if user == DEFAULT_USER else f"user {user} with level {level}"
-
-
-def how_to_get(label: str) -> str:
-    """What every workload of a sharing group must set to want `label`."""
-    if label == UNLABELLED:
-        return "securityContext.seLinuxChangePolicy: Recursive"
-    user, _colon, level = label.partition(":")
-    user = "" if user == DEFAULT_USER else f"user: {user}, "
-    return f'securityContext.seLinuxOptions: {{{user}level: "{level}"}}'

@@ -5,8 +5,9 @@ This is evidence beside the proof. The controller raises false alarms and misses
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -33,7 +34,7 @@ def _samples(metrics: str) -> Iterator[tuple[str, dict[str, str], int]]:
             yield name, dict(_LABEL.findall(labels)), int(float(value))
 
 
-def read_metrics(location: str, access: dict[str, Any] | None) -> str:
+def _read_metrics(location: str, access: dict[str, Any] | None) -> str:
     """The text at an https URL, asked for with the kubeconfig's credentials and CA, or in a saved file."""
     url = urlsplit(location)
     if url.scheme == "https" and access is not None:
@@ -47,7 +48,7 @@ def read_metrics(location: str, access: dict[str, Any] | None) -> str:
             data = file.read(MAX_FILE_BYTES)
     except OSError as error:
         raise RolloutError(f"{location}: {error.strerror}.", "Check the path.") from None
-    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
+    return data.decode(json.detect_encoding(data), errors="replace")
 
 
 class Observed:
@@ -57,6 +58,18 @@ class Observed:
         self.mismatches: dict[str, dict[str, int]] = {}  # by node
         self.read: list[str] = []
         self.not_read: list[str] = []
+        self.unreadable: list[Json] = []  # of the locations that the user gave
+
+    def read_from(self, locations: Iterable[str], access: dict[str, Any] | None) -> None:
+        for location in locations:
+            # A URL may carry a password or a token.
+            name = location.partition("?")[0].rpartition("@")[2] if "://" in location else location
+            try:
+                self.add_metrics(_read_metrics(location, access), name)
+            except RolloutError as error:
+                self.unreadable.append({"name": name, "cause": error.cause, "fix": error.fix})
+            else:
+                self.read.append(name)
 
     def add_metrics(self, metrics: str, source: str) -> None:
         for name, labels, value in _samples(metrics):

@@ -11,7 +11,7 @@ from ..objects import Ref
 from ..workloads import Owners
 from .conflicts import Member
 from .groups import ClaimName, Group, claim_ref
-from .labels import UNLABELLED, describe, how_to_get
+from .labels import UNLABELLED, describe
 from .policy import Contracts, contract_for
 from .storage import Resolved
 
@@ -31,7 +31,8 @@ class Conflict(TypedDict):
     workloads: list[Party]
     nodes: list[str]
     single_pod: bool
-    remedy: str
+    agreed_label: str  # the label that takes the fewest changes
+    changing: list[Party]  # who would have to take it
 
 
 def _parties(members: Iterable[Member], owners: Owners) -> list[Party]:
@@ -53,25 +54,6 @@ def _parties(members: Iterable[Member], owners: Owners) -> list[Party]:
             )
         )
     return parties
-
-
-def _remedy(label: str, changing: list[Party]) -> str:
-    workloads = list(dict.fromkeys(party["workload"] for party in changing if not party["revisions"]))
-    revisions = [revision for party in changing for revision in party["revisions"]]
-    steps = []
-    if workloads and label == UNLABELLED:
-        steps.append(f"Set {how_to_get(label)} on {some(workloads)}, so that no user of the volume wants a label.")
-    elif workloads:
-        steps.append(
-            f"Give every user of the volume {how_to_get(label)}, with no override in a container and no Recursive"
-            f" policy: change {some(workloads)}. If they must keep their labels, set"
-            f" {how_to_get(UNLABELLED)} on all of them, never on one alone."
-        )
-    if workloads:
-        steps.append("Finish this before the upgrade, and then delete the revisions that it leaves behind.")
-    if revisions:
-        steps.append(f"Delete {some(revisions)}, which a rollback would bring back.")
-    return " ".join(steps)
 
 
 class Proof:
@@ -175,7 +157,8 @@ class Proof:
                 workloads=_parties(group.in_conflict, self._owners),
                 nodes=group.nodes,
                 single_pod=all(member.is_single_pod for member in group.in_conflict),
-                remedy=_remedy(label, changing),
+                agreed_label=label,
+                changing=changing,
             )
         )
 
@@ -188,10 +171,6 @@ class Proof:
         for (_workload, labels), members in torn.items():
             party = _parties(members, self._owners)[0]
             party["label"] = " and ".join(map(describe, labels))
-            remedy = (
-                "Set seLinuxOptions with a level once, on the pod, and remove them from the containers that mount the"
-                " volume. seLinuxChangePolicy: Recursive does not cure this."
-            )
             self._record(
                 Conflict(
                     kind="within-pod",
@@ -200,6 +179,7 @@ class Proof:
                     workloads=[party],
                     nodes=sorted({node for member in members for node in member.nodes if node}),
                     single_pod=members[0].is_single_pod,
-                    remedy=_remedy(UNLABELLED, [party]) if party["revisions"] else remedy,
+                    agreed_label=UNLABELLED,
+                    changing=[party],
                 )
             )

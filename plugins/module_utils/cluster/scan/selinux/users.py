@@ -158,6 +158,10 @@ class Users:
             if claim not in shown:
                 self.opaque[item.ref.namespace, claim] = item.ref
 
+    def may_want_labels(self) -> bool:
+        uses = (use for uses in self.by_claim.values() for use in uses)
+        return bool(self.opaque) or any(use.label != UNLABELLED or use.pods.is_foreign for use in uses)
+
     def complete(self, existing: list[tuple[str, str]]) -> None:
         """Give each StatefulSet its claims: those that exist, those that others name, and one for all later ones."""
         for stateful_set, pods, mounted, is_recursive in self._set_templates:

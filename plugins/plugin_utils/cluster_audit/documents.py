@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import yaml
 
+from ...module_utils.errors import RolloutError
+
+MAX_FILE_BYTES = 256 * 2**20
 MAX_DEPTH = 100
 # How many values aliases may add to one document.
 MAX_ALIASED = 1_000_000
@@ -23,7 +26,10 @@ _WORDS: dict[str, Any] = {
     for spelling in (word, word.title(), word.upper())
 }
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_OCTAL = re.compile(r"0o?([0-7]{1,18})")
 _DECIMAL = re.compile(r"-?[0-9]{1,18}\.[0-9]{0,18}[1-9]")
+# Deep enough for the items of a List in a List.
+_DEPTH_WITH_LINES = 4
 _MERGE, _NO_KEY = object(), object()
 _TOO_DEEP = f"it is nested deeper than {MAX_DEPTH} levels"
 _CODE_FENCE = re.compile(r"```\w*(\r?\n.*\n)```", re.DOTALL)
@@ -31,44 +37,52 @@ _SPACE = re.compile(r"\s*")
 
 
 class Broken(Exception):
-    def __init__(self, line: int, problem: str) -> None:
+    def __init__(self, line: int, problem: str, since: int | None = None) -> None:
         super().__init__(problem)
         self.line = line
         self.problem = problem
+        self.since = since or line  # where the construct that cannot be finished starts
 
 
 class TooLarge(Broken):
     """Past a limit. Such a file is refused even where it seems unrelated."""
 
 
-class Located(dict[str, Any]):
-    __slots__ = ("line",)
+class Document(NamedTuple):
+    """`value` has only the types that JSON gives, since JMESPath tells types by their exact names."""
+
+    value: Any
     line: int
+    lines: dict[int, int]  # by id(), where the mappings near the top start
+
+    def line_of(self, mapping: object) -> int:
+        return self.lines.get(id(mapping), self.line)
 
 
-def decode(data: bytes) -> str:
-    """UTF-8, or what Windows editors and PowerShell write."""
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    else:
-        encoding = "utf-16-le" if data[1:2] == b"\0" else "utf-16-be" if data[:1] == b"\0" else "utf-8"
+def read_bytes(path: Path) -> bytes:
     try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    # Joining files leaves their byte order marks in the middle.
-    return text.replace("\ufeff", "").rstrip("\x1a")
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1) if path.stat().st_size <= MAX_FILE_BYTES else None
+    except OSError as error:
+        raise RolloutError(f"{path} cannot be read: {error.strerror}.", "Check the path and its permissions.") from None
+    if data is None or len(data) > MAX_FILE_BYTES:
+        raise RolloutError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB.", "Split it, or audit the live cluster.")
+    return data
+
+
+def to_text(data: bytes, errors: str) -> str:
+    return data.decode(json.detect_encoding(data), errors)
 
 
 def _scalar(event: yaml.ScalarEvent) -> Any:
-    """Anything that would not come back as it was written, such as 1.30 or a date, stays text."""
+    """As Kubernetes reads it, except that a version such as 1.30, which no number would preserve, stays text."""
     value = event.value
     if event.style or not event.implicit[0]:
         return value
     if value in _WORDS:
         return _WORDS[value]
+    if octal := _OCTAL.fullmatch(value):
+        return int(octal[1], 8)
     return int(value) if _INTEGER.fullmatch(value) else float(value) if _DECIMAL.fullmatch(value) else value
 
 
@@ -88,6 +102,7 @@ class _Builder:
         self._open: list[_Value] = []
         self._anchors: dict[str, _Value] = {}
         self._aliased = 0
+        self.lines: dict[int, int] = {}
 
     def take(self, event: yaml.Event, line: int) -> _Value | None:
         """The document, once `event` completes it."""
@@ -97,17 +112,16 @@ class _Builder:
             return self._close(_Value(key if is_key else _scalar(event), event.anchor), line)
         if isinstance(event, yaml.CollectionStartEvent):
             self._check_depth(1, line)
-            value: Any = []
-            if isinstance(event, yaml.MappingStartEvent):
-                value = Located()
-                value.line = line
+            value: Any = {} if isinstance(event, yaml.MappingStartEvent) else []
+            if len(self._open) <= _DEPTH_WITH_LINES:
+                self.lines[id(value)] = line
             self._open.append(_Value(value, event.anchor, depth=1))
         elif isinstance(event, yaml.CollectionEndEvent):
             return self._close(self._open.pop(), line)
         elif isinstance(event, yaml.AliasEvent):
             return self._close(self._alias(str(event.anchor), line), line)
         elif isinstance(event, yaml.DocumentStartEvent):
-            self._anchors, self._aliased = {}, 0
+            self._anchors, self._aliased, self.lines = {}, 0, {}
         return None
 
     def _check_depth(self, more: int, line: int) -> None:
@@ -141,7 +155,7 @@ class _Builder:
             parent.key = _NO_KEY
         return None
 
-    def _key(self, mapping: Located, key: Any, line: int) -> Any:
+    def _key(self, mapping: dict[str, Any], key: Any, line: int) -> Any:
         if isinstance(key, (dict, list)):
             raise Broken(line, "a key is not text, as in a template that has not been rendered")
         # Kubernetes lets the last of two keys win, which here would hide a whole object.
@@ -150,7 +164,7 @@ class _Builder:
         return key if key is _MERGE else str(key)
 
 
-def _store(mapping: Located, key: Any, value: Any, line: int) -> None:
+def _store(mapping: dict[str, Any], key: Any, value: Any, line: int) -> None:
     if key is not _MERGE:
         mapping[key] = value
         return
@@ -161,21 +175,23 @@ def _store(mapping: Located, key: Any, value: Any, line: int) -> None:
             mapping.setdefault(name, child)
 
 
-def _yaml_documents(text: str) -> Iterator[tuple[Any, int]]:
+def _yaml_documents(text: str) -> Iterator[Document]:
     builder = _Builder()
     try:
         for event in yaml.parse(text, Loader=_LOADER):
             line = event.start_mark.line + 1 if event.start_mark else 1
             if document := builder.take(event, line):
-                yield document.value, line
+                yield Document(document.value, line, builder.lines)
     except yaml.MarkedYAMLError as error:
         # PyYAML's own text would quote the line, which may be a Secret's.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         if "nesting" in str(error.problem):
             # libyaml reads ahead, and so can reach its own limit first.
             raise TooLarge(line, _TOO_DEEP) from None
-        started = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        raise Broken(line, f"{error.problem}{started}") from None
+        since = error.context_mark.line + 1 if error.context_mark else None
+        raise Broken(
+            line, str(error.problem) + (f" ({error.context} from line {since})" if since else ""), since
+        ) from None
     except yaml.reader.ReaderError as error:
         before = text.encode()[: error.position] if _LOADER is not yaml.SafeLoader else text[: error.position].encode()
         raise Broken(before.count(b"\n") + 1, "it holds a control character") from None
@@ -196,9 +212,9 @@ def _check_json_depth(value: Any, line: int) -> None:
     raise TooLarge(line, _TOO_DEEP)
 
 
-def _json_documents(text: str) -> list[tuple[Any, int]]:
+def _json_documents(text: str) -> list[Document]:
     """One value, or several in a row as jq prints them."""
-    documents: list[tuple[Any, int]] = []
+    documents: list[Document] = []
     decoder = json.JSONDecoder()
     line, start, end = 1, 0, 0
     while True:
@@ -213,11 +229,12 @@ def _json_documents(text: str) -> list[tuple[Any, int]]:
         except ValueError as error:
             raise Broken(getattr(error, "lineno", line), getattr(error, "msg", "a number is too long")) from None
         _check_json_depth(value, line)
-        documents.append((value, line))
+        documents.append(Document(value, line, {}))
 
 
-def documents(text: str) -> Iterator[tuple[Any, int]]:
-    """Each document, with a line in it."""
+def documents(text: str) -> Iterator[Document]:
+    # Joining files leaves their byte order marks in the middle, and DOS ends a file with ^Z.
+    text = text.replace("\ufeff", "").rstrip("\x1a")
     if fenced := _CODE_FENCE.fullmatch(text.rstrip()):
         text = fenced[1]
     if not re.match(r"\s*[{\[]", text):

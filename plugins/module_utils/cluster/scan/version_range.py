@@ -1,10 +1,10 @@
-"""The stretch of versions between what runs and what is planned."""
+"""The versions of each component, from what runs to what is planned."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ...version import Version
+from ...version import Version, find_version, parse_version
 
 # Each is [first, after last], as four numbers. The controller compiles ranges into these.
 Spans = Sequence[Sequence[Sequence[int]]]
@@ -16,11 +16,18 @@ def _point(parts: Sequence[int]) -> tuple[int, ...]:
     return (*parts, *(0,) * (_FIELDS - len(parts)))
 
 
+def range_to(targets: Mapping[str, object], present: Mapping[str, str]) -> VersionRange:
+    versions = {key: version for key, text in present.items() if (version := find_version(text))}
+    return VersionRange(
+        versions, {key: parse_version(value, key) for key, value in targets.items() if value is not None}
+    )
+
+
 def since(*parts: int) -> Spans:
     return [[_point(parts), (10**9,) * _FIELDS]]
 
 
-class Journey:
+class VersionRange:
     def __init__(self, present: Mapping[str, Version], targets: Mapping[str, Version]) -> None:
         self.present = dict(present)
         self.targets = dict(targets)

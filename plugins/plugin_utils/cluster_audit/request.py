@@ -8,17 +8,17 @@ from datetime import date
 from typing import Any
 
 from ...module_utils.cluster.scan.objects import Json
-from ...module_utils.cluster.scan.rules import Rule
 from ...module_utils.errors import RolloutError
 from ..matrix import Matrix, load_matrix, read_date, read_version
 from ..matrix.inputs import read_choice, read_fields, shown
 from ..matrix.stack import read_stack
 from ..settings.values import structure, texts
-from .rules import load_rules
+from .rule_files import load_rules
+from .rules import Rule
 
 OPTIONS = (
-    "addons", "as_of", "context", "kubeconfig", "kubernetes", "manifests", "matrix_overlay", "nodes", "policy", "rules",
-    "selinux_metrics",
+    "addons", "as_of", "context", "kubeconfig", "kubernetes", "manifests", "manifests_exclude", "matrix_overlay",
+    "nodes", "policy", "rules", "selinux_metrics",
 )  # fmt: skip
 
 
@@ -30,6 +30,7 @@ class Request:
     rules: list[Rule]
     nodes: dict[str, Json]
     manifests: list[str]
+    manifests_exclude: list[str]
     metrics: list[str]
     policy: str
     access: dict[str, Any]
@@ -67,6 +68,7 @@ def read_request(args: Mapping[str, Any]) -> Request:
         rules=load_rules(matrix, options.get("rules")),
         nodes={str(name): _node(matrix, value, f"nodes.{name}") for name, value in nodes.items()},
         manifests=texts(options.get("manifests", []), "manifests"),
+        manifests_exclude=texts(options.get("manifests_exclude", []), "manifests_exclude"),
         metrics=texts(options.get("selinux_metrics", []), "selinux_metrics"),
         policy=read_choice(options.get("policy") or "none", ("none", "warn", "enforce"), "policy"),
         access={key: options[key] for key in ("kubeconfig", "context") if key in options},

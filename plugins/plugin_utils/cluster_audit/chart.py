@@ -12,17 +12,17 @@ import yaml
 from ...module_utils.cluster.operator.values import lookup, nested
 from ...module_utils.cluster.scan.dcgm_names import RENAMED, RENAMED_FROM
 from ...module_utils.cluster.scan.expressions import compile_expression
-from ...module_utils.cluster.scan.journey import Journey
-from ...module_utils.cluster.scan.objects import Json, declared_in
+from ...module_utils.cluster.scan.objects import Json
 from ...module_utils.cluster.scan.overrides import settings_in
+from ...module_utils.cluster.scan.version_range import VersionRange
 from ...module_utils.cluster.scan.visible_devices import CDI_FROM
 from ...module_utils.findings import Finding, Severity, finding, unknown
 from ...module_utils.phrases import some
 from ...module_utils.version import Version, find_version, parse_version
 from ..matrix import Matrix
+from .gpu_operator import DOCS, OPERATOR
+from .wording import declared_in
 
-OPERATOR = "gpu_operator"
-_DOCS = "https://github.com/NVIDIA/cloud-native-docs/blob/main/gpu-operator/"
 _EXPORTER_NOTES = "https://github.com/NVIDIA/dcgm-exporter/releases/tag/4.9.0"
 # By key in the values: the key in the matrix. The driver and the toolkit are pinned on purpose.
 _BUNDLED = {
@@ -34,56 +34,58 @@ _EXPORTERS_OWN_FILES = ("/etc/dcgm-exporter/default-counters.csv", "/etc/dcgm-ex
 
 @cache
 def _overrides() -> list[Json]:
-    rules: list[Json] = yaml.safe_load(Path(__file__).with_name("overrides.yml").read_text(encoding="utf-8"))
+    rules: list[Json] = yaml.safe_load(
+        Path(__file__).with_name("data").joinpath("overrides.yml").read_text(encoding="utf-8")
+    )
     return rules
 
 
 class ChartJudge:
-    def __init__(self, matrix: Matrix, journey: Journey, survey: Json, values: Mapping[str, Any]) -> None:
+    def __init__(self, matrix: Matrix, version_range: VersionRange, survey: Json, values: Mapping[str, Any]) -> None:
         """`values` are those that the upgrade will merge over the release's."""
-        self._matrix, self._journey, self._survey = matrix, journey, survey
+        self._matrix, self._version_range, self._survey = matrix, version_range, survey
         self._found = survey["overrides"] or {"subject": "cluster", "origin": "", "known_from": "", "settings": {}}
         settings = {**self._found["settings"], **settings_in(values)}
         site = nested({key: value for key, value in settings.items() if value is not None})
-        uses_cdi = lookup(site, "cdi.enabled") is not False and not survey["dra"]
+        uses_cdi = lookup(site, "cdi.enabled") is not False and not survey["operator"]["gpu_clusters"]
         # A toolkit on the host leaves the default runtime as it is.
         chart_runtime = uses_cdi and lookup(site, "toolkit.enabled") is not False
         self._site = {**site, "uses_cdi": uses_cdi, "chart_runtime": chart_runtime}
 
     def findings(self) -> list[Finding]:
-        if not self._journey.rises(OPERATOR):
+        if not self._version_range.rises(OPERATOR):
             return []
         return [*self._misfits(), *self._pins(), *self._unread(), *self._pods(), *self._queries()]
 
     @property
     def _release(self) -> Version:
         """A line means the newest release that the matrix lists, which is the one that an upgrade installs."""
-        target = self._journey.targets[OPERATOR]
+        target = self._version_range.targets[OPERATOR]
         return target if len(target.parts) > 2 else self._matrix.operator_release(str(target)) or target
 
     def _holds(self, expression: str) -> bool:
         return bool(compile_expression(expression, "overrides.yml")(self._site))
 
     def _crossed(self) -> list[Json]:
-        crosses = self._journey.crosses
+        crosses = self._version_range.crosses
         return [rule for rule in _overrides() if crosses(OPERATOR, parse_version(rule["since"], "since").parts)]
 
     def _misfits(self) -> Iterator[Finding]:
-        is_certain = OPERATOR in self._journey.present and self._found["known_from"] != "rendered"
+        is_certain = OPERATOR in self._version_range.present and self._found["known_from"] != "rendered"
         for rule in self._crossed():
             if self._holds(rule["when"]):
                 breaks = is_certain and "error_if" in rule and self._holds(rule["error_if"])
                 severity: Severity = "error" if breaks else rule.get("severity", "warning")
-                message, source = rule["message"] + declared_in(self._found["origin"]), _DOCS + rule["source"]
+                message, source = rule["message"] + declared_in(self._found["origin"]), DOCS + rule["source"]
                 yield finding(rule["id"], severity, OPERATOR, self._found["subject"], message, rule["fix"], source)
 
     def _pins(self) -> Iterator[Finding]:
-        target = self._journey.targets[OPERATOR]
+        target = self._version_range.targets[OPERATOR]
         bundles = self._matrix.operator_components(str(target))
         shipped = {key: bundles.get(name, "") for key, name in _BUNDLED.items()}
         shipped["operator"] = str(self._release)
         # Before that, the validator has an image of its own, which is a finding of its own.
-        if not self._journey.crosses(OPERATOR, CDI_FROM):
+        if not self._version_range.crosses(OPERATOR, CDI_FROM):
             shipped["validator"] = shipped["operator"]
         behind = []
         for key, tag in shipped.items():
@@ -97,7 +99,7 @@ class ChartJudge:
                 f"{declared_in(self._found['origin'])}"
             )
             fix = "Remove them, so that they follow the chart, or raise them with it."
-            source = _DOCS + "platform-support.rst"
+            source = DOCS + "platform-support.rst"
             yield finding(
                 "gpu-operator-version-pinned", "warning", OPERATOR, self._found["subject"], message, fix, source
             )
@@ -121,7 +123,7 @@ class ChartJudge:
             "chart_runtime && !(cdi.nriPluginEnabled) && toolkit.env.NVIDIA_RUNTIME_SET_AS_DEFAULT == null"
             " && toolkit.env.CONTAINERD_SET_AS_DEFAULT != 'false'"
         )
-        if not (default_changes and self._journey.crosses(OPERATOR, CDI_FROM)):
+        if not (default_changes and self._version_range.crosses(OPERATOR, CDI_FROM)):
             return
         for use in self._survey["visible_devices"]:
             message = (
@@ -132,7 +134,7 @@ class ChartJudge:
             message += (f" Found in {use['place']}." if use["place"] else "") + declared_in(use["origin"])
             fix = "Set runtimeClassName: nvidia if it watches or manages all GPUs. Otherwise request nvidia.com/gpu."
             yield finding(
-                "workload-visible-devices", "warning", OPERATOR, use["subject"], message, fix, _DOCS + "cdi.rst"
+                "workload-visible-devices", "warning", OPERATOR, use["subject"], message, fix, DOCS + "cdi.rst"
             )
 
     def _keeps_metric_names(self) -> bool:
@@ -149,7 +151,7 @@ class ChartJudge:
         )
 
     def _queries(self) -> Iterator[Finding]:
-        is_renamed = self._journey.crosses(OPERATOR, RENAMED_FROM) and self._release.parts >= RENAMED_FROM
+        is_renamed = self._version_range.crosses(OPERATOR, RENAMED_FROM) and self._release.parts >= RENAMED_FROM
         if not is_renamed or self._keeps_metric_names():
             return
         for use in self._survey["dcgm"]:

@@ -1,14 +1,13 @@
-"""What every detection has in common."""
+"""What every collector has in common. Collectors gather facts; plugin_utils/cluster_audit makes the findings."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ...findings import Finding
 from ..client import Kube
-from .journey import Journey
 from .objects import Item, Json, Kind
+from .version_range import VersionRange
 from .workloads import Owners, PodSource
 
 
@@ -19,21 +18,23 @@ class Want(NamedTuple):
     fields: str = ""  # a field selector
 
 
-class Check:
+class Collector:
     """Sees each object once and keeps only what it needs of it."""
 
+    key = ""  # of its result in the survey
     title = ""  # completes "Not checked: ..."
     component = "kubernetes"
     kinds: Sequence[Kind] = ()
     reads_pods = False
+    reads_patches = False  # a Kustomize patch shows what it adds, but not what the object lacks
 
-    def __init__(self, journey: Journey, owners: Owners) -> None:
-        self.journey = journey
+    def __init__(self, version_range: VersionRange, owners: Owners) -> None:
+        self.version_range = version_range
         self.owners = owners
         self.missed: list[str] = []
 
     def wants(self) -> Iterable[Want]:
-        """What to list first. Nothing, if the check lies outside the journey."""
+        """What to list first. Nothing, if it lies outside the version range."""
         return [Want(kind) for kind in self.kinds]
 
     def then_wants(self) -> Iterable[Want]:
@@ -50,23 +51,12 @@ class Check:
         """What a custom resource declares outside its pod specs, if `reads_pods`."""
 
     def miss(self, what: str) -> None:
-        """Something that this check needs could not be read. The survey reports it."""
+        """Something that this collector needs could not be read. The survey reports it."""
         self.missed.append(what)
 
     def ask(self, kube: Kube) -> None:
         """After the lists: what only a live cluster can tell."""
 
-    def findings(self) -> Iterable[Finding]:
-        return ()
-
-
-def if_reached(item: Finding, meets: bool | None) -> list[Finding]:
-    """`item` where its rule applies. Where the versions are not known, it turns into an unknown."""
-    if meets is None:
-        component = item["component"]
-        option = "rollout_kubernetes" if component == "kubernetes" else f"{component} in rollout_addons"
-        item["severity"] = "info" if item["severity"] == "info" else "warning"
-        item["message"] += f" Whether this applies is not known: there is no present or target version of {component}."
-        item["fix"] += f" Give {option} to settle it."
-        item["unknown"] = True
-    return [] if meets is False else [item]
+    def result(self) -> Any:
+        """What was collected, as JSON."""
+        raise NotImplementedError

@@ -1,84 +1,26 @@
-"""Holds what a survey found against the matrix: add-ons, runtimes and the CUDA versions of images."""
+"""Holds the CUDA versions of images against the drivers and GPUs that they may meet."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from datetime import date
+from collections.abc import Iterator
 from functools import cache
 
 from ...module_utils.cluster.scan.cuda import FORWARD_COMPAT_ANNOTATION
-from ...module_utils.cluster.scan.journey import Journey
-from ...module_utils.cluster.scan.objects import Json, declared_in
+from ...module_utils.cluster.scan.objects import Json
+from ...module_utils.cluster.scan.version_range import VersionRange
 from ...module_utils.findings import SEVERITIES, Finding, finding, unknown
 from ...module_utils.phrases import some
 from ...module_utils.version import find_version
-from ..matrix import Matrix, compat_check
+from ..matrix import Matrix
 from ..matrix.cuda import judge_cuda
 from ..matrix.stack import read_stack
-
-_RUNTIMES = {"containerd": "containerd", "cri-o": "crio"}
-
-
-def _identity(item: Finding) -> tuple[str, str]:
-    return item["id"], item["message"]
-
-
-def judge_addons(matrix: Matrix, journey: Journey, survey: Json, as_of: date) -> Iterator[Finding]:
-    """The stack at the end of the journey. A finding's subject is the workload that runs its component."""
-    stack: dict[str, object] = {key: journey.end(key) for key in {**journey.present, **journey.targets}}
-    if survey["dra"]:
-        stack["mode"] = "dra"
-    installations = sorted(
-        survey["installations"], key=lambda entry: find_version(entry["version"]) or (), reverse=True
-    )
-    subjects = {entry["component"]: entry["subject"] for entry in installations}
-    if journey.end("gpu_operator") != journey.present.get("gpu_operator") and "device_plugin" not in journey.targets:
-        # The next Operator brings its own device plugin. Today's is judged below, as a further installation.
-        stack.pop("device_plugin", None)
-        subjects.pop("device_plugin", None)
-    shared = compat_check(matrix, stack, as_of)
-    for item in shared:
-        item["subject"] = subjects.get(item["component"], "cluster")
-        yield item
-    # Further installations may have faults of their own.
-    for entry in installations:
-        key = entry["component"]
-        if entry["subject"] != subjects.get(key) and key not in journey.targets:
-            found = compat_check(matrix, {**stack, key: entry["version"]}, as_of, subject=entry["subject"])
-            yield from (item for item in found if item["component"] == key)
-    for key, target in journey.targets.items():
-        present = journey.present.get(key)
-        if present and target < present and not target.covers(present):
-            message = f"The target {matrix.components[key].label(target)} is older than the present {present}."
-            yield finding(
-                "target-below-present", "warning", key, "cluster", message, "Check the target and the context."
-            )
-
-
-def judge_runtimes(
-    matrix: Matrix, journey: Journey, runtimes: Mapping[str, list[str]], as_of: date
-) -> Iterator[Finding]:
-    """Only what a runtime and Kubernetes rule out together. The node audit says the rest."""
-    kubernetes = journey.end("kubernetes")
-    for runtime, nodes in runtimes.items():
-        name, _separator, text = runtime.partition("://")
-        key, version = _RUNTIMES.get(name), find_version(text)
-        if not (kubernetes and key and version and nodes) or key in journey.targets:
-            continue
-        parts = [{"kubernetes": kubernetes}, {key: version}]
-        alone = {_identity(item) for stack in parts for item in compat_check(matrix, stack, as_of)}
-        for item in compat_check(
-            matrix, parts[0] | parts[1], as_of, subject=nodes[0] if len(nodes) == 1 else "cluster"
-        ):
-            if _identity(item) not in alone:
-                item["message"] += f" It runs on {some(nodes)}."
-                yield item
+from .wording import declared_in
 
 
 class CudaJudge:
-    def __init__(self, matrix: Matrix, journey: Journey) -> None:
+    def __init__(self, matrix: Matrix, version_range: VersionRange) -> None:
         self._matrix = matrix
-        self._driver = str(journey.targets.get("driver") or "")
+        self._driver = str(version_range.targets.get("driver") or "")
         self._judge = cache(self._judge_hardware)
 
     def _judge_hardware(

@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any, cast
 
 from ...module_utils.cluster.scan.expressions import compile_expression
-from ...module_utils.cluster.scan.journey import Spans
-from ...module_utils.cluster.scan.rules import Rule
+from ...module_utils.cluster.scan.rules import Query
+from ...module_utils.cluster.scan.version_range import Spans
 from ...module_utils.errors import RolloutError
 from ...module_utils.findings import SEVERITIES, Severity
 from ..matrix import Matrix
 from ..matrix.inputs import read_choice, read_fields, read_text, shown
 from ..matrix.ranges import read_range
 from ..settings.values import structure
-from . import manifests
-from .documents import Broken, documents
+from .documents import Broken, documents, read_bytes, to_text
+from .rules import Rule
 
-SHIPPED = Path(__file__).with_name("rules.yml")
+SHIPPED = Path(__file__).with_name("data") / "rules.yml"
 
 _REQUIRED = ("id", "resource", "expression", "message")
 _FIELDS = (*_REQUIRED, "name", "component", "versions", "error_in", "severity", "fix", "source")
@@ -61,7 +61,7 @@ def _spans(value: object, where: str) -> Spans | None:
     return None if value is None else [[list(span.start), list(span.end)] for span in read_range(value, where).spans]
 
 
-def _rule(matrix: Matrix, value: object, where: str) -> Rule:
+def _rule(matrix: Matrix, value: object, where: str, is_shipped: bool) -> Rule:
     fields = read_fields(value, _FIELDS, where, {"resources": "resource", "version": "versions", "range": "versions"})
     if absent := [name for name in _REQUIRED if name not in fields]:
         raise RolloutError(f"{where}: {', '.join(absent)} is missing.", f"A rule needs {', '.join(_REQUIRED)}.")
@@ -77,13 +77,18 @@ def _rule(matrix: Matrix, value: object, where: str) -> Rule:
     resources = (
         fields["resource"] if isinstance(fields["resource"], list) and fields["resource"] else [fields["resource"]]
     )
-    return Rule(
+    query = Query(
         id=words["id"],
         resources=[_resource(resource, f"{where}: resource") for resource in resources],
         name=words.get("name", ""),
         expression=words["expression"],
         component=read_choice(fields.get("component", "kubernetes"), matrix.components, f"{where}: component"),
         versions=_spans(fields.get("versions"), f"{where}: versions"),
+        # Ours look only for what an object has. A site's may look for what it lacks.
+        reads_patches=is_shipped,
+    )
+    return Rule(
+        query=query,
         errors=_spans(fields.get("error_in"), f"{where}: error_in"),
         severity=cast(Severity, read_choice(fields.get("severity", "error"), SEVERITIES, f"{where}: severity")),
         message=words["message"],
@@ -96,10 +101,12 @@ def _entries(value: Any, where: str, may_name_files: bool) -> Iterator[tuple[obj
     if isinstance(value, str) and may_name_files:
         path = Path(value.strip()).expanduser()
         try:
-            for document, _line in documents(manifests.read_text(path)):
-                yield from _entries(document, str(path), False)
+            for document in documents(to_text(read_bytes(path), errors="strict")):
+                yield from _entries(document.value, str(path), False)
         except Broken as error:
             raise RolloutError(f"{path}, line {error.line}: {error.problem}.", "Correct that line.") from None
+        except UnicodeDecodeError:
+            raise RolloutError(f"{path} is not UTF-8 or UTF-16 text.", "Save it as UTF-8.") from None
     elif isinstance(value, list):
         for number, entry in enumerate(value, 1):
             is_file = isinstance(entry, str) and may_name_files
@@ -113,11 +120,11 @@ def _entries(value: Any, where: str, may_name_files: bool) -> Iterator[tuple[obj
 def load_rules(matrix: Matrix, site: object = None) -> list[Rule]:
     """`site` is a list of rules, or of files that hold such lists. A site's rule replaces ours of the same id."""
     rules = {}
-    for source in (str(SHIPPED), structure(site) or None):
+    for source, is_shipped in ((str(SHIPPED), True), (structure(site) or None, False)):
         given: dict[str, Rule] = {}
         for entry, where in _entries(source, "rules", True):
-            rule = _rule(matrix, entry, where)
-            if given.setdefault(rule["id"], rule) is not rule:
-                raise RolloutError(f"{where}: the id {rule['id']} is used twice.", "Give each rule its own.")
+            rule = _rule(matrix, entry, where, is_shipped)
+            if given.setdefault(rule.query["id"], rule) is not rule:
+                raise RolloutError(f"{where}: the id {rule.query['id']} is used twice.", "Give each rule its own.")
         rules.update(given)
     return list(rules.values())

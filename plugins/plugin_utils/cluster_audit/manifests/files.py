@@ -1,0 +1,76 @@
+"""Walks a folder of manifests."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+
+from ....module_utils.errors import RolloutError
+from .kustomize import KUSTOMIZATION_NAMES
+from .skipped import Reason, Skipped
+from .templates import has_template_suffix
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+def _matches(pattern: Sequence[str], parts: Sequence[str]) -> bool:
+    if pattern and pattern[0] == "**":
+        return any(_matches(pattern[1:], parts[start:]) for start in range(len(parts) + 1))
+    if not (pattern and parts):
+        return not (pattern or parts)
+    return fnmatchcase(parts[0], pattern[0]) and _matches(pattern[1:], parts[1:])
+
+
+def _holds_libraries(folder: Path) -> bool:
+    """What npm or Go has copied in. Their test data is nobody's manifests."""
+    return folder.name == "node_modules" or (folder.name == "vendor" and (folder / "modules.txt").exists())
+
+
+def _refuse_folder(error: OSError) -> None:
+    fix = "Check its permissions, or leave it out with rollout_manifests_exclude."
+    raise RolloutError(f"{error.filename} cannot be read: {error.strerror}.", fix)
+
+
+class Files:
+    def __init__(self, exclude: Sequence[str], skipped: Skipped) -> None:
+        patterns = (pattern.strip().rstrip("/") for pattern in exclude)
+        # As in .gitignore, a pattern without a slash matches at any depth.
+        self._patterns = [PurePosixPath(each if "/" in each else f"**/{each}").parts for each in patterns if each]
+        self._skipped = skipped
+        self._visited: set[str] = set()
+
+    def _is_excluded(self, root: Path, path: Path) -> bool:
+        """A pattern may start inside the folder, or repeat the folder's own path."""
+        inside = path.relative_to(root).parts
+        whole = (path.parts, path.absolute().parts)
+        return any(
+            _matches(pattern, inside) or (pattern[:1] != ("**",) and any(_matches(pattern, each) for each in whole))
+            for pattern in self._patterns
+        )
+
+    def _is_new(self, path: Path) -> bool:
+        """Links may lead to the same place twice, or in a circle."""
+        real = os.path.realpath(path)
+        is_new = real not in self._visited
+        self._visited.add(real)
+        return is_new
+
+    def under(self, root: Path) -> Iterator[Path]:
+        self._is_new(root)
+        for folder, folders, files in os.walk(root, onerror=_refuse_folder, followlinks=True):
+            for names in (folders, files):
+                names[:] = sorted(n for n in names if n[0] != "." and not self._is_excluded(root, Path(folder, n)))
+            if "templates" in folders and Path(folder, "Chart.yaml").exists():
+                folders.remove("templates")
+                self._skipped.add(Reason.CHART, str(Path(folder, "templates").relative_to(root)))
+            folders[:] = [n for n in folders if not _holds_libraries(Path(folder, n)) and self._is_new(Path(folder, n))]
+            for name in files:
+                path = Path(folder, name)
+                if not (name.lower().endswith(_SUFFIXES) or name in KUSTOMIZATION_NAMES or has_template_suffix(name)):
+                    continue
+                if not path.exists():
+                    self._skipped.add(Reason.DEAD_LINK, str(path.relative_to(root)))
+                elif path.is_file() and self._is_new(path):
+                    yield path
