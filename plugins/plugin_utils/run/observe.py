@@ -16,13 +16,13 @@ from ...module_utils.errors import RolloutError
 from ...module_utils.node.facts import NodeFacts
 from ..ansible.action import Action
 from ..ansible.groups import GroupSharing
+from ..cluster_audit import scan
 from ..documents import SCHEMA
 from ..fleet import POOL_VARIABLES, Fleet, Node, Scan, Snapshot, SnapshotNode, is_auto
 from ..node import read_node
 from ..plan import make_plan
 from ..plan.model import PACKAGE_ACTIONS, NodePlan, end_versions
 from ..plan.steps import keeps_precompiled
-from ..scan import scan
 from ..settings import FleetSettings, NodeSettings, check_names, known_names, read_settings, stored
 from ..stack.options import read_options
 from .approved import under_plan
@@ -259,6 +259,7 @@ def _scan_args(run: Run, fleet: Fleet, draft: dict[str, NodePlan], targets: dict
     }
     args = {
         **({"manifests": settings.manifests} if settings.manifests else run.kube_args),
+        "manifests_exclude": settings.manifests_exclude,
         "kubernetes": settings.kubernetes,
         "addons": targets,
         "rules": settings.scan_rules,
