@@ -49,7 +49,11 @@ class GpuFacts(_OptionalGpuFacts):
     fabric: str | None  # "Completed/Success" when healthy; None without a fabric
 
 
-class KubeletFacts(TypedDict):
+class _OptionalKubeletFacts(TypedDict, total=False):
+    allows_cgroup_v1: bool  # only there where failCgroupV1 is set to false
+
+
+class KubeletFacts(_OptionalKubeletFacts):
     running: bool
     runs_pods: bool
     endpoint: str | None

@@ -21,7 +21,7 @@ _FLAG_FILES = (
     "/etc/default/kubelet",
     "/etc/sysconfig/kubelet",
 )
-_SETTINGS = ("containerRuntimeEndpoint", "cgroupDriver")
+_SETTINGS = ("containerRuntimeEndpoint", "cgroupDriver", "failCgroupV1")
 
 
 def kubelet_facts(host: Host) -> KubeletFacts:
@@ -38,13 +38,16 @@ def kubelet_facts(host: Host) -> KubeletFacts:
     elif k3s:
         endpoint = endpoint or _K3S_ENDPOINT
     has_pods = bool(host.glob(f"{flags.get('root-dir', '/var/lib/kubelet')}/pods/*"))
-    return KubeletFacts(
+    facts = KubeletFacts(
         running=command is not None,
         # Containers outlive a stopped kubelet.
         runs_pods=has_pods and bool(found),
         endpoint=f"unix://{endpoint}" if endpoint and endpoint.startswith("/") else endpoint,
         cgroup_driver=cgroup_driver,
     )
+    if flags.get("fail-cgroupv1", config.get("failCgroupV1", "")).lower() == "false":
+        facts["allows_cgroup_v1"] = True
+    return facts
 
 
 def _processes(host: Host, names: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
@@ -86,13 +89,13 @@ def _config(host: Host, flags: dict[str, str], running: bool) -> dict[str, str]:
 
 
 def _settings(path: str, text: str) -> dict[str, str]:
-    """Two top-level scalars, from a file that may be YAML or JSON."""
+    """A few top-level scalars, from a file that may be YAML or JSON."""
     if text.lstrip().startswith("{"):
         try:
             document = json.loads(text)
         except (ValueError, RecursionError) as error:
             raise RolloutError(f"The kubelet's {path} is not valid JSON: {error}.", "Correct the file.") from error
-        return {key: str(document[key]) for key in _SETTINGS if document.get(key)}
-    pattern = rf"""["']?({_SETTINGS[0]}|{_SETTINGS[1]})["']?\s*:\s*["']?([^\s"'#]+)"""
+        return {key: str(document[key]) for key in _SETTINGS if document.get(key) not in (None, "")}
+    pattern = rf"""["']?({"|".join(_SETTINGS)})["']?\s*:\s*["']?([^\s"'#]+)"""
     matches = (re.match(pattern, line.strip()) for line in text.splitlines())
     return {match[1]: match[2] for match in matches if match}

@@ -8,6 +8,7 @@ from itertools import chain
 from ...module_utils.findings import Finding, unknown
 from ..fleet import Fleet, Node, Stack
 from ..matrix import apply_waivers
+from .cgroup import cgroup_findings
 from .fleet import CLUSTER, fleet_findings
 from .node import identity_findings, node_findings, review_containerd
 from .operator import operator_findings, true_of_toolkit
@@ -71,6 +72,7 @@ def audit(fleet: Fleet) -> list[Finding]:
         config = true_of_toolkit(fleet, review.findings, node.stack.get("toolkit")) if review else ()
         shared = chain(stack_findings(fleet, node.stack, fleet.stack), config)
         findings += [*about(node.host, shared), *node_findings(node, fleet.live_holder)]
+        findings += cgroup_findings(fleet, node)
     if scan := fleet.snapshot["scan"]:
         findings = _joined(findings, scan["findings"])
     return [*unwaivable, *waived(fleet, findings)]
