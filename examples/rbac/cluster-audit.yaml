@@ -32,8 +32,31 @@ rules:
     apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
 
-  # Removed APIs and the renamed metric
+  # Removed API versions. Each is listed only while the cluster serves a version that the target removes
+  - verbs: [list]
+    apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings]
+  - {verbs: [list], apiGroups: [certificates.k8s.io], resources: [clustertrustbundles, podcertificaterequests]}
+  - {verbs: [list], apiGroups: [coordination.k8s.io], resources: [leasecandidates]}
+  - {verbs: [list], apiGroups: [flowcontrol.apiserver.k8s.io], resources: [flowschemas, prioritylevelconfigurations]}
+  - {verbs: [list], apiGroups: [networking.k8s.io], resources: [ipaddresses, servicecidrs]}
+  - verbs: [list]
+    apiGroups: [resource.k8s.io]
+    resources:
+      - deviceclasses
+      - devicetaintrules
+      - podschedulingcontexts
+      - resourceclaimparameters
+      - resourceclaims
+      - resourceclaimtemplates
+      - resourceclasses
+      - resourceclassparameters
+      - resourceslices
   - {verbs: [list], apiGroups: [scheduling.k8s.io], resources: [podgroups, workloads]}
+  - {verbs: [list], apiGroups: [storage.k8s.io], resources: [volumeattributesclasses]}
+  - {verbs: [list], apiGroups: [storagemigration.k8s.io], resources: [storageversionmigrations]}
+
+  # Renamed metrics
   - {verbs: [list], apiGroups: [""], resources: [configmaps]}
   - {verbs: [list], apiGroups: [grafana.integreatly.org], resources: [grafanadashboards]}
   - {verbs: [list], apiGroups: [monitoring.coreos.com], resources: [podmonitors, prometheusrules, servicemonitors]}

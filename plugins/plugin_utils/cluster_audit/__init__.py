@@ -50,7 +50,9 @@ def _survey_manifests(request: Request) -> tuple[Json, list[Finding]]:
     result = survey.result()
     result["malformed"] = manifests.at_fault(result["malformed"]) + manifests.untyped
     for rule in request.rules:
-        result[rule.key]["failures"] = manifests.at_fault(result[rule.key]["failures"])
+        # Ours fail only on a field of the wrong shape. A site's may fail for reasons that no placeholder explains.
+        if rule.is_shipped:
+            result[rule.key]["failures"] = manifests.at_fault(result[rule.key]["failures"])
     result["selinux"]["missed"] += manifests.missed()
     return result, list(manifests.findings())
 

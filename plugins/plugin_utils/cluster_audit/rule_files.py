@@ -89,6 +89,7 @@ def _rule(matrix: Matrix, value: object, where: str, is_shipped: bool) -> Rule:
     )
     return Rule(
         query=query,
+        is_shipped=is_shipped,
         errors=_spans(fields.get("error_in"), f"{where}: error_in"),
         severity=cast(Severity, read_choice(fields.get("severity", "error"), SEVERITIES, f"{where}: severity")),
         message=words["message"],

@@ -16,6 +16,7 @@ from .wording import about_all, declared_in, if_reached
 @dataclass(frozen=True)
 class Rule:
     query: Query
+    is_shipped: bool
     errors: Spans | None  # where it is an error, whatever its severity
     severity: Severity
     message: str

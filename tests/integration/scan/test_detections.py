@@ -1,4 +1,4 @@
-"""Every detection on a real API server. The add-ons' kinds are served through schemaless CRDs."""
+"""Every detection on a real API server. The kinds that it lacks are served through schemaless CRDs."""
 
 import base64
 import gzip
@@ -32,7 +32,7 @@ def definitions(objects):
     versions = {}
     for body in objects:
         group, _slash, version = body["apiVersion"].rpartition("/")
-        if "." in group and not group.endswith("k8s.io"):
+        if "." in group and (not group.endswith("k8s.io") or "alpha" in version):
             versions.setdefault((group, body["kind"], "namespace" in body["metadata"]), {})[version] = None
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     for (group, kind, is_namespaced), names in versions.items():
@@ -43,7 +43,10 @@ def definitions(objects):
             "scope": "Namespaced" if is_namespaced else "Cluster",
             "versions": [{"name": v, "served": True, "storage": not n, "schema": schema} for n, v in enumerate(names)],
         }
-        yield thing("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{plural}.{group}", None, spec=spec)
+        approval = {"api-approved.kubernetes.io": "unapproved"}
+        yield thing(
+            "apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{plural}.{group}", None, approval, spec=spec
+        )
 
 
 @pytest.fixture(scope="module")
@@ -100,6 +103,16 @@ def test_the_stored_version_of_a_crd_is_named(result):
     assert list(named(result, "cilium-node-config-old-storage")) == [
         "CustomResourceDefinition/ciliumnodeconfigs.cilium.io"
     ]
+
+
+def test_only_objects_that_are_written_in_a_removed_version_are_named(scratch):
+    def written_in(version):
+        fields = {"driverName": "csi.example.com", "parameters": {"iops": "1"}}
+        return thing(f"storage.k8s.io/{version}", "VolumeAttributesClass", version, None, **fields)
+
+    scratch.create(written_in("v1beta1"), written_in("v1"))
+    assert list(named(scratch.scan(), "api-version-removed")) == ["VolumeAttributesClass/v1beta1"]
+    assert not named(scratch.scan(kubernetes="1.36"), "api-version-removed")
 
 
 def test_kinds_that_are_not_served_are_nothing_to_check(result):
@@ -165,6 +178,7 @@ def test_a_forbidden_resource_is_unknown_and_the_rest_is_still_checked(filled, s
     unreadable = named(result, "resource-unreadable")
     assert {"batch/CronJob", "cilium.io/CiliumNetworkPolicy"} <= set(unreadable)
     assert "git-repo-volume" in unreadable["batch/CronJob"]["message"]
+    assert unreadable["cilium.io/CiliumNetworkPolicy"]["severity"] == "error"
     assert result["selinux"]["verdict"] == "unknown"
     assert named(result, "selinux-policy-not-applied")
     assert "Deployment/team/clone-deployment" in named(result, "git-repo-volume")

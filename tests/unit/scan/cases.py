@@ -1,4 +1,4 @@
-"""Hits and near misses. The unit tests read them as manifests, and the lab tests from a real API server."""
+"""Hits and near misses. The unit tests read them from YAML and JSON, and the lab tests from a real API server."""
 
 from typing import NamedTuple
 
@@ -131,6 +131,19 @@ DETECTIONS = {
         ],
         [pod("sync", plain_spec(volumes=[{"name": "gitrepo", "emptyDir": {}}], **NOWHERE))],
     ),
+    "scheduling-v1alpha1-removed": Detection([thing("scheduling.k8s.io/v1alpha1", "Workload", "gang")], []),
+    "scheduling-v1alpha1-reference": Detection(
+        [
+            thing(
+                "ray.io/v1", "RayCluster", "gang", spec={"template": {"spec": plain_spec(workloadRef={"name": "gang"})}}
+            )
+        ],
+        [],
+    ),
+    "scheduling-v1alpha2-removed": Detection(
+        [thing("scheduling.k8s.io/v1alpha2", "PodGroup", "gang")],
+        [thing("scheduling.volcano.sh/v1alpha2", "PodGroup", "volcano")],
+    ),
     "volume-metric-renamed": Detection(
         [
             alert("old", f"rate({OLD}[5m]) > 0"),
@@ -144,6 +157,8 @@ DETECTIONS = {
             alert("recorded", f"job:{OLD}:rate5m + my_{OLD} + {OLD}_count"),
             dashboard("both", f"{OLD} or {NEW}"),
             monitor("both", f"{OLD}|{NEW}"),
+            thing("v1", "ConfigMap", "plain", data={"greeting": "hello"}),
+            thing("v1", "ConfigMap", "empty"),
         ],
     ),
     "ingress-nginx-retired": Detection(

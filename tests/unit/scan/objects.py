@@ -1,8 +1,13 @@
 """Small, valid Kubernetes objects. The API server accepts all of them, so the lab tests use them too."""
 
 import json
+import re
+
+import yaml
 
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.cluster_audit import scan
+
+_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 AS_OF = "2026-09-04"
 NO_QUERIES = {"rules": [], "removed_apis": []}
@@ -123,9 +128,18 @@ def avoiding(app, key=HOSTNAME, **term):
 
 
 def scan_objects(folder, objects, **args):
-    path = folder / "objects.json"
-    path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
-    return scan_path(path, **args)
+    """Reads the objects from JSON and from YAML, which must agree in all but the places that findings name."""
+    listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
+    (folder / "objects.json").write_text(listed)
+    (folder / "objects.yaml").write_text(yaml.dump_all(json.loads(listed)["items"], Dumper=_DUMPER, sort_keys=False))
+    from_json, from_yaml = (scan_path(folder / name, **args) for name in ("objects.json", "objects.yaml"))
+    assert _without_places(from_yaml) == _without_places(from_json)
+    return from_json
+
+
+def _without_places(result):
+    place = r"objects\.(?:json|yaml)(?::\d+)?"
+    return json.loads(re.sub(rf"{place}(?:, {place})*(?: and \d+ more)?", "FILE", json.dumps(result)))
 
 
 def scan_path(path, **args):

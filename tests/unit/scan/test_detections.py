@@ -2,6 +2,8 @@ import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.scan.cuda import cuda_in_image
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.scan.version_range import range_to, since
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.cluster_audit.rule_files import load_rules
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix import load_matrix
 
 from . import cases
 from .objects import (
@@ -19,6 +21,7 @@ from .objects import (
     workload,
 )
 
+STORED = "cilium-node-config-old-storage"
 CLONING = plain_spec(volumes=[GIT_REPO])
 
 
@@ -32,6 +35,19 @@ def test_hits_are_named_and_near_misses_are_not(result, id):
     found = named(result, id)
     assert set(found) == cases.expected(id)
     assert all(item["fix"] and item["source"] for item in found.values())
+
+
+def test_every_shipped_rule_has_a_case():
+    # The server writes a CRD's status, so that rule's case is made in another way for each kind of input.
+    assert {rule.query["id"] for rule in load_rules(load_matrix())} - set(cases.DETECTIONS) == {STORED}
+
+
+@pytest.mark.parametrize(("stored", "is_hit"), [(["v2alpha1", "v2"], True), (["v2"], False), (None, False)])
+def test_the_stored_versions_of_a_crd(tmp_path, stored, is_hit):
+    name, status = "ciliumnodeconfigs.cilium.io", {"storedVersions": stored}
+    crd = thing("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, None, status=status)
+    result = scan_objects(tmp_path, [crd], **cases.TARGETS)
+    assert (bool(named(result, STORED)), named(result, "scan-rule-failed")) == (is_hit, {})
 
 
 def test_no_shipped_rule_trips_over_an_object(result):

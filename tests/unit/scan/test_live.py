@@ -70,6 +70,12 @@ def test_a_failing_list_is_unknown():
     assert result["selinux"]["missing"] == ["PersistentVolume could not be read."]
 
 
+@pytest.mark.parametrize(("target", "severity"), [("1.36", "error"), ("1.35", "warning")])
+def test_a_list_that_a_rule_needs_fails_the_run_as_a_hit_would(target, severity):
+    cluster = Scripted(MOUNTED, {"/api/v1/pod": Forbidden("No.", status=403)}, version="v1.34.3")
+    assert named(cluster.scan(kubernetes=target), "resource-unreadable")["Pod"]["severity"] == severity
+
+
 def test_lost_credentials_end_the_scan():
     with pytest.raises(ApiError, match="Expired"):
         Scripted(MOUNTED, {"/api/v1/pod": ApiError("Expired.", status=401)}).scan()

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.cluster_audit import manifests
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.cluster_audit import documents
 
 from .objects import GIT_REPO, deployment, named, plain_spec, pod, scan_objects, scan_path, thing
 
@@ -42,6 +42,7 @@ FORMS = {
     "joined files": f"\ufeff{OTHER}\ufeff---\n{YAML}",
     "code fence": f"```yaml\n{YAML}```\n",
     "utf-16": JSON.encode("utf-16"),
+    "utf-16 without a mark": YAML.encode("utf-16-le"),
     "windows-1252": f"# caf\xe9\n{YAML}".encode("cp1252"),
 }
 
@@ -60,6 +61,19 @@ def test_every_form_reads_alike(tmp_path, form):
 def test_a_finding_names_its_file_and_line(tmp_path):
     write(tmp_path / "apps" / "ALL.YML", f"{OTHER}---\n{YAML}")
     assert named(scan_path(tmp_path), "git-repo-volume")["Pod/team/clone"]["message"].endswith("apps/ALL.YML:5.")
+
+
+def test_the_items_of_a_list_have_their_own_lines(tmp_path):
+    text = f"apiVersion: v1\nkind: List\nitems:\n- {{}}\n- {json.dumps(POD)}\n"
+    [item] = named(scan_path(write(tmp_path / "all.yaml", text)), "git-repo-volume").values()
+    assert item["message"].endswith("all.yaml:5.")
+
+
+def test_every_file_that_declares_a_name_is_given(tmp_path):
+    for name in ("dev.yaml", "prod.yaml"):
+        write(tmp_path / name, YAML)
+    [item] = named(scan_path(tmp_path), "git-repo-volume").values()
+    assert item["message"].endswith("dev.yaml:1, prod.yaml:1.")
 
 
 def test_unrelated_files_and_link_loops_do_no_harm(tmp_path):
@@ -83,17 +97,22 @@ def test_unrelated_files_and_link_loops_do_no_harm(tmp_path):
     [
         (f"{OTHER}spec:\n\tports: []\n", 5),
         (f"{OTHER}{YAML}", 5),
-        (f"{OTHER}spec: {{{{ .Values.spec }}}}\n", 4),
+        (f"{OTHER}text: '{{{{ $labels.job }}}}'\na: 1\nb: 2\nc: d: e\n", 7),
         (f"{OTHER}spec: &loop [*loop]\n", 4),
         (f"{OTHER}data: \x01\n", 4),
-        ('{\n"kind": "Pod"\n"spec": {}}', 3),
+        ('{\n"apiVersion": "v1"\n"spec": {}}', 3),
     ],
 )
 def test_a_broken_file_is_named_with_its_line(tmp_path, content, line):
     write(tmp_path / "good.yaml", YAML)
     write(tmp_path / "bad.yaml", content)
+    result = scan_path(tmp_path)
+    [item] = named(result, "manifest-unreadable").values()
+    assert (item["subject"], item["severity"], result["selinux"]["verdict"]) == ("bad.yaml", "error", "unknown")
+    assert f"bad.yaml, line {line}: " in item["message"]
+    assert list(named(result, "git-repo-volume")) == ["Pod/team/clone"]
     with pytest.raises(RolloutError, match=rf"bad\.yaml, line {line}: "):
-        scan_path(tmp_path)
+        scan_path(tmp_path / "bad.yaml")
 
 
 @pytest.mark.parametrize(
@@ -110,13 +129,14 @@ def test_a_broken_file_is_named_with_its_line(tmp_path, content, line):
 def test_limits(tmp_path, content, limit):
     write(tmp_path / "big.yaml", content)
     with pytest.raises(RolloutError, match=limit):
-        scan_path(tmp_path)
+        scan_path(tmp_path / "big.yaml")
+    assert limit in named(scan_path(tmp_path), "manifest-unreadable")["big.yaml"]["message"]
 
 
 def test_a_file_past_the_size_limit_or_absent_is_refused(tmp_path, monkeypatch):
     with pytest.raises(RolloutError, match="absent cannot be read"):
         scan_path(tmp_path / "absent")
-    monkeypatch.setattr(manifests, "MAX_FILE_BYTES", 100_000)
+    monkeypatch.setattr(documents, "MAX_FILE_BYTES", 100_000)
     with pytest.raises(RolloutError, match="is larger than"):
         scan_path(write(tmp_path / "big.yaml", "#" * 100_001))
 

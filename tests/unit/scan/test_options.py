@@ -5,7 +5,7 @@ import yaml
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
 
-from .objects import GIT_REPO, deployment, named, plain_spec, pod, scan_objects, thing
+from .objects import GIT_REPO, deployment, named, plain_spec, pod, scan_objects, scan_path, thing
 
 RULE = {
     "id": "external-ips",
@@ -34,10 +34,41 @@ def test_a_site_replaces_a_shipped_rule(tmp_path):
     assert list(named(scan_objects(tmp_path, objects, rules=[rule]), "git-repo-volume")) == ["Deployment/team/d"]
 
 
-def test_a_rule_that_trips_over_an_object_is_unknown(tmp_path):
-    result = scan_objects(tmp_path, SERVICES, rules=[RULE | {"expression": "length(spec.externalIPs) > `0`"}])
+@pytest.mark.parametrize(
+    ("change", "severity"),
+    [({}, "error"), ({"severity": "info"}, "warning"), ({"severity": "warning", "error_in": ">=1.37"}, "error")],
+)
+def test_a_rule_that_trips_over_an_object_fails_the_run_as_a_hit_would(tmp_path, change, severity):
+    rule = RULE | {"expression": "length(spec.externalIPs) > `0`"} | change
+    result = scan_objects(tmp_path, SERVICES, rules=[rule])
     assert list(named(result, "external-ips")) == ["Service/team/old"]
-    assert named(result, "scan-rule-failed")["Service/team/new"]["unknown"]
+    failure = named(result, "scan-rule-failed")["Service/team/new"]
+    assert (failure["severity"], failure["unknown"]) == (severity, True)
+
+
+@pytest.mark.parametrize(
+    "expression", ["keys(data)", "values(data)", "length(data)", "type(data) == 'object'", "merge(data)"]
+)
+def test_the_standard_functions_take_mappings_from_yaml(tmp_path, expression):
+    rule = RULE | {"resource": "ConfigMap", "expression": expression}
+    assert named(scan_objects(tmp_path, [thing("v1", "ConfigMap", "c", data={"a": "b"})], rules=[rule]), RULE["id"])
+
+
+def test_a_file_mode_is_the_number_that_kubernetes_reads(tmp_path):
+    (tmp_path / "pod.yaml").write_text("{apiVersion: v1, kind: Pod, spec: {volumes: [{secret: {defaultMode: 0777}}]}}")
+    rule = RULE | {"resource": "PodSpec", "expression": "volumes[?secret.defaultMode == `511`]"}
+    assert named(scan_path(tmp_path, rules=[rule]), RULE["id"])
+
+
+def test_a_rule_file_is_utf_8_or_utf_16(tmp_path):
+    path, text = tmp_path / "rules.yml", yaml.safe_dump([RULE | {"message": "Voil\xe0."}], allow_unicode=True)
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        path.write_text(text, encoding=encoding)
+        [item] = named(scan_objects(tmp_path, SERVICES, rules=str(path)), RULE["id"]).values()
+        assert item["message"].startswith("Voil\xe0.")
+    path.write_text(text, encoding="cp1252")
+    with pytest.raises(RolloutError, match="Save it as UTF-8"):
+        scan_objects(tmp_path, SERVICES, rules=str(path))
 
 
 @pytest.mark.parametrize(

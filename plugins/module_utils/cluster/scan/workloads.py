@@ -87,9 +87,17 @@ def _has_finished(item: Item) -> bool:
     return any(entry.get("type") in ("Complete", "Failed") and entry.get("status") == "True" for entry in conditions)
 
 
+def _is_list_of_mappings(value: Any) -> bool:
+    return isinstance(value, list) and all(entry is None or isinstance(entry, dict) for entry in value)
+
+
 def _is_pod_spec(value: Json) -> bool:
+    """A custom resource may have `containers` of its own design, with a mapping where a pod has a list."""
     containers = value.get("containers")
-    return isinstance(containers, list) and all(isinstance(container, dict) for container in containers)
+    if not (isinstance(containers, list) and all(isinstance(container, dict) for container in containers)):
+        return False
+    lists = [value.get("volumes"), *(each.get(key) for each in containers for key in ("env", "volumeMounts"))]
+    return all(_is_list_of_mappings(found) for found in lists if found is not None)
 
 
 def _embedded(value: Any, holder: Json) -> Iterator[tuple[Json, Json]]:

@@ -14,7 +14,8 @@ _SUFFIX = re.compile(r"\.(?:j2|jinja2?|tmpl|tpl|gotmpl|tftpl|template|erb|envsub
 # Go and Jinja, ERB, Terraform, the shell and envsubst, and what people replace with sed.
 _MARKER = re.compile(r"\{[{%#]|<%|%\{|\$[{(A-Z]|@\w+@|%\w+%|\b__[A-Z]\w*__\b")
 _CONTROL_FLOW = re.compile(r"\{\{[-~\s]*(?:#|(?:if|range|with|define)\b)|\{%|<%[^=]|%\{")
-_YTT = re.compile(r"#@ +(?:load\(|data\.values|if |for |def )|#@overlay/")
+_PLACEHOLDER = re.compile(r"\{\{.*\}\}|<%.*%>|\$\{.*\}|\$[A-Z]\w*|@\w+@|%\w+%|__[A-Z]\w*__")
+_YTT = re.compile(r"^#@(?: +(?:load\(|if |for |def )|overlay/)", re.MULTILINE)
 _DOCUMENT_START = re.compile(r"^(?=---\s)", re.MULTILINE)
 _SOPS_VALUE = "ENC[AES256_GCM,"
 _ENCRYPTED_FILES = (b"$ANSIBLE_VAULT;", b"\0GITCRYPT\0", b"age-encryption.org/", b"-----BEGIN AGE", b"-----BEGIN PGP")
@@ -47,10 +48,10 @@ def plain_documents(text: str) -> Iterator[Document]:
 
 
 def has_placeholder(value: Any) -> bool:
-    """Whether a value in it starts with template syntax, and so may render as a list or a mapping."""
+    """Whether a whole value in it is a placeholder, which may render as a list or a mapping."""
     if isinstance(value, (dict, list)):
         return any(map(has_placeholder, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str) and bool(_MARKER.match(value))
+    return isinstance(value, str) and bool(_PLACEHOLDER.fullmatch(value))
 
 
 def has_marker(text: str) -> bool:
