@@ -98,6 +98,8 @@ class ControlPlane:
             f"--token-auth-file={self._tokens}",
             "--authorization-mode=RBAC",
             "--allow-privileged",
+            # A version that a later Kubernetes removes, for the cluster audit to find.
+            "--runtime-config=storage.k8s.io/v1beta1=true",
             "--service-cluster-ip-range=10.96.0.0/16",
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--service-account-key-file={accounts}",
