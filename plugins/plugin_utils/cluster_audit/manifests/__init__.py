@@ -89,6 +89,7 @@ class Manifests:
             for path in (self._files.under(root) if root.is_dir() else [root])
         ]
         for path, name, is_named in files:
+            # Kustomizations come first, since they change how other files are read.
             # A file that cannot be read is reported below.
             with suppress(RolloutError, Broken):
                 if not is_named:
@@ -106,12 +107,11 @@ class Manifests:
         for body, _line, _lines in documents(text) if is_plain or FLUX_GROUP in text else ():
             if not isinstance(body, dict):
                 continue
-            is_flux = str(body.get("apiVersion")).startswith(FLUX_GROUP) and isinstance(body.get("spec"), dict)
-            if (
-                self._kustomizations.add_flux(path, body["spec"])
-                if is_flux
-                else is_plain and self._kustomizations.add(path, body)
-            ):
+            if str(body.get("apiVersion")).startswith(FLUX_GROUP) and isinstance(body.get("spec"), dict):
+                does_more = self._kustomizations.add_flux(path, body["spec"])
+            else:
+                does_more = is_plain and self._kustomizations.add(path, body)
+            if does_more:
                 self._skipped.add(Reason.KUSTOMIZE, name)
 
     def _documents(self, path: Path, name: str, text: str, is_named: bool) -> Iterable[Document]:
