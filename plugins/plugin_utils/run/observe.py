@@ -16,12 +16,12 @@ from ...module_utils.errors import RolloutError
 from ...module_utils.node.facts import NodeFacts
 from ..ansible.action import Action
 from ..ansible.groups import GroupSharing
+from ..cluster_audit import scan
 from ..documents import SCHEMA
 from ..fleet import POOL_VARIABLES, Fleet, Node, Scan, Snapshot, SnapshotNode
 from ..node import read_node
 from ..plan import make_plan
 from ..plan.model import NodePlan, end_versions
-from ..scan import scan
 from ..settings import FleetSettings, NodeSettings, check_names, known_names, read_settings, stored
 from ..settings.targets import is_named
 from ..stack.options import read_options
@@ -228,6 +228,7 @@ def _scan_args(run: Run, fleet: Fleet, draft: dict[str, NodePlan], targets: dict
     }
     args = {
         **({"manifests": settings.manifests} if settings.manifests else run.kube_args),
+        "manifests_exclude": settings.manifests_exclude,
         "kubernetes": settings.kubernetes,
         "addons": targets,
         "rules": settings.scan_rules,

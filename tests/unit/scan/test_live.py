@@ -7,7 +7,7 @@ import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.client import ApiError, Forbidden, Kube, NotFound
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.scan.live import scan_cluster
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.scan import scan
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.cluster_audit import scan
 
 from .objects import AS_OF, L1, bound, mounting, named, node, pod, running, thing
 
@@ -68,6 +68,12 @@ def test_a_failing_list_is_unknown():
     result = Scripted(MOUNTED, {"/api/v1/persistentvolume": ApiError("Down.", status=503)}).scan()
     assert list(named(result, "resource-unreadable")) == ["PersistentVolume"]
     assert result["selinux"]["missing"] == ["PersistentVolume could not be read."]
+
+
+@pytest.mark.parametrize(("target", "severity"), [("1.36", "error"), ("1.35", "warning")])
+def test_a_list_that_a_rule_needs_fails_the_run_as_a_hit_would(target, severity):
+    cluster = Scripted(MOUNTED, {"/api/v1/pod": Forbidden("No.", status=403)}, version="v1.34.3")
+    assert named(cluster.scan(kubernetes=target), "resource-unreadable")["Pod"]["severity"] == severity
 
 
 def test_lost_credentials_end_the_scan():

@@ -8,11 +8,13 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from .check import Check, Want
-from .gpu_nodes import GpuNodes, Toleration, is_gpu_node, tolerations_of
-from .journey import Journey
-from .objects import NODE, Item, Json, Ref, entries, part, text
+from ..fields import entries, part, text
+from ..tolerations import Toleration, tolerations_of
+from .collector import Collector, Want
+from .gpu_nodes import PASSING_TAINTS, GpuNodes, is_gpu_node
+from .objects import NODE, Item, Json, Ref
 from .placement import Placement, placement_of
+from .version_range import VersionRange
 from .workloads import WORKLOAD_KINDS, Owners, PodSource
 
 FORWARD_COMPAT_ANNOTATION = "rollout.gpufleet.io/cuda-forward-compat"
@@ -62,14 +64,15 @@ class _Use(NamedTuple):
     ptx: bool
 
 
-class CudaCheck(Check):
+class CudaCollector(Collector):
+    key = "cuda"
     title = "CUDA versions in images"
     component = "cuda"
     kinds = (NODE,)
     reads_pods = True
 
-    def __init__(self, journey: Journey, owners: Owners, nodes: Mapping[str, Json], is_live: bool) -> None:
-        super().__init__(journey, owners)
+    def __init__(self, version_range: VersionRange, owners: Owners, nodes: Mapping[str, Json], is_live: bool) -> None:
+        super().__init__(version_range, owners)
         self._known = nodes
         self._is_live = is_live
         self._nodes = GpuNodes()
@@ -99,11 +102,12 @@ class CudaCheck(Check):
                 places = self._uses[_Use(source.reported_as, image, cuda, asks, compat, ptx)]
                 node = text(source.spec.get("nodeName"))
                 # The next pod of a controller may land elsewhere. Where its template is in sight, that says where.
-                places.add(node or (placement_of(source), tolerations_of(source.spec)))
-                if node and source.is_foreign:
-                    places.add((placement_of(source), tolerations_of(source.spec)))
+                if node:
+                    places.add(node)
+                if not node or source.is_foreign:
+                    places.add((placement_of(source), tolerations_of(source.spec, PASSING_TAINTS)))
 
-    def uses(self) -> list[Json]:
+    def result(self) -> list[Json]:
         nodes = self._nodes
         for name, known in () if self._is_live else self._known.items():
             if (known.get("driver") or known.get("gpus")) and not nodes.named(name):

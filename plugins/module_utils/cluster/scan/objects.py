@@ -1,14 +1,12 @@
-"""Names for API objects and their kinds, and safe ways into them."""
+"""Names for API objects and their kinds."""
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from ..fields import entries, part, text
+
 Json = dict[str, Any]
-
-
-class Malformed(TypeError):
-    """Says what is wrong with an object, and quotes none of its values."""
 
 
 class Kind(NamedTuple):
@@ -26,6 +24,19 @@ DAEMON_SET = Kind("apps", "DaemonSet")
 CLUSTER_POLICY = Kind("nvidia.com", "ClusterPolicy")
 GPU_CLUSTER = Kind("nvidia.com", "GPUCluster")
 
+# Manifests have no discovery to say so.
+CLUSTER_SCOPED = frozenset({
+    "APIService", "AuditSink", "CSIDriver", "CSINode", "CertificateSigningRequest", "CiliumClusterwideNetworkPolicy",
+    "ClusterCIDR", "ClusterIssuer", "ClusterPolicy", "ClusterRole", "ClusterRoleBinding", "ClusterTrustBundle",
+    "CustomResourceDefinition", "DeviceClass", "DeviceTaintRule", "FlowSchema", "GPUCluster", "GatewayClass",
+    "IPAddress", "IngressClass", "InitializerConfiguration", "Installation", "MutatingAdmissionPolicy",
+    "MutatingAdmissionPolicyBinding", "MutatingWebhookConfiguration", "NVIDIADriver", "Namespace", "Node",
+    "PersistentVolume", "PodSecurityPolicy", "PriorityClass", "PriorityLevelConfiguration", "ResourceClass",
+    "ResourceSlice", "RuntimeClass", "ServiceCIDR", "StorageClass", "StorageVersionMigration", "ThirdPartyResource",
+    "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration",
+    "VolumeAttachment", "VolumeAttributesClass",
+})  # fmt: skip
+
 
 class Ref(NamedTuple):
     kind: str
@@ -37,7 +48,7 @@ class Ref(NamedTuple):
 
 
 class Item(NamedTuple):
-    """An object as the checks see it."""
+    """An object as the collectors see it."""
 
     kind: Kind  # without its version
     ref: Ref
@@ -48,33 +59,8 @@ class Item(NamedTuple):
     def spec(self) -> Json:
         return part(self.body, "spec")
 
-
-def part(value: Any, *path: str) -> Json:
-    """The dictionary at `path`. Absent and null read as empty; any other shape raises."""
-    for key in path:
-        value = value.get(key)
-        if value is None:
-            return {}
-    if not isinstance(value, dict):
-        raise Malformed(f"{'.'.join(path)} is not a dictionary")
-    return value
-
-
-def entries(value: Json, key: str) -> list[Any]:
-    """The list under `key`, without the nulls that templates leave behind."""
-    found = value.get(key)
-    if found is None:
-        return []
-    if not isinstance(found, list):
-        raise Malformed(f"{key} is not a list")
-    return [entry for entry in found if entry is not None] if None in found else found
-
-
-def text(value: object) -> str:
-    """A scalar as the API would store it: YAML reads an unquoted label value as a number or a boolean."""
-    if isinstance(value, str):
-        return value
-    return "" if value is None else str(value).lower()
+    def described(self) -> Json:
+        return {"subject": str(self.ref), "origin": self.origin}
 
 
 def labels_of(metadata: Json) -> dict[str, str]:
@@ -83,10 +69,6 @@ def labels_of(metadata: Json) -> dict[str, str]:
 
 def annotations_of(body: Json) -> Json:
     return part(body, "metadata", "annotations")
-
-
-def declared_in(origin: str) -> str:
-    return f" Declared in {origin}." if origin else ""
 
 
 def flag_values(pod_spec: Json, flag: str) -> list[str]:

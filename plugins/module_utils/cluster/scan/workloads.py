@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-from .objects import Item, Json, Kind, Ref, entries, part
+from ...phrases import some
+from ..fields import entries, part
+from .objects import Item, Json, Kind, Ref
 
 POD = Kind("", "Pod")
 _REVISION = Kind("apps", "ControllerRevision")
@@ -85,9 +87,17 @@ def _has_finished(item: Item) -> bool:
     return any(entry.get("type") in ("Complete", "Failed") and entry.get("status") == "True" for entry in conditions)
 
 
+def _is_list_of_mappings(value: Any) -> bool:
+    return isinstance(value, list) and all(entry is None or isinstance(entry, dict) for entry in value)
+
+
 def _is_pod_spec(value: Json) -> bool:
+    """A custom resource may have `containers` of its own design, with a mapping where a pod has a list."""
     containers = value.get("containers")
-    return isinstance(containers, list) and all(isinstance(container, dict) for container in containers)
+    if not (isinstance(containers, list) and all(isinstance(container, dict) for container in containers)):
+        return False
+    lists = [value.get("volumes"), *(each.get(key) for each in containers for key in ("env", "volumeMounts"))]
+    return all(_is_list_of_mappings(found) for found in lists if found is not None)
 
 
 def _embedded(value: Any, holder: Json) -> Iterator[tuple[Json, Json]]:
@@ -157,22 +167,28 @@ class Owners:
 class Sighting:
     """Where one thing was seen in a workload: in its template, its pods or its history."""
 
-    __slots__ = ("origin", "pods", "stages")
+    __slots__ = ("origins", "pods", "stages")
 
     def __init__(self) -> None:
         self.pods = 0
         self.stages: set[Stage] = set()
-        self.origin = ""
+        self.origins: dict[str, None] = {}
 
     def add(self, source: PodSource) -> None:
         self.pods += source.stage == "pod"
         self.stages.add(source.stage)
-        self.origin = self.origin or source.item.origin
+        # Several files may declare one name. The pods of one controller need only one place.
+        if source.item.origin and (source.reported_as == source.ref or not self.origins):
+            self.origins[source.item.origin] = None
 
     def merge(self, other: Sighting) -> None:
         self.pods += other.pods
         self.stages |= other.stages
-        self.origin = self.origin or other.origin
+        self.origins.update(other.origins)
+
+    @property
+    def origin(self) -> str:
+        return some(self.origins)
 
     @property
     def is_history(self) -> bool:

@@ -62,11 +62,12 @@ def _profile(member: Member, keys: set[str]) -> _Profile:
 def _can_meet(one: _Profile, other: _Profile) -> bool:
     if (one.holder and one.holder == other.holder) or (one.is_inline and other.is_inline):
         return False
-    if one.single_pod_claim and one.single_pod_claim == other.single_pod_claim:
-        return False
-    pairs = () if one.is_pinned or other.is_pinned else ((one, other), (other, one))
-    if any(repels(a.placement, b.namespace, dict(b.labels), b.varying) for a, b in pairs):
-        return False
+    # A pod that names its node bypasses the scheduler, and the kubelet compares labels before it looks at access modes.
+    if not (one.is_pinned or other.is_pinned):
+        if one.single_pod_claim and one.single_pod_claim == other.single_pod_claim:
+            return False
+        if any(repels(a.placement, b.namespace, dict(b.labels), b.varying) for a, b in ((one, other), (other, one))):
+            return False
     return can_share_a_node(one.placement, other.placement)
 
 
@@ -123,7 +124,9 @@ def _conflicting(groups: dict[_Profile, list[Member]]) -> Iterator[Member]:
 
 def conflicting(members: list[Member]) -> list[Member]:
     """The members that some placement brings into conflict. Only hard separation excuses a pair."""
-    keys = {entry.key for member in members for rule in member.use.pods.placement.repulsions for entry in rule.selector}
+    keys = {
+        entry.key for member in members for rule in member.use.pods.placement.anti_affinities for entry in rule.selector
+    }
     groups = defaultdict(list)
     for member in members:
         groups[_profile(member, keys)].append(member)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 
-from ..objects import Json, entries, part, text
+from ...fields import entries, part, text
+from ..objects import Json
 
 # A label is `user:level`, since role and type never reach the mount. These are the special ones:
 UNLABELLED = ""  # no options at all, `{}`, or the Recursive opt-out
@@ -46,12 +47,3 @@ def describe(label: str) -> str:
         return "a random level" if label else "no label"
     user, _colon, level = label.partition(":")
     return f"level {level}" if user == DEFAULT_USER else f"user {user} with level {level}"
-
-
-def how_to_get(label: str) -> str:
-    """What every workload of a sharing group must set to want `label`."""
-    if label == UNLABELLED:
-        return "securityContext.seLinuxChangePolicy: Recursive"
-    user, _colon, level = label.partition(":")
-    user = "" if user == DEFAULT_USER else f"user: {user}, "
-    return f'securityContext.seLinuxOptions: {{{user}level: "{level}"}}'

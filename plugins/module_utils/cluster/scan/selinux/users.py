@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..objects import Item, Json, Kind, Ref, annotations_of, entries, labels_of, part, text
+from ...fields import entries, part, text
+from ..objects import Item, Json, Kind, Ref, annotations_of, labels_of
 from ..placement import Placement, placement_of
 from ..workloads import PodSource, Sighting
 from .labels import RANDOM, UNLABELLED, disagree, labels_by_volume, opts_out
@@ -156,6 +157,10 @@ class Users:
         for claim in _claim_names(item.body.get("spec")):
             if claim not in shown:
                 self.opaque[item.ref.namespace, claim] = item.ref
+
+    def may_want_labels(self) -> bool:
+        uses = (use for uses in self.by_claim.values() for use in uses)
+        return bool(self.opaque) or any(use.label != UNLABELLED or use.pods.is_foreign for use in uses)
 
     def complete(self, existing: list[tuple[str, str]]) -> None:
         """Give each StatefulSet its claims: those that exist, those that others name, and one for all later ones."""
