@@ -160,7 +160,7 @@ def _check(document: Any) -> None:
         raise _damaged("it is not a rollout journal")
     if document.get("planned") and (place := departure(document["planned"], _PLANNED, "planned")):
         raise _damaged(f"{place} is missing or wrong")
-    if place := _departure(document.get("maintenance", []), [str], "maintenance"):
+    if place := departure(document.get("maintenance", []), [str], "maintenance"):
         raise _damaged(f"{place} is wrong")
     for name, states in (("current", STATES[1:]), ("staged", STATES[:1])):
         if document[name] is None:
