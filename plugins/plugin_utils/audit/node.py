@@ -183,8 +183,9 @@ def _containerd_config(node: Node) -> Iterator[Finding]:
     faults = present_faults(facts["containerd"], facts["kubelet"]["cgroup_driver"])
     if "toolkit" in node.from_operator:
         fix = "The GPU Operator's toolkit pod adds it when it starts. Read its log, and check its CONTAINERD_CONFIG."
-        missing = [item for item in faults if item["id"] == NO_RUNTIME and not node.uses_nri]
-        yield from ({**item, "subject": node.host, "fix": fix} for item in missing)
+        for item in faults:
+            if item["id"] == NO_RUNTIME and not node.uses_nri:
+                yield {**item, "subject": node.host, "fix": fix}
     elif faults and (review := review_containerd(node, node.stack.get("containerd"), configure=True)):
         said = {item["message"] for item in review.findings}
         for item in (item for item in faults if item["message"] not in said):

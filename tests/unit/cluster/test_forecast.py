@@ -17,13 +17,12 @@ def blockers(nodes, pods, taints=None):
 
 
 def affinity(*terms):
-    return {
-        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
-    }
+    required = {"nodeSelectorTerms": list(terms)}
+    return {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}}
 
 
 def term(key, operator, *values, of="matchExpressions"):
-    return {of: [{"key": key, "operator": operator, "values": values}]}
+    return {of: [{"key": key, "operator": operator, "values": list(values)}]}
 
 
 @pytest.mark.parametrize(
