@@ -248,3 +248,22 @@ def test_kustomizations_in_a_circle_or_with_a_remote_base_end(tmp_path):
 def test_kustomizations_past_the_depth_limit_are_an_error(tmp_path):
     files = {f"k{n}/kustomization.yaml": {"resources": [f"../k{n - 1}" if n else "../a.yaml"]} for n in range(103)}
     assert "levels deep" in named(audit(tmp_path, files | {"a.yaml": YAML}), "manifest-unreadable")["a.yaml"]["message"]
+
+
+@pytest.mark.parametrize(
+    "fields", [{"env": {"A": "b"}}, {"env": "${ENV}"}, {"volumeMounts": ["data"]}, {"resources": 1}]
+)
+def test_a_field_that_one_check_cannot_read_does_not_keep_the_others_from_running(tmp_path, fields):
+    spec = mounting(L1, containers=[{"name": "main", "image": "app:cu130", **fields}])
+    spec["volumes"].append(GIT_REPO)
+    result = audit(tmp_path, {"web.yaml": deployment("web", spec)})
+    assert named(result, "git-repo-volume")["Deployment/team/web"]["severity"] == "error"
+    assert result["selinux"]["verdict"] == "unknown"
+
+
+def test_a_removed_version_is_named_on_a_malformed_object(tmp_path):
+    body = deployment("web", {"containers": "app"}) | {"apiVersion": "apps/v1beta2"}
+    assert found(audit(tmp_path, {"web.yaml": body})) == [
+        ("api-version-removed", "Deployment/team/web"),
+        ("object-malformed", "Deployment/team/web"),
+    ]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import TypedDict
 
 from ..fields import Malformed, part, text
@@ -48,6 +47,25 @@ def _loosely(kind: Kind) -> Kind:
     return kind._replace(name="".join(letters))
 
 
+class _Faults:
+    """Catches what a field of the wrong shape raises in one collector, so that the others still see the object.
+
+    The API server validates its built-in kinds. Nothing has validated a manifest.
+    """
+
+    first = ""
+
+    def __enter__(self) -> _Faults:
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> bool:
+        if not isinstance(error, (AttributeError, KeyError, TypeError)):
+            return False
+        known = {Malformed: str(error), KeyError: f"{error} is missing"}
+        self.first = self.first or known.get(type(error), "a field has the wrong type")
+        return True
+
+
 class Survey:
     def __init__(self, version_range: VersionRange, queries: Queries, nodes: Mapping[str, Json], is_live: bool) -> None:
         self._version_range = version_range
@@ -84,8 +102,8 @@ class Survey:
     def see(self, body: Json, origin: str = "", only: Sequence[Collector] | None = None) -> None:
         """`only` is for a second list of a kind, which the other collectors must not count again."""
         self._objects += 1
-        subject = text(body["kind"])
-        try:
+        subject, faults = text(body["kind"]), _Faults()
+        with faults:
             item = _item(body, origin)
             subject = str(item.ref)
             if origin and (meant := self._spellings.get(_loosely(item.kind), item.kind)) != item.kind:
@@ -93,37 +111,37 @@ class Survey:
             if origin and not item.kind.group and item.kind.name in self._groups:
                 raise Malformed(f"its apiVersion must be {self._groups[item.kind.name]}/v1")
             for collector in self._by_kind.get(item.kind, ()) if only is None else only:
-                collector.see(item)
+                with faults:
+                    collector.see(item)
             if only is None and may_declare_pods(item.kind):
-                self._see_pods(item, self._pod_readers)
-        except (AttributeError, KeyError, TypeError) as error:
-            # The API server validates its built-in kinds. Nothing has validated a manifest.
-            known = {Malformed: str(error), KeyError: f"{error} is missing"}
-            detail = known.get(type(error), "a field has the wrong type")
-            self._malformed.append({"subject": subject, "origin": origin, "detail": detail})
+                self._see_pods(item, self._pod_readers, faults)
+        if faults.first:
+            self._malformed.append({"subject": subject, "origin": origin, "detail": faults.first})
             self.selinux.miss(subject)
 
     def see_patch(self, body: Json, origin: str) -> None:
         """A patch need not have the shape of a whole object, so what cannot be read of it is left out."""
-        with suppress(AttributeError, KeyError, TypeError):
+        with _Faults() as faults:
             item = _item(body, origin)
             for collector in self._by_kind.get(item.kind, ()):
                 if collector.reads_patches:
                     collector.see(item)
             if may_declare_pods(item.kind):
-                self._see_pods(item, [collector for collector in self._pod_readers if collector.reads_patches])
+                self._see_pods(item, [collector for collector in self._pod_readers if collector.reads_patches], faults)
 
-    def _see_pods(self, item: Item, readers: Sequence[Collector]) -> None:
+    def _see_pods(self, item: Item, readers: Sequence[Collector], faults: _Faults) -> None:
         sources = pod_sources(item)
         for source in sources:
             self._owners.note(source)
             for collector in readers:
-                collector.see_pods(source)
+                with faults:
+                    collector.see_pods(source)
         if item.kind.group in ("", "apps", "batch"):
             return
         if volumes := list(loose_volumes(item.body.get("spec"))):
             for collector in readers:
-                collector.see_volumes(item, volumes)
+                with faults:
+                    collector.see_volumes(item, volumes)
         if item.origin and self.selinux in readers:
             self.selinux.users.see_opaque(item, sources)
 
