@@ -1,6 +1,8 @@
 """What repositories hold besides plain manifests."""
 
+import errno
 import json
+import os
 
 import pytest
 import yaml
@@ -121,6 +123,9 @@ def test_repeated_warnings_are_one_finding_that_keeps_every_name(tmp_path):
         ("apps/**/*.yaml", {"top", "c"}),
         ("**/old/**", {"top", "a", "c"}),
         ("./apps/old", {"top", "a", "c"}),
+        ("/apps/old", {"top", "a", "c"}),
+        ("/pod.yaml", {"top", "a", "b", "c"}),
+        ("top.yaml, *.json", {"a", "b"}),
         ("tree/apps/old", {"top", "a", "c"}),
         (["top.yaml", "*.json"], {"a", "b"}),
         ("old/pod.yaml", {"top", "a", "b", "c"}),
@@ -267,3 +272,18 @@ def test_a_removed_version_is_named_on_a_malformed_object(tmp_path):
         ("api-version-removed", "Deployment/team/web"),
         ("object-malformed", "Deployment/team/web"),
     ]
+
+
+def test_a_folder_that_cannot_be_listed_is_an_error_and_the_rest_is_checked(tmp_path, monkeypatch):
+    def scandir(path, real=os.scandir):
+        # Permissions do not stop root, as whom the tests may run.
+        if str(path).endswith("private"):
+            raise PermissionError(errno.EACCES, "Permission denied", str(path))
+        return real(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    result = audit(tmp_path, {"apps/private/web.yaml": HEAD, "pod.yaml": YAML})
+    assert found(result) == [("git-repo-volume", "Pod/team/clone"), ("manifest-unreadable", "apps/private")]
+    assert (result["findings"][1]["severity"], result["selinux"]["verdict"]) == ("error", "unknown")
+    with pytest.raises(RolloutError, match="private cannot be read: Permission denied"):
+        scan_path(tmp_path / "apps/private")

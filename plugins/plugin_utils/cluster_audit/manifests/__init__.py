@@ -73,9 +73,9 @@ class Manifests:
     def __init__(self, paths: Iterable[str], exclude: Sequence[str]) -> None:
         self._roots = [Path(path.strip()).expanduser() for path in paths]
         self._skipped = Skipped()
-        self._files = Files(exclude, self._skipped)
-        self._kustomizations = Kustomizations()
         self._unreadable: dict[str, RolloutError] = {}
+        self._files = Files(exclude, self._skipped, self._unreadable)
+        self._kustomizations = Kustomizations()
         # By origin: objects that need not have their final shape, and what to report if they do not.
         self._unfinished: dict[str, tuple[Reason, str] | None] = {}
         self._count = 0
@@ -183,7 +183,7 @@ class Manifests:
     def findings(self) -> Iterator[Finding]:
         yield from self._skipped.findings()
         for name, error in self._unreadable.items():
-            fix = f"{error.fix} Or leave the file out with rollout_manifests_exclude."
+            fix = f"{error.fix} Or leave it out with rollout_manifests_exclude."
             item = unknown("manifest-unreadable", "kubernetes", name, error.cause, fix)
             item["severity"] = "error"
             yield item

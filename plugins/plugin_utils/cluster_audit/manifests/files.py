@@ -25,26 +25,23 @@ def _matches(pattern: Sequence[str], parts: Sequence[str]) -> bool:
 
 def _holds_libraries(folder: Path) -> bool:
     """What npm or Go has copied in. Their test data is nobody's manifests."""
-    return folder.name == "node_modules" or (folder.name == "vendor" and (folder / "modules.txt").exists())
-
-
-def _refuse_folder(error: OSError) -> None:
-    fix = "Check its permissions, or leave it out with rollout_manifests_exclude."
-    raise RolloutError(f"{error.filename} cannot be read: {error.strerror}.", fix)
+    return folder.name == "node_modules" or (folder.name == "vendor" and os.path.exists(folder / "modules.txt"))
 
 
 class Files:
-    def __init__(self, exclude: Sequence[str], skipped: Skipped) -> None:
-        patterns = (pattern.strip().rstrip("/") for pattern in exclude)
+    def __init__(self, exclude: Sequence[str], skipped: Skipped, unreadable: dict[str, RolloutError]) -> None:
+        # Commas make a list of `-e key=a,b`, as they do for any module's option.
+        patterns = (pattern.strip().rstrip("/") for entry in exclude for pattern in entry.split(","))
         # As in .gitignore, a pattern without a slash matches at any depth.
         self._patterns = [PurePosixPath(each if "/" in each else f"**/{each}").parts for each in patterns if each]
         self._skipped = skipped
+        self._unreadable = unreadable
         self._visited: set[str] = set()
 
     def _is_excluded(self, root: Path, path: Path) -> bool:
         """A pattern may start inside the folder, or repeat the folder's own path."""
         inside = path.relative_to(root).parts
-        whole = (path.parts, path.absolute().parts)
+        whole = (path.parts, path.absolute().parts, ("/", *inside))
         return any(
             _matches(pattern, inside) or (pattern[:1] != ("**",) and any(_matches(pattern, each) for each in whole))
             for pattern in self._patterns
@@ -58,11 +55,17 @@ class Files:
         return is_new
 
     def under(self, root: Path) -> Iterator[Path]:
+        def cannot_list(error: OSError) -> None:
+            refusal = RolloutError(f"{error.filename} cannot be read: {error.strerror}.", "Check its permissions.")
+            if Path(error.filename) == root:
+                raise refusal
+            self._unreadable[os.path.relpath(error.filename, root)] = refusal
+
         self._is_new(root)
-        for folder, folders, files in os.walk(root, onerror=_refuse_folder, followlinks=True):
+        for folder, folders, files in os.walk(root, onerror=cannot_list, followlinks=True):
             for names in (folders, files):
                 names[:] = sorted(n for n in names if n[0] != "." and not self._is_excluded(root, Path(folder, n)))
-            if "templates" in folders and Path(folder, "Chart.yaml").exists():
+            if "templates" in folders and os.path.exists(Path(folder, "Chart.yaml")):
                 folders.remove("templates")
                 self._skipped.add(Reason.CHART, str(Path(folder, "templates").relative_to(root)))
             folders[:] = [n for n in folders if not _holds_libraries(Path(folder, n)) and self._is_new(Path(folder, n))]
@@ -70,7 +73,9 @@ class Files:
                 path = Path(folder, name)
                 if not (name.lower().endswith(_SUFFIXES) or name in KUSTOMIZATION_NAMES or has_template_suffix(name)):
                     continue
-                if not path.exists():
+                # Unlike Path's methods, these do not raise in a directory that cannot be entered.
+                is_there = os.path.exists(path)
+                if not is_there and os.path.islink(path):
                     self._skipped.add(Reason.DEAD_LINK, str(path.relative_to(root)))
-                elif path.is_file() and self._is_new(path):
+                elif (os.path.isfile(path) or not is_there) and self._is_new(path):
                     yield path
