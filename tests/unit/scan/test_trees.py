@@ -287,3 +287,25 @@ def test_a_folder_that_cannot_be_listed_is_an_error_and_the_rest_is_checked(tmp_
     assert (result["findings"][1]["severity"], result["selinux"]["verdict"]) == ("error", "unknown")
     with pytest.raises(RolloutError, match="private cannot be read: Permission denied"):
         scan_path(tmp_path / "apps/private")
+
+
+@pytest.mark.parametrize(
+    ("comment", "other", "is_built"),
+    [
+        ("#- sub/pod.yaml", {}, False),
+        ("  # - path: './sub/pod.yaml'  # once we have a webhook", {}, False),
+        ("# Apply sub/pod.yaml by hand.", {}, True),
+        ("#- sub/pod.yaml", {"other/kustomization.yaml": {"resources": ["../app/sub/pod.yaml"]}}, True),
+        (
+            "#- sub/pod.yaml",
+            {"flux.yaml": thing("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "k", spec={"path": "app/sub"})},
+            True,
+        ),
+        ("", {"other/kustomization.yaml": "resources: []\n#- ../app/sub/pod.yaml\n"}, True),
+    ],
+)
+def test_a_file_that_its_kustomization_comments_out_is_skipped(tmp_path, comment, other, is_built):
+    kustomization = f"resources:\r\n- web.yaml\r\n{comment}\r\n"
+    files = {"app/kustomization.yaml": kustomization, "app/web.yaml": HEAD, "app/sub/pod.yaml": YAML}
+    expected = ("git-repo-volume", "Pod/team/clone") if is_built else ("manifest-skipped", "app/sub/pod.yaml")
+    assert found(audit(tmp_path, files | other)) == [expected]

@@ -104,6 +104,8 @@ class Manifests:
 
     def _note_kustomizations(self, path: Path, name: str) -> None:
         text, is_plain = to_text(read_bytes(path), errors="replace"), path.name in KUSTOMIZATION_NAMES
+        if is_plain:
+            self._kustomizations.add_comments(path, text)
         for body, _line, _lines in documents(text) if is_plain or FLUX_GROUP in text else ():
             if not isinstance(body, dict):
                 continue
@@ -137,6 +139,10 @@ class Manifests:
             return
         # kubectl, too, replaces the bytes that are not valid in the file's encoding.
         text = to_text(data, errors="replace")
+        if self._kustomizations.is_commented_out(path):
+            if _NAMES_AN_API_VERSION.search(text):
+                self._skipped.add(Reason.COMMENTED_OUT, name)
+            return
         is_patch, has_marker = self._kustomizations.is_patch(path), templates.has_marker(text)
         overlays = self._kustomizations.overlays(path)
         for document in self._documents(path, name, text, is_named):

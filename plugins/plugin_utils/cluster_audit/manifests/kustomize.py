@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,6 +21,9 @@ MAX_OVERLAYS = 10_000
 _INCLUDES = ("resources", "bases", "components")
 _PATCHES = ("patches", "patchesStrategicMerge", "patchesJson6902")
 _NOT_APPLIED = (*_PATCHES, "configMapGenerator", "generators", "helmCharts", "replacements", "transformers")
+_COMMENTED_OUT = re.compile(
+    r"""^[ \t]*#[# \t]*-[ \t]+(?:path:[ \t]*)?["']?([^\s"'#]+)["']?[ \t\r]*(?:#.*)?$""", re.MULTILINE
+)
 
 
 class _Image(NamedTuple):
@@ -84,6 +88,7 @@ class Kustomizations:
         self._includers: dict[str, list[tuple[Overlay, str | None]]] = defaultdict(list)
         self._overlays: dict[str, list[Overlay]] = {}
         self._patches: set[str] = set()
+        self._commented_out: dict[str, Path] = {}  # by file: the folder of that kustomization
 
     def add(self, path: Path, body: Json) -> bool:
         """Takes a kustomization file. Returns whether building it does more than is followed here."""
@@ -102,6 +107,19 @@ class Kustomizations:
         if target := next(filter(os.path.isdir, targets), None):
             self._includers[target].append((_overlay(spec, "targetNamespace"), None))
         return bool(spec.get("patches") or spec.get("components"))
+
+    def add_comments(self, path: Path, source: str) -> None:
+        """Notes the list entries that a kustomization file has commented out, as Kubebuilder's scaffolding does."""
+        for name in _COMMENTED_OUT.findall(source):
+            self._commented_out[_real(path.parent, name)] = Path(_real(path.parent))
+
+    def is_commented_out(self, path: Path) -> bool:
+        """Whether a kustomization above a file has commented it out, and nothing else builds it."""
+        file = Path(_real(path))
+        folder = self._commented_out.get(str(file))
+        if folder is None or folder not in file.parents or self.is_patch(path):
+            return False
+        return not any(str(each) in self._includers for each in (file, *file.parents) if folder in each.parents)
 
     def is_patch(self, path: Path) -> bool:
         return _real(path) in self._patches

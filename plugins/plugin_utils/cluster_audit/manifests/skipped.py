@@ -23,6 +23,10 @@ class Reason(Enum):
         "Kustomize patches, generators and remote bases are not applied",
         "Render them with `kustomize build`, and audit the output.",
     )
+    COMMENTED_OUT = (
+        "their kustomization has commented these files out",
+        "If you apply one in another way, audit it by name.",
+    )
     ENCRYPTED = "encrypted values cannot be read", "Audit decrypted copies or the live cluster."
     DEAD_LINK = "links lead nowhere", "Check out what they point to."
     UNRELATED = "these files do not parse and have no apiVersion", "Correct them if they are manifests."
