@@ -34,6 +34,11 @@ _MERGE, _NO_KEY = object(), object()
 _TOO_DEEP = f"it is nested deeper than {MAX_DEPTH} levels"
 _CODE_FENCE = re.compile(r"```\w*(\r?\n.*\n)```", re.DOTALL)
 _SPACE = re.compile(r"\s*")
+_HARD_TO_SEE = {
+    "is indented with a tab, where YAML needs spaces": re.compile(r"^ *\t"),
+    "has a no-break space, where YAML needs a plain one": re.compile(r"(?:^ *-?|:)\u00a0"),
+    "has a // comment, which neither JSON nor YAML allows": re.compile(r"^\s*//"),
+}
 
 
 class Broken(Exception):
@@ -175,6 +180,16 @@ def _store(mapping: dict[str, Any], key: Any, value: Any, line: int) -> None:
             mapping.setdefault(name, child)
 
 
+def _likely_cause(text: str, line: int) -> str:
+    """A sentence on what the parser's own words do not show, in that line or the two before it."""
+    first = max(line - 2, 1)
+    for number, words in enumerate(text.split("\n", line)[first - 1 : line], first):
+        for cause, pattern in _HARD_TO_SEE.items():
+            if pattern.search(words):
+                return f". Line {number} {cause}"
+    return ""
+
+
 def _yaml_documents(text: str) -> Iterator[Document]:
     builder = _Builder()
     try:
@@ -189,9 +204,8 @@ def _yaml_documents(text: str) -> Iterator[Document]:
             # libyaml reads ahead, and so can reach its own limit first.
             raise TooLarge(line, _TOO_DEEP) from None
         since = error.context_mark.line + 1 if error.context_mark else None
-        raise Broken(
-            line, str(error.problem) + (f" ({error.context} from line {since})" if since else ""), since
-        ) from None
+        context = f" ({error.context} from line {since})" if since else ""
+        raise Broken(line, f"{error.problem}{context}{_likely_cause(text, line)}", since) from None
     except yaml.reader.ReaderError as error:
         before = text.encode()[: error.position] if _LOADER is not yaml.SafeLoader else text[: error.position].encode()
         raise Broken(before.count(b"\n") + 1, "it holds a control character") from None

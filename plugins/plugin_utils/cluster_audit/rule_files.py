@@ -64,7 +64,8 @@ def _spans(value: object, where: str) -> Spans | None:
 def _rule(matrix: Matrix, value: object, where: str, is_shipped: bool) -> Rule:
     fields = read_fields(value, _FIELDS, where, {"resources": "resource", "version": "versions", "range": "versions"})
     if absent := [name for name in _REQUIRED if name not in fields]:
-        raise RolloutError(f"{where}: {', '.join(absent)} is missing.", f"A rule needs {', '.join(_REQUIRED)}.")
+        lacking = f"{', '.join(absent)} {'are' if absent[1:] else 'is'} missing"
+        raise RolloutError(f"{where}: {lacking}.", f"A rule needs {', '.join(_REQUIRED)}.")
     words = {
         name: read_text(fields[name], f"{where}: {name}")
         for name in ("id", "expression", "message", "name", "fix", "source")
@@ -123,7 +124,7 @@ def load_rules(matrix: Matrix, site: object = None) -> list[Rule]:
     rules = {}
     for source, is_shipped in ((str(SHIPPED), True), (structure(site) or None, False)):
         given: dict[str, Rule] = {}
-        for entry, where in _entries(source, "rules", True):
+        for entry, where in _entries(source, "rollout_scan_rules", True):
             rule = _rule(matrix, entry, where, is_shipped)
             if given.setdefault(rule.query["id"], rule) is not rule:
                 raise RolloutError(f"{where}: the id {rule.query['id']} is used twice.", "Give each rule its own.")

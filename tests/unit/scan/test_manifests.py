@@ -195,3 +195,16 @@ def test_the_example_folder_needs_no_kubernetes_library():
     )
     printed = subprocess.run([sys.executable, "-c", code], cwd=CHECKOUT, capture_output=True, text=True, check=True)
     assert printed.stdout.split() == ["git-repo-volume", "selinux-volume-conflict", "volume-metric-renamed"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (f"{OTHER}spec:\n\tports: []\n", "Line 5 is indented with a tab"),
+        ("apiVersion:\u00a0v1\nkind: Service\n", "Line 1 has a no-break space"),
+        ('// exported\n{\n"apiVersion": "v1"}', "Line 1 has a // comment"),
+    ],
+)
+def test_a_mistake_that_is_hard_to_see_is_named(tmp_path, content, cause):
+    with pytest.raises(RolloutError, match=cause):
+        scan_path(write(tmp_path / "bad.yaml", content))

@@ -106,3 +106,8 @@ def test_a_bad_rule_is_refused_with_the_cause(tmp_path, change, words):
 def test_a_bad_option_is_refused_with_the_cause(tmp_path, args, words):
     with pytest.raises(RolloutError, match=words):
         scan_objects(tmp_path, [], **args)
+
+
+def test_a_bad_rule_names_the_variable_that_holds_it(tmp_path):
+    with pytest.raises(RolloutError, match="rollout_scan_rules, rule 1: resource, expression, message are missing"):
+        scan_objects(tmp_path, [], rules=[{"id": "odd"}])
