@@ -108,39 +108,41 @@ def test_a_site_can_keep_the_old_behaviour(tmp_path, settings, expected):
     assert set(ours(audit(tmp_path, [policy(ENVVAR | settings), AGENT]))) == expected
 
 
-@pytest.mark.parametrize(
-    ("before", "since", "settings", "expected"),
-    [
-        ("25.3.4", "25.10.1", {"cdi.default": True}, {REMOVED: "warning"}),
-        ("25.3.4", "25.10.1", {"cdi.default": False, "cdi.enabled": False}, {}),
-        ("25.3.4", "25.10.1", {"toolkit.env": env(CDI_ENABLED="false")}, {TOOLKIT_ENV: "warning"}),
-        ("25.3.4", "25.10.1", {"toolkit.env": env(RUNTIME_CONFIG="/hunter2")}, {TOOLKIT_ENV: "warning"}),
-        ("25.3.4", "25.10.1", {"toolkit.env": env(RUNTIME_CONFIG="/a", CRIO_CONFIG="/b")}, {}),
-        ("25.3.4", "25.10.1", {"toolkit.env": env(**MICROK8S)}, {TOOLKIT_ENV: "warning"}),
-        ("25.3.4", "25.10.1", {"toolkit.env": env(**MICROK8S, RUNTIME_CONFIG_SOURCE="file=/a")}, {}),
-        ("25.3.4", "25.10.1", {"toolkit.version": "v1.17.8-ubuntu20.04"}, {TOOLKIT: "warning"}),
-        ("25.3.4", "25.10.1", {"toolkit.version": "v1.18.0"}, {}),
-        ("25.3.4", "25.10.1", {"validator.image": "gpu-operator-validator"}, {MOVED: "error"}),
-        ("25.3.4", "25.10.1", {"validator.repository": "mirror/nvidia/cloud-native"}, {MOVED: "warning"}),
-        ("25.3.4", "25.10.1", {"validator.version": "v25.3.4"}, {MOVED: "warning"}),
-        ("25.3.4", "25.10.1", {"validator.repository": "mirror/nvidia"}, {}),
-        ("25.3.4", "25.10.1", {"nodeStatusExporter.version": "v25.3.4"}, {}),
-        ("25.3.4", "25.10.1", {"nodeStatusExporter": {"enabled": True, "version": "v25.3.4"}}, {MOVED: "warning"}),
-        ("25.10.1", "26.3.3", {"vfioManager.image": "cuda"}, {}),
-        ("25.10.1", "26.3.3", {"vfioManager.image": "cuda", **SANDBOX}, {MOVED: "warning"}),
-        ("25.10.1", "26.3.3", {"operator.initContainer.image": "cuda"}, {REMOVED: "info"}),
-        ("25.10.1", "26.3.3", {"kataManager.enabled": True, **SANDBOX}, {REMOVED: "warning"}),
-        ("25.10.1", "26.3.3", {"migManager.config.name": "default-mig-parted-config"}, {MIG: "warning"}),
-        ("25.10.1", "26.3.3", {"gfd.version": "v0.18.1"}, {PINNED: "warning"}),
-        ("25.10.1", "26.3.3", {"gfd.version": "v0.19.3", "dcgm.version": "4.4.2-1", "driver.version": "570.1"}, {}),
-        ("26.3.3", "26.7.0", {"kataManager.enabled": True, **SANDBOX}, {REMOVED: "warning"}),
-        ("26.3.3", "26.7.0", {"devicePlugin.config": {"create": True, "name": "c"}}, {EMPTY: "warning"}),
-        ("26.3.3", "26.7.0", {"devicePlugin.config": {"create": True, "name": "c", "data": {"a": "hunter2"}}}, {}),
-    ],
-)
+# The Operator before and since a change, the settings, and the findings. The lab tests use these too.
+OVERRIDES = [
+    ("25.3.4", "25.10.1", {"cdi.default": True}, {REMOVED: "warning"}),
+    ("25.3.4", "25.10.1", {"cdi.default": False, "cdi.enabled": False}, {}),
+    ("25.3.4", "25.10.1", {"toolkit.env": env(CDI_ENABLED="false")}, {TOOLKIT_ENV: "warning"}),
+    ("25.3.4", "25.10.1", {"toolkit.env": env(RUNTIME_CONFIG="/hunter2")}, {TOOLKIT_ENV: "warning"}),
+    ("25.3.4", "25.10.1", {"toolkit.env": env(RUNTIME_CONFIG="/a", CRIO_CONFIG="/b")}, {}),
+    ("25.3.4", "25.10.1", {"toolkit.env": env(**MICROK8S)}, {TOOLKIT_ENV: "warning"}),
+    ("25.3.4", "25.10.1", {"toolkit.env": env(**MICROK8S, RUNTIME_CONFIG_SOURCE="file=/a")}, {}),
+    ("25.3.4", "25.10.1", {"toolkit.version": "v1.17.8-ubuntu20.04"}, {TOOLKIT: "warning"}),
+    ("25.3.4", "25.10.1", {"toolkit.version": "v1.18.0"}, {}),
+    ("25.3.4", "25.10.1", {"validator.image": "gpu-operator-validator"}, {MOVED: "error"}),
+    ("25.3.4", "25.10.1", {"validator.repository": "mirror/nvidia/cloud-native"}, {MOVED: "warning"}),
+    ("25.3.4", "25.10.1", {"validator.version": "v25.3.4"}, {MOVED: "warning"}),
+    ("25.3.4", "25.10.1", {"validator.repository": "mirror/nvidia"}, {}),
+    ("25.3.4", "25.10.1", {"nodeStatusExporter.version": "v25.3.4"}, {}),
+    ("25.3.4", "25.10.1", {"nodeStatusExporter": {"enabled": True, "version": "v25.3.4"}}, {MOVED: "warning"}),
+    ("25.10.1", "26.3.3", {"vfioManager.image": "cuda"}, {}),
+    ("25.10.1", "26.3.3", {"vfioManager.image": "cuda", **SANDBOX}, {MOVED: "warning"}),
+    ("25.10.1", "26.3.3", {"operator.initContainer.image": "cuda"}, {REMOVED: "info"}),
+    ("25.10.1", "26.3.3", {"kataManager.enabled": True, **SANDBOX}, {REMOVED: "warning"}),
+    ("25.10.1", "26.3.3", {"migManager.config.name": "default-mig-parted-config"}, {MIG: "warning"}),
+    ("25.10.1", "26.3.3", {"gfd.version": "v0.18.1"}, {PINNED: "warning"}),
+    ("25.10.1", "26.3.3", {"gfd.version": "v0.19.3", "dcgm.version": "4.4.2-1", "driver.version": "570.1"}, {}),
+    ("26.3.3", "26.7.0", {"kataManager.enabled": True, **SANDBOX}, {REMOVED: "warning"}),
+    ("26.3.3", "26.7.0", {"devicePlugin.config": {"create": True, "name": "c"}}, {EMPTY: "warning"}),
+    ("26.3.3", "26.7.0", {"devicePlugin.config": {"create": True, "name": "c", "data": {"a": "hunter2"}}}, {}),
+]
+
+
+@pytest.mark.parametrize(("before", "since", "settings", "expected"), OVERRIDES)
 def test_overrides_that_no_longer_fit(tmp_path, before, since, settings, expected):
     assert ours(audit(tmp_path, [policy(settings)], before, since)) == expected
     assert not ours(audit(tmp_path, [policy(settings)], since, since))
+    assert ours(Scripted([policy(settings), operator(before)]).scan(addons={"gpu_operator": since})) == expected
 
 
 def test_only_pods_with_no_other_way_to_a_gpu_are_named(tmp_path):
