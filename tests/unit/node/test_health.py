@@ -133,7 +133,7 @@ WORSE = [
     ("xid", True, "0000:1a:00.0 has logged Xid 48", lambda n: logs(n, 48)),
     ("xid", False, "Xid 119 (GSP RPC timeout)", lambda n: logs(n, 119)),
     ("rdma", True, "InfiniBand port mlx5_0/1 was active, and is DOWN (Polling)", lambda n: port(n, 0, **DOWN)),
-    ("rdma", True, "is INIT (LinkUp)", lambda n: port(n, 0, state="2: INIT")),
+    ("rdma", False, "is INIT (LinkUp)", lambda n: port(n, 0, state="2: INIT")),
     ("rdma", True, "100 Gb/s, and ran at 400", lambda n: port(n, 0, rate="100 Gb/sec (1X NDR)")),
     ("rdma", True, "no longer on the PCI bus", lambda n: unplug(n, 0)),
     ("rdma", True, "mlx5_0/1 is no longer", lambda n: port(unbind(unplug(n, 0), 1), 1, "mlx5_0")),
@@ -391,3 +391,11 @@ def test_xids_that_the_kernel_has_overwritten_come_from_the_journal(node):
 )
 def test_nvlink_answers_without_links(line, count, is_read):
     assert parse_nvlinks(f"GPU 0: NVIDIA L40S (UUID: GPU-a)\n{line}\n") == ({"GPU-a": count}, [line] * (not is_read))
+
+
+@pytest.mark.parametrize("answer", [(3, "", ""), "GPU 0: NVIDIA H100 (UUID: GPU-00000000-aaaa)\nNot Supported\n"])
+def test_nvlinks_that_a_new_driver_no_longer_supports_are_lost(node, answer):
+    stage(links(node, 18, 0))
+    node.program("nvidia-smi", lambda argv: answer if argv[0] == "nvlink" else node.smi(argv))
+    assert verify(node) == ({"nvlink": "GPU 0000:19:00.0 has 0 active NVLinks, and had 18."}, [])
+    assert (verify(node, waived=["nvlink"]), stage(node), verify(node), audited(node)) == (({}, []), {}, ({}, []), {})

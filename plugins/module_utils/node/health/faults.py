@@ -108,7 +108,8 @@ def worse_ports(health: Health, baseline: HealthBaseline, off_the_bus: Collectio
             yield Fault("rdma", f"{name_port(before)} was active, and is gone.", fix, may_settle=True)
         elif not is_active(port):
             message = f"{name_port(port)} was active, and is {port['state']} ({port['physical_state']})."
-            is_ours = port["interface_down"] or port["link_layer"] != before["link_layer"] or not _is_read(port)
+            # A link that is up awaits a subnet manager, which may be the node's own: nvlsm moves with the driver.
+            is_ours = port["interface_down"] or port["link_layer"] != before["link_layer"] or port["state"] != "DOWN"
             yield Fault("rdma", message, port_fix(port), hardware=not is_ours, may_settle=True)
         elif _is_less(port["rate"], before["rate"]):
             message = f"{name_port(port)} runs at {port['rate']:g} Gb/s, and ran at {before['rate']:g}."
@@ -130,10 +131,6 @@ def port_fix(port: RdmaPort) -> str:
     if port["state"] in ("INIT", "ARMED"):
         return "The link is up, and no subnet manager has configured it. Check the subnet manager."
     return "Check the cable, the transceivers and the switch port."
-
-
-def _is_read(port: RdmaPort) -> bool:
-    return port["state"] != "unreadable"
 
 
 def _same_port(before: RdmaPort, ports: list[RdmaPort]) -> RdmaPort | None:

@@ -43,12 +43,13 @@ def _gpus(host: Host, survey: GpuSurvey, unreadable: list[str]) -> list[GpuHealt
     linked = [gpu["uuid"] for gpu in survey.answering if gpu["mig_mode"] != "enabled"]
     if linked and not is_partitioned(host):
         output = run_smi(host, "nvlink", "-s", *selection)
-        if output.ok:
-            links, lines = parse_nvlinks(output.stdout)
+        # A GPU that does not support NVLink has no links, which is a loss if it had some.
+        if output.ok or output.rc == _NOT_SUPPORTED:
+            links, lines = parse_nvlinks(output.stdout if output.ok else "")
             unread += lines
             for gpu in gpus:
                 gpu["nvlinks"] = links.get(gpu["uuid"], 0) if gpu["uuid"] in linked else None
-        elif output.rc != _NOT_SUPPORTED:
+        else:
             unreadable.append(f"`nvidia-smi nvlink -s` exited with {output.rc}: {output.tail}")
     if unread:
         unreadable.append(describe_unreadable(unread))

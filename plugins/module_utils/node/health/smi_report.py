@@ -26,8 +26,8 @@ _IDLE = re.compile(r"P(?:[3-9]|1\d)")
 
 _LINKED_GPU = re.compile(r"GPU \d+: .*\(UUID: (GPU-[^)\s]+)\)")
 _LINK = re.compile(r"Link \d+: (?:(<inactive>)|<?sleep>?|[\d.]+ GB/s)", re.I)
-_NO_LINKS = re.compile(r".*(?:all links are inActive|not have or support Nvlink)", re.I)
-_HIDDEN_LINKS = re.compile(r".*(?:not supported|Insufficient Permissions)", re.I)
+_NO_LINKS = re.compile(r".*(?:all links are inActive|not have or support Nvlink|not supported)", re.I)
+_HIDDEN_LINKS = re.compile(r".*(?:in MIG mode|Insufficient Permissions)", re.I)
 
 
 def parse_report(text: str) -> tuple[list[GpuHealth], list[str]]:
