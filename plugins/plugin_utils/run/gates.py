@@ -25,6 +25,8 @@ from .context import Run
 
 _TIMEOUT = 10
 _MAX_BYTES = 8 * 2**20
+# In a series' labels, a shorter value of a header or parameter is a coincidence, such as the tenant `gpu` in `gpu-01`.
+_SHORTEST_IN_LABELS = 8
 # Of a series' labels, those that say most about it.
 _TELLING = ("alertname", "__name__", "node", "Hostname", "instance", "namespace", "pod")
 
@@ -64,14 +66,16 @@ def _ask(gate: PrometheusGate) -> Closed | None:
     def closed(state: State, what: str, detail: object, labels: frozenset[str] = frozenset()) -> Closed:
         text = str(detail)
         for secret in sorted(secrets, key=len, reverse=True):
-            text = text.replace(secret, "***")
+            if state != "firing" or len(secret) >= _SHORTEST_IN_LABELS:
+                text = text.replace(secret, "***")
         return Closed(state, f"The gate {gate.name} {what}: {shortened(text, 300).rstrip('.')}.", labels)
 
     try:
         headers = dict(gate.headers)
         if gate.token_file:
             # Read each time, since such tokens are rotated.
-            headers["Authorization"] = bearer(Path(gate.token_file).expanduser().read_text("utf-8-sig"), "token_file")
+            token = Path(gate.token_file).expanduser().read_text("utf-8-sig", errors="replace")
+            headers["Authorization"] = bearer(token, "token_file")
             secrets.append(headers["Authorization"].split()[-1])
         answer = _query(gate, headers)
         if answer.get("errorType") == "bad_data":
@@ -85,10 +89,11 @@ def _ask(gate: PrometheusGate) -> Closed | None:
             return closed("firing", "is closed", some(map(_describe, series), 3), values)
         # Thanos and Mimir answer so when some of their stores are silent.
         warnings = [text for text in answer.get("warnings") or () if not text.startswith("PromQL info")]
+        warnings += ["VictoriaMetrics marks it isPartial"] * bool(answer.get("isPartial"))
     except (OSError, HTTPException, RolloutError) as error:
         return closed("unknown", "cannot be asked", getattr(error, "cause", None) or error)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return closed("unknown", "cannot be asked", f"{gate.endpoint} does not answer as Prometheus does")
+        return closed("unknown", "cannot be asked", "its url does not answer as Prometheus does")
     return closed("unknown", "has only part of an answer", warnings[0]) if warnings else None
 
 
@@ -96,8 +101,10 @@ def _query(gate: PrometheusGate, headers: dict[str, str]) -> Any:
     url = f"{gate.endpoint}?{urlencode([*gate.parameters, ('query', gate.query)])}"
     ca_path = gate.ca_file and str(Path(gate.ca_file).expanduser())
     try:
-        # A redirect could take the token elsewhere.
-        response = open_url(url, headers=headers, timeout=_TIMEOUT, follow_redirects="none", ca_path=ca_path)
+        # A redirect could take the token elsewhere, and a login from ~/.netrc would replace it.
+        response = open_url(
+            url, headers=headers, timeout=_TIMEOUT, follow_redirects="none", ca_path=ca_path, use_netrc=False
+        )
     except HTTPError as error:
         if error.headers.get_content_type() != "application/json" or error.code not in (400, 422, 503):
             raise

@@ -66,6 +66,9 @@ def _gate(item: Mapping[str, Any], where: str) -> PrometheusGate:
         headers["Authorization"] = f"Basic {base64.b64encode(f'{user}:{password}'.encode()).decode()}"
     path = parts.path.rstrip("/").removesuffix(_ENDPOINT).removesuffix("/api/v1")
     parameters = parse_qsl(parts.query)
+    # Prometheus would answer that query in place of ours, or for that moment for ever.
+    if pasted := [name for name, _ in parameters if name in ("query", "time")]:
+        raise RolloutError(f"{where}.url has the parameter {pasted[0]}.", "Give the server's address without it.")
     secrets = [password or user, *(text.split()[-1] for text in headers.values()), *(text for _, text in parameters)]
     files = {part: _text(given[part], f"{where}.{part}") for part in given.keys() & {"token_file", "ca_file"}}
     endpoint = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}{_ENDPOINT}"
