@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import time
 from pathlib import Path
 
@@ -13,6 +14,9 @@ from ..holder import digest
 from ..plan.approval import PLAN_AGAIN, content_digest
 from .context import Run
 from .model import CheckedHook
+
+# Of the clock that stamps files, in seconds.
+_CLOCK_LAG = 2
 
 
 def hook_file(action: Action, key: str, name: str) -> str:
@@ -31,7 +35,9 @@ def check_hook(run: Run, action: Action, key: str, file: str) -> CheckedHook:
         try:
             files, gaps = files_of_tasks(action, Path(file))
             read_at, sums = time.time(), {str(path): _checksum(path) for path in files}
-            whole = content_digest("".join(sums.values()).encode())
+            # A role finds its files by their names. The hook itself, which comes first, may be moved.
+            names = [path.name for path in files[1:]]
+            whole = content_digest(json.dumps([names, list(sums.values())]).encode())
             known = CheckedHook(digest=whole, gaps=gaps, files=sums, read_at=read_at)
         except RolloutError as error:
             raise RolloutError(f"{key}: {error.cause}", error.fix) from None
@@ -46,11 +52,15 @@ def require_approved_hooks(run: Run) -> None:
     for hook in run.store.hook_digests.read_all().values() if run.settings.plan else ():
         for name, checksum in hook["files"].items():
             path = Path(name)
-            # The clock that stamps files may lag a little.
-            if not path.is_file() or (path.stat().st_ctime >= hook["read_at"] - 2 and _checksum(path) != checksum):
+            if not path.is_file() or (_is_touched(path, hook["read_at"]) and _checksum(path) != checksum):
                 raise RolloutError(
                     f"{name} has changed during the run, and a hook of the approved plan uses it.", PLAN_AGAIN
                 )
+
+
+def _is_touched(path: Path, since: float) -> bool:
+    """A directory that is renamed into place, or a new link, brings files whose own times are old."""
+    return any(item.stat().st_ctime >= since - _CLOCK_LAG for item in (path, *path.parents))
 
 
 def _checksum(path: Path) -> str:

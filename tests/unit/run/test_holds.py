@@ -1,5 +1,6 @@
 """Windows, gates and approved hooks, as the conductor heeds them."""
 
+import time
 from datetime import datetime
 
 import pytest
@@ -120,3 +121,29 @@ def test_no_node_starts_once_an_approved_hook_has_been_edited(roll, tmp_path, mo
     world.end("a")
     file.write_text("false")
     assert (world.turn(), "patch.sh has changed during the run" in world.error) == ([], True)
+
+
+def test_no_node_starts_once_older_files_have_taken_an_approved_hooks_place(roll, tmp_path, monkeypatch):
+    world, file = roll("a"), tmp_path / "hooks/patch.sh"
+    for folder, text in (("hooks", "true"), ("next", "false")):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / file.name).write_text(text)
+    object.__setattr__(world.run.settings, "plan", "plan.json")
+    monkeypatch.setattr(hooks, "files_of_tasks", lambda action, path: ([file], []))
+    monkeypatch.setattr(hooks, "_CLOCK_LAG", 0.05, raising=False)
+    time.sleep(0.1)
+    hooks.check_hook(world.run, world.action, "rollout_after_drain", str(file))
+    file.parent.rename(tmp_path / "earlier")
+    (tmp_path / "next").rename(file.parent)
+    assert (world.turn(), "patch.sh has changed during the run" in world.error) == ([], True)
+
+
+def test_a_file_that_a_role_uses_by_its_name_cannot_be_renamed_under_an_approval(roll, tmp_path, monkeypatch):
+    world, digests = roll("a"), set()
+    for name in ("main.yml.off", "main.yml"):
+        files = [tmp_path / f"for-{name}", tmp_path / name]
+        for file in files:
+            file.write_text("[]")
+        monkeypatch.setattr(hooks, "files_of_tasks", lambda action, path, files=files: (files, []))
+        digests.add(hooks.check_hook(world.run, world.action, "rollout_after_drain", str(files[0]))["digest"])
+    assert len(digests) == 2
