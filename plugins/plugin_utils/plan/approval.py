@@ -12,7 +12,7 @@ from ...module_utils.findings import Finding, finding
 from ...module_utils.version import find_version
 from ..fleet import NODE_COMPONENTS, Fleet, Node
 from ..settings import FleetSettings
-from .model import PACKAGE_ACTIONS, REPLACE, Conditions, NodePlan, Plan, Step, end_versions
+from .model import MAINTENANCE, PACKAGE_ACTIONS, REPLACE, Conditions, NodePlan, Plan, Step, end_versions
 from .steps import is_halfway
 
 PLAN_AGAIN = "Run gpufleet.rollout.plan again and have the new plan approved."
@@ -53,7 +53,14 @@ def is_finished(node: Node, approved: NodePlan) -> bool:
     journal, ends = node.known["journal"], end_versions(approved["steps"])
     moved = any(item["action"] in PACKAGE_ACTIONS and item["from"] != item["to"] for item in approved["steps"])
     arrived = all(_covers(version, node.stack.get(component)) for component, version in ends.items())
-    return moved and arrived and journal is not None and journal["state"] == "done" and not node.is_unfinished
+    names = [item["to"] for item in approved["steps"] if item["action"] == MAINTENANCE]
+    is_maintained = all(name in node.known.get("maintenance", ()) for name in names)
+    # A hook may have installed a kernel above the planned one, so only the old one shows that the reboot is missing.
+    kernels = [item["from"] for item in approved["steps"] if item["action"] == "reboot" and item["from"] != item["to"]]
+    running = node.known["kernel"]["running"]
+    is_rebooted = not kernels or (running not in kernels and journal is not None and journal.get("booted") == running)
+    is_closed = journal is not None and journal["state"] == "done" and not node.is_unfinished
+    return bool(moved or names or kernels) and arrived and is_maintained and is_rebooted and is_closed
 
 
 def staleness(node: Node, steps: list[Step], approved: NodePlan) -> Finding | None:
@@ -118,6 +125,9 @@ def changed_helm_values(fleet: Fleet, approved: Plan) -> Iterator[Finding]:
 def changed_hooks(fleet: Fleet, node: Node, approved: NodePlan) -> Iterator[Finding]:
     hooks = fleet.snapshot["nodes"][node.host].get("hooks", {})
     planned = approved.get("hooks", hooks)
+    if hooks and "hooks" not in approved:
+        message = f"The plan is of an earlier release, and has no digest of {' or '.join(hooks)}."
+        yield finding("hook-not-covered", "warning", "node", "", message, PLAN_AGAIN)
     for name in sorted(hooks.keys() | planned.keys()):
         if hooks.get(name) != planned.get(name):
             yield _stale(f"The tasks of {name} are not those that the plan was made with.")

@@ -91,6 +91,12 @@ def _hooks(digest: Digest) -> Iterator[str]:
         for hook in (hook for hook in hooks if hook["variable"] == variable):
             where = f"{moment}, as root on {counted(hook['nodes'], 'node')}"
             yield f"{where}: {hook['file']} (digest {hook['digest'][:12]})"
+    yield from _caveats(digest, "maintenance-without-hooks", "hook-not-covered")
+
+
+def _caveats(digest: Digest, *ids: str) -> Iterator[str]:
+    variants = (each for group in digest.marked("open") if group.first["id"] in ids for each in group.variants)
+    return (f"On {counted(len(each.subjects), 'node')}: {each.finding['message']}" for each in variants)
 
 
 def _disruption(digest: Digest) -> Iterator[str]:
@@ -118,7 +124,8 @@ def _expected(digest: Digest) -> Iterator[str]:
         length = rough_duration(forecast["seconds"])
         yield f"About {length} and {forecast['gpu_hours']:,g} GPU-hours out of service, by {forecast['basis']}"
         if "end" in forecast:
-            yield f"{counted(forecast['windows'], 'window')} if begun now, ending {forecast['end'].replace('T', ' ')}"
+            end = forecast["end"].replace("T", " ")
+            yield f"{counted(forecast['windows'], 'window')}, ending {end}, counted from when the nodes were read"
         if any(item["awaited"] for item in digest.workloads):
             yield "More if it has to wait for jobs"
 
@@ -136,6 +143,7 @@ def _rollback(digest: Digest) -> Iterator[str]:
         yield f"gpufleet.rollout.rollback restores a node's earlier packages, configs and kernel.{hooks}"
     if hosts := {host for hosts in digest.no_way_back.values() for host in hosts}:
         yield f"It would be incomplete on {counted(len(hosts), 'node')}."
+    yield from _caveats(digest, "kernel-no-fallback")
 
 
 def _newer_builds(digest: Digest) -> Iterator[str]:

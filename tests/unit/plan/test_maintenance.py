@@ -152,6 +152,41 @@ def test_latest_does_not_outrun_an_approved_plan(at_approval):
     assert (steps(document), blockers(document)) == (steps(approved), [])
 
 
+@pytest.mark.parametrize(
+    ("before", "variables", "after"),
+    [
+        ({}, {"rollout_maintenance": "jan"}, {"maintenance": ["jan"]}),
+        ({"kernel": PENDING}, {}, {"kernel": {"running": NEW, "next": NEW}}),
+    ],
+)
+def test_a_request_for_a_reboot_on_a_finished_node_belongs_to_a_later_plan(before, variables, after):
+    approved = one(current_facts("a", **before), **variables).plan
+    facts = current_facts("a", journal=journal(booted=NEW), reboot_requests=["/run/reboot-required exists."], **after)
+    document = one(facts, approved=approved, **variables).plan
+    assert (steps(document), blockers(document)) == ([], [])
+
+
+@pytest.mark.parametrize(("state", "variables"), [({}, {"rollout_maintenance": "jan"}), ({"kernel": PENDING}, {})])
+def test_a_node_that_another_run_has_upgraded_does_not_pass_for_patched(state, variables):
+    approved = one(node_facts("a", **state), **variables).plan
+    document = one(current_facts("a", journal=journal(), **state), approved=approved, **variables).plan
+    assert blockers(document) == ["plan-stale"]
+
+
+def test_a_reboot_by_hand_does_not_finish_a_node():
+    def facts(**kernel):
+        return current_facts("a", journal=journal(booted=OLD), kernel=PENDING | kernel, cdi={"current": False})
+
+    assert steps(one(facts(running=NEW), approved=one(facts()).plan).plan) == ["refresh cdi"]
+
+
+def test_a_plan_from_before_the_digests_says_that_it_does_not_cover_the_hooks():
+    approved = one(node_facts("a")).plan
+    del approved["nodes"]["a"]["hooks"]
+    result = planned({"a": entry(node_facts("a"), **HOOKS)}, "upgrade", approved)
+    assert (blockers(result.plan), "rollout_after_drain" in found(result)["hook-not-covered"]) == ([], True)
+
+
 def test_only_a_plan_asks_for_newer_builds_and_only_one_of_like_nodes():
     nodes = {host: entry(current_facts(host)) | {"offers": None} for host in "abc"}
     nodes["c"]["variables"] = {"rollout_toolkit": "latest", "rollout_driver": "keep"}
@@ -197,6 +232,16 @@ def test_the_markdown_begins_with_what_is_to_be_approved():
         "Gate alerts: ALERTS",
     )
     assert ([text for text in expected if text not in first], "hunter2" in str(report)) == ([], False)
+
+
+def test_what_limits_the_approval_or_the_rollback_is_said_beside_them():
+    nodes = {"a": entry(node_facts("a", kernel={"next": NEW}), **HOOKS, hook_gaps=["{{ x }}"]), "b": node_facts("b")}
+    fleet = fleet_of(snapshot(nodes, node_variables={"rollout_maintenance": "jan"}))
+    report = empty_report("plan", True, CREATED, AS_OF)
+    add_fleet(report, fleet, make_plan(fleet, "upgrade"))
+    first = report_md(report).split("\n## ")[1]
+    expected = ("On 1 node: Maintenance jan has no hook", "An approval cannot cover", f"cannot be taken back to {OLD}")
+    assert [text for text in expected if text not in first] == []
 
 
 def test_a_run_keeps_to_the_windows_and_gates_of_its_plan():
