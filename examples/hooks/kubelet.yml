@@ -2,6 +2,7 @@
 # For rollout_after_drain: upgrades a kubelet that comes from the Kubernetes project's packages.
 # Upgrade the control plane first, and point the node's repository at the minor version that you name here.
 - name: Upgrade the kubelet
+  when: rollout_run.playbook == 'upgrade'
   vars:
     # Set it here, so that an approved plan covers it.
     kubelet_upgrade_version: "1.34.3"
@@ -11,9 +12,9 @@
     - name: Ask the API server for its version
       gpufleet.rollout.cluster_info:
         gather: [addons]
-        kubeconfig: "{{ lookup('gpufleet.rollout.settings').kubeconfig | default(omit) }}"
-        context: "{{ lookup('gpufleet.rollout.settings').kube_context | default(omit) }}"
-      delegate_to: "{{ lookup('gpufleet.rollout.settings').kube_host }}"
+        kubeconfig: "{{ rollout_run.kubeconfig or omit }}"
+        context: "{{ rollout_run.kube_context or omit }}"
+      delegate_to: "{{ rollout_run.kube_host }}"
       become: false
       register: kubelet_upgrade_cluster
 

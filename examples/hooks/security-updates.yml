@@ -2,9 +2,10 @@
 # For rollout_after_drain: installs the distribution's security updates, a new kernel among them.
 # The run then reboots the node once, if that or anything else calls for it.
 - name: Install the security updates
+  when: rollout_run.playbook == 'upgrade'
   vars:
     # These move with the run's own targets, or with Kubernetes.
-    security_updates_except: [nvidia*, libnvidia*, kmod-nvidia*, cuda*, libcuda*, containerd*, runc, kube*, cri-tools]
+    security_updates_except: ["*nvidia*", libnvcuvid*, libnvoptix*, cuda*, libcuda*, containerd*, runc, kube*, cri-tools]
   block:
     - name: Find the package manager
       ansible.builtin.setup:

@@ -41,6 +41,14 @@
   vars:
     <<: *vars
     _rollout_window: true
+    # For hooks: see docs/upgrading.md.
+    rollout_run:
+      playbook: "{{ lookup('gpufleet.rollout.run').playbook }}"
+      node: "{{ _rollout_order.node }}"
+      maintenance: "{{ _rollout_order.maintenance }}"
+      kube_host: "{{ _rollout_settings.kube_host }}"
+      kubeconfig: "{{ _rollout_settings.kubeconfig | default(none) }}"
+      kube_context: "{{ _rollout_settings.kube_context | default(none) }}"
   tasks:
     - name: Upgrade the node
       ansible.builtin.import_tasks: tasks/upgrade_node.yml

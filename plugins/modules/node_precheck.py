@@ -19,10 +19,12 @@ description:
 author: gpufleet.rollout maintainers (@gpufleet)
 options:
   changes:
-    description: What is going to change on the node. V(cdi) and V(reboot) also add their checks.
+    description:
+      - What is going to change on the node. V(cdi) and V(reboot) also add their checks.
+      - V(hooks) may call for a reboot. It adds the same checks, and excuses no fault that a reboot would end.
     type: list
     elements: str
-    choices: [driver, containerd, toolkit, kernel, cdi, mig, reboot]
+    choices: [driver, containerd, toolkit, kernel, cdi, mig, reboot, hooks]
     default: []
   baseline:
     description:
@@ -75,7 +77,7 @@ from ..module_utils.node.host import Host
 from ..module_utils.node.verify.precheck import precheck
 from ..module_utils.runner import run_module
 
-_CHANGES = ["driver", "containerd", "toolkit", "kernel", "cdi", "mig", "reboot"]
+_CHANGES = ["driver", "containerd", "toolkit", "kernel", "cdi", "mig", "reboot", "hooks"]
 
 
 def main() -> None:

@@ -186,3 +186,20 @@ def test_a_hooks_digest_covers_the_scripts_templates_and_roles_that_it_uses(run,
         [True] * 4 + [False],
         ["{{ tool }} in hook4.yml"],
     )
+
+
+def test_what_a_hook_reaches_unseen_is_named_also_in_a_plan_from_a_snapshot(run, tmp_path):
+    files = {
+        "hook.yml": f"- include_role: {{name: '{tmp_path}/site'}}\n- template: {{src: motd.j2, dest: /etc/motd}}",
+        "motd.j2": "{% include 'more.j2' %}",
+        "site/tasks/main.yml": "- {include_role: {name: other}, when: a}\n- {include_tasks: ../../x.yml, when: a}",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    snapshot = str(CHECKOUT / "examples/fleet/snapshot.json")
+    run("gpufleet.rollout.plan", rollout_snapshot=snapshot, rollout_as_of="2026-12-25", rollout_after_drain="hook.yml")
+    report = (tmp_path / "rollout-report/report.md").read_text()
+    assert "After the drain, as root" in report
+    for gap in ("the role other in main.yml", "../../x.yml in main.yml", "what motd.j2 includes"):
+        assert gap in (tmp_path / "rollout-report/report.json").read_text()

@@ -279,6 +279,7 @@ class _OptionalNodeFacts(TypedDict, total=False):
     planned_rollout: PlannedRollout  # the newest rollout that was to change the node, until it has
     maintenance: list[str]  # the names of those that the node has been through
     reboot_requests: list[str]  # why the operating system asks for a reboot
+    reboot_requests_unknown: str  # why it could not be asked
     broken_packages: list[str]  # half installed or half configured
     fabric_partitioned: bool  # Fabric Manager runs with FABRIC_MODE 1 or 2
     smi_unreadable: list[str]  # lines that nvidia-smi printed and we cannot parse

@@ -23,6 +23,8 @@ TIMED_OUT = 124
 
 _LOCK = "/run/gpufleet-rollout.lock"
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+# Python's gettext, and so dnf, heeds LANGUAGE whatever LC_ALL says.
+_ENGLISH = {"LC_ALL": "C", "LANGUAGE": "C"}
 
 Runner = Callable[[Sequence[str], Mapping[str, str]], tuple[int, str, str]]
 
@@ -77,7 +79,7 @@ class Host:
         if program is None:
             return Output(NOT_FOUND, "", f"{argv[0]} is not installed")
         limit = ["timeout", "--kill-after=5", str(timeout)] if timeout else []
-        return Output(*self._runner([*limit, program, *argv[1:]], {"LC_ALL": "C", **(env or {})}))
+        return Output(*self._runner([*limit, program, *argv[1:]], {**_ENGLISH, **(env or {})}))
 
     def must(self, *argv: str, fix: str, env: Mapping[str, str] | None = None, timeout: int | None = None) -> str:
         """The output of a program that has to succeed."""

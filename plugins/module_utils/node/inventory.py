@@ -30,7 +30,7 @@ from .holders import gpu_holders
 from .host import Host
 from .journal.store import Journal, journal_facts, planned_rollout
 from .observe import Observer
-from .reboot_requests import reboot_requests
+from .reboot_requests import RebootRequests, reboot_requests
 from .system import boot_id, cgroup_version, hostname, selinux_mode
 
 SCHEMA = 1
@@ -89,6 +89,7 @@ def node_facts(host: Host, is_root: bool = True) -> NodeFacts:
     node.kubelet = read("node", "the kubelet's settings", lambda: node.kubelet, _NO_KUBELET)
     node.driver = read("driver", "the driver", lambda: node.driver, _NO_DRIVER)
     containerd, crio = read("containerd", "the container runtime", lambda: node.runtimes, _NO_RUNTIME)
+    requests = read("node", "the requests for a reboot", lambda: reboot_requests(host), RebootRequests([]))
     facts = NodeFacts(
         schema=SCHEMA,
         hostname=read("node", "the host name", lambda: hostname(host), ""),
@@ -118,10 +119,12 @@ def node_facts(host: Host, is_root: bool = True) -> NodeFacts:
         toolkit=read("toolkit", "the Container Toolkit", lambda: node.toolkit, _NO_TOOLKIT),
         cdi=read("cdi", "the CDI specs", lambda: node.cdi, _NO_CDI),
         reboot=read("node", "whether a reboot is owed", lambda: node.reboot, RebootFacts(owed=False, reasons=[])),
-        reboot_requests=read("node", "the requests for a reboot", lambda: reboot_requests(host), []),
+        reboot_requests=requests.reasons,
         journal=read("node", "the journal", lambda: journal_facts(host), None),
         problems=problems,
     )
+    if requests.unknown:
+        facts["reboot_requests_unknown"] = requests.unknown
     if health := read("node", "the health of the GPUs and links", lambda: _health(node), None):
         facts["health"] = health
     if baseline := read("node", "the health baseline", lambda: load_baseline(host), None):

@@ -32,7 +32,10 @@ class Wanted:
 def prepare_reboot(system: System, packages: PackageManager | None, wanted: Wanted, check: bool) -> dict[str, Any]:
     host, kernel = system.host, system.kernel
     changed = not check and end_trial(host, kernel["running"])
-    reasons = _aim(system, wanted) + (reboot_requests(host) if "requests" in wanted.reboot_for else [])
+    reasons = _aim(system, wanted)
+    if "requests" in wanted.reboot_for:
+        requests = reboot_requests(host)
+        reasons += [*requests.reasons, *filter(None, [requests.unknown])]
     is_new = kernel["next"] not in (None, kernel["running"]) and not kernel.get("booted_elsewhere")
     builds = bool(reasons) and is_new and not wanted.operator_driver and can_build_for_next_kernel(system)
     if builds and not check:

@@ -21,7 +21,9 @@ from ...module_utils.errors import RolloutError
 from .action import Action
 
 _MAX_DEPTH = 20
-_ROLE_PARTS = ("tasks", "handlers", "defaults", "vars", "meta", "files", "templates", "library")
+_ROLE_PARTS = ("tasks", "handlers", "defaults", "vars", "meta", "files", "templates")
+_ROLE_CODE = ("library", "module_utils", "*_plugins")
+_JINJA_INCLUDE = re.compile(rb"\{%[-+]?\s*(include|import|from|extends)\s")
 # By module: where Ansible looks for its input, and the arguments that name it.
 _SOURCES = {
     "script": ("files", ("cmd", "_raw_params")),
@@ -87,7 +89,7 @@ class _Loader:
             _require_independence(item, source)
             if item._role and item._role._role_path not in self._roles:
                 self._roles.add(item._role._role_path)
-                yield from (path for part in _ROLE_PARTS for path in _within(Path(item._role._role_path, part)))
+                yield from _files_of_role(Path(item._role._role_path))
             if not isinstance(item, TaskInclude):
                 _require_module(item, source)
                 yield from self._sources(item, source)
@@ -95,6 +97,14 @@ class _Loader:
             elif not (item._role and item.when):
                 follow = self._role if isinstance(item, IncludeRole) else self._include
                 yield from follow(item, source, within)
+            elif outside := self._leaves_role(item, source):
+                self.gaps.append(f"{outside} in {source.name}")
+
+    def _leaves_role(self, task: Any, source: Path) -> str | None:
+        if isinstance(task, IncludeRole):
+            return f"the role {task._role_name}"
+        name = str(task.args["_raw_params"])
+        return name if name.startswith("/") or ".." in Path(name).parts else None
 
     def _include(self, task: Any, source: Path, within: tuple[object, ...]) -> Iterator[Path]:
         name = task.args["_raw_params"]
@@ -138,6 +148,8 @@ class _Loader:
         # One that is not there may be made by an earlier task. If it turns up later, the digest changes.
         elif path := self._find(task, source, name, folder):
             yield from _within(path)
+            if module == "template" and path.is_file() and _JINJA_INCLUDE.search(path.read_bytes()):
+                self._note_gap(task, source, f"what {name} includes")
 
     def _note_gap(self, task: Any, source: Path, name: str) -> None:
         # All the files of a role are covered, whichever it chooses.
@@ -149,6 +161,11 @@ class _Loader:
         bases = [*([task._role._role_path] if task._role else []), str(source.parent)]
         paths = (Path(self._tools["loader"].path_dwim_relative(base, folder, name)) for base in bases)
         return next((path.resolve() for path in paths if path.is_file() or (folder != "tasks" and path.is_dir())), None)
+
+
+def _files_of_role(role: Path) -> list[Path]:
+    folders = (folder for part in (*_ROLE_PARTS, *_ROLE_CODE) for folder in sorted(role.glob(part)))
+    return [path for folder in folders for path in _within(folder)]
 
 
 def _within(path: Path) -> list[Path]:

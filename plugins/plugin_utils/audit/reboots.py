@@ -24,3 +24,6 @@ def reboot_findings(node: Node) -> Iterator[Finding]:
     if requests := node.known.get("reboot_requests"):
         message = f"The operating system asks for a reboot: {' '.join(requests)}"
         yield finding(REBOOT_REQUESTED, "warning", "node", node.host, message, _FIX)
+    if unknown := node.known.get("reboot_requests_unknown"):
+        fix = f"Install dnf-plugins-core. Until then each drain ends in a reboot, unless you waive {REBOOT_REQUESTED}."
+        yield finding("node-reboot-unknown", "warning", "node", node.host, unknown, fix)

@@ -105,11 +105,13 @@ def content_digest(content: bytes) -> str:
 
 
 def helm_values(fleet: Fleet) -> str | None:
-    values = fleet.helm_values
-    if not values:
+    """With the place that the chart is taken from, since another chart is other code."""
+    options = fleet.settings.operator_options
+    given = {"values": fleet.helm_values, "chart": options.get("chart"), "repository": options.get("repository")}
+    if not any(given.values()):
         return None
     # Keys can be sorted only once they are all text.
-    return content_digest(json.dumps(json.loads(json.dumps(values, default=str)), sort_keys=True).encode())
+    return content_digest(json.dumps(json.loads(json.dumps(given, default=str)), sort_keys=True).encode())
 
 
 def conditions(settings: FleetSettings) -> Conditions:
@@ -119,7 +121,9 @@ def conditions(settings: FleetSettings) -> Conditions:
 
 def changed_helm_values(fleet: Fleet, approved: Plan) -> Iterator[Finding]:
     if "helm_values" in approved and approved["helm_values"] != helm_values(fleet):
-        yield _stale("The values in rollout_operator_options are not those that the plan was made with.")
+        yield _stale(
+            "The values, chart or repository in rollout_operator_options are not those that the plan was made with."
+        )
 
 
 def changed_hooks(fleet: Fleet, node: Node, approved: NodePlan) -> Iterator[Finding]:

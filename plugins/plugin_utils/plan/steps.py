@@ -41,6 +41,11 @@ def has_host_toolkit(node: Node, steps: list[Step]) -> bool:
     return node.known["toolkit"]["owner"] == "packages" or "toolkit" in host_versions(steps)
 
 
+def manages_cdi(node: Node, steps: list[Step]) -> bool:
+    """With `rollout_toolkit: keep`, a spec that is there follows the driver, and none is added."""
+    return has_host_toolkit(node, steps) and (bool(node.known["cdi"]["specs"]) or not is_kept(node.settings.toolkit))
+
+
 def migrates(node: Node, item: Step) -> bool:
     """Whether the step moves containerd's config to the newest version."""
     is_wanted = node.settings.containerd_migrate_config or "migrate" in item.get("args", {})
@@ -90,7 +95,7 @@ class NodeSteps:
         unfinished = is_halfway(self.facts) or self.node.is_unfinished
         steps += self.operator.steps(self.node, unfinished or drains(steps))
         disturbed = unfinished or drains(steps)
-        if has_host_toolkit(self.node, steps) and (disturbed or not self.facts["cdi"]["current"]):
+        if manages_cdi(self.node, steps) and (disturbed or not self.facts["cdi"]["current"]):
             steps.append(step("cdi", "refresh", None, None, "One spec must match the live driver."))
         if disturbed:
             reason = (

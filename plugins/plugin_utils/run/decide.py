@@ -122,6 +122,7 @@ def _roll_node(run: Run, node: Node, planned: Planned, order: Order) -> RollNode
         kind=node.kind,
         priority=settings.priority,
         resumed=order["resumed"],
+        is_begun=order["halfway"] or not (order["heeds_deadline"] or node.has_failed),
         obstructed=entry["note"].startswith(EXPECTED_DEFERRAL),
         boot_id=order["boot_id"],
         rollout=order["rollout"],

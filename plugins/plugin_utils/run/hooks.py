@@ -5,18 +5,49 @@ from __future__ import annotations
 import hashlib
 import json
 import time
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ...module_utils.errors import RolloutError
 from ..ansible.action import Action
 from ..ansible.tasks import files_of_tasks
+from ..fleet import SnapshotNode
 from ..holder import digest
 from ..plan.approval import PLAN_AGAIN, content_digest
+from ..settings import NodeSettings, read_settings
+from ..settings.variables import PREFIX
 from .context import Run
 from .model import CheckedHook
 
 # Of the clock that stamps files, in seconds.
 _CLOCK_LAG = 2
+HOOKS = ("rollout_before_drain", "rollout_after_drain", "rollout_before_release")
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """A node's hooks, by variable."""
+
+    names: dict[str, list[str]]  # as the user gave them
+    paths: dict[str, list[str]]
+    checked: dict[str, list[CheckedHook]]
+
+    def add_to(self, entry: SnapshotNode) -> None:
+        if self.names:
+            digests = {key: [hook["digest"] for hook in hooks] for key, hooks in self.checked.items()}
+            gaps = [gap for hooks in self.checked.values() for hook in hooks for gap in hook["gaps"]]
+            entry["hooks"] = {**entry.get("hooks", {}), **digests}
+            entry["hook_files"] = {**entry.get("hook_files", {}), **self.names}
+            entry["hook_gaps"] = list(dict.fromkeys([*entry.get("hook_gaps", ()), *gaps]))
+
+
+def read_hooks(run: Run, action: Action, variables: Mapping[str, Any]) -> Hooks:
+    settings = read_settings(NodeSettings, variables)
+    names = {key: files for key in HOOKS if (files := list(getattr(settings, key.removeprefix(PREFIX))))}
+    paths = {key: [hook_file(action, key, name) for name in given] for key, given in names.items()}
+    return Hooks(names, paths, {key: [check_hook(run, action, key, file) for file in paths[key]] for key in paths})
 
 
 def hook_file(action: Action, key: str, name: str) -> str:

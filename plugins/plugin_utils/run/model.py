@@ -61,6 +61,7 @@ class RollNode(TypedDict):
     kind: str
     priority: int
     resumed: bool
+    is_begun: bool  # an earlier run has changed it and was cut off
     obstructed: bool
     boot_id: str | None
     rollout: str

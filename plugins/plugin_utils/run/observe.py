@@ -27,10 +27,9 @@ from ..settings.targets import is_named
 from ..stack.options import read_options
 from .approved import under_plan
 from .context import Run
-from .hooks import check_hook, hook_file
+from .hooks import read_hooks
 from .repositories import questions_for
 
-_HOOKS = ("rollout_before_drain", "rollout_after_drain", "rollout_before_release")
 _RETRY_SECONDS = 5
 
 
@@ -38,9 +37,7 @@ def observe_node(run: Run, action: Action) -> dict[str, Any]:
     host = action.host
     try:
         variables = _node_variables(run, action)
-        names = {key: files for key in _HOOKS if (files := _hook_names(variables, key))}
-        variables |= {key: [hook_file(action, key, name) for name in given] for key, given in names.items()}
-        hooks = {key: [check_hook(run, action, key, file) for file in variables[key]] for key in names}
+        hooks = read_hooks(run, action, variables)
     except RolloutError as error:
         raise RolloutError(f"{host}: {error.cause}", error.fix) from None
     facts, problem = try_to_read(action)
@@ -48,13 +45,10 @@ def observe_node(run: Run, action: Action) -> dict[str, Any]:
     entry = SnapshotNode(
         groups=groups, variables=stored(variables, NodeSettings), facts=facts, error=problem, offers=None
     )
-    if hooks:
-        entry["hooks"] = {key: [hook["digest"] for hook in checked] for key, checked in hooks.items()}
-        entry["hook_files"] = names
-        entry["hook_gaps"] = [gap for checked in hooks.values() for hook in checked for gap in hook["gaps"]]
+    hooks.add_to(entry)
     if "rollout_sharing" in variables:
         entry["sharing_by_group"] = dict(GroupSharing(action).of(host))
-    run.store.variables[host].write(variables)
+    run.store.variables[host].write(variables | hooks.paths)
     run.store.observed[host].write(entry)
     if problem:
         action.warn(f"{host} could not be read: {problem}")
@@ -152,10 +146,6 @@ def _node_variables(run: Run, action: Action) -> dict[str, Any]:
     if (planned := run.store.approved_variables[action.host].find()) is not None:
         variables = under_plan(action, variables, planned, NodeSettings)
     return variables
-
-
-def _hook_names(variables: dict[str, Any], key: str) -> list[str]:
-    return list(getattr(read_settings(NodeSettings, variables), key.removeprefix("rollout_")))
 
 
 def _require_one_value(run: Run, action: Action) -> None:

@@ -11,7 +11,7 @@ from ..fleet import NODE_COMPONENTS, Fleet, Node
 from ..matrix.waivers import in_force
 from ..plan.maintenance import new_kernel, reboot_causes, system_reasons
 from ..plan.model import MAINTENANCE, Goal, NodePlan, Step, changed_components, host_versions, pod_step
-from ..plan.steps import driver_flavor, has_host_toolkit, is_halfway, migrates
+from ..plan.steps import driver_flavor, has_host_toolkit, is_halfway, manages_cdi, migrates
 
 # The id of a failed check's finding is this and the check's name.
 CHECK = "check-"
@@ -66,7 +66,11 @@ def order_for(fleet: Fleet, node: Node, entry: NodePlan, goal: Goal) -> Order:
     configure = "containerd" in changed and has_host_toolkit(node, steps)
     sharing = [item for item in steps if item["component"] in ("mig", "sharing")]
     maintenance = next((item["to"] for item in steps if item["action"] == MAINTENANCE), None)
-    patches = goal == "upgrade" and bool(maintenance or (entry["reboots"] and system_reasons(fleet, node)))
+    # Any hook may install a kernel, and a kernel gets its trial boot only under an open journal.
+    runs_hooks = entry["drains"] and bool(entry.get("hooks")) and not node.is_unfinished
+    patches = goal == "upgrade" and bool(
+        maintenance or runs_hooks or (entry["reboots"] and system_reasons(fleet, node))
+    )
     journaled = not restoring and (bool(changed or provided) or halfway or patches)
     restores = any(item["action"] == "restore" for item in entry["steps"])
     expected = _expected(fleet, node, ends, restoring, restores)
@@ -123,8 +127,13 @@ def _operator(fleet: Fleet, node: Node, replaces: bool) -> OperatorOrder | None:
 
 def _changes(steps: list[Step], has_cdi: bool, has_hooks: bool) -> list[str]:
     actions = {item["action"] for item in steps}
-    may_reboot = "reboot" in actions or (MAINTENANCE in actions and has_hooks)
-    others = {"reboot": may_reboot, "kernel": bool(new_kernel(steps)), "mig": "partition" in actions, "cdi": has_cdi}
+    others = {
+        "reboot": "reboot" in actions,
+        "hooks": MAINTENANCE in actions and has_hooks,
+        "kernel": bool(new_kernel(steps)),
+        "mig": "partition" in actions,
+        "cdi": has_cdi,
+    }
     return sorted({*changed_components(steps) & set(NODE_COMPONENTS), *filter(others.get, others)})
 
 
@@ -147,7 +156,7 @@ def _expected(fleet: Fleet, node: Node, ends: dict[str, str], restoring: bool, r
         "driver_flavor": driver_flavor(fleet, node, driver) if driver and "driver" in ends else None,
         "containerd": ends.get("containerd") or node.stack.get("containerd"),
         "toolkit": ends.get("toolkit") or facts["toolkit"]["version"],
-        "cdi": "toolkit" in ends or (facts["toolkit"]["owner"] == "packages" and not restoring),
+        "cdi": "toolkit" in ends or (manages_cdi(node, []) and not restoring),
         "gpus": seen,
         "extra_modules": modules,
     }

@@ -54,6 +54,7 @@ def state_of_run() -> dict[str, Any]:
     going, left = not state["error"], run.seconds_to_start()
     live = going and not settings.snapshot
     return {
+        "playbook": state["playbook"],
         "kube_host": settings.kube_host,
         "reads_cluster": live,
         "reads_nodes": live and state["playbook"] != "cluster_audit",

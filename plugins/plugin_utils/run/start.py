@@ -18,6 +18,7 @@ from ..settings import FleetSettings, NodeSettings, check_names, known_names, re
 from ..shape import require_shape
 from .approved import under_conditions, under_plan
 from .context import Run, now, with_full_kubeconfig
+from .hooks import HOOKS, read_hooks
 from .model import Hosts, State, Window
 from .reports import write_progress
 from .store import Store
@@ -161,10 +162,15 @@ def _load_snapshot(run: Run, action: Action, path: str, variables: dict[str, Any
     # This task's host may be a GPU node, and what its own groups say must not reach the others.
     seen, carried = action.variables(names), action.variables_of(action.host, names)
     of_play = {name: value for name, value in seen.items() if value != carried.get(name)}
-    for_all = stored({**action.variables_of("localhost", names), **of_play}, NodeSettings)
+    common = {**action.variables_of("localhost", names), **of_play}
+    for_all, hooks = stored(common, NodeSettings), {}
     for host, entry in snapshot["nodes"].items():
-        own = stored({**action.variables_of(host, names), **of_play}, NodeSettings) if host in inventory else for_all
-        entry["variables"] = {**entry["variables"], **own}
+        given = {**action.variables_of(host, names), **of_play} if host in inventory else common
+        entry["variables"] = {**entry["variables"], **(stored(given, NodeSettings) if host in inventory else for_all)}
+        if (named := {key: given[key] for key in HOOKS if key in given}) and host in chosen:
+            if repr(named) not in hooks:
+                hooks[repr(named)] = read_hooks(run, action, named)
+            hooks[repr(named)].add_to(entry)
         if host not in chosen:
             pool = {name: value for name, value in entry["variables"].items() if name in POOL_VARIABLES}
             snapshot.setdefault("others", {})[host] = pool

@@ -15,7 +15,7 @@ from ansible_collections.gpufleet.rollout.plugins.plugin_utils.containerd import
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.containerd.checks import DEFAULTS
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.containerd.document import ConfigError, Document
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.containerd.effective import effective, runtimes
-from tests.lab import base_image
+from tests.lab import base_image, host
 
 from .configs import OLD, RUNTIME, SETTINGS, V2, generate
 
@@ -66,6 +66,7 @@ class Containerd:
 
 @pytest.fixture(scope="module")
 def binaries(_lab_machine):
+    host.install(host.NODE_NEEDS)
     # With the image's own loader, since this machine's glibc may be older.
     libraries = base_image.folder() / "root/usr/lib/x86_64-linux-gnu"
     loader = (libraries / "ld-linux-x86-64.so.2", "--library-path", libraries)

@@ -111,8 +111,11 @@ def run_gpu_pod(lab, node):
     manifest = pod("gpu-probe", node, "nvidia-smi -L", restartPolicy="Never")
     manifest["spec"]["containers"][0]["resources"] = {"limits": {"nvidia.com/gpu": 1}}
     lab.apply(manifest)
-    lab.kubectl("wait", "--for=jsonpath={.status.phase}=Succeeded", "--timeout=120s", "pod/gpu-probe")
-    output = lab.kubectl("logs", "gpu-probe").stdout
+    wait = lab.kubectl(
+        "wait", "--for=jsonpath={.status.phase}=Succeeded", "--timeout=120s", "pod/gpu-probe", check=False
+    )
+    output = lab.kubectl("logs", "gpu-probe", check=False).stdout
+    assert wait.returncode == 0, output + lab.kubectl("describe", "pod", "gpu-probe").stdout
     lab.kubectl("delete", "pod", "gpu-probe")
     return output
 

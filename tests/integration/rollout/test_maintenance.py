@@ -126,6 +126,8 @@ def test_the_example_upgrades_the_kubelets_package(make_lab, kind):
     play(gpu.lab, "upgrade", rollout_maintenance="k8s", rollout_after_drain=str(HOOKS / "kubelet.yml"), **UNTOUCHED)
     assert (gpu.sh("cat /run/kubelet-package"), "GPU 0" in run_gpu_pod(gpu.lab, "gpu1")) == (builds[1], True)
     assert kind == "el" or gpu.sh("apt-mark showhold") == "kubelet"
+    # The hook would fail, if it acted in a rollback.
+    assert statuses(play(gpu.lab, "rollback", rollout_after_drain=str(too_new))) == {"gpu1": "done"}
 
 
 def test_a_node_with_the_operators_driver_is_rebooted_for_a_hook(make_lab):

@@ -254,3 +254,27 @@ def test_a_run_keeps_to_the_windows_and_gates_of_its_plan():
     ):
         with pytest.raises(RolloutError, match=said):
             under_conditions(given, approved)
+
+
+def order_of(facts, **variables):
+    fleet = fleet_of(snapshot({"a": entry(facts, variables=variables) | HOOKS}))
+    return order_for(fleet, fleet.nodes["a"], make_plan(fleet, "upgrade").plan["nodes"]["a"], "upgrade")
+
+
+def test_a_reboot_that_hooks_may_not_call_for_excuses_no_fault():
+    assert order_of(current_facts("a"), rollout_maintenance="jan")["prechecks"] == ["cdi", "hooks"]
+
+
+def test_hooks_run_under_an_open_journal_whatever_the_drain_is_for():
+    assert order_of(current_facts("a", reboot={"owed": True, "reasons": ["Another driver is loaded."]}))["journaled"]
+
+
+def test_a_kept_toolkit_gets_no_first_cdi_spec():
+    order = order_of(current_facts("a", cdi={"specs": [], "current": False}), rollout_toolkit="keep")
+    assert (order["cdi"], order["expected"]["cdi"]) == (False, False)
+
+
+def test_a_system_that_cannot_say_whether_it_needs_a_reboot_is_reported_and_not_drained():
+    facts = current_facts("a", reboot_requests_unknown="dnf needs-restarting cannot say.")
+    assert "node-reboot-unknown" in {item["id"] for item in audit(fleet_of(snapshot({"a": facts})))}
+    assert steps(one(facts).plan) == []

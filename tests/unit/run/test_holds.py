@@ -9,8 +9,9 @@ from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run import hooks
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.gates import Closed
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.node import end_drain
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.roll import conductor
+from tests.fleets import journal
 
-from .world import World
+from .world import World, ours
 
 HOUR, DAY = 3600, 86400
 FIRING = Closed("firing", "The gate g is closed: GpuTooHot.", frozenset({"GpuTooHot", "rack-7"}))
@@ -83,6 +84,15 @@ def test_a_closed_gate_holds_the_run_and_in_time_gives_waiting_nodes_back(roll, 
     assert (world.turn(after=5 * HOUR), world.cordoned, world.error) == ([], [], None)
     world.closed = []
     assert world.turn() == ["b", "c"]
+
+
+@pytest.mark.parametrize(("closed", "windows"), [([FIRING], []), ([], "Sat 22:00-06:00 UTC")])
+def test_a_node_that_was_cut_off_in_its_change_is_finished_whatever_holds_the_others(roll, closed, windows):
+    world = roll("a b", members=[ours("a")], journals={"a": journal("changing")}, rollout_windows=windows)
+    world.closed = closed
+    assert world.turn() == ["a"]
+    world.end("a")
+    assert (world.turn(), world.cordoned, world.error) == ([], [], None)
 
 
 @pytest.fixture

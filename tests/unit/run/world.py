@@ -20,7 +20,7 @@ REQUEST = {"by": "ops", "since": "2026-12-25T10:00:00Z"}
 class World:
     """Hosts whose name begins with `t` are of a second class."""
 
-    def __init__(self, folder, hosts, members=(), node_variables=None, forks=50, **variables):
+    def __init__(self, folder, hosts, members=(), node_variables=None, forks=50, journals=None, **variables):
         variables = {"rollout_max_unavailable": 2, "rollout_canary": False, **variables}
         self.action = Ansible({host: {} for host in hosts.split()}, **variables)
         self.action.task_vars["ansible_forks"] = forks
@@ -28,6 +28,8 @@ class World:
         self.run.elapsed = lambda: self.now
         idle = {"runs_pods": False}
         facts = {host: node_facts(host, gpu="T4" if host[0] == "t" else "A100", kubelet=idle) for host in hosts.split()}
+        for host, journal in (journals or {}).items():
+            facts[host]["journal"] = journal
         given = {host: (node_variables or {}).get(host, {}) for host in facts}
         for host in facts:
             self.run.store.variables[host].write(given[host])

@@ -47,7 +47,7 @@ def precheck(host: Host, options: Mapping[str, Any], check_mode: bool) -> dict[s
     gpus = node.system.survey.gpus
     expected = Expected.read(without_mig({"gpus": gpus}))
     checks = [_unless_fixed(node, check, changes) for check in host_checks(node, expected)]
-    if "reboot" in changes:
+    if "reboot" in changes or "hooks" in changes:
         checks += [*_mig(host, gpus, changes), _boot(node, changes)]
     if "cdi" in changes:
         if node.runtime and can_start_container(checks):

@@ -92,8 +92,20 @@ class Conductor:
         if request := activity and activity["control"]["paused"]:
             self._hold(pause_notice(request))
             self._waits.uncordon(ledger.survey.waiting, "the rollout is paused.")
+        elif self._finishes_begun_nodes(allowed):
+            ledger.needs_reading = True
         elif not (self._is_held_by_window(allowed) or self._is_held_by_gates() or ledger.needs_reading):
             self._advance(allowed)
+
+    def _finishes_begun_nodes(self, allowed: list[Candidate]) -> bool:
+        """No window or gate holds a node that was cut off in its change. It may be the very cause of the alert."""
+        begun = {node.host for node in allowed if self._roll["nodes"][node.host]["is_begun"]}
+        if not begun or not (self._settings.windows or self._closed) or self.ledger.needs_reading:
+            return False
+        decision = schedule(self._budget, self._situation(allowed))
+        if start := [host for host in decision.start if host in begun]:
+            self._carry_out(Decision(uncordon=decision.uncordon, start=start))
+        return bool(start)
 
     def _ask_gates(self) -> None:
         if self.ledger.pending and not self._run.state["error"]:
@@ -219,18 +231,20 @@ class Conductor:
             raise RolloutError("Going past the canaries was not confirmed.", "Run the same command again to go on.")
         self._canaries.confirm()
 
-    def _advance(self, allowed: list[Candidate]) -> None:
-        ledger, held = self.ledger, self._canaries.held
+    def _situation(self, allowed: list[Candidate]) -> Situation:
+        ledger = self.ledger
         done = ledger.done if self._settings.canary else None
         # A canary keeps its place in the budgets through its soak, since it is cordoned if it fails.
         out = [*ledger.survey.out.values(), *(ledger.places[host] for host in self._canaries.watched)]
-        situation = Situation(allowed, list(ledger.active.values()), out, done, held)
-        if decision := schedule(self._budget, situation):
+        return Situation(allowed, list(ledger.active.values()), out, done, self._canaries.held)
+
+    def _advance(self, allowed: list[Candidate]) -> None:
+        if decision := schedule(self._budget, self._situation(allowed)):
             self._explain("")
             self._carry_out(decision)
-        elif held:
+        elif self._canaries.held:
             self._ask_if_due()
-        elif ledger.active:
+        elif self.ledger.active:
             self._explain("")
         else:
             self._mind_stall(allowed)
