@@ -28,7 +28,13 @@ class Said:
 
 
 def day_in(source: Source, text: str) -> datetime.date:
-    return read_date(text, str(source))
+    """The day in UTC, since Helm writes a time in the zone of whoever packed the chart."""
+    day = read_date(text, str(source))
+    try:
+        moment = datetime.datetime.fromisoformat(text.strip())
+        return moment.astimezone(datetime.UTC).date() if moment.tzinfo else day
+    except (ValueError, OverflowError):
+        return day
 
 
 def release_in(source: Source, text: str) -> Version | None:

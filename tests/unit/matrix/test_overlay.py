@@ -28,7 +28,9 @@ def test_a_new_release_needs_no_code():
 def test_a_new_line_joins_the_path():
     overlay = lines("gpu_operator", {"26.10": {"supports": {"kubernetes": ">=1.34, <=1.37"}}})
     start, target = {"kubernetes": "1.36", "gpu_operator": "26.3.3"}, {"kubernetes": "1.37", "gpu_operator": "26.10"}
-    assert hops(start, target, overlay=overlay) == ["gpu_operator 26.7.3", "gpu_operator 26.10", "kubernetes 1.37"]
+    first, *rest = hops(start, target, overlay=overlay)
+    # A refresh may add patch releases.
+    assert (first.rpartition(".")[0], rest) == ("gpu_operator 26.7", ["gpu_operator 26.10", "kubernetes 1.37"])
 
 
 def test_an_override_keeps_the_other_fields_and_owns_the_source():

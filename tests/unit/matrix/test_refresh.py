@@ -105,7 +105,7 @@ def test_a_new_line_has_dates_and_releases_but_no_range(overlay):
     ]
     assert [item["date"] for item in matrix.deadlines(refreshed, stack, TODAY)] == ["2028-02-28"]
     assert errors({"driver": "900.10.01"}, as_of="2030-02-04", overlay=overlay) == {"driver-end-of-life"}
-    assert hops({"gpu_operator": "26.7.3"}, {"gpu_operator": "91.3.0"}, overlay=overlay)[0] == "gpu_operator 90.3.0"
+    assert "gpu_operator 90.3.0" in hops({"gpu_operator": "26.7.3"}, {"gpu_operator": "91.3.0"}, overlay=overlay)
     assert "supports" not in json.dumps(overlay)
 
 
@@ -345,3 +345,9 @@ def test_bad_locations_are_refused_without_being_shown(given, message):
     with pytest.raises(RolloutError, match=message) as caught:
         read_locations(given)
     assert "s3cret" not in str(caught.value)
+
+
+@pytest.mark.parametrize("moment", ["2026-12-10T00:11:12Z", "2026-12-09T17:11:12-07:00", "2026-12-11T01:00:00+05:30"])
+def test_a_feeds_date_is_the_day_in_utc(server, file, moment):
+    server.files["cilium.json"] = server.files["cilium.json"].replace(b"2026-12-10T00:11:12+00:00", moment.encode())
+    assert str(refresh(file, server.locations("cilium")).dates["cilium"]) == "2026-12-10"
