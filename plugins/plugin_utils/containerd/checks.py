@@ -13,7 +13,7 @@ from ...module_utils.node.containerd.unit import KEPT_SETTINGS
 from ...module_utils.phrases import some
 from ...module_utils.version import Version
 from . import layout, legacy, registry
-from .document import Document, Key, dotted, literal
+from .document import Document, Key, below, dotted, literal
 from .effective import NVIDIA, RUNC_TYPES, cgroup_runtime, default_runtime_name, runtimes, uses_systemd
 from .layout import IMAGES, PAUSE, RUNC_V2, RUNTIME, RUNTIMES
 
@@ -134,7 +134,7 @@ def deprecations(uses: Sequence[str]) -> Iterator[Finding]:
 
 
 def changed_settings(
-    before: Mapping[Key, Any], after: Mapping[Key, Any], ours: Iterable[Key], target: Version
+    before: Mapping[Key, Any], after: Mapping[Key, Any], ours: Iterable[Key], target: Version, spelt: Mapping[Key, Key]
 ) -> Iterator[Finding]:
     """Any setting, other than ours, that would stop or start to apply."""
     prefixes = tuple(ours)
@@ -145,7 +145,7 @@ def changed_settings(
         if not _is_immaterial(key, before, after)
     ]
     if changed:
-        listed = [f"{_name(key)} from {_shown(before, key)} to {_shown(after, key)}" for key in changed]
+        listed = [f"{_name(spelt.get(key, key))} from {_shown(before, key)} to {_shown(after, key)}" for key in changed]
         yield report(
             "containerd-settings-would-change",
             "error",
@@ -156,9 +156,11 @@ def changed_settings(
         )
 
 
-def ignored_settings(written: Mapping[Key, Any], values: Mapping[Key, Any], version: Version) -> Iterator[Finding]:
+def ignored_settings(
+    written: Mapping[Key, Any], values: Mapping[Key, Any], version: Version, spelt: Mapping[Key, Key]
+) -> Iterator[Finding]:
     meant = [key for key, value in written.items() if value and value != DEFAULTS.get(key)]
-    if ignored := [_name(key) for key in meant if key not in values]:
+    if ignored := [_name(spelt.get(key, key)) for key in meant if key not in values]:
         yield report(
             "containerd-settings-ignored",
             "warning",
@@ -287,13 +289,20 @@ def _is_immaterial(key: Key, before: Mapping[Key, Any], after: Mapping[Key, Any]
     """Keys that a migration drops as gone, or spells out as containerd would derive them."""
     if key in DEFAULTS and before.get(key, DEFAULTS[key]) == after.get(key, DEFAULTS[key]):
         return True
+    if key[:2] == layout.SHIM_ENV[:2] and not (before.get(key) or after.get(key)):
+        return True
     if key in after:
-        return key not in before and (key[0] == "ttrpc" or key[:2] == layout.GRPC_TCP)
-    return layout.is_gone(key, before[key]) or (key[:2] == layout.SHIM_ENV[:2] and not before[key])
+        return key not in before and (key[0] == "ttrpc" or key[:2] == layout.GRPC_TCP or _is_new_nvidia(key, before))
+    return layout.is_gone(key, before[key])
+
+
+def _is_new_nvidia(key: Key, before: Mapping[Key, Any]) -> bool:
+    """The site's own entry, which containerd has passed over so far, serves in place of the one that we would add."""
+    return key[:5] == (*RUNTIMES, NVIDIA) and not below(before, key[:5])
 
 
 def _name(key: Key) -> str:
-    return dotted(key[2:] if key[:2] in (RUNTIME, layout.IMAGES) else key)
+    return dotted(key[2:] if key[:2] in (layout.CRI, RUNTIME, IMAGES) else key)
 
 
 def _shown(values: Mapping[Key, Any], key: Key) -> str:

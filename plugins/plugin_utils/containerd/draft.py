@@ -42,14 +42,23 @@ class Draft:
         self.ours.add(key)
 
     def _set(self, table: Key, group: Values) -> None:
-        """The likeliest place is tried first, and is right if the settings apply there and no other is lost."""
+        """The likeliest place is tried first, and is right if the settings apply there and no other is lost.
+
+        A place that brings an ignored setting into effect, as a runtimes table does a snapshotter, comes last.
+        """
         expected = {**self.values, **comparable(group)}
+        last_resort = None
         for index, edited in self._attempts(table, group):
             documents = [*self.documents[:index], edited, *self.documents[index + 1 :]]
             values = effective(documents, self.target)
-            if all(values.get(key) == value for key, value in expected.items()):
+            if values == expected:
                 self.documents = documents
                 return
+            if last_resort is None and all(values.get(key) == value for key, value in expected.items()):
+                last_resort = documents
+        if last_resort:
+            self.documents = last_resort
+            return
         raise ConfigError(
             "containerd-settings-would-change",
             f"No file of the config can take {dotted(table[2:])} so that containerd {self.target} reads it.",

@@ -10,15 +10,17 @@ from typing import Any
 from ...module_utils.node.containerd.config_files import highest_config
 from ...module_utils.version import Version
 from . import layout, legacy, registry
-from .document import Document, Key, Values, below
+from .document import ConfigError, Document, Key, Values, below
 from .draft import Draft
 from .effective import (
     NVIDIA,
     RUNC_TYPES,
+    as_written,
     cgroup_runtime,
     cri_disabled,
     default_runtime_name,
     drop_in_too_new,
+    effective,
     has_cdi,
     is_nvidia,
     refuse_too_new,
@@ -55,10 +57,11 @@ def edit(
 ) -> Draft:
     """Without `with_nvidia`, the runtime and CDI are left to the GPU Operator's toolkit."""
     target = wanted.target
-    draft = Draft(_at_one_version([_with_cri_enabled(document) for document in documents], wanted), target)
+    enabled = [_with_cri_enabled(document) for document in documents]
+    draft = Draft(_at_one_version(enabled, wanted, _all_apply(documents, current)), target)
     draft.ours.add(DISABLED)
     if target.parts >= (2,):
-        draft.documents = [_keeping_snapshotter(document.without_bom()) for document in draft.documents]
+        draft.documents = [_keeping_snapshotter(document.without_bom(), before) for document in draft.documents]
     # On 1.x the old default_runtime table would overrule the name that we set.
     if target.parts >= (2,) or (wanted.default_runtime and default_runtime_name(before, target) == "default"):
         _replace_removed(draft, before, current or target)
@@ -92,10 +95,21 @@ def _with_cri_enabled(document: Document) -> Document:
     return document.set({DISABLED: [name for name in disabled if name not in layout.CRI_PLUGINS]})
 
 
-def _at_one_version(documents: Sequence[Document], wanted: Wanted) -> list[Document]:
-    """Version 1 always becomes 2, which every containerd reads; 2.0 to 2.2 lose the CRI settings of version 1."""
+def _all_apply(documents: Sequence[Document], current: Version | None) -> bool:
+    try:
+        return current is not None and effective(documents, current) == as_written(documents)
+    except ConfigError:
+        return False
+
+
+def _at_one_version(documents: Sequence[Document], wanted: Wanted, all_apply: bool) -> list[Document]:
+    """Version 1 always becomes 2, which every containerd reads; 2.0 to 2.2 lose the CRI settings of version 1.
+
+    The main file follows a newer drop-in by itself only where no setting would come back into effect.
+    """
     highest = highest_config(wanted.target)
-    version = highest if wanted.migrate else max(documents[0].version, 2)
+    leading = documents if all_apply else documents[:1]
+    version = highest if wanted.migrate else max(2, *(document.version for document in leading))
     for document in documents:
         refuse_too_new(document, wanted.target)
         if document.version > version:
@@ -107,10 +121,11 @@ def _at_one_version(documents: Sequence[Document], wanted: Wanted) -> list[Docum
     ]
 
 
-def _keeping_snapshotter(document: Document) -> Document:
+def _keeping_snapshotter(document: Document, before: Mapping[Key, Any]) -> Document:
     """2.x only converts the snapshotter settings of a version 2 file that has a runtimes table."""
     table = (*CRI, "containerd")
-    if document.has((*table, "runtimes")) or not any((*table, key) in document.values for key in layout.UNPACK_KEYS):
+    in_effect = [name for name in layout.UNPACK_KEYS if (*layout.IMAGES, name) in before]
+    if document.has((*table, "runtimes")) or not any((*table, name) in document.values for name in in_effect):
         return document
     return document.set({(*table, "runtimes"): {}})
 

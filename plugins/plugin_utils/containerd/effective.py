@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 from ...module_utils.node.containerd.config_files import highest_config
@@ -58,6 +59,16 @@ def as_written(documents: Sequence[Document]) -> Values:
     files = [spelling.decoded(_with_uris(document)) for document in documents]
     moved = [{new: item for old in file.items() for new, item in layout.to_version_3(*old).items()} for file in files]
     return comparable(_merged(moved))
+
+
+def keys_as_written(documents: Sequence[Document]) -> dict[Key, Key]:
+    """For each setting, the key that a file has for it, so that a message names what the reader can search for."""
+    return {
+        name: key
+        for document in documents
+        for key, value in _with_uris(document).items()
+        for name in comparable(layout.to_version_3(spelling.defined(key), value))
+    }
 
 
 def runtimes(values: Mapping[Key, Any], containerd: Version) -> dict[str, Values]:
@@ -115,9 +126,7 @@ def cri_disabled(values: Mapping[Key, Any]) -> bool:
 
 def _check_files(documents: Sequence[Document], containerd: Version) -> None:
     known = {document.path for document in documents}
-    versioned = [document for document in documents if document.declared_version]
-    # 1.x only looks at the version that the merge ends with.
-    for document in versioned[-1:] if containerd.parts < (2,) else versioned:
+    for document in _version_checked(documents, containerd):
         refuse_too_new(document, containerd)
     for document in documents:
         check_types(document)
@@ -134,6 +143,16 @@ def _check_files(documents: Sequence[Document], containerd: Version) -> None:
         short = [name for key in _PLUGIN_LISTS for name in document.values.get(key, []) if "." not in name]
         if short and document.version > 1:
             raise _short_name(document, short[0], containerd)
+
+
+def _version_checked(documents: Sequence[Document], containerd: Version) -> list[Document]:
+    """Up to 2.2 only the version that the merge ends with counts. From 2.0 a version 1 file takes on the one before."""
+    versioned = [document for document in documents if document.declared_version]
+    if containerd.parts < (2,):
+        return versioned[-1:]
+    if containerd.parts < (2, 3):
+        return [*(one for one, following in pairwise(documents) if following.version == 1), *documents[-1:]]
+    return versioned
 
 
 def refuse_too_new(document: Document, containerd: Version) -> None:

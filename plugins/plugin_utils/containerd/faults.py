@@ -16,11 +16,12 @@ from .review import documents_of, version_in_effect
 
 NO_RUNTIME = "containerd-nvidia-runtime-missing"
 NO_CDI = "containerd-cdi-disabled"
+_WILL_NOT_START = ("containerd-drop-in-newer", "containerd-plugin-name-invalid")
 # What an edit may repair. It has, where the review of the edited config no longer reports it.
 REPAIRABLE = frozenset(
     {
         *(NO_RUNTIME, NO_CDI, "containerd-deprecated", "containerd-removed-feature"),
-        *("containerd-runtime-incomplete", "containerd-cgroup-driver-mismatch"),
+        *("containerd-runtime-incomplete", "containerd-cgroup-driver-mismatch", *_WILL_NOT_START),
     }
 )
 
@@ -37,8 +38,8 @@ def present_faults(facts: ContainerdFacts, cgroup_driver: str | None) -> list[Fi
 def _cached(documents: tuple[Document, ...], version: Version, cgroup_driver: str | None) -> tuple[Finding, ...]:
     try:
         return tuple(_faults(documents, version, cgroup_driver))
-    except ConfigError:
-        return ()
+    except ConfigError as error:
+        return (checks.report(error.id, "error", error.cause, error.fix),) if error.id in _WILL_NOT_START else ()
 
 
 def _faults(documents: tuple[Document, ...], version: Version, cgroup_driver: str | None) -> Iterator[Finding]:

@@ -16,7 +16,7 @@ from ...module_utils.version import Version, find_version
 from . import checks, legacy, owners, registry
 from .document import ConfigError, Document, Key, Values, below
 from .edit import Wanted, edit, losing_runc
-from .effective import as_written, check_types, cri_disabled, effective, runtimes
+from .effective import as_written, check_types, cri_disabled, effective, keys_as_written, runtimes
 from .layout import CNI_DIRS, REGISTRY
 
 
@@ -173,11 +173,13 @@ def _judge(node: _Node, wanted: Wanted, configure: bool, changes: list[Change]) 
         if owner.writes_config:
             yield from owners.config_advice(owner, after, target, wanted.default_runtime)
     yield from _removed(node, before, after, ours, target)
-    yield from checks.changed_settings(before, after, ours, target)
+    spelt = keys_as_written(node.documents)
+    yield from checks.changed_settings(before, after, ours, target, spelt)
     # What the target is the first to pass over has been reported as removed.
     written = as_written(documents)
     was_known = {key for key in written if legacy.is_unknown(key, target) != legacy.is_unknown(key, current or target)}
-    yield from checks.ignored_settings({key: written[key] for key in written if key not in was_known}, after, target)
+    meant = {key: written[key] for key in written if key not in was_known}
+    yield from checks.ignored_settings(meant, after, target, spelt)
     enters_2x = current is not None and current.parts < (2,) <= target.parts
     yield from checks.runtime_problems(after, target)
     yield from checks.cgroup_problems(after, target, wanted.cgroup_driver, enters_2x)

@@ -222,3 +222,55 @@ def test_a_systemd_setting_that_lacked_a_version_line_comes_into_effect(target):
 
 def test_a_spelling_that_1x_does_not_read_is_not_the_one_edited():
     assert Outcome(facts(PAUSE + "Enable_Cdi = false\n"), "1.7.27").plugin()["enable_cdi"] is True
+
+
+def test_a_generated_config_with_an_empty_shim_environment_is_migrated_on_2_3():
+    shim = '[plugins."io.containerd.runtime.v2.task"]\nplatforms = ["linux/amd64"]\n'
+    shim += '[plugins."io.containerd.shim.v1.manager"]\nenv = []\n'
+    outcome = Outcome(facts(f"version = 3\n{shim}", version="2.3.4"), migrate=True)
+    assert (outcome.parsed()["version"], outcome.is_settled()) == (4, True)
+
+
+def test_an_nvidia_runtime_that_an_older_drop_in_failed_to_add_comes_into_effect():
+    main = f"version = 3\n{IMPORTS}{runtime('runc', SYSTEMD, plugin=CRI_3)}"
+    outcome = Outcome(facts(main, "version = 2\n" + runtime("nvidia", GPU), "2.1.9"), "2.1.9")
+    assert outcome.runtimes(RUNTIME, DROP_IN)["nvidia"]["options"]["BinaryName"] == BINARY
+    assert outcome.is_settled()
+
+
+def test_another_hidden_runtime_does_not_come_into_effect_unseen():
+    main = f"version = 3\n{IMPORTS}{runtime('runc', SYSTEMD, plugin=CRI_3)}"
+    node = facts(main, "version = 2\n" + runtime("crun"), "2.1.9")
+    assert "runtimes.crun" in Outcome(node, "2.1.9").refusal("containerd-settings-would-change")
+
+
+@pytest.mark.parametrize("version", ["2.1.9", "2.3.4"])
+def test_a_snapshotter_that_2x_already_ignores_is_reported_and_stays_ignored(version):
+    outcome = Outcome(facts(f'version = 2\n[{CRI}.containerd]\nsnapshotter = "zfs"\n', version=version), version)
+    assert outcome.plugin()["containerd"] == {"snapshotter": "zfs"}
+    assert "nvidia" in outcome.runtimes(RUNTIME)
+    assert "snapshotter" in outcome.warnings["containerd-settings-ignored"]["message"]
+    assert outcome.is_settled()
+
+
+@pytest.mark.parametrize("target", ["2.1.9", "2.3.4"])
+def test_a_main_file_that_a_newer_drop_in_hides_nothing_of_moves_up_to_it(target):
+    drop_in = "version = 3\n" + runtime("nvidia", GPU, plugin=CRI_3)
+    outcome = Outcome(facts(f"version = 2\n{IMPORTS}oom_score = -999\n", drop_in, "2.1.9"), target)
+    assert (outcome.parsed()["version"], outcome.parsed()["oom_score"]) == (3, -999)
+    assert outcome.is_settled()
+
+
+def test_a_finding_names_a_key_as_the_file_does():
+    node = facts(f"version = 2\n{IMPORTS}{SITE_TABLES}", f"version = 2\n[{CRI}]\nenable_cdi = true\n")
+    message = Outcome(node, "1.7.27").warnings["containerd-settings-ignored"]["message"]
+    assert "ignores sandbox_image; " in message
+    assert "cni.bin_dir." in message
+    assert "sandbox_image from its default" in Outcome(node).refusal("containerd-settings-would-change")
+
+
+@pytest.mark.parametrize(("drop_in", "is_read"), [(PAUSE, True), ("oom_score = 1\n", False), (None, False)])
+def test_up_to_2_2_only_the_version_that_the_merge_ends_with_can_be_too_new(drop_in, is_read):
+    read = complete_facts(facts(f"version = 4\n{IMPORTS}", drop_in, "2.1.9"))["effective"]
+    assert read.get("pause_image") == ("a.test/pause:1" if is_read else None)
+    assert ("error" in read) != is_read

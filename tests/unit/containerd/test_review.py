@@ -61,7 +61,7 @@ def test_the_drop_in_that_the_operator_will_write_is_predicted():
 def test_settings_that_an_import_hides_on_1x_are_reported_and_do_not_wake_up_unseen():
     node = facts(IMPORTING, f"version = 2\n[{CRI}]\nenable_cdi = true\n")
     assert complete_facts(node)["effective"]["pause_image"] is None
-    assert "pinned_images.sandbox" in Outcome(node, "1.7.27").warnings["containerd-settings-ignored"]["message"]
+    assert "sandbox_image" in Outcome(node, "1.7.27").warnings["containerd-settings-ignored"]["message"]
     assert 'to "registry.corp.test/pause:3.9"' in Outcome(node).refusal("containerd-settings-would-change")
 
 

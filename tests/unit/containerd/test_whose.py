@@ -177,3 +177,12 @@ def test_a_removed_shim_is_fixed_by_the_plan_that_moves_to_2x():
     findings = report({"a": node_facts("a", containerd=containerd_facts("1.7.24", config=config))}, "plan")["findings"]
     ids = ("containerd-deprecated", "containerd-cdi-disabled")
     assert {item["id"]: item.get("fixed_by_plan") for item in findings if item["id"] in ids} == dict.fromkeys(ids, True)
+
+
+def test_the_audit_reports_a_config_that_containerd_will_not_restart_on_and_the_plan_repairs_it():
+    config = f'disabled_plugins = ["cri"]\n{PLAIN_CONFIG}'
+    node = current_facts("a", containerd=containerd_facts(CURRENT[1], True, config))
+    result = report({"a": node}, "plan")
+    (item,) = [item for item in result["findings"] if item["id"] == "containerd-plugin-name-invalid"]
+    assert (item["severity"], item.get("fixed_by_plan")) == ("error", True)
+    assert not any(item.get("blocks") for item in result["findings"])
