@@ -41,7 +41,7 @@ class Planned:
     # What planning found out, beyond the audit. The plan's blockers are among them.
     findings: list[Finding]
     # The matrix's errors and warnings that would still hold afterwards, by host.
-    remaining: dict[str, set[str]]
+    remaining: dict[str, list[Finding]]
     # The pool of each GPU node, by Node name, or by host without a cluster.
     pools: dict[str, str]
     # How long each host that is drained is expected to take.
@@ -73,7 +73,7 @@ class _Planner:
         self.fleet, self.goal, self.approved = fleet, goal, approved
         self.refusals: list[Finding] = []  # no waiver covers these
         self.findings: list[Finding] = []  # unwaived errors among these block as well
-        self.remaining: dict[str, set[str]] = {}
+        self.remaining: dict[str, list[Finding]] = {}
         self.pools = Pools(fleet)
         self.budget = budget_for(fleet.settings, fleet.size, self.pools.budgets)
         self.drafts = [self._screen(node) for node in fleet.nodes.values()]
@@ -259,7 +259,7 @@ class _Planner:
         if self.approved and drains(steps):
             self.refusals += about(node.host, approval.changed_hooks(fleet, node, self.approved["nodes"][node.host]))
         stack = checks.end_stack(node, steps, {**cluster.changes, **self.operator.versions(node)})
-        self.remaining[node.host] = {item["id"] for item in fleet.judge(stack)}
+        self.remaining[node.host] = fleet.judge(stack)
         errors = checks.resulting_errors(fleet, node, steps, stack)
         self.findings += about(node.host, self._exempt(node, errors) if self.goal == "rollback" else errors)
         if not drains(steps) or draft.status:

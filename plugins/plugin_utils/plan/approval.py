@@ -121,9 +121,7 @@ def conditions(settings: FleetSettings) -> Conditions:
 
 def changed_helm_values(fleet: Fleet, approved: Plan) -> Iterator[Finding]:
     if "helm_values" in approved and approved["helm_values"] != helm_values(fleet):
-        yield _stale(
-            "The values, chart or repository in rollout_operator_options are not those that the plan was made with."
-        )
+        yield _stale("The values, chart or repository in rollout_operator_options differ from those of the plan.")
 
 
 def changed_hooks(fleet: Fleet, node: Node, approved: NodePlan) -> Iterator[Finding]:

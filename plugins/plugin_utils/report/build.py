@@ -10,7 +10,7 @@ from typing import Literal, cast
 
 from ...module_utils.findings import Finding, is_blocking, worst_first
 from ...module_utils.node.facts import GpuFacts, NodeFacts
-from ..audit import audit
+from ..audit import about, audit, waived
 from ..audit.fleet import CLUSTER, drift
 from ..audit.reboots import KERNEL_PENDING, REBOOT_REQUESTED
 from ..containerd.faults import REPAIRABLE
@@ -116,15 +116,36 @@ def _merged(fleet: Fleet, findings: list[Finding], planned: Planned | None) -> l
         return distinct(findings)
     added: list[Finding] = [_marked(item, "blocks") if is_blocking(item) else item for item in planned.findings]
     cured = {host: _cured(fleet, planned, host) for host in planned.remaining}
-    for host, id in _ended_drift(fleet, planned):
-        cured.setdefault(host, set()).add(id)
-    cured[CLUSTER] = {item["id"] for item in fleet.judge(fleet.stack)} - set().union(*planned.remaining.values())
-    if not (planned.plan["before"] or planned.plan["after"]):
-        del cured[CLUSTER]
-    marked = (
+    for host, drift_id in _ended_drift(fleet, planned):
+        cured.setdefault(host, set()).add(drift_id)
+    # Equal stacks share one list.
+    ends = [item for items in {id(items): items for items in planned.remaining.values()}.values() for item in items]
+    remaining = {
+        host: items for host, items in planned.remaining.items() if planned.plan["nodes"][host]["status"] == "work"
+    }
+    if planned.plan["before"] or planned.plan["after"]:
+        cured[CLUSTER] = _ids(fleet.judge(fleet.stack)) - _ids(ends)
+        remaining[CLUSTER] = ends
+    marked = [
         _marked(item, "fixed_by_plan") if item["id"] in cured.get(item["subject"], ()) else item for item in findings
-    )
-    return distinct([*added, *marked])
+    ]
+    return distinct([*added, *_as_afterwards(fleet, marked, remaining)])
+
+
+def _as_afterwards(fleet: Fleet, findings: list[Finding], remaining: dict[str, list[Finding]]) -> list[Finding]:
+    """A finding that the planned versions have too is worded for those, and not for the ones that go."""
+    kept, reworded = [], []
+    for item in findings:
+        later = [end for end in remaining.get(item["subject"], ()) if end["id"] == item["id"]]
+        if later and all(end["message"] != item["message"] for end in later):
+            reworded += about(item["subject"], later)
+        else:
+            kept.append(item)
+    return [*kept, *waived(fleet, reworded)]
+
+
+def _ids(findings: Iterable[Finding]) -> set[str]:
+    return {item["id"] for item in findings}
 
 
 def _marked(item: Finding, mark: Literal["blocks", "fixed_by_plan"]) -> ReportFinding:
@@ -136,7 +157,7 @@ def _cured(fleet: Fleet, planned: Planned, host: str) -> set[str]:
     if entry["status"] != "work":
         return set()
     touched = {name for item in entry["steps"] for name in (item["component"], item["action"])}
-    judged = {item["id"] for item in fleet.judge(fleet.nodes[host].stack)} - planned.remaining[host]
+    judged = _ids(fleet.judge(fleet.nodes[host].stack)) - _ids(planned.remaining[host])
     if "configure" in touched and planned.plan["goal"] == "upgrade":
         judged |= REPAIRABLE - {item["id"] for item in planned.findings if item["subject"] == host}
     return judged | {id for id, cure in _CURED_BY.items() if cure in touched and planned.plan["goal"] == "upgrade"}

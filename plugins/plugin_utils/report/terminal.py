@@ -12,12 +12,12 @@ from typing import Any, TypeVar
 from ...module_utils.phrases import counted, some
 from ..plan.model import EXPECTED_DEFERRAL, AffectedWorkload
 from .decision import decision_rows
-from .digest import COLUMNS, MARKS, PARTS, Digest, FindingGroup, NodeGroup, version_cells
+from .digest import COLUMNS, MARKS, PARTS, Digest, FindingGroup, NodeGroup, grouped, version_cells
 from .model import Report
 from .words import STATUSES, component_name, duration, fate, move, printable, shortened, size_of, step_name, title
 
 WIDTH = 110
-_GROUPS, _FINDINGS, _ROWS, _DIFFS, _DIFF_LINES = 10, 10, 6, 2, 30
+_GROUPS, _FINDINGS, _ROWS, _DIFFS, _DIFF_LINES, _FIXES = 10, 10, 6, 2, 30, 3
 
 Item = TypeVar("Item")
 
@@ -208,14 +208,15 @@ def _selinux(report: Report) -> list[str]:
     return [f"SELinux volumes: {report['selinux']['verdict']}"] if report["selinux"] and is_news else []
 
 
-def _finding(group: FindingGroup) -> list[str]:
-    item, variant = group.first, group.variants[0]
-    start = f"  {item['severity']:<8}{item['id']}: "
-    others = f" (and {len(group.variants) - 1:,} similar)" if group.variants[1:] else ""
-    return [
-        start + _names(variant.subjects, max(WIDTH - len(start + others), 30)) + others,
-        *_wrapped(f"{item['message']} {item['fix']}", " " * 10),
-    ]
+def _finding(group: FindingGroup) -> Iterator[str]:
+    """Wordings that share their fix are told once."""
+    by_fix = grouped(group.variants, lambda variant: variant.finding["fix"])
+    for number, (variant, *similar) in enumerate(by_fix[:_FIXES], 1):
+        item, unseen = variant.finding, len(similar) + sum(map(len, by_fix[_FIXES:])) * (number == _FIXES)
+        start = f"  {item['severity']:<8}{item['id']}: "
+        others = f" (and {unseen:,} similar)" if unseen else ""
+        yield start + _names(variant.subjects, max(WIDTH - len(start + others), 30)) + others
+        yield from _wrapped(f"{item['message']} {item['fix']}", " " * 10, lines=6)
 
 
 def _other_blockers(digest: Digest) -> Iterator[str]:

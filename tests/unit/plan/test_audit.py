@@ -125,3 +125,11 @@ def test_the_exit_code_of_an_upgrade_tells_the_truth_whatever_fail_on_says(statu
     result = report({"a": node_facts("a")}, "upgrade")
     result["nodes"]["a"]["status"] = status
     assert verdict(result, "never")["ok"] is ok
+
+
+def test_a_finding_that_outlasts_the_plan_is_worded_for_the_planned_version():
+    variables = {"rollout_containerd": "2.3.5", "rollout_waivers": [{"id": "containerd-cve", "reason": "Accepted."}]}
+    findings = report({"a": entry(node_facts("a"), variables=variables)}, "plan")["findings"]
+    found = [item for item in findings if item["id"] == "containerd-cve"]
+    assert found
+    assert all("containerd 2.3.5" in item["message"] and "waived" in item for item in found)

@@ -103,7 +103,7 @@ def test_a_rollback_undoes_only_a_kernel_that_the_upgrade_activated(running, bac
 
 def test_driver_only():
     document = one(node_facts("a"), rollout_containerd="keep", rollout_toolkit=" Keep").plan
-    assert steps(document) == ["upgrade driver 580.178.04", "reboot node", "refresh cdi", "verify node"]
+    assert steps(document) == ["upgrade driver 580.178.04", "reboot node", "verify node"]
 
 
 def test_a_kept_containerd_is_not_moved_for_the_operator():
