@@ -18,7 +18,8 @@ Set them in the inventory or with `-e`. `make docs` writes this page from the co
 - Lengths of time are seconds, or text such as `90s`, `15m` and `1h30m`.
 - A percentage is of all the cluster's GPU nodes, whatever `--limit` says, rounded down to at least 1.
 - A `rollout_*` name that nearly matches one of these is an error. Any other unknown one is a warning.
-- Snapshots and plans store the variables marked *stored*. With `rollout_plan`, the plan's values replace yours."""
+- Snapshots and plans store the variables marked *stored*. With `rollout_plan`, the plan's values replace yours.
+- `rollout_run` is not yours to set: it tells [a hook](upgrading.md#hooks) about its run."""
 
 
 def table(kind: type[FleetSettings | NodeSettings]) -> str:

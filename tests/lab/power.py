@@ -38,6 +38,8 @@ def _boot(node: Node) -> int:
         f"--directory={node.folder}/disk/root",
         f"--network-namespace-path=/run/netns/{node.namespace}",
         *node.record["binds"],
+        # systemd can forget to stop this target when a tmpfs mount goes by itself, and the shutdown then hangs.
+        "systemd.mask=swap.target",
     ]
     env = {"SYSTEMD_SECCOMP": "0", "SYSTEMD_NSPAWN_API_VFS_WRITABLE": "network", "SYSTEMD_NSPAWN_LOCK": "0"}
     try:

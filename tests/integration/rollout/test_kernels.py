@@ -82,7 +82,7 @@ def test_a_bad_kernel_goes_back_and_is_tried_again(lab):
     lab.wait_until_ready("a")
     assert_serves_on(lab, lab.old)
     waived = play(lab, "plan", rollout_waivers=waivers("kernel-pending"), **UNTOUCHED)
-    assert waived["plan"]["nodes"]["a"]["steps"] == []
+    assert waived["nodes"]["a"]["steps"] == []
 
     node.fault("kernel-refuses-driver", on=False)
     assert statuses(play(lab, "upgrade", **UNTOUCHED)) == {"a": "done"}
