@@ -242,7 +242,17 @@ class Background:
 
     def signal(self, number):
         """As a terminal sends it: to ansible-playbook's process group, which its workers have left."""
-        os.killpg(self._process.pid, number)
+        # Python drops an interrupt that comes while Ansible forks a worker, and says so. A user would press again.
+        dropped = -1
+
+        def has_ended():
+            nonlocal dropped
+            if self._process.poll() is None and (count := self.output.count("Exception ignored in")) > dropped:
+                dropped = count
+                os.killpg(self._process.pid, number)
+            return self._process.poll() is not None
+
+        wait_for("the end of the run", has_ended, timeout=1500, interval=0.05)
         return self.wait()
 
     def kill(self):

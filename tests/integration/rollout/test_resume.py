@@ -17,7 +17,7 @@ STEPS = (
     "Install, configure and pin containerd",
     "Install and pin the driver",
     "Install and pin the toolkit",
-    "Prove that the next boot",
+    "Check that the next boot",
     "reboot : Reboot on",
     "Prove that the GPUs work",
     "Record that the changes are proven",
