@@ -31,7 +31,7 @@ FULL_STACK = {
 
 
 def cold_load():
-    load._shipped.cache_clear()
+    load.shipped_parts.cache_clear()
     load._load.cache_clear()
     load_matrix()
 

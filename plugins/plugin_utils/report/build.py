@@ -19,6 +19,7 @@ from ..fleet import NODE_COMPONENTS, Fleet, Node, node_versions
 from ..matrix import Matrix, deadlines
 from ..plan import Planned
 from ..plan.model import NodePlan, end_versions
+from .digest import grouped
 from .model import NodeStatus, Playbook, Report, ReportDeadline, ReportFinding, ReportGpu, ReportNode, Versions
 
 # The audit's own findings, and the component or action whose step cures each.
@@ -115,7 +116,8 @@ def _merged(fleet: Fleet, findings: list[Finding], planned: Planned | None) -> l
     if planned is None:
         return distinct(findings)
     added: list[Finding] = [_marked(item, "blocks") if is_blocking(item) else item for item in planned.findings]
-    cured = {host: _cured(fleet, planned, host) for host in planned.remaining}
+    found = {items[0]["subject"]: _ids(items) for items in grouped(planned.findings, lambda item: item["subject"])}
+    cured = {host: _cured(fleet, planned, host, found.get(host, set())) for host in planned.remaining}
     for host, drift_id in _ended_drift(fleet, planned):
         cured.setdefault(host, set()).add(drift_id)
     # Equal stacks share one list.
@@ -152,14 +154,14 @@ def _marked(item: Finding, mark: Literal["blocks", "fixed_by_plan"]) -> ReportFi
     return cast(ReportFinding, {**item, mark: True})
 
 
-def _cured(fleet: Fleet, planned: Planned, host: str) -> set[str]:
+def _cured(fleet: Fleet, planned: Planned, host: str, found_by_plan: set[str]) -> set[str]:
     entry = planned.plan["nodes"][host]
     if entry["status"] != "work":
         return set()
     touched = {name for item in entry["steps"] for name in (item["component"], item["action"])}
     judged = _ids(fleet.judge(fleet.nodes[host].stack)) - _ids(planned.remaining[host])
     if "configure" in touched and planned.plan["goal"] == "upgrade":
-        judged |= REPAIRABLE - {item["id"] for item in planned.findings if item["subject"] == host}
+        judged |= REPAIRABLE - found_by_plan
     return judged | {id for id, cure in _CURED_BY.items() if cure in touched and planned.plan["goal"] == "upgrade"}
 
 

@@ -22,10 +22,11 @@ def forecast_waves(nodes: Iterable[Candidate], budget: Budget, out: Sequence[Pla
         for position, node in enumerate(queue)
         if not node.resumed
     )
+    unplaced = sum(place.pool is None for place in out)
     while lanes.queues:
         wave: list[Candidate] = []
         while len(wave) + len(out) < budget.total:
-            heads = lanes.heads(budget)
+            heads = lanes.heads(budget, unplaced)
             starting = schedule(budget, Situation(list(heads.values()), wave, out, done if canaries else None)).start
             if not starting:
                 break
@@ -49,11 +50,9 @@ class _Lanes:
         for node in nodes:
             self.queues[_lane(node)].append(node)
 
-    def heads(self, budget: Budget) -> dict[str, Candidate]:
+    def heads(self, budget: Budget, unplaced: int) -> dict[str, Candidate]:
         def width(lane: Candidate) -> int:
-            return min(
-                budget.total, budget.per_zone or budget.total, budget.per_pool.get(lane.place.pool or "", budget.total)
-            )
+            return min(filter(None, (budget.total, budget.per_zone, budget.of_pool(lane.place.pool, unplaced))))
 
         return {node.host: node for lane, nodes in self.queues.items() for node in nodes[: width(lane)]}
 

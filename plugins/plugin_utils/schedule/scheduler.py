@@ -40,6 +40,11 @@ class Budget:
     per_pool: Mapping[str, int] = field(default_factory=dict)
     forks: int | None = None  # how many nodes Ansible can work on at once
 
+    def of_pool(self, pool: str | None, unplaced: int) -> int | None:
+        """A node that is out, and whose pool is not known, may be of this one. It never stops the pool altogether."""
+        size = self.per_pool.get(pool or "")
+        return None if size is None else max(1, size - unplaced)
+
 
 @dataclass(frozen=True)
 class Situation:
@@ -169,9 +174,7 @@ class _Slots:
                 0 if limit.name in self._situation.held else None if done is None else done.get(limit.name or "", 0) + 1
             )
         if limit.scope == "pool":
-            # A node that is out, and whose pool is not known, may be of this one. It never stops the pool altogether.
-            size = budget.per_pool.get(limit.name or "")
-            return None if size is None else max(1, size - self._unplaced)
+            return budget.of_pool(limit.name, self._unplaced)
         return {"total": budget.total, "zone": budget.per_zone, "forks": budget.forks}[limit.scope]
 
     def _spare(self, limit: _Limit) -> float:

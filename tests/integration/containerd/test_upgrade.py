@@ -66,8 +66,8 @@ def test_refusals_name_the_cause_and_change_nothing(boot):
     machine.node.write(CONFIG, config + f'password = "{PASSWORD}\n')
     assert "not valid TOML" in machine.refusal(version=new_version())
     assert PASSWORD not in machine.output
-    machine.node.write(CONFIG, config + f"[{CRI}.containerd.runtimes.old]\nruntime_type = 'io.containerd.runc.v1'\n")
-    assert "io.containerd.runc.v1" in machine.refusal(version=new_version())
+    machine.node.write(CONFIG, f"version = 2\n[{CRI}.containerd]\nsnapshotter = 'aufs'\n")
+    assert "aufs" in machine.refusal(version=new_version())
     machine.node.write(CONFIG, config + "[plugins.'io.containerd.gc.v1.scheduler']\npause_threshold = 'often'\n")
     assert f"containerd {new_version()} cannot use" in machine.refusal(version=new_version(), download_only=True)
     machine.node.write(CONFIG, config)
