@@ -136,7 +136,8 @@ def _merged(fleet: Fleet, findings: list[Finding], planned: Planned | None) -> l
 
 def _as_afterwards(fleet: Fleet, findings: list[Finding], remaining: dict[str, list[Finding]]) -> list[Finding]:
     """A finding that the planned versions have too is worded for those, and not for the ones that go."""
-    kept, reworded = [], []
+    kept: list[Finding] = []
+    reworded: list[Finding] = []
     for item in findings:
         later = [end for end in remaining.get(item["subject"], ()) if end["id"] == item["id"]]
         if later and all(end["message"] != item["message"] for end in later):
