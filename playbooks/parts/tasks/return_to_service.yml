@@ -1,11 +1,12 @@
 ---
 # The same way back into service follows an upgrade and a rollback.
 - name: Reboot if that is required, and verify
-  vars: &reboot
+  vars:
+    <<: &reboot
+      reboot_for: "{{ _rollout_reboot_for }}"
+      reboot_operator_driver: "{{ _rollout_order.operator.provides_driver | default(false) }}"
+      reboot_waived: "{{ _rollout_order.waived_checks }}"
     reboot_into: "{{ _rollout_expected }}"
-    reboot_for: "{{ _rollout_reboot_for }}"
-    reboot_operator_driver: "{{ _rollout_order.operator.provides_driver | default(false) }}"
-    reboot_waived: "{{ _rollout_order.waived_checks }}"
   block:
     - name: Check the next boot
       ansible.builtin.import_role:
