@@ -166,7 +166,7 @@ def test_uses_the_refresh_units_settings(node):
     cdi(node)
     assert json.loads(node.read("/etc/cdi/gpus.json")) == node.spec()
     used = next(env for call, env in zip(node.calls, node.environments, strict=True) if "generate" in call)
-    assert used == {"LC_ALL": "C", "NVIDIA_CTK_QUIET": "1"}
+    assert used == {"LC_ALL": "C", "LANGUAGE": "C", "NVIDIA_CTK_QUIET": "1"}
 
 
 def test_a_spec_with_the_previous_drivers_libraries_is_stale_and_replaced(node):
