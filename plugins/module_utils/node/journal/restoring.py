@@ -14,7 +14,7 @@ from ..driver.settings import resume_services
 from ..driver.site_configs import configs_owed, keeping_configs
 from ..kernel_fallback import fall_back, read_fallback
 from ..observe import Observer
-from ..packages import PackageManager
+from ..packages import PackageManager, rollback
 from . import files
 from .securing import installed_names, modules_folder, packages_folder
 from .store import Record, backup_folder, files_folder
@@ -66,7 +66,7 @@ class Restoration:
         """A rollback that cannot end must not begin."""
         files.require_copies(self._host, self.files, files_folder(self._record))
         for item in self._record["package_sets"]:
-            self._packages.require_secured(packages_folder(self._record, item), item["versions"])
+            rollback.require_secured(self._packages, packages_folder(self._record, item), item["versions"])
 
     def carry_out(self, save: Callable[[], None]) -> None:
         system = self._node.system
@@ -89,7 +89,7 @@ class Restoration:
         with keeping_configs(self._packages) as reconfigured:
             for item in reversed(record["package_sets"]):
                 current = self._removable(item["components"])
-                self._packages.restore(packages_folder(record, item), item["versions"], current)
+                rollback.restore(self._packages, packages_folder(record, item), item["versions"], current)
         files.put_back(self._host, record["files"], files_folder(record))
         if self._touches_runtime and record["before"]["containerd"]:
             containerd.start_and_prove(self._host)

@@ -14,7 +14,7 @@ from ..cdi.state import CdiState
 from ..driver.saved_modules import save_installed_modules
 from ..facts import Baseline
 from ..observe import Observer
-from ..packages import PackageManager, Repository
+from ..packages import PackageManager, Repository, rollback
 from . import files
 from .store import PackageSet, Record, backup_folder, files_folder, make_private
 
@@ -90,7 +90,7 @@ def secure_packages(
     make_private(node.host)
     _save_modules(node, record, wanted)
     folder = packages_folder(record, wanted)
-    return packages.secure(wanted["versions"], folder, _repositories(node, wanted["components"], options))
+    return rollback.secure(packages, wanted["versions"], folder, _repositories(node, wanted["components"], options))
 
 
 def drop_unused(node: Observer, record: Record) -> None:

@@ -99,7 +99,7 @@ class Apt(PackageManager):
             command = ("apt-mark", "-c", private_config(self, folder), "auto" if automatic else "manual")
             self.host.must(*command, *names, fix="Repair apt on the node, then run again.")
 
-    def _rebuild(self, name: str, folder: str) -> str:
+    def rebuild(self, name: str, folder: str) -> str:
         version = self.installed()[name].version.replace(":", "%3a")
         # Under another name than apt's, which would take the file for its own download and find it damaged.
         file = f"{folder}/{self._exact[name].replace(':', '_')}_{version}.rebuilt.deb"

@@ -102,7 +102,7 @@ class Dnf(PackageManager):
         self.installed()
         self._must(self.dnf("mark", "remove" if automatic else "install", *(self._exact[name] for name in names)))
 
-    def _rebuild(self, name: str, folder: str) -> str:
+    def rebuild(self, name: str, folder: str) -> str:
         file = f"{folder}/{self._exact[name].replace(':', '-')}.rebuilt.rpm"
         repack(self, self._exact[name], file)
         return file

@@ -1,20 +1,17 @@
-"""What apt and dnf have in common: pins, holds, offline installs, recovery and the way back."""
+"""What apt and dnf have in common: pins, holds, offline installs and recovery."""
 
 from __future__ import annotations
 
 import contextlib
 import fcntl
-import json
 import os
-import shutil
 import struct
 import tempfile
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict
 from fnmatch import fnmatchcase
-from typing import Any, Literal
+from typing import Literal
 
 from ...errors import RolloutError
 from ...version import Version
@@ -30,7 +27,6 @@ REPOSITORIES = ("driver", "toolkit", "docker")
 
 # Names the staged folder while its transaction runs, so that it can be finished after a crash.
 _PENDING = f"{STATE_DIR}/pending-transaction"
-_SECURED = "packages.json"
 _SCRATCH = "/var/tmp"
 _FLOCK = "hhqqi"
 
@@ -81,7 +77,7 @@ class PackageManager(ABC):
     def mark(self, names: Sequence[str], automatic: bool) -> None: ...
 
     @abstractmethod
-    def _rebuild(self, name: str, folder: str) -> str:
+    def rebuild(self, name: str, folder: str) -> str:
         """Make a package file in `folder` from what is installed, and return its path."""
 
     @abstractmethod
@@ -113,6 +109,10 @@ class PackageManager(ABC):
         """The package versions of those of `names` that are installed."""
         installed = self.installed()
         return {name: installed[name].version for name in sorted(names) if name in installed}
+
+    def has(self, name: str, version: str) -> bool:
+        package = self.installed().get(name)
+        return package is not None and package.complete and package.version == version
 
     def is_pinned(self, component: str, names: Iterable[str]) -> bool:
         versions = self.versions(names)
@@ -202,11 +202,24 @@ class PackageManager(ABC):
             finally:
                 if not self._unfinished():
                     self.host.remove(_PENDING)
-        self._expect({name: transaction.install[name] for name in files})
+        self.expect({name: transaction.install[name] for name in files})
         marks.carry_over(self)
         if self._script_failure:
             raise self._script_failure
         cache.drop_older(self.host, staged)
+
+    def replace(self, files: Mapping[str, str], remove: Sequence[str]) -> None:
+        """Install files (name: path) and remove packages, in place of any cut-short transaction."""
+        self.host.remove(_PENDING)
+        self._change(files, remove, None)
+
+    def expect(self, versions: Mapping[str, str]) -> None:
+        wrong = [f"{name} {version}" for name, version in versions.items() if not self.has(name, version)]
+        if wrong:
+            raise RolloutError(
+                f"{self.name} reported success, but did not install {', '.join(wrong)}.",
+                f"Look at {self.name}'s log on the node, then run again.",
+            )
 
     def interrupted(self) -> bool:
         """Whether a transaction was cut short. One that is still running does not count."""
@@ -246,72 +259,6 @@ class PackageManager(ABC):
     def displaced(self) -> list[str]:
         """The installed packages that a staged transaction would remove."""
         return list(self.versions(name for staged in cache.load_all(self.host) for name in staged.transaction.remove))
-
-    def secure(self, names: Iterable[str], folder: str, repositories: Iterable[Repository | None] = ()) -> list[str]:
-        """Put the files of these installed packages into `folder`. Returns why any could not be; empty is success."""
-        self.host.path(folder).mkdir(parents=True, exist_ok=True)
-        versions = self.versions(names)
-        files = self._secured(folder, versions)
-        for name in versions.keys() - files.keys():
-            kept = self.kept_file(name, versions[name])
-            if kept:
-                files[name] = f"{folder}/{os.path.basename(kept)}"
-                shutil.copyfile(self.host.path(kept), self.host.path(files[name]))
-        wanted = {name: version for name, version in versions.items() if name not in files}
-        reason = "is in no repository any more"
-        try:
-            if wanted:
-                with self.index(*repositories, strict=False) as index:
-                    if index.failures or index.problems:
-                        reason = f"was not found.{index.caveat or ' ' + next(iter(index.failures.values())).cause}"
-                    missing = index.not_downloadable(wanted)
-                    files.update(index.download({name: wanted[name] for name in wanted if name not in missing}, folder))
-        except RolloutError as error:
-            reason = f"could not be fetched: {error.cause}"
-        reasons = {name: reason for name in versions if name not in files}
-        for name in list(filter(self.can_rebuild, reasons)):
-            try:
-                files[name] = self._rebuild(name, folder)
-            except (RolloutError, OSError) as error:
-                reasons[name] = f"{reason.rstrip('.')}, and could not be rebuilt from its files: {error}"
-        cache.flush(self.host, files.values())
-        record = {name: {"version": versions[name], "file": os.path.basename(files[name])} for name in files}
-        document = {"schema": 1, "packages": record, "marks": asdict(marks.Marks.of(self))}
-        self.host.write(f"{folder}/{_SECURED}", json.dumps(document, sort_keys=True))
-        return [f"{name} {version} {reasons[name]}" for name, version in versions.items() if name not in files]
-
-    def require_secured(self, folder: str, recorded: Mapping[str, str]) -> dict[str, str]:
-        """The files that `restore` needs, by package name. Changes nothing."""
-        due = {name: version for name, version in recorded.items() if not self._has(name, version)}
-        files = self._secured(folder, due)
-        lacking = [f"{name} {version}" for name, version in due.items() if name not in files]
-        if lacking:
-            raise RolloutError(
-                f"Cannot go back: no file was secured for {', '.join(lacking)}.",
-                "Install those versions by hand, or run the upgrade again to go forward.",
-            )
-        return files
-
-    def restore(self, folder: str, recorded: Mapping[str, str], current: Iterable[str] = ()) -> bool:
-        """Return to the `recorded` versions from a secured folder, and remove those of `current` that it lacks.
-
-        The manual and automatic marks go back too, and dependencies that only the newer packages needed are removed.
-
-        Works from a cut-short or failed transaction too, so call no `recover` first. Pins and sources are plain files:
-        put `managed_paths` back afterwards.
-        """
-        self.wait()
-        remove = [name for name in self.versions(current) if name not in recorded]
-        files = self.require_secured(folder, recorded)
-        changed = bool(files or remove or self._unfinished())
-        self.host.remove(_PENDING)
-        self._change(files, remove, None)
-        self._expect(recorded)
-        saved = self._record(folder).get("marks")
-        if saved:
-            marks.put_back(self, marks.Marks(**saved), recorded)
-            self._change({}, marks.left_over(self, marks.Marks(**saved)), None)
-        return changed
 
     def wait(self) -> None:
         """Until nobody else is using the package manager."""
@@ -385,10 +332,6 @@ class PackageManager(ABC):
                     self.host.path(path).chmod(0o600)
                 self.host.write(path, text, mode=0o600)
 
-    def _has(self, name: str, version: str) -> bool:
-        package = self.installed().get(name)
-        return package is not None and package.complete and package.version == version
-
     def _among(self, staged: Staged) -> list[Package]:
         names = self.versions([*staged.transaction.install, *staged.transaction.remove])
         return [self.installed()[name] for name in names]
@@ -402,27 +345,6 @@ class PackageManager(ABC):
             return package.version != version
         # A mere dependency may have had an update since staging, which must not be undone.
         return version_order(package.version) < version_order(version)
-
-    def _expect(self, versions: Mapping[str, str]) -> None:
-        wrong = [f"{name} {version}" for name, version in versions.items() if not self._has(name, version)]
-        if wrong:
-            raise RolloutError(
-                f"{self.name} reported success, but did not install {', '.join(wrong)}.",
-                f"Look at {self.name}'s log on the node, then run again.",
-            )
-
-    def _record(self, folder: str) -> dict[str, Any]:
-        try:
-            return dict(json.loads(self.host.read(f"{folder}/{_SECURED}") or ""))
-        except ValueError:
-            return {}
-
-    def _secured(self, folder: str, versions: Mapping[str, str]) -> dict[str, str]:
-        record = self._record(folder).get("packages", {})
-        files = {
-            name: f"{folder}/{item['file']}" for name, item in record.items() if item["version"] == versions.get(name)
-        }
-        return {name: path for name, path in files.items() if self.host.exists(path)}
 
 
 def _allows(hold: Hold, version: str) -> bool:
