@@ -27,7 +27,7 @@ from tests.fleets import (
     snapshot,
 )
 
-from . import test_operator_roll as operator_roll
+from . import operator_fleets
 from .test_plan import blockers, planned, steps
 
 OLD, NEW = "5.15.0-161-generic", "5.15.0-170-generic"
@@ -107,8 +107,8 @@ def test_driver_only():
 
 
 def test_a_kept_containerd_is_not_moved_for_the_operator():
-    result = operator_roll.plan(
-        operator_roll.defaults(), rollout_operator="26.7", node_variables={"rollout_containerd": "keep"}
+    result = operator_fleets.plan(
+        operator_fleets.defaults(), rollout_operator="26.7", node_variables={"rollout_containerd": "keep"}
     )
     assert [
         item for node in result["nodes"].values() for item in node["steps"] if item["component"] == "containerd"
@@ -118,7 +118,9 @@ def test_a_kept_containerd_is_not_moved_for_the_operator():
 
 def test_the_operators_driver_is_kept_or_moved_within_its_branch():
     def driver(wanted, **variables):
-        result = operator_roll.plan(operator_roll.defaults(), node_variables={"rollout_driver": wanted}, **variables)
+        result = operator_fleets.plan(
+            operator_fleets.defaults(), node_variables={"rollout_driver": wanted}, **variables
+        )
         return [item["to"] for item in result["nodes"]["a"]["steps"] if item["component"] == "driver"], result[
             "blockers"
         ]

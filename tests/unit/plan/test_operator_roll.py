@@ -1,97 +1,13 @@
-"""Clusters on which the GPU Operator runs the driver and the toolkit, as it does with its chart's defaults."""
+"""Plans that hold the GPU Operator's upgrades and roll its pods node by node."""
 
 import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.audit import audit
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix import load_matrix
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.plan import make_plan
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.report.build import add_fleet, empty_report
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.report.verdict import verdict
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.orders import order_for
 from tests import fleets
 
-SKIP = {"nvidia.com/gpu-driver-upgrade.skip": "true"}
-RUNTIME = """
-[plugins."{plugin}".containerd.runtimes.nvidia]
-  runtime_type = "io.containerd.runc.v2"
-[plugins."{plugin}".containerd.runtimes.nvidia.options]
-  BinaryName = "/usr/local/nvidia/toolkit/nvidia-container-runtime"
-  SystemdCgroup = true
-"""
-DROP_INS = {
-    2: fleets.PLAIN_CONFIG + RUNTIME.format(plugin="io.containerd.grpc.v1.cri"),
-    3: "version = 3\n" + RUNTIME.format(plugin="io.containerd.cri.v1.runtime"),
-}
-NO_PACKAGES = {"packages": {}, "pinned": False}
-
-
-def node(host, driver="580.126.20", containerd="1.7.28", drop_in=2, **overrides):
-    facts = fleets.node_facts(host)
-    main = 'imports = ["/etc/containerd/conf.d/*.toml"]\n' + fleets.PLAIN_CONFIG
-    facts["containerd"] = fleets.containerd_facts(containerd, pinned=True, config=main)
-    if drop_in:
-        file = {"path": "/etc/containerd/conf.d/99-nvidia.toml", "text": DROP_INS[drop_in], "sha256": "0" * 64}
-        facts["containerd"]["config_files"].append(file)
-    absent = dict.fromkeys(("source", "on_disk", "on_disk_flavor", "libraries", "installed"))
-    facts["driver"] |= {**absent, **NO_PACKAGES, "owner": "operator" if driver else "none", "loaded": driver}
-    facts["toolkit"] |= {**NO_PACKAGES, "owner": "operator", "version": None}
-    facts["cdi"] = fleets.cdi_facts()
-    return fleets.merged(facts, overrides)
-
-
-def defaults(version="26.3.3", driver=None, toolkit=None, settings=(), **overrides):
-    bundled = load_matrix(None).operator_components(version)
-    components = {"driver": driver or bundled["driver"], "toolkit": toolkit or bundled["toolkit"]}
-    values = {
-        "cdi.enabled": not version.startswith("25.3"),
-        "daemonsets.updateStrategy": "RollingUpdate",
-        "dcgmExporter.enabled": True,
-        "driver.enabled": True,
-        "driver.upgradePolicy.autoUpgrade": True,
-        "driver.version": components["driver"],
-        "toolkit.enabled": True,
-        "toolkit.version": f"v{components['toolkit']}",
-        **dict(settings),
-    }
-    return fleets.operator(version, **{"components": components, "settings": values, "explicit": [], **overrides})
-
-
-def fleet(operator, nodes=None, kubernetes="1.33.5", node_variables=None, members=(), labels=None, **variables):
-    nodes = nodes or [node("a"), node("b")]
-    waivers = [{"id": "kubernetes-end-of-life", "reason": "Not the subject."}]
-    document = fleets.snapshot(
-        {facts["hostname"]: facts for facts in nodes},
-        members=members,
-        variables={"rollout_operator_options": {"monitoring": False} if operator else {}, **variables},
-        node_variables={"rollout_waivers": waivers, **(node_variables or {})},
-        kubernetes=kubernetes,
-        operator=operator,
-    )
-    for member in document["cluster"]["nodes"].values():
-        member["labels"] |= labels or {}
-    return fleets.fleet_of(document)
-
-
-def plan(*args, goal="upgrade", **options):
-    return make_plan(fleet(*args, **options), goal).plan
-
-
-def steps(result, host="a"):
-    return [(step["component"], step["action"], step["to"]) for step in result["nodes"][host]["steps"]]
-
-
-def outline(items):
-    return [(item["to"], item["args"].get("hold")) for item in items]
-
-
-def blockers(result):
-    return {item["id"] for item in result["blockers"]}
-
-
-def headline(whole, playbook="plan"):
-    report = empty_report(playbook, playbook == "plan", fleets.CREATED, fleets.AS_OF)
-    add_fleet(report, whole, make_plan(whole, "upgrade"))
-    return verdict(report, "error")
+from .operator_fleets import SKIP, blockers, defaults, fleet, held, node, outline, plan, steps
 
 
 @pytest.mark.parametrize(
@@ -195,35 +111,6 @@ def test_a_driver_pod_that_would_uncordon_blocks_the_plan():
     assert not blockers(plan(defaults(settings=sandboxed, passive_driver_manager=True), rollout_operator="26.7"))
 
 
-def test_a_pinned_toolkit_stays_unless_it_is_a_default_that_cannot_serve():
-    pinned = {"explicit": ["toolkit.version"]}
-    kept = plan(defaults(**pinned), rollout_operator="26.7")
-    assert not any(component == "toolkit" for component, *_ in steps(kept))
-    assert "toolkit.version" not in kept["before"][1]["diff"]
-    dropped = plan(defaults("25.3.4", **pinned), rollout_operator="26.7")
-    assert '-toolkit.version: "v1.17.8"' in dropped["before"][1]["diff"]
-    own = defaults("25.3.4", toolkit="1.17.5", **pinned)
-    assert "toolkit-too-old-for-gpu-operator" in blockers(plan(own, rollout_operator="26.7"))
-    assert not blockers(plan(own, rollout_operator="26.7", node_variables={"rollout_toolkit": "1.20"}))
-
-
-def test_a_hosts_toolkit_comes_before_the_chart_that_needs_it():
-    facts = fleets.node_facts("a", containerd=fleets.containerd_facts("1.7.28"))
-    kept = {"rollout_containerd": "1.7"}
-    result = plan(fleets.operator("25.3.4"), [facts], rollout_operator="25.10", node_variables=kept)
-    assert ("toolkit", "upgrade", "1.20.0") in steps(result)
-    assert not result["before"]
-    off = fleets.operator("25.3.4", settings={"cdi.enabled": False}, explicit=["cdi.enabled"])
-    assert not blockers(plan(off, [facts], goal="stack", rollout_operator="25.10"))
-    assert blockers(plan(fleets.operator("25.3.4"), [facts], goal="stack", rollout_operator="25.10"))
-
-
-def held(**overrides):
-    record = {"revision": 4, "restore": {"daemonsets.updateStrategy": None}, "awaited": {}}
-    settings = {"daemonsets.updateStrategy": "OnDelete"}
-    return defaults("26.7.0", "580.178.04", settings=settings, **{"hold": record, **overrides})
-
-
 @pytest.mark.parametrize("variables", [{}, {"rollout_operator": "26.7"}])
 def test_a_rerun_rolls_the_nodes_that_are_left_and_ends_the_hold(variables):
     done = node("a", "580.178.04", "2.3.7", drop_in=None)
@@ -249,29 +136,6 @@ def test_sharing_waits_for_the_end_of_the_hold():
     assert blockers(limited) == {"gpu-operator-nodes-held"}
 
 
-def test_an_operator_that_is_left_alone_still_gets_a_config_that_its_drop_in_fits():
-    result = plan(defaults())
-    assert (result["before"], result["after"], result["blockers"]) == ([], [], [])
-    assert [action for _, action, _ in steps(result)] == ["upgrade", "configure", "verify"]
-    assert "+version = 4" in result["nodes"]["a"]["steps"][1]["diff"]
-
-
-def test_a_config_that_a_newer_drop_in_has_silenced_is_migrated():
-    result = plan(defaults(), [node("a", containerd="2.1.6", drop_in=3)])
-    assert not result["blockers"]
-    diff = result["nodes"]["a"]["steps"][-2]["diff"]
-    assert diff.count("+version = 4") == 2
-    assert "pause" in diff
-
-
-def test_a_config_of_another_tools_blocks_containerd_2_3():
-    nodes, named = [node("a", containerd="2.1.6", drop_in=None)], {"rollout_containerd": "2.3"}
-    nodes[0]["containerd"] |= {"owner": "kubespray"}
-    assert blockers(plan(defaults(), nodes, node_variables=named)) == {"toolkit-drop-in-too-new"}
-    reads_file = defaults("26.7.0", toolkit_reads_file=True)
-    assert not blockers(plan(reads_file, nodes, node_variables=named))
-
-
 @pytest.mark.parametrize("operator", [defaults(managed_by="olm", components={"driver": None}), None])
 def test_a_driver_pod_that_is_restarting_gets_no_host_driver_beside_it(operator):
     result = plan(operator, [node("a", driver=None)])
@@ -281,54 +145,6 @@ def test_a_driver_pod_that_is_restarting_gets_no_host_driver_beside_it(operator)
 
 def test_a_named_driver_is_an_error_where_its_operator_is_not_found():
     assert blockers(plan(None, node_variables={"rollout_driver": "595"})) == {"driver-bad-target"}
-
-
-@pytest.mark.parametrize("owner", ["argocd", "other"])
-def test_under_gitops_the_nodes_are_prepared_and_the_plan_says_what_to_commit(owner):
-    whole = fleet(defaults(managed_by=owner, release=None), rollout_operator="26.7")
-    result = make_plan(whole, "upgrade").plan
-    assert not result["blockers"]
-    assert [component for component, *_ in steps(result)] == ["containerd", "containerd", "node"]
-    assert (outline(result["before"]), result["after"]) == ([("26.3.3", "driver")], [])
-    assert result["commit"]["version"] == "26.7.3"
-    assert result["commit"]["values"] == {
-        "daemonsets": {"updateStrategy": "OnDelete"},
-        "driver": {"version": "580.178.04"},
-        "toolkit": {"version": "v1.20.2"},
-    }
-    said = headline(whole)
-    assert said["ok"]
-    assert "commit version v26.7.3" in said["headline"]
-    assert "drains each node" in said["headline"]
-
-
-def test_under_olm_a_version_comes_with_its_image():
-    operator = defaults(managed_by="olm", images={"driver": "nvcr.io/nvidia/driver"}, components={"driver": None})
-    del operator["settings"]["driver.version"]
-    driver = plan(operator, rollout_operator="26.7")["commit"]["values"]["driver"]
-    assert driver == {"version": "580.178.04", "repository": "nvcr.io/nvidia", "image": "driver"}
-
-
-def test_gitops_takes_one_version_at_a_time_and_drains_nothing_in_between():
-    result = plan(defaults("25.10.1", managed_by="argocd", outdated=["a", "b"]), rollout_operator="26.7")
-    assert result["commit"]["version"] == "26.3.3"
-    assert steps(result) == []
-
-
-def test_a_gate_withholds_the_commit_and_not_the_work_on_the_nodes():
-    other = fleets.member("c", runtime="containerd://1.7.28")
-    whole = fleet(defaults(managed_by="argocd"), members=[other], rollout_operator="26.7")
-    result = make_plan(whole, "upgrade").plan
-    assert steps(result)
-    assert (result["blockers"], result.get("commit")) == ([], None)
-    assert "must not be committed yet" in headline(whole)["headline"]
-
-
-def test_the_hold_waits_for_a_commit_that_is_on_its_way():
-    record = {"revision": None, "restore": {}, "awaited": {"gpu_operator": "26.7.0"}}
-    operator = defaults(managed_by="argocd", hold=record, driver="580.178.04")
-    assert not plan(operator, labels=SKIP)["after"]
-    assert outline(plan(operator, labels=SKIP, rollout_operator="26.3")["after"]) == [("26.3.3", "end")]
 
 
 def test_a_rollback_takes_the_operators_driver_back_without_a_reboot():
@@ -373,30 +189,10 @@ def test_the_crds_default_mig_config_does_not_reach_26_3():
     assert '-migManager.config.name: "default-mig-parted-config"' in diff
 
 
-@pytest.mark.parametrize("owner", ["flux", "fleet", "helm-controller"])
-def test_a_commit_pins_no_toolkit_that_is_seen_to_follow_the_chart(owner):
-    assert plan(defaults(managed_by=owner), rollout_operator="26.7")["commit"]["values"].keys() == {
-        "driver",
-        "daemonsets",
-    }
-
-
 def test_the_users_values_cannot_lift_the_hold():
     options = {"values": {"daemonsets": {"updateStrategy": "RollingUpdate"}}}
     result = plan(defaults("25.10.1"), rollout_operator="26.7", rollout_operator_options=options)
     assert all('+daemonsets.updateStrategy: "OnDelete"' in item["diff"] for item in result["before"])
-
-
-def test_a_toolkit_in_the_users_values_is_held_and_rolled():
-    result = plan(defaults(), rollout_operator_options={"values": {"toolkit": {"version": "v1.20.0"}}})
-    assert outline(result["before"]) == [("26.3.3", "operands"), ("26.3.3", "change")]
-    assert ("toolkit", "replace", "1.20.0") in steps(result)
-
-
-def test_no_held_node_gets_pods_that_its_containerd_cannot_run():
-    operator = held(outdated=["a", "b"])
-    assert blockers(plan(operator, goal="stack")) == {"gpu-operator-needs-newer-containerd"}
-    assert blockers(plan(operator, node_variables={"rollout_containerd": "1.7"}))
 
 
 def test_a_deferred_node_does_not_pass_the_gate_on_a_promise():
@@ -416,23 +212,6 @@ def test_a_hop_that_deletes_the_driver_daemon_sets_is_blocked():
     assert blockers(result) == {"gpu-operator-replaces-driver-daemonsets"}
 
 
-def test_a_host_toolkit_that_the_run_leaves_behind_stops_the_chart_that_it_cannot_serve():
-    def whole(members=(), **operator):
-        hosts = [fleets.node_facts(name, containerd=fleets.containerd_facts("1.7.28")) for name in "ab"]
-        options = {"rollout_operator": "25.10", "node_variables": {"rollout_containerd": "1.7"}, "members": members}
-        return fleet(fleets.operator("25.3.4", **operator), hosts, **options)
-
-    assert not blockers(make_plan(whole(), "upgrade").plan)
-    assert blockers(make_plan(whole([fleets.member("c")]), "upgrade").plan) == {"gpu-operator-toolkit-unknown"}
-    under_helm, under_argo = whole(), whole(managed_by="argocd")
-    for item in (under_helm, under_argo):
-        item.nodes["b"].member["labels"]["rollout.gpufleet.io/skip"] = "true"
-    assert blockers(make_plan(under_helm, "upgrade").plan) == {"toolkit-too-old-for-gpu-operator"}
-    result = make_plan(under_argo, "upgrade").plan
-    assert (result["blockers"], result.get("commit"), bool(steps(result))) == ([], None, True)
-    assert "must not be committed yet. b:" in headline(under_argo)["headline"]
-
-
 def test_values_that_would_lift_the_hold_apply_at_its_end():
     values = {"daemonsets": {"updateStrategy": "RollingUpdate"}, "driver": {"upgradePolicy": {"autoUpgrade": False}}}
     operator = defaults(settings={"daemonsets.updateStrategy": "OnDelete"})
@@ -449,9 +228,3 @@ def test_nodes_with_their_own_driver_and_toolkit_are_drained_only_for_the_sites_
     assert (steps(result), result["blockers"]) == ([], [])
     manual = fleets.operator(settings={"daemonsets.updateStrategy": "OnDelete"})
     assert ("gpu_operator", "replace", "26.7.3") in steps(plan(manual, hosts, rollout_operator="26.7"))
-
-
-def test_values_of_the_users_own_are_refused_under_gitops():
-    options = {"values": {"dcgm": {"enabled": True}}}
-    result = plan(defaults(managed_by="argocd"), rollout_operator="26.7", rollout_operator_options=options)
-    assert blockers(result) == {"gpu-operator-managed-elsewhere"}
