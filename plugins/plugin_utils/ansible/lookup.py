@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,8 +16,8 @@ from .action import plain
 class Lookup(LookupBase):
     """Takes no terms, and has one answer."""
 
-    def answer(self) -> object:
-        raise NotImplementedError
+    @abstractmethod
+    def answer(self) -> object: ...
 
     def run(self, terms: list[str], variables: dict[str, Any] | None = None, **kwargs: Any) -> list[object]:
         self._visible = variables or {}

@@ -9,6 +9,7 @@ import re
 import time
 from pathlib import Path
 
+from ansible.errors import AnsibleError
 from ansible.plugins.connection import ConnectionBase
 
 DOCUMENTATION = """
@@ -48,10 +49,10 @@ class Connection(ConnectionBase):
         return 0, b"second" if rebooted.exists() else b"first", b""
 
     def put_file(self, in_path, out_path):
-        raise NotImplementedError("It needs pipelining.")
+        raise AnsibleError(f"A fake node takes no file ({out_path}). Turn pipelining on.")
 
     def fetch_file(self, in_path, out_path):
-        raise NotImplementedError("It has no files.")
+        raise AnsibleError(f"A fake node has no file to fetch ({in_path}).")
 
     def reset(self):
         pass

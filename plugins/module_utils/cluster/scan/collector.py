@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ class Want(NamedTuple):
     fields: str = ""  # a field selector
 
 
-class Collector:
+class Collector(ABC):
     """Sees each object once and keeps only what it needs of it."""
 
     key = ""  # of its result in the survey
@@ -43,12 +44,15 @@ class Collector:
 
     def see(self, item: Item) -> None:
         """An object of one of `kinds`."""
+        return
 
     def see_pods(self, source: PodSource) -> None:
         """A pod or template, if `reads_pods`."""
+        return
 
     def see_volumes(self, item: Item, volumes: list[Json]) -> None:
         """What a custom resource declares outside its pod specs, if `reads_pods`."""
+        return
 
     def miss(self, what: str) -> None:
         """Something that this collector needs could not be read. The survey reports it."""
@@ -56,7 +60,8 @@ class Collector:
 
     def ask(self, kube: Kube) -> None:
         """After the lists: what only a live cluster can tell."""
+        return
 
+    @abstractmethod
     def result(self) -> Any:
         """What was collected, as JSON."""
-        raise NotImplementedError
