@@ -15,15 +15,15 @@ from ..module_utils.errors import RolloutError
 from ..module_utils.findings import Finding, is_blocking
 from ..module_utils.phrases import some
 from ..plugin_utils.ansible.action import Action
+from ..plugin_utils.gpu_operator.context import Wish
+from ..plugin_utils.gpu_operator.direct import plan_direct, read_wish
+from ..plugin_utils.gpu_operator.holding import NODES_HELD
+from ..plugin_utils.gpu_operator.operator_steps import Planned
+from ..plugin_utils.gpu_operator.options import READERS, VARIABLE, Options, read_options
 from ..plugin_utils.holder import run_id
 from ..plugin_utils.matrix import load_matrix, read_date, read_waivers
 from ..plugin_utils.matrix.inputs import read_fields, read_switch
 from ..plugin_utils.settings.values import mapping, structure
-from ..plugin_utils.stack.context import Wish
-from ..plugin_utils.stack.direct import plan_direct, read_wish
-from ..plugin_utils.stack.holding import NODES_HELD
-from ..plugin_utils.stack.operator_steps import Planned
-from ..plugin_utils.stack.options import READERS, VARIABLE, Options, read_options
 
 _ACCESS = ("kubeconfig", "context")
 _OTHERS = ("options", "waivers", "as_of", "matrix_overlay", "under_lease", "run_id")

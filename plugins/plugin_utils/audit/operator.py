@@ -8,9 +8,9 @@ from ...module_utils.cluster.driver_upgrades import STATE
 from ...module_utils.findings import Finding, finding
 from ..containerd.checks import OPERATOR_DROP_IN
 from ..fleet import Fleet
-from ..stack.context import OPERATOR
-from ..stack.gates import writes_newest_drop_in
-from ..stack.holding import NODES_HELD
+from ..gpu_operator.context import OPERATOR
+from ..gpu_operator.gates import writes_newest_drop_in
+from ..gpu_operator.holding import NODES_HELD
 from .fleet import CLUSTER
 
 PODS_OUTDATED = "gpu-operator-pods-outdated"

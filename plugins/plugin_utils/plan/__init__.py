@@ -13,11 +13,11 @@ from ..audit.fleet import CLUSTER
 from ..audit.node import identity_findings, is_silent
 from ..documents import SCHEMA
 from ..fleet import Fleet, Node
+from ..gpu_operator.handover import COMMIT_NEEDED, withheld
+from ..gpu_operator.request import HeldRoll
 from ..matrix import is_about_age
 from ..schedule.forecast import forecast_waves
 from ..schedule.scheduler import Candidate, Place
-from ..stack.handover import COMMIT_NEEDED, withheld
-from ..stack.request import HeldRoll
 from . import approval, checks
 from .availability import budget_for, down_hosts, hindrance, is_out, is_skipped, no_room, zone_of
 from .builds import Builds

@@ -6,7 +6,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from ...module_utils.findings import Finding
 from ..fleet import NODE_COMPONENTS
-from ..stack.request import Commit
+from ..gpu_operator.request import Commit
 
 Goal = Literal["upgrade", "rollback", "stack"]
 Status = Literal["work", "current", "skipped", "deferred", "unknown", "blocked"]

@@ -17,10 +17,10 @@ from ...module_utils.cluster.operator.owners import NAMES
 from ...module_utils.findings import Finding, finding
 from ...module_utils.version import find_version
 from ..fleet import Fleet, Node, Stack
-from ..stack.context import OPERATOR
-from ..stack.holding import ON_DELETE, lacks_auto_upgrade
-from ..stack.operator_steps import exact_version
-from ..stack.request import HeldRoll
+from ..gpu_operator.context import OPERATOR
+from ..gpu_operator.holding import ON_DELETE, lacks_auto_upgrade
+from ..gpu_operator.operator_steps import exact_version
+from ..gpu_operator.request import HeldRoll
 from .model import REPLACE, Goal, Step, step
 from .operator_targets import COMPONENTS, operator_targets
 

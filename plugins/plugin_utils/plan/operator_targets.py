@@ -12,10 +12,10 @@ from ...module_utils.findings import Finding
 from ...module_utils.phrases import some
 from ...module_utils.version import Version, find_version, parse_version
 from ..fleet import Fleet, Node
+from ..gpu_operator.context import FOLLOW_CHART, OPERATOR
+from ..gpu_operator.options import VARIABLE, read_options
 from ..matrix import Choice, choose_target
 from ..settings.targets import is_kept, is_latest, is_named
-from ..stack.context import FOLLOW_CHART, OPERATOR
-from ..stack.options import VARIABLE, read_options
 from .model import Goal
 from .route import refusal
 

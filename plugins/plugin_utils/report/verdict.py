@@ -8,9 +8,9 @@ from ...module_utils.findings import is_blocking
 from ...module_utils.phrases import counted, some
 from ..audit.fleet import CLUSTER
 from ..audit.operator import PODS_OUTDATED
+from ..gpu_operator.handover import COMMIT_NEEDED
+from ..gpu_operator.holding import NODES_HELD
 from ..plan.model import EXPECTED_DEFERRAL
-from ..stack.handover import COMMIT_NEEDED
-from ..stack.holding import NODES_HELD
 from .model import Report, ReportFinding, Verdict
 
 _FAILING = {"error": ("error",), "warning": ("error", "warning"), "never": ()}

@@ -12,6 +12,7 @@ from ...module_utils.phrases import counted
 from ..ansible.action import Action
 from ..documents import to_json
 from ..fleet import Fleet, Node, Snapshot, has_failed
+from ..gpu_operator.handover import COMMIT_NEEDED, VALUES_FILE, values_text
 from ..plan import Planned, make_plan
 from ..plan.availability import counts_as_failed, down_hosts
 from ..plan.model import EXPECTED_DEFERRAL, NodePlan, Plan
@@ -19,7 +20,6 @@ from ..plan.newer_builds import NEWER_BUILD
 from ..plan.rollouts import name_for
 from ..report import plan_lines, write_file
 from ..report.build import add_fleet, empty_report
-from ..stack.handover import COMMIT_NEEDED, VALUES_FILE, values_text
 from .context import Run
 from .gates import try_gates
 from .model import ClusterSteps, Roll, RollNode

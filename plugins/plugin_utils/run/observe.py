@@ -19,12 +19,12 @@ from ..ansible.groups import GroupSharing
 from ..cluster_audit import scan
 from ..documents import SCHEMA
 from ..fleet import POOL_VARIABLES, Fleet, Node, Scan, Snapshot, SnapshotNode
+from ..gpu_operator.options import read_options
 from ..node import read_node
 from ..plan import make_plan
 from ..plan.model import NodePlan, end_versions
 from ..settings import FleetSettings, NodeSettings, check_names, known_names, read_settings, stored
 from ..settings.targets import is_named
-from ..stack.options import read_options
 from .approved import under_plan
 from .context import Run
 from .hooks import read_hooks

@@ -2,7 +2,7 @@ import json
 import re
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.scan.dcgm_names import RENAMED
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.stack.monitoring import (
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.monitoring import (
     alert_rules,
     dashboards,
     monitoring_objects,

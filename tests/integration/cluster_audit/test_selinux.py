@@ -14,8 +14,8 @@ from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.scan.seli
 from tests.lab import wait_for
 from tests.lab.control_plane import CONTROLLER_MANAGER_PORT
 from tests.lab.network import GATEWAY
-from tests.unit.scan.cases import DECISION_TABLE, EVENT, NOWHERE, row_objects
-from tests.unit.scan.objects import (
+from tests.unit.cluster_audit.cases import DECISION_TABLE, EVENT, NOWHERE, row_objects
+from tests.unit.cluster_audit.objects import (
     L1,
     L2,
     bound,

@@ -4,7 +4,7 @@ import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.operator.helm import Helm
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.stack.options import read_options
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.options import read_options
 
 from .support import found, host, operator, plan
 

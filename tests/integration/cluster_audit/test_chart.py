@@ -5,9 +5,9 @@ import json
 import pytest
 
 from tests.lab import wait_for
-from tests.unit.scan.cases import alert
-from tests.unit.scan.objects import deployment
-from tests.unit.scan.test_chart import ENVVAR, PODS, RENAMED, STRATEGY, UNKNOWN, UTIL, installed, ours, seeing
+from tests.unit.cluster_audit.cases import alert
+from tests.unit.cluster_audit.objects import deployment
+from tests.unit.cluster_audit.test_chart import ENVVAR, PODS, RENAMED, STRATEGY, UNKNOWN, UTIL, installed, ours, seeing
 
 from .test_detections import ROLE, definitions, restricted
 

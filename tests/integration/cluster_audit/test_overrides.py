@@ -3,7 +3,7 @@
 import pytest
 
 from tests.lab import wait_for
-from tests.unit.scan.test_chart import OVERRIDES, operator, ours, policy
+from tests.unit.cluster_audit.test_chart import OVERRIDES, operator, ours, policy
 
 from .test_detections import definitions
 

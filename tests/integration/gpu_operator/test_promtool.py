@@ -5,8 +5,8 @@ import subprocess
 import pytest
 import yaml
 
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.monitoring import alert_rules, dashboards
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.report.metrics import rollout_prom
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.stack.monitoring import alert_rules, dashboards
 from tests.lab import prometheus
 from tests.unit.report import samples
 

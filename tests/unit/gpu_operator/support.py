@@ -3,8 +3,12 @@
 from datetime import date
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.operator.facts import blank_facts
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.plan import (
+    StackNode,
+    StackRequest,
+    plan_stack,
+)
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix import load_matrix
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.stack.plan import StackNode, StackRequest, plan_stack
 
 TODAY = date(2026, 12, 25)
 HOST_MANAGED = {"driver.enabled": False, "toolkit.enabled": False}

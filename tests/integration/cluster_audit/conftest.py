@@ -6,7 +6,7 @@ from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.client im
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.scan.live import scan_cluster
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.cluster_audit import scan
 from tests.lab import wait_for
-from tests.unit.scan.objects import AS_OF, thing
+from tests.unit.cluster_audit.objects import AS_OF, thing
 
 
 class Cluster:

@@ -3,10 +3,10 @@
 import yaml
 
 from tests.integration.test_offline import play  # noqa: F401
-from tests.unit.scan import cases
-from tests.unit.scan.objects import thing
-from tests.unit.scan.test_manifests import YAML, write
-from tests.unit.scan.test_trees import TEMPLATES
+from tests.unit.cluster_audit import cases
+from tests.unit.cluster_audit.objects import thing
+from tests.unit.cluster_audit.test_manifests import YAML, write
+from tests.unit.cluster_audit.test_trees import TEMPLATES
 
 
 def test_a_mixed_tree_is_audited_less_what_is_excluded(play, tmp_path):  # noqa: F811

@@ -10,9 +10,9 @@ import yaml
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.client import Forbidden
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.operator.values import merged, nested
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.cluster_audit import scan
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.monitoring import monitoring_objects
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix import load_matrix
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.observe import _scan_values
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.stack.monitoring import monitoring_objects
 
 from .cases import alert, dashboard, monitor
 from .objects import (

@@ -2,9 +2,9 @@ import pytest
 import yaml
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.operator.facts import blank_facts
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.stack.mig import mig_models
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.stack.plan import StackPlan
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.stack.sharing import read_sharing
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.mig import mig_models
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.plan import StackPlan
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.sharing import read_sharing
 
 from .support import HOST_MANAGED, found, host, member, operator, outline, plan
 

@@ -5,10 +5,10 @@ import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.operator.values import secret_digest
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.direct import plan_direct, read_wish
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.options import read_options
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.plan import StackPlan
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix import load_matrix
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.stack.direct import plan_direct, read_wish
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.stack.options import read_options
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.stack.plan import StackPlan
 
 from .support import CHART_MANAGED, TODAY, cluster, found, host, member, operator, outline, plan
 

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from tests.lab import wait_for
-from tests.unit.scan import cases
-from tests.unit.scan.objects import (
+from tests.unit.cluster_audit import cases
+from tests.unit.cluster_audit.objects import (
     GIT_REPO,
     L1,
     bound,
