@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.cluster_audit import scan
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.documents import to_json
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.model.documents import to_json
 from tests import fleets
 
 SNAPSHOT = Path(__file__).resolve().parent.parent / "examples/fleet/snapshot.json"

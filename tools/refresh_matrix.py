@@ -10,10 +10,10 @@ from pathlib import Path
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.containerd import releases
 from ansible_collections.gpufleet.rollout.plugins.module_utils.version import parse_version
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.documents import write_bytes
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix import load
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix.model import Component
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix.schema import build_matrix
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.model.documents import write_bytes
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.refresh import refresh
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.refresh.locations import read_locations
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.refresh.overlay_file import as_yaml

@@ -1,4 +1,4 @@
-"""A snapshot, and the view of it that the audit and the planner work on."""
+"""The view of a snapshot that the audit and the planner work on."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any
 
 from ..module_utils.cluster.facts import ClusterFacts, ClusterNode
 from ..module_utils.cluster.operator.facts import keeps_cdi_off, runs
@@ -18,6 +18,7 @@ from ..module_utils.node.facts import NodeFacts, Offer, Problem
 from ..module_utils.version import find_version
 from .matrix import Matrix, compat_check, load_matrix, read_version
 from .matrix.stack import read_stack
+from .model.snapshot import Snapshot
 from .settings import FleetSettings, NodeSettings, read_settings
 from .settings.targets import is_named
 from .settings.values import structure
@@ -25,49 +26,6 @@ from .settings.values import structure
 Stack = dict[str, Any]
 NODE_COMPONENTS = ("containerd", "driver", "toolkit")
 POOL_VARIABLES = ("rollout_node_name", "rollout_pool", "rollout_pool_max_unavailable")
-
-
-class SnapshotNode(TypedDict):
-    groups: list[str]
-    variables: dict[str, Any]
-    facts: NodeFacts | None
-    error: str | None  # why there are no facts
-    offers: dict[str, Offer] | None  # None where the repositories were not asked
-    # For components that need no change: only to tell of newer builds. One of several like nodes has them.
-    other_offers: NotRequired[dict[str, Offer]]
-    hooks: NotRequired[dict[str, list[str]]]  # the digests of each hook variable's files
-    hook_files: NotRequired[dict[str, list[str]]]  # their names, as they were given
-    hook_gaps: NotRequired[list[str]]  # what the hooks take from a file that is chosen only as they run
-    sharing_by_group: NotRequired[dict[str, Any]]  # where groups of equal standing set rollout_sharing
-
-
-class SelinuxResult(TypedDict):
-    """The fields that every reader relies on."""
-
-    verdict: Literal["safe", "conflict", "unknown"]
-    reasons: list[str]
-    assumptions: list[str]
-    missing: list[str]
-    conflicts: list[dict[str, Any]]
-
-
-class Scan(TypedDict):
-    findings: list[Finding]
-    selinux: SelinuxResult
-    policy: str
-
-
-class Snapshot(TypedDict):
-    schema: int
-    kind: Literal["snapshot"]
-    created: str
-    variables: dict[str, Any]
-    group_size: int  # of the host pattern, whatever --limit says
-    nodes: dict[str, SnapshotNode]
-    # By host outside --limit, the variables that say which pool it is in. Pools are counted whole.
-    others: NotRequired[dict[str, dict[str, Any]]]
-    cluster: ClusterFacts | None
-    scan: Scan | None
 
 
 @dataclass

@@ -23,7 +23,7 @@ class Cost:
 
 
 def write_snapshot(size: int, path: Path) -> None:
-    from ansible_collections.gpufleet.rollout.plugins.plugin_utils.documents import to_json
+    from ansible_collections.gpufleet.rollout.plugins.plugin_utils.model.documents import to_json
     from tools.example_fleet import example_fleet
 
     path.write_text(to_json(example_fleet(size)))

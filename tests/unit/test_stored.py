@@ -9,12 +9,12 @@ import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.marks import CORDON, read_mark
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.journal.store import JOURNAL, Journal
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.documents import read_document
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.fleet import Snapshot
+from ansible_collections.gpufleet.rollout.plugins.module_utils.shape import require_shape
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.model.documents import read_document
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.model.plan import Plan
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.model.snapshot import Snapshot
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.plan import make_plan
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.plan.model import Plan
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.report import write_reports
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.shape import require_shape
 from tests.fleets import fleet_of
 from tests.unit.node.fake_host import FakeHost
 

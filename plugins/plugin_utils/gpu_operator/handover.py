@@ -13,6 +13,7 @@ from ...module_utils.cluster.operator.hold import AUTO_UPGRADE, UPDATE_STRATEGY
 from ...module_utils.cluster.operator.owners import NAMES
 from ...module_utils.cluster.operator.values import nested
 from ...module_utils.findings import Finding, finding, is_blocking
+from ..model.plan import Commit
 from . import gates
 from .chart_values import image_tag
 from .context import FOLLOW_CHART, OPERATOR, Context, Wish
@@ -20,7 +21,7 @@ from .describe import chart_changes
 from .holding import ON_DELETE, lacks_auto_upgrade
 from .operator_steps import plan_operator
 from .options import Options
-from .request import Commit, StackPlan
+from .request import StackPlan
 
 COMMIT_NEEDED = "gpu-operator-commit-needed"
 VALUES_FILE = "operator-values.yaml"

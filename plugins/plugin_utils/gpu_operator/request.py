@@ -10,6 +10,7 @@ from typing import Any, Literal, TypedDict
 from ...module_utils.cluster.facts import ClusterFacts
 from ...module_utils.findings import Finding
 from ...module_utils.node.facts import NodeFacts
+from ..model.plan import Commit
 
 # `args` are options of the gpu_operator module or, where the component is `sharing` or `mig`, of gpu_sharing.
 StackStep = TypedDict(
@@ -27,14 +28,6 @@ NodeStep = TypedDict(
         "args": dict[str, Any],
     },
 )
-
-
-class Commit(TypedDict):
-    """What the user has to give the Operator's owner."""
-
-    owner: str
-    version: str
-    values: dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,12 @@ from ...module_utils.findings import Finding, is_blocking
 from ..audit import about, waived
 from ..audit.fleet import CLUSTER
 from ..audit.node import identity_findings, is_silent
-from ..documents import SCHEMA
 from ..fleet import Fleet, Node
 from ..gpu_operator.handover import COMMIT_NEEDED, withheld
 from ..gpu_operator.request import HeldRoll
 from ..matrix import is_about_age
+from ..model.documents import SCHEMA
+from ..model.plan import EXPECTED_DEFERRAL, Goal, LaterStep, NodePlan, Plan, Status, Step, changed_components, step
 from ..schedule.forecast import forecast_waves
 from ..schedule.scheduler import Candidate, Place
 from . import approval, checks
@@ -24,7 +25,6 @@ from .builds import Builds
 from .cluster import ClusterWork, plan_cluster, plan_return
 from .duration import Durations
 from .maintenance import hooks_of, maintenance_findings
-from .model import EXPECTED_DEFERRAL, Goal, LaterStep, NodePlan, Plan, Status, Step, changed_components, step
 from .newer_builds import NewerBuilds
 from .operator_roll import OperatorRoll, is_deployed_elsewhere
 from .pools import Pools

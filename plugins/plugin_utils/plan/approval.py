@@ -11,8 +11,8 @@ from ...module_utils.errors import RolloutError
 from ...module_utils.findings import Finding, finding
 from ...module_utils.version import find_version
 from ..fleet import NODE_COMPONENTS, Fleet, Node
+from ..model.plan import MAINTENANCE, PACKAGE_ACTIONS, REPLACE, Conditions, NodePlan, Plan, Step, end_versions
 from ..settings import FleetSettings
-from .model import MAINTENANCE, PACKAGE_ACTIONS, REPLACE, Conditions, NodePlan, Plan, Step, end_versions
 from .steps import is_halfway
 
 PLAN_AGAIN = "Run gpufleet.rollout.plan again and have the new plan approved."

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 
 from ...module_utils.cluster.facts import ClusterNode
 from ..fleet import Fleet, Node, is_waiting
+from ..model.plan import Pool
 from ..schedule.scheduler import Budget
 from ..settings import FleetSettings
 from ..settings.values import nodes_of
-from .model import Pool
 
 _DRIVER_UPGRADES = {
     "pending": "The GPU Operator is about to upgrade its driver, and would uncordon it.",

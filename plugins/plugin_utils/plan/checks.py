@@ -11,10 +11,10 @@ from ...module_utils.phrases import some
 from ...module_utils.version import find_version
 from ..audit import about
 from ..fleet import NODE_COMPONENTS, Fleet, Node, Stack
+from ..model.plan import MAINTENANCE, PACKAGE_ACTIONS, Step, changed_components, pod_step
 from ..settings.targets import is_named
 from ..settings.values import nodes_of
 from .availability import counts_as_failed
-from .model import MAINTENANCE, PACKAGE_ACTIONS, Step, changed_components, pod_step
 from .route import OPERATOR
 from .steps import is_halfway
 

@@ -10,10 +10,10 @@ from ...module_utils.findings import Finding, finding
 from ..audit.fleet import CLUSTER
 from ..fleet import Fleet, Node, Stack
 from ..gpu_operator.plan import StackNode, StackPlan, StackRequest, plan_stack
-from ..gpu_operator.request import Commit, HeldRoll
+from ..gpu_operator.request import HeldRoll
 from ..matrix import Step as Hop
 from ..matrix.waivers import in_force
-from .model import Step, end_versions, host_versions, step
+from ..model.plan import Commit, Step, end_versions, host_versions, step
 from .route import OPERATOR
 from .steps import has_host_toolkit, migrates
 

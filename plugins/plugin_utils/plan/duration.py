@@ -10,8 +10,8 @@ from statistics import median
 from ...module_utils.findings import Finding, finding
 from ...module_utils.phrases import some
 from ..fleet import Fleet, Node
+from ..model.plan import MAINTENANCE, Forecast, Step, changed_components, pod_step
 from ..schedule.windows import Window, next_slot
-from .model import MAINTENANCE, Forecast, Step, changed_components, pod_step
 
 # Assumed, in seconds. A GPU server takes minutes to get through its firmware.
 _DRAIN_AND_UNCORDON, _CHECKS, _PACKAGES, _REBOOT, _HOOKS = 120, 60, 180, 600, 300

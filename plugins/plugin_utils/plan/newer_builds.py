@@ -8,8 +8,8 @@ from ...module_utils.findings import Finding, finding
 from ...module_utils.node.facts import Offer
 from ...module_utils.version import parse_version
 from ..fleet import Fleet, Node
+from ..model.plan import Step, end_versions
 from .builds import newer_build, source_of
-from .model import Step, end_versions
 
 NEWER_BUILD = "-newer-build"
 

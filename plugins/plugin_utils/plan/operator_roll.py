@@ -21,7 +21,7 @@ from ..gpu_operator.context import OPERATOR
 from ..gpu_operator.holding import ON_DELETE, lacks_auto_upgrade
 from ..gpu_operator.operator_steps import exact_version
 from ..gpu_operator.request import HeldRoll
-from .model import REPLACE, Goal, Step, step
+from ..model.plan import REPLACE, Goal, Step, step
 from .operator_targets import COMPONENTS, operator_targets
 
 

@@ -15,8 +15,8 @@ from ..fleet import Fleet, Node
 from ..gpu_operator.context import FOLLOW_CHART, OPERATOR
 from ..gpu_operator.options import VARIABLE, read_options
 from ..matrix import Choice, choose_target
+from ..model.plan import Goal
 from ..settings.targets import is_kept, is_latest, is_named
-from .model import Goal
 from .route import refusal
 
 COMPONENTS = ("driver", "toolkit")

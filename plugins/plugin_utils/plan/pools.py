@@ -8,8 +8,8 @@ from collections import Counter, defaultdict
 from ...module_utils.cluster.facts import ClusterNode
 from ...module_utils.node.facts import NodeFacts
 from ..fleet import Fleet, Node
+from ..model.plan import Pool
 from ..settings.values import nodes_of
-from .model import Pool
 
 # GPU Feature Discovery adds these to the model where the GPUs are partitioned or shared.
 _SHARING = re.compile(r"(-MIG-.*|-SHARED)$")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from ...module_utils.cluster.facts import Workload
 from ..fleet import Fleet, Node
-from .model import AffectedWorkload
+from ..model.plan import AffectedWorkload
 
 
 @dataclass

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import yaml
 
 from ...module_utils.errors import RolloutError
-from ..documents import write_bytes
 from ..matrix.load import UPSTREAM, VARIABLE, document_of, load_matrix, merged, plain_overlay
+from ..model.documents import write_bytes
 from . import Refresh, refresh
 
 _HEADER = """\

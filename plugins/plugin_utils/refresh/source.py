@@ -16,8 +16,8 @@ from ...module_utils.errors import RolloutError
 from ...module_utils.node.containerd.releases import is_absent
 from ...module_utils.node.packages import fetch
 from ...module_utils.node.packages.credentials import redact_url, split_credentials, with_credentials
+from ...module_utils.shape import misfit
 from ..credentials import masked, secrets_in
-from ..shape import misfit
 
 MAX_BYTES = 8 << 20
 

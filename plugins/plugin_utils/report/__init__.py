@@ -5,11 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 
 from ...module_utils.errors import RolloutError
-from ..documents import to_json, write_bytes
+from ..model.documents import to_json, write_bytes
+from ..model.report import Report
 from .inventory import gpus_csv
 from .markdown import report_md
 from .metrics import rollout_prom
-from .model import Report
 from .page import report_html
 from .progress import Progress
 from .terminal import plan_lines, summary_lines

@@ -14,13 +14,13 @@ from ..audit import about, audit, waived
 from ..audit.fleet import CLUSTER, drift
 from ..audit.reboots import KERNEL_PENDING, REBOOT_REQUESTED
 from ..containerd.faults import REPAIRABLE
-from ..documents import SCHEMA
 from ..fleet import NODE_COMPONENTS, Fleet, Node, node_versions
 from ..matrix import Matrix, deadlines
+from ..model.documents import SCHEMA
+from ..model.plan import NodePlan, end_versions
+from ..model.report import NodeStatus, Playbook, Report, ReportDeadline, ReportFinding, ReportGpu, ReportNode, Versions
 from ..plan import Planned
-from ..plan.model import NodePlan, end_versions
 from .digest import grouped
-from .model import NodeStatus, Playbook, Report, ReportDeadline, ReportFinding, ReportGpu, ReportNode, Versions
 
 # The audit's own findings, and the component or action whose step cures each.
 _CURED_BY = {

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ...module_utils.phrases import counted
-from ..plan.model import EXPECTED_DEFERRAL, MAINTENANCE, PACKAGE_ACTIONS, REPLACE, Step
+from ..model.plan import EXPECTED_DEFERRAL, MAINTENANCE, PACKAGE_ACTIONS, REPLACE, Step
 from ..plan.newer_builds import NEWER_BUILD
 from .digest import Digest
 from .words import component_name, move, rough_duration

@@ -12,8 +12,8 @@ from typing import Any, Literal, TypeVar
 
 from ...module_utils.findings import SEVERITIES
 from ...module_utils.phrases import counted, some
-from ..plan.model import PACKAGE_ACTIONS, AffectedWorkload, Step
-from .model import NodeStatus, Phase, Report, ReportDeadline, ReportFinding, ReportNode, Versions
+from ..model.plan import PACKAGE_ACTIONS, AffectedWorkload, Step
+from ..model.report import NodeStatus, Phase, Report, ReportDeadline, ReportFinding, ReportNode, Versions
 from .words import STATUSES, component_name, duration
 
 Item = TypeVar("Item")

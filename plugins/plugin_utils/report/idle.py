@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .model import Phase
+from ..model.report import Phase
 
 
 def idle_gpu_seconds(phases: Sequence[Phase], gpus: int, now: float) -> float:

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from functools import lru_cache
 
-from .model import Report, ReportGpu, ReportNode
+from ..model.report import Report, ReportGpu, ReportNode
 from .words import printable
 
 _NODE_COLUMNS = ("host", "node", "groups", "system", "driver_version")

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from ...module_utils.phrases import counted, some
+from ..model.report import Report
 from .decision import decision_rows
 from .digest import COLUMNS, MARKS, PARTS, Digest, FindingGroup, NodeGroup
-from .model import Report
 from .words import STATUSES, component_name, duration, fate, move, printable, shortened, size_of, step_name, title
 
 _ROWS, _GROUPS, _NAMES, _VARIANTS, _DIFFS, _DIFF_LINES, _TEXT = 30, 15, 10, 3, 4, 80, 700

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 
-from .model import Report
+from ..model.report import Report
 from .progress import Progress
 from .words import PHASE_NAMES
 

@@ -8,7 +8,7 @@ from typing import Literal, TypedDict
 
 from ...module_utils.cluster.clock import seconds_between
 from ...module_utils.phrases import counted, some
-from .model import PhaseName
+from ..model.report import PhaseName
 from .words import PHASE_NAMES, duration
 
 

@@ -10,7 +10,7 @@ from ...module_utils.cluster.clock import seconds_between
 from ...module_utils.cluster.facts import Control, Cordon
 from ...module_utils.errors import RolloutError
 from ...module_utils.phrases import counted, some
-from ..shape import require_shape
+from ...module_utils.shape import require_shape
 from .progress import Progress, counts_line, progress_lines
 from .words import duration, shortened
 

@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from ...module_utils.phrases import counted, some
-from ..plan.model import EXPECTED_DEFERRAL, AffectedWorkload
+from ..model.plan import EXPECTED_DEFERRAL, AffectedWorkload
+from ..model.report import Report
 from .decision import decision_rows
 from .digest import COLUMNS, MARKS, PARTS, Digest, FindingGroup, NodeGroup, grouped, version_cells
-from .model import Report
 from .words import STATUSES, component_name, duration, fate, move, printable, shortened, size_of, step_name, title
 
 WIDTH = 110

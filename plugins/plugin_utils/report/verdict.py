@@ -10,8 +10,8 @@ from ..audit.fleet import CLUSTER
 from ..audit.operator import PODS_OUTDATED
 from ..gpu_operator.handover import COMMIT_NEEDED
 from ..gpu_operator.holding import NODES_HELD
-from ..plan.model import EXPECTED_DEFERRAL
-from .model import Report, ReportFinding, Verdict
+from ..model.plan import EXPECTED_DEFERRAL
+from ..model.report import Report, ReportFinding, Verdict
 
 _FAILING = {"error": ("error",), "warning": ("error", "warning"), "never": ()}
 _UNFINISHED = ("failed", "rolled_back", "in_progress", "deferred", "not_started", "unknown")

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils.phrases import counted
-from ..plan.model import AffectedWorkload
-from .model import NodeStatus, PhaseName, Report
+from ..model.plan import AffectedWorkload
+from ..model.report import NodeStatus, PhaseName, Report
 
 # In the order in which nodes are listed: what needs attention comes first.
 STATUSES: dict[NodeStatus, str] = {

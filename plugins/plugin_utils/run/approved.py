@@ -8,8 +8,8 @@ from typing import Any
 from ...module_utils.errors import RolloutError
 from ...module_utils.version import find_version
 from ..ansible.action import Action
+from ..model.plan import Conditions, Plan
 from ..plan.approval import conditions
-from ..plan.model import Conditions, Plan
 from ..settings import FleetSettings, NodeSettings, read_settings, stored
 from ..settings.variables import PREFIX
 

@@ -12,8 +12,9 @@ from typing import Any
 
 from ..ansible.action import Action
 from ..credentials import masked
-from ..fleet import Fleet, Snapshot
-from ..plan.model import Goal
+from ..fleet import Fleet
+from ..model.plan import Goal
+from ..model.snapshot import Snapshot
 from ..schedule.windows import next_slot
 from ..settings import FleetSettings, NodeSettings, read_settings
 from .model import Hosts, State

@@ -10,12 +10,13 @@ from ...module_utils.cluster.memory import without_cycle_collection
 from ...module_utils.findings import Finding
 from ...module_utils.phrases import counted
 from ..ansible.action import Action
-from ..documents import to_json
-from ..fleet import Fleet, Node, Snapshot, has_failed
+from ..fleet import Fleet, Node, has_failed
 from ..gpu_operator.handover import COMMIT_NEEDED, VALUES_FILE, values_text
+from ..model.documents import to_json
+from ..model.plan import EXPECTED_DEFERRAL, NodePlan, Plan
+from ..model.snapshot import Snapshot
 from ..plan import Planned, make_plan
 from ..plan.availability import counts_as_failed, down_hosts
-from ..plan.model import EXPECTED_DEFERRAL, NodePlan, Plan
 from ..plan.newer_builds import NEWER_BUILD
 from ..plan.rollouts import name_for
 from ..report import plan_lines, write_file

@@ -13,8 +13,8 @@ from typing import Any
 from ...module_utils.errors import RolloutError
 from ..ansible.action import Action
 from ..ansible.tasks import files_of_tasks
-from ..fleet import SnapshotNode
 from ..holder import digest
+from ..model.snapshot import SnapshotNode
 from ..plan.approval import PLAN_AGAIN, content_digest
 from ..settings import NodeSettings, read_settings
 from ..settings.variables import PREFIX

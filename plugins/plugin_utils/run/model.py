@@ -6,8 +6,8 @@ from typing import Any, Literal, TypedDict
 
 from ...module_utils.findings import Waiver
 from ...module_utils.node.facts import NodeFacts
-from ..plan.model import Pool
-from ..report.model import NodeStatus, Phase, Playbook, Seconds, Versions
+from ..model.plan import Pool
+from ..model.report import NodeStatus, Phase, Playbook, Seconds, Versions
 
 Stage = Literal["before", "after"]
 

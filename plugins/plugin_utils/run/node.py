@@ -9,8 +9,8 @@ from typing import Any, Literal
 from ...module_utils.errors import RolloutError
 from ..ansible.action import Action, plain
 from ..credentials import masked, secrets_in
+from ..model.report import NodeStatus, PhaseName, Seconds
 from ..report.build import versions_of
-from ..report.model import NodeStatus, PhaseName, Seconds
 from .context import Run
 from .model import Afterwards, Outcome
 from .observe import try_to_read

@@ -17,12 +17,13 @@ from ...module_utils.node.facts import NodeFacts
 from ..ansible.action import Action
 from ..ansible.groups import GroupSharing
 from ..cluster_audit import scan
-from ..documents import SCHEMA
-from ..fleet import POOL_VARIABLES, Fleet, Node, Scan, Snapshot, SnapshotNode
+from ..fleet import POOL_VARIABLES, Fleet, Node
 from ..gpu_operator.options import read_options
+from ..model.documents import SCHEMA
+from ..model.plan import NodePlan, end_versions
+from ..model.snapshot import Scan, Snapshot, SnapshotNode
 from ..node import read_node
 from ..plan import make_plan
-from ..plan.model import NodePlan, end_versions
 from ..settings import FleetSettings, NodeSettings, check_names, known_names, read_settings, stored
 from ..settings.targets import is_named
 from .approved import under_plan

@@ -9,8 +9,8 @@ from ...module_utils.node.facts import GpuFacts
 from ...module_utils.node.kernel import kernel_to_restore
 from ..fleet import NODE_COMPONENTS, Fleet, Node
 from ..matrix.waivers import in_force
+from ..model.plan import MAINTENANCE, Goal, NodePlan, Step, changed_components, host_versions, pod_step
 from ..plan.maintenance import new_kernel, reboot_causes, system_reasons
-from ..plan.model import MAINTENANCE, Goal, NodePlan, Step, changed_components, host_versions, pod_step
 from ..plan.steps import driver_flavor, has_host_toolkit, is_halfway, manages_cdi, migrates
 
 # The id of a failed check's finding is this and the check's name.

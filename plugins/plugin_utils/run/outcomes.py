@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from ..report.model import NodeStatus, Phase, PhaseName
+from ..model.report import NodeStatus, Phase, PhaseName
 from .context import Run
 from .model import Outcome
 

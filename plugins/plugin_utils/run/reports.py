@@ -5,10 +5,10 @@ from __future__ import annotations
 from datetime import date
 from itertools import chain
 
+from ..model.report import Report, ReportNode
 from ..report import write_metrics, write_reports
 from ..report.build import distinct, empty_report
 from ..report.idle import idle_gpu_seconds
-from ..report.model import Report, ReportNode
 from ..report.progress import Progress
 from ..report.verdict import verdict
 from .context import Run

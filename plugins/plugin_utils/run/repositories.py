@@ -10,7 +10,7 @@ from ansible.errors import AnsibleConnectionFailure
 from ...module_utils.errors import RolloutError
 from ..ansible.action import Action
 from ..fleet import Fleet, Node
-from ..plan.model import PACKAGE_ACTIONS, NodePlan
+from ..model.plan import PACKAGE_ACTIONS, NodePlan
 from ..plan.newer_builds import likeness
 from ..plan.route import our_components
 from ..plan.steps import keeps_precompiled

@@ -9,13 +9,14 @@ from typing import Any
 
 from ...module_utils.cluster.memory import without_cycle_collection
 from ...module_utils.errors import RolloutError
+from ...module_utils.shape import require_shape
 from ..ansible.action import Action
-from ..documents import read_document
-from ..fleet import POOL_VARIABLES, Snapshot, SnapshotNode
-from ..plan.model import Plan
-from ..report.model import Playbook
+from ..fleet import POOL_VARIABLES
+from ..model.documents import read_document
+from ..model.plan import Plan
+from ..model.report import Playbook
+from ..model.snapshot import Snapshot, SnapshotNode
 from ..settings import FleetSettings, NodeSettings, check_names, known_names, read_settings, stored
-from ..shape import require_shape
 from .approved import under_conditions, under_plan
 from .context import Run, now, with_full_kubeconfig
 from .hooks import HOOKS, read_hooks

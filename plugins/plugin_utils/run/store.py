@@ -18,10 +18,10 @@ from urllib.parse import quote, unquote
 
 from ...module_utils.findings import Finding
 from ..ansible.process import local_tmp
-from ..documents import write_bytes
-from ..fleet import Snapshot, SnapshotNode
-from ..plan.model import Plan
-from ..report.model import Report
+from ..model.documents import write_bytes
+from ..model.plan import Plan
+from ..model.report import Report
+from ..model.snapshot import Snapshot, SnapshotNode
 from .model import Afterwards, CheckedHook, ClusterSteps, Hosts, Outcome, Question, Roll, State
 from .orders import Order
 

@@ -4,7 +4,7 @@ import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.facts import NodeFacts
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.inventory import node_facts
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.shape import require_shape
+from ansible_collections.gpufleet.rollout.plugins.module_utils.shape import require_shape
 from tests.unit.node.fake_host import FakeHost
 from tests.unit.node.gpu_node import GpuNode
 

@@ -3,8 +3,9 @@ import json
 import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.documents import read_document, to_json
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.fleet import Snapshot
+from ansible_collections.gpufleet.rollout.plugins.module_utils.shape import require_shape
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.model.documents import read_document, to_json
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.model.snapshot import Snapshot
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.settings import (
     FleetSettings,
     NodeSettings,
@@ -13,7 +14,6 @@ from ansible_collections.gpufleet.rollout.plugins.plugin_utils.settings import (
     stored,
 )
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.settings.values import nodes_of
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.shape import require_shape
 from tests.fleets import fleet_of, node_facts, snapshot
 
 

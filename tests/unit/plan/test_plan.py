@@ -3,10 +3,10 @@ import json
 import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
+from ansible_collections.gpufleet.rollout.plugins.module_utils.shape import require_shape
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.model.plan import Plan
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.plan import make_plan
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.plan.model import Plan
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.orders import order_for
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.shape import require_shape
 from tests.fleets import (
     CURRENT,
     blocker,

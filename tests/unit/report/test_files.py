@@ -11,8 +11,9 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.documents import to_json
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.report import model, write_reports
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.model import report as model
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.model.documents import to_json
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.report import write_reports
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.report.words import STATUSES
 from tests.unit.report import samples
 from tools.example_fleet import SNAPSHOT, example_fleet

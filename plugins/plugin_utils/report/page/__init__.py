@@ -12,9 +12,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from ....module_utils.phrases import counted, some
+from ...model.report import Report
 from .. import words
 from ..digest import COLUMNS, MARKS, PARTS, Digest
-from ..model import Report
 from .view import Page
 
 _FOLDER = Path(__file__).parent

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ...model.report import Phase, PhaseName
 from ..digest import Digest
-from ..model import Phase, PhaseName
 from ..words import PHASE_NAMES, duration
 
 _TICK_SECONDS = (5, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 6 * 3600, 12 * 3600, 86400)

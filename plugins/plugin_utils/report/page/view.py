@@ -10,10 +10,10 @@ from typing import Any
 
 from ....module_utils.findings import SEVERITIES
 from ....module_utils.phrases import counted
+from ...model.report import NodeStatus, ReportDeadline, ReportNode
 from ..decision import decision_rows
 from ..digest import MARKS, Digest, NodeGroup, grouped, version_cells
 from ..inventory import mig_layout
-from ..model import NodeStatus, ReportDeadline, ReportNode
 from ..words import PHASE_NAMES, STATUSES, component_name, duration, printable, rough_duration
 from .phases import PhaseChart
 

@@ -13,7 +13,7 @@ from ....module_utils.cluster.activity import LongPod
 from ....module_utils.cluster.clock import timestamp
 from ....module_utils.cluster.facts import ClusterNode
 from ....module_utils.phrases import some
-from ...report.model import NodeStatus
+from ...model.report import NodeStatus
 from ...report.progress import MovingNode, Progress, counts_line
 from ...report.words import STATUSES, duration, printable, shortened
 from ...schedule.estimate import seconds_left

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from ..module_utils.errors import RolloutError
+from .errors import RolloutError
 
 # Returns where the value departs from the shape, or None.
 Checker = Callable[[Any], str | None]

@@ -6,7 +6,6 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from ...module_utils.findings import Finding
 from ..fleet import NODE_COMPONENTS
-from ..gpu_operator.request import Commit
 
 Goal = Literal["upgrade", "rollback", "stack"]
 Status = Literal["work", "current", "skipped", "deferred", "unknown", "blocked"]
@@ -97,6 +96,14 @@ class Conditions(TypedDict):
 
     windows: list[str]
     gates: dict[str, str]  # each one's query, by name
+
+
+class Commit(TypedDict):
+    """What the user has to give the Operator's owner."""
+
+    owner: str
+    version: str
+    values: dict[str, Any]
 
 
 class Plan(TypedDict):

@@ -6,7 +6,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from ...module_utils.findings import Finding
 from ...module_utils.node.facts import GpuFacts
-from ..plan.model import AffectedWorkload, Conditions, Forecast, Hook, LaterStep, Pool, Step
+from .plan import AffectedWorkload, Conditions, Forecast, Hook, LaterStep, Pool, Step
 
 # `status` stands for pause, resume and abort too. These write no report.
 Playbook = Literal["audit", "plan", "upgrade", "rollback", "stack", "cluster_audit", "status"]

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..module_utils.errors import RolloutError
+from ...module_utils.errors import RolloutError
 
 SCHEMA = 1
 MAX_BYTES = 512 * 2**20

@@ -1,0 +1,1 @@
+"""The documents that the controller stores: the snapshot, the plan and the report."""
