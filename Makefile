@@ -27,9 +27,10 @@ lint: setup  ## ruff, mypy and ansible-lint
 test: lint  ## Linters, unit tests and a sample of the lab scenarios
 	pytest -q -rs --durations=15 tests/unit tests/integration -m 'sample or not lab'
 
-test-all: lint  ## The same with every lab scenario, and the report page in Chromium
-	command -v chromium google-chrome || [ $$(id -u) != 0 ] || apt-get install -y -qq chromium
-	pytest -q -rs --durations=15 tests/unit tests/integration
+# CI=true makes a lab that cannot start a failure, not a skip.
+test-all: setup  ## Every check, in parts, with each part's result; or only PARTS='NAME ...' (needs root)
+	command -v chromium google-chrome || [ $$(id -u) != 0 ] || apt-get install -y -qq -o DPkg::Lock::Timeout=600 chromium
+	CI=true python -m tests.parts $(PARTS)
 
 demo: setup  ## Boot the lab, upgrade it and show the result (needs root)
 	tests/lab/ctl up

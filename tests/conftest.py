@@ -1,5 +1,11 @@
 import pytest
 
+from tests.parts import PYTEST_PARTS, part_of
+
+
+def pytest_addoption(parser):
+    parser.addoption("--part", choices=PYTEST_PARTS, help="Run only this part of `make test-all`.")
+
 
 # Before -m is applied.
 @pytest.hookimpl(tryfirst=True)
@@ -7,3 +13,5 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if "_lab_machine" in item.fixturenames:
             item.add_marker("lab")
+    if part := config.getoption("part"):
+        items[:] = [item for item in items if part_of(item.nodeid) == part]
