@@ -1,6 +1,8 @@
-"""docs/architecture.md keeps Ansible's private interfaces in one folder, so that a new release breaks only that."""
+"""The rules of docs/architecture.md."""
 
 import ast
+import graphlib
+import re
 from pathlib import Path
 
 PLUGINS = Path(__file__).resolve().parents[2] / "plugins"
@@ -31,3 +33,23 @@ def test_only_one_folder_reaches_into_ansible():
     assert {file.parent for file in PLUGINS.rglob("*.py") if any(private_uses(file))} == {
         PLUGINS / "plugin_utils/ansible"
     }
+
+
+def imported_files(file):
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            base = file.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+            for alias in node.names:
+                places = (base / alias.name, base)
+                candidates = [path for place in places for path in (place.with_suffix(".py"), place / "__init__.py")]
+                yield next(path for path in candidates if path.exists())
+
+
+def test_imports_have_no_cycle_not_even_for_types():
+    graph = {file: set(imported_files(file)) for file in PLUGINS.rglob("*.py")}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(graph)
+
+
+def test_no_else_stands_for_an_os_family():
+    comparison = re.compile(r'(\["family"\]|\["package_manager"\]|\.name) [=!]= "(debian|rhel|apt|dnf)"')
+    assert [str(file) for file in PLUGINS.rglob("*.py") if comparison.search(file.read_text())] == [], "Use by_family"

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from ...module_utils.cluster.operator.facts import runs
 from ...module_utils.cluster.operator.gpu_nodes import opts_out
 from ...module_utils.findings import Finding, Severity, finding
+from ...module_utils.node.os_family import by_family
 from ...module_utils.phrases import some
 from ...module_utils.version import find_version
 from ..audit import about
@@ -228,7 +229,7 @@ def broken_packages(node: Node, steps: list[Step]) -> Iterator[Finding]:
     if facts["packages_interrupted"] and uses_packages and not is_halfway(facts):
         names = some(facts.get("broken_packages", ()))
         cause = f"These packages are half installed: {names}" if names else "A package transaction was cut short"
-        repair = "dpkg --configure --pending" if facts["package_manager"] == "apt" else "dnf remove --duplicates"
+        repair = by_family(facts["os"], debian="dpkg --configure --pending", rhel="dnf remove --duplicates")
         message, fix = (
             f"{cause}. No other package can be changed until that is repaired.",
             f"Run `{repair}` on the node.",

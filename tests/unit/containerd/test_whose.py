@@ -7,6 +7,7 @@ import pytest
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.containerd import backup_paths, runtime_facts
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.host import Output
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.kubelet import kubelet_facts
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.packages.apt import Apt
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.audit import audit
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.plan import make_plan
 from tests.fleets import (
@@ -50,8 +51,7 @@ def dpkg(owners):
         return Output(0, f"{owners[argv[-1]]}: {argv[-1]}\n", "") if argv[-1] in owners else Output(1, "", "no path")
 
     return SimpleNamespace(
-        name="apt",
-        run=run,
+        owner=lambda path: Apt.owner(SimpleNamespace(run=run), path),
         installed=dict,
         versions=lambda names: dict.fromkeys(names, "1.7.27-1"),
         foreign_holds=lambda names: [],

@@ -22,6 +22,11 @@ def test_a_machine_with_nothing_on_it(tmp_path):
     assert (facts["gpus"], facts["driver"]["owner"], facts["containerd"], facts["problems"]) == ([], "none", None, [])
 
 
+def test_an_unsupported_os_is_still_read(tmp_path):
+    facts = read(GpuNode(tmp_path).put("/etc/os-release", 'ID="sles"\nID_LIKE="suse"\nVERSION_ID="15.6"\n'))
+    assert (facts["os"]["family"], facts["driver"]["loaded"], facts["problems"]) == ("other", "580.178.04", [])
+
+
 def test_nvidia_smi_is_asked_each_question_once(tmp_path):
     node = GpuNode(tmp_path).save_spec("/etc/cdi/nvidia.yaml")
     assert read(node)["cdi"]["current"]

@@ -9,6 +9,7 @@ from ...errors import RolloutError
 from ...version import Version, find_version, parse_version
 from ..facts import ContainerdFacts, Offer, OsFacts
 from ..host import Host
+from ..os_family import by_family
 from ..packages import PackageManager
 from . import releases
 from .owner import PACKAGES
@@ -18,7 +19,7 @@ from .rollback import containerd_packages
 
 def default_source(os: OsFacts, facts: ContainerdFacts | None) -> str:
     """RHEL and its rebuilds ship no containerd."""
-    return facts["source"] if facts else "docker" if os["family"] == "rhel" else "distro"
+    return facts["source"] if facts else by_family(os, debian="distro", rhel="docker")
 
 
 def containerd_offer(

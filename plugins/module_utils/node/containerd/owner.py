@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import posixpath
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -62,16 +61,7 @@ def is_our_service(facts: ContainerdFacts) -> bool:
 
 
 def owning_package(packages: PackageManager, path: str) -> str | None:
-    for name in aliases(path):
-        if packages.name == "apt":
-            # Each line is `package[:arch][, package]: path`, or tells of a diversion.
-            found = re.search(r"(?m)^([^\s,:]+)\S*(?:, \S+)*: /", packages.run("dpkg-query", "--search", name).stdout)
-        else:
-            output = packages.run("rpm", "--query", "--queryformat", "%{NAME}\n", "--file", name)
-            found = re.match(r"(\S+)", output.stdout) if output.ok else None
-        if found:
-            return found[1]
-    return None
+    return next(filter(None, map(packages.owner, aliases(path))), None)
 
 
 def resolved(host: Host, path: str) -> str:

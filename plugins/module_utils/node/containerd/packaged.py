@@ -9,6 +9,7 @@ from typing import Any
 from ...errors import RolloutError
 from ...version import Version
 from ..facts import OsFacts
+from ..os_family import by_family
 from ..packages import Index, Package, Repository, Request, Transaction
 from . import tarball
 from .build import Node, Supply
@@ -24,13 +25,10 @@ _DOCKER_RPM_KEY = "060A61C51B558A7F742B77AAC52FEB6B621E9F35"
 def docker_repository(os: OsFacts, options: Mapping[str, Any] | None) -> Repository | None:
     """None where the site's own sources are to be used."""
     release = os["version"].split(".")[0]
-    if os["family"] == "debian":
-        distro = "ubuntu" if os["id"] == "ubuntu" else "debian"
-        default = Repository("docker", _DOCKER, "gpg", (_DOCKER_DEB_KEY,), os["codename"], "stable", layout="{distro}")
-    else:
-        distro = "rhel" if os["id"] == "rhel" else "centos"
-        layout = "{distro}/{release}/{arch}/stable"
-        default = Repository("docker", _DOCKER, "../../../gpg", (_DOCKER_RPM_KEY,), layout=layout)
+    distro = os["id"] if os["id"] in ("ubuntu", "rhel") else by_family(os, debian="debian", rhel="centos")
+    deb = Repository("docker", _DOCKER, "gpg", (_DOCKER_DEB_KEY,), os["codename"], "stable", layout="{distro}")
+    rpm = Repository("docker", _DOCKER, "../../../gpg", (_DOCKER_RPM_KEY,), layout="{distro}/{release}/{arch}/stable")
+    default = by_family(os, debian=deb, rhel=rpm)
     return default.configured(options, distro=distro, release=release, arch=os["arch"])
 
 

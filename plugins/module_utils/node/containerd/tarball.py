@@ -239,7 +239,7 @@ def keep_companions(packages: PackageManager) -> None:
     """What came as dependencies of the old package is still in use, and must not be autoremoved."""
     names = list(packages.versions(("runc", "containernetworking-plugins", "container-selinux")))
     if names:
-        packages.run(*(("apt-mark", "manual") if packages.name == "apt" else ("dnf", "-C", "mark", "install")), *names)
+        packages.mark(names, automatic=False)
 
 
 def runc_path(host: Host) -> str:

@@ -9,7 +9,7 @@ from functools import cache
 
 from ...version import Version
 from ..facts import Flavor
-from ..packages import Package, PackageManager
+from ..packages import Package, PackageDatabase
 from ..packages.model import matches
 from ..system import System
 from .names import FLAVORED_ON_UBUNTU, Names, Source, alternatives
@@ -143,20 +143,20 @@ def stem(name: str) -> str:
     return re.sub(r"^(libnvidia-(?:fmdrv|imex))\d$", r"\1", base) + architecture
 
 
-def members(packages: PackageManager) -> list[Package]:
+def members(packages: PackageDatabase) -> list[Package]:
     """The installed packages that we pin."""
     # The first test is only for speed: a node has a thousand packages.
     likely = (package for name, package in packages.installed().items() if re.search("nv|cuda", name, re.IGNORECASE))
     return sorted(filter(is_member, likely), key=lambda package: package.name)
 
 
-def driver_packages(packages: PackageManager) -> list[str]:
+def driver_packages(packages: PackageDatabase) -> list[str]:
     """Everything installed that a change of driver may replace or remove."""
     others = [name for name in packages.installed() if re.search("nvidia|glx", name) and matches(name, UNVERSIONED)]
     return sorted({*others, *(package.name for package in members(packages))})
 
 
-def debian_support(packages: PackageManager) -> list[str]:
+def debian_support(packages: PackageDatabase) -> list[str]:
     """The installed ones. Elsewhere nvidia-kernel-common is a part of the driver, and carries its version."""
     installed = packages.installed()
     return [name for name in DEBIAN_SUPPORT if name in installed and not is_versioned(installed[name])]
@@ -201,7 +201,7 @@ def hardware_entries(system: System, names: Names) -> list[str]:
     return names["nvswitch"] * (system.nvswitch or system.nvlink5) + names["imex"] * needs_imex
 
 
-def missing_packages(packages: PackageManager, system: System, names: Names, version: Version) -> list[str]:
+def missing_packages(packages: PackageDatabase, system: System, names: Names, version: Version) -> list[str]:
     installed = [member.name for member in members(packages)]
     present = set(map(stem, installed))
     choices = [alternatives(entry, version) for entry in hardware_entries(system, names)]

@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 from ...errors import RolloutError
 from ..facts import OsFacts
+from ..os_family import by_family
 from ..packages.repository import Repository, is_managed
 
 Source = Literal["nvidia", "distro"]
@@ -96,7 +97,7 @@ def driver_repository(os: OsFacts, options: Mapping[str, Any] | None) -> Reposit
     """NVIDIA's repository for this system, or the site's mirror of it."""
     options = options or {}
     major = os["version"].split(".")[0]
-    distro = f"rhel{major}" if os["family"] == "rhel" else os["id"] + os["version"].replace(".", "")
+    distro = by_family(os, debian=os["id"] + os["version"].replace(".", ""), rhel=f"rhel{major}")
     described = options.get("key_url") and options.get("key_fingerprint")
     if distro not in _KEYS and not described and is_managed(options):
         raise RolloutError(
@@ -114,7 +115,7 @@ def package_names(os: OsFacts, source: Source, override: Mapping[str, Any] | Non
             f"The driver source distro means Canonical's packages, and this is {os['name']}.",
             "Set rollout_driver_source to nvidia.",
         )
-    platform = "ubuntu" if os["id"] == "ubuntu" else "rhel" if os["family"] == "rhel" else "debian"
+    platform = "ubuntu" if os["id"] == "ubuntu" else by_family(os, debian="debian", rhel="rhel")
     names = dict(_PLATFORMS["canonical" if source == "distro" else platform])
     for key, value in (override or {}).items():
         if key not in names:

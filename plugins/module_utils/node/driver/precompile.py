@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from ...errors import RolloutError
 from ...version import Version
 from ..host import CACHE_DIR, TIMED_OUT, Output
+from ..os_family import by_family
 from ..packages import Package, PackageManager, Staged, cache
 from ..packages.failures import compiler_errors
 from ..packages.model import matches, version_order
@@ -150,7 +151,8 @@ class Precompilation:
             return [following] if not is_built else []
         installed = [posixpath.basename(path) for path in host.glob("/lib/modules/*")]
         others = [self._system.kernel["running"]]
-        if self._packages.name == "apt":
+        scripts_build_for_other_kernels = by_family(self._system.os, debian=True, rhel=False)
+        if scripts_build_for_other_kernels:
             bootable = [kernel for kernel in installed if host.glob(f"/boot/vmlinu[xz]-{kernel}")]
             others += installed if self._builds_for_all_kernels() else sorted(bootable, key=version_order)[-1:]
         arriving = self._staged.transaction.install

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from ...errors import RolloutError
 from ...version import Version
 from ..facts import DriverFacts, Flavor
-from ..packages import Index, Package, PackageManager, Request, Transaction
+from ..os_family import by_family
+from ..packages import Index, Package, PackageDatabase, Request, Transaction
 from ..packages.delivery import not_offered
 from ..packages.model import matches
 from ..system import System
@@ -68,7 +69,8 @@ def choose_prebuilt(system: System, driver: DriverFacts, names: Names, asked: st
         )
     if asked != "auto" or not available:
         return asked == "prebuilt"
-    if system.os["family"] == "rhel":
+    is_built_by_nvidia = by_family(system.os, debian=False, rhel=True)
+    if is_built_by_nvidia:
         # NVIDIA builds them for few kernels, and signs them with a key that the node need not have.
         return is_prebuilt(driver)
     if is_prebuilt(driver) or driver["installed"] is None:
@@ -160,7 +162,7 @@ def _stale(request: Request, version: Version) -> list[str]:
 
 
 def _require_successors(
-    packages: PackageManager, catalog: Catalog, selection: Selection, transaction: Transaction, version: Version
+    packages: PackageDatabase, catalog: Catalog, selection: Selection, transaction: Transaction, version: Version
 ) -> None:
     """The solver may remove more than the names foretell."""
     after = transaction.outcome(packages.versions(transaction.request.may_remove))
@@ -189,7 +191,7 @@ def _pins_to(name: str, version: Version) -> bool:
     return name.rpartition("-")[2] in (str(version), str(version.head(1)))
 
 
-def _pinning(packages: PackageManager, catalog: Catalog, version: Version) -> dict[str, str | None]:
+def _pinning(packages: PackageDatabase, catalog: Catalog, version: Version) -> dict[str, str | None]:
     """Our pins do not need NVIDIA's pinning package, but a site that uses one gets the new branch's."""
     installed = [name for name in packages.installed() if matches(name, [PINNING])]
     successor = f"nvidia-driver-pinning-{version.head(1)}"
@@ -198,7 +200,7 @@ def _pinning(packages: PackageManager, catalog: Catalog, version: Version) -> di
     return {}
 
 
-def _require_vendors_key(packages: PackageManager, system: System) -> None:
+def _require_vendors_key(packages: PackageDatabase, system: System) -> None:
     """A prebuilt module is linked as it is installed, so the one that the node has stands for its signature."""
     host, kernel = system.host, boot_kernel(system)
     if not enforces_signatures(host, system):
@@ -225,14 +227,11 @@ def _headers(index: Index, system: System) -> dict[str, str | None]:
     kernel, installed = boot_kernel(system), index.packages.installed()
     if system.host.exists(f"/lib/modules/{kernel}/build"):
         return {}
-    if system.os["family"] == "rhel":
-        release, _plus, variant = kernel.partition("+")
-        name = f"kernel-{variant}-devel-{release}" if variant else f"kernel-devel-{release}"
-        followers = {}
-    else:
-        name = f"linux-headers-{kernel}"
-        images = [item for item in installed.values() if re.fullmatch(r"linux-image-[a-z].*", item.name)]
-        followers = {item.name.replace("image", "headers", 1): item.version for item in images}
+    release, _plus, variant = kernel.partition("+")
+    devel = f"kernel-{variant}-devel-{release}" if variant else f"kernel-devel-{release}"
+    name = by_family(system.os, debian=f"linux-headers-{kernel}", rhel=devel)
+    images = [item for item in installed.values() if re.fullmatch(r"linux-image-[a-z].*", item.name)]
+    followers = {item.name.replace("image", "headers", 1): item.version for item in images}
     headers = index.provider(name)
     if headers is None:
         raise RolloutError(
@@ -249,7 +248,8 @@ def _matched_headers(index: Index, system: System) -> dict[str, str | None]:
     """EPEL's DKMS needs this package, and left to itself dnf takes the newest, which brings its own kernel."""
     release, _plus, variant = boot_kernel(system).partition("+")
     name = f"kernel-{variant}-devel-matched" if variant else "kernel-devel-matched"
-    if system.os["family"] != "rhel" or index.packages.versions([name, "dkms"]):
+    uses_epel = by_family(system.os, debian=False, rhel=True)
+    if not uses_epel or index.packages.versions([name, "dkms"]):
         return {}
     fitting = Package(name, release.rpartition(".")[0])
     return {name: fitting.version} if fitting in index.offered(name).get(name, []) else {}

@@ -13,6 +13,7 @@ import re
 from ..bootloader import next_arguments
 from ..firmware import FIRMWARE, SHIM, SIGNATURE_DATABASES, shim_state, variable
 from ..host import Host
+from ..os_family import by_family
 from ..system import System
 from .certificates import Key, is_listed, listed_keys, parse_certificate
 from .kernel_image import built_in_keys, kernel_config
@@ -189,4 +190,4 @@ def _trusts_platform_keys(system: System) -> bool:
     if _is_ubuntu(system):
         config = kernel_config(system.host, boot_kernel(system))
         return bool(config) and config.get("CONFIG_INTEGRITY_MACHINE_KEYRING") != "y"
-    return system.os["id"] == "debian" or system.os["family"] == "rhel"
+    return system.os["family"] != "other" and by_family(system.os, debian=system.os["id"] == "debian", rhel=True)

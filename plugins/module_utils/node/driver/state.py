@@ -53,7 +53,10 @@ def stored_facts(
     module = module_for(host, boot_kernel(system))
     libraries = _libraries(host)
     whole_set = driver_packages(packages) if packages else []
-    names = names or package_names(system.os, source if source and system.os["id"] == "ubuntu" else "nvidia")
+    missing = []
+    if packages and version:
+        names = names or package_names(system.os, source if source and system.os["id"] == "ubuntu" else "nvidia")
+        missing = missing_packages(packages, system, names, version)
     return DriverFacts(
         owner=_owner(host, version is not None, bool(libraries and module)),
         source=source,
@@ -68,7 +71,7 @@ def stored_facts(
         and all(member.complete and (member.upstream == version or not is_strict(member)) for member in installed),
         pinned=packages is not None and packages.is_pinned(COMPONENT, [member.name for member in installed]),
         foreign_holds=packages.foreign_holds(whole_set) if packages else [],
-        missing_packages=missing_packages(packages, system, names, version) if packages and version else [],
+        missing_packages=missing,
         extra_modules=extra_modules(host),
         cdmm=loaded_cdmm(host, system, find_version(loaded or "")),
         smi_error=None,

@@ -15,7 +15,9 @@ from __future__ import annotations
 from ...errors import RolloutError
 from ..facts import OsFacts
 from ..host import Host
+from ..os_family import by_family
 from .apt import Apt
+from .database import PackageDatabase
 from .dnf import Dnf
 from .index import Index
 from .manager import PackageManager
@@ -27,6 +29,7 @@ __all__ = [
     "REPOSITORY_OPTIONS",
     "Index",
     "Package",
+    "PackageDatabase",
     "PackageManager",
     "Repository",
     "Request",
@@ -40,11 +43,10 @@ __all__ = [
 
 
 def package_manager(host: Host, os_facts: OsFacts, lock_timeout: int = LOCK_TIMEOUT) -> PackageManager | None:
-    if os_facts["family"] == "debian" and host.which("apt-get"):
-        return Apt(host, lock_timeout)
-    if os_facts["family"] == "rhel" and host.which("dnf"):
-        return Dnf(host, lock_timeout)
-    return None
+    if os_facts["family"] == "other":
+        return None
+    manager: PackageManager = by_family(os_facts, debian=Apt(host, lock_timeout), rhel=Dnf(host, lock_timeout))
+    return manager if host.which(manager.binary) else None
 
 
 def require_package_manager(host: Host, os_facts: OsFacts, lock_timeout: int = LOCK_TIMEOUT) -> PackageManager:

@@ -6,10 +6,11 @@ import re
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from ...errors import RolloutError
 from ..host import Output
+from .apt_database import AptDatabase
+from .apt_private import planned, private_config
 from .apt_sources import (
     HEADER,
     Source,
@@ -26,50 +27,7 @@ from .keys import trusted_key
 from .model import Package, Request, Transaction, matches
 from .repository import KEY_LIMIT, Repository, fetch, local_path, place_of, same_place, unreachable
 
-if TYPE_CHECKING:
-    from .apt import Apt
-
 _HELPER = "/usr/lib/apt/apt-helper"
-_STEP = re.compile(r"^(Inst|Remv|Purg) (\S+)(?: \[[^\]]*\])?(?: \((\S+) )?", re.MULTILINE)
-# The site's proxies and credentials still apply. Its hooks do not: they would write outside the folder.
-_CONFIG = """\
-Dir::Etc::SourceList "{folder}/none";
-Dir::Etc::SourceParts "{folder}/sources";
-Dir::Etc::Preferences "{folder}/preferences";
-Dir::Etc::PreferencesParts "{folder}/preferences.d";
-Dir::State::Lists "{folder}/lists";
-Dir::Cache "{folder}/cache";
-Dir::Cache::archives "archives";
-Dir::Cache::pkgcache "pkgcache.bin";
-Dir::Cache::srcpkgcache "srcpkgcache.bin";
-Dir::Log::Planner "";
-Acquire::Languages "none";
-Acquire::Retries "1";
-Acquire::AllowInsecureRepositories "false";
-Acquire::AllowDowngradeToInsecureRepositories "false";
-APT::Get::AllowUnauthenticated "false";
-APT::Get::AutomaticRemove "false";
-APT::Install-Recommends "false";
-APT::Install-Suggests "false";
-APT::Default-Release "";
-#clear APT::Update::Pre-Invoke;
-#clear APT::Update::Post-Invoke;
-#clear APT::Update::Post-Invoke-Success;
-#clear APT::Install::Pre-Invoke;
-#clear AptCli::Hooks;
-#clear Acquire::IndexTargets::deb::DEP-11;
-#clear Acquire::IndexTargets::deb::CNF;
-#clear Acquire::IndexTargets::deb::Contents-deb;
-"""
-
-
-def private_config(packages: Apt, folder: str) -> str:
-    """Lay out an apt with no sources in `folder`. Returns the file to give to `-c`."""
-    for part in ("sources", "preferences.d", "lists/partial", "cache/archives/partial"):
-        packages.host.path(f"{folder}/{part}").mkdir(parents=True)
-    packages.host.path(f"{folder}/none").touch()
-    packages.host.path(f"{folder}/apt.conf").write_text(_CONFIG.format(folder=packages.real(folder)))
-    return packages.real(f"{folder}/apt.conf")
 
 
 def preferences(versions: Mapping[str, str]) -> str:
@@ -77,13 +35,6 @@ def preferences(versions: Mapping[str, str]) -> str:
     return "\n".join(
         f"Package: {name}\nPin: version {versions[name]}\nPin-Priority: 1001\n" for name in sorted(versions)
     )
-
-
-def planned(output: str) -> tuple[dict[str, str], list[str]]:
-    """The installs and removals in a simulation."""
-    steps = _STEP.findall(output)
-    install = {name: version for action, name, version in steps if action == "Inst"}
-    return install, sorted({name for action, name, _version in steps if action != "Inst" and name not in install})
 
 
 def explain(output: Output) -> str:
@@ -96,9 +47,9 @@ def explain(output: Output) -> str:
 
 
 class AptIndex(Index):
-    packages: Apt
+    packages: AptDatabase
 
-    def __init__(self, packages: Apt, folder: str, repositories: Sequence[Repository]) -> None:
+    def __init__(self, packages: AptDatabase, folder: str, repositories: Sequence[Repository]) -> None:
         super().__init__(packages, folder)
         self._config = private_config(packages, folder)
         ours = [source_path(repository.name) for repository in repositories]

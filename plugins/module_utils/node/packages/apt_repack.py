@@ -6,12 +6,9 @@ import os
 import re
 import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from .cache import digest
-
-if TYPE_CHECKING:
-    from .apt import Apt
+from .database import PackageDatabase
 
 # dpkg's own notes on an installed package, which no package file has.
 _STATE_FIELDS = re.compile(r"^(?:Status|Config-Version|Conffiles|Triggers-\w+):.*\n(?: .*\n)*", re.MULTILINE)
@@ -19,7 +16,7 @@ _CONFFILE = re.compile(r"^ (/.*) (\w+)((?: obsolete| remove-on-upgrade)*)$", re.
 _DIVERSION = re.compile(r"(?:diverted by \S+|locally diverted) to: (.*)")
 
 
-def repack(packages: Apt, package: str, target: str) -> None:
+def repack(packages: PackageDatabase, package: str, target: str) -> None:
     """Write `package`, given as name:architecture, to the file `target`, with its maintainer scripts."""
     host = packages.host
 

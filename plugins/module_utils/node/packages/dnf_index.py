@@ -8,20 +8,17 @@ import re
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from ...errors import RolloutError
 from ..host import Output
 from . import dnf_config as config
 from .credentials import redact, split_credentials, with_credentials
+from .dnf_database import DnfDatabase, explain
 from .dnf_variables import expand_variables, literal
 from .index import Index
 from .keys import trusted_key
 from .model import Package, Request, Transaction, matches
 from .repository import Repository, fetch, local_path, same_place
-
-if TYPE_CHECKING:
-    from .dnf import Dnf
 
 _LIVE_CACHE = "/var/cache/dnf"
 _QUERY = "%{name}|%{epoch}|%{version}|%{release}|%{arch}|%{repoid}"
@@ -33,7 +30,7 @@ _ROW = re.compile(r"^ (\S+)\s+(\S+)\s+(\S+-\S+)\s+\S+\s+[\d.]+\s+[kMG]?\s*$", re
 _REPLACED = re.compile(r"^\s+replacing\s+(\S+)\.(\w+)\s+(\S+)", re.MULTILINE)
 
 
-def planned(packages: Dnf, output: str) -> tuple[dict[str, str], list[str]]:
+def planned(packages: DnfDatabase, output: str) -> tuple[dict[str, str], list[str]]:
     """The installs and removals in dnf's table. A long name pushes the rest of its row onto the next line."""
     install: dict[str, str] = {}
     remove = {packages.package(name, arch, version).name for name, arch, version in _REPLACED.findall(output)}
@@ -47,17 +44,10 @@ def planned(packages: Dnf, output: str) -> tuple[dict[str, str], list[str]]:
     return install, sorted(remove - install.keys())
 
 
-def explain(output: Output) -> str:
-    lines = [
-        " ".join(line.split()) for line in output.stderr.splitlines() if line.strip() and "disable plugin" not in line
-    ]
-    return " ".join(lines[:8]) or output.tail
-
-
 class DnfIndex(Index):
-    packages: Dnf
+    packages: DnfDatabase
 
-    def __init__(self, packages: Dnf, folder: str, repositories: Sequence[Repository]) -> None:
+    def __init__(self, packages: DnfDatabase, folder: str, repositories: Sequence[Repository]) -> None:
         super().__init__(packages, folder)
         # dnf writes whole URLs, with their passwords, to logs that anybody may read.
         self.host.path(f"{folder}/logdir").mkdir(0o700, parents=True)

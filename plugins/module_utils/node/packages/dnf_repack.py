@@ -13,15 +13,12 @@ import shutil
 import stat
 import struct
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ...errors import RolloutError
 from ..host import Host
 from .cache import digest
+from .database import PackageDatabase
 from .rpm_header import Header
-
-if TYPE_CHECKING:
-    from .dnf import Dnf
 
 # The numbers are those of rpmtag.h and rpmfiles.h.
 _SIGNATURES, _IMMUTABLE, _HEADER_SHA256 = 62, 63, 273
@@ -36,7 +33,7 @@ _ALGORITHMS = {_MD5: "md5", 2: "sha1", _SHA256: "sha256", 9: "sha384", 10: "sha5
 _LEAD = struct.pack(">4sBBHH66sHH16x", b"\xed\xab\xee\xdb", 3, 0, 0, 0, b"", 1, 5)
 
 
-def repack(packages: Dnf, package: str, target: str) -> None:
+def repack(packages: PackageDatabase, package: str, target: str) -> None:
     """Write `package`, given as name-version.architecture, to the file `target`."""
     host = packages.host
     query = ("rpm", "--query", "--queryformat", "%{headerimmutable}", package)

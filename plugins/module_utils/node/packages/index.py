@@ -6,22 +6,20 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...errors import RolloutError
 from ...version import Version
 from . import cache
+from .database import PackageDatabase
 from .model import Package, Request, Staged, Transaction, matches, version_order
-
-if TYPE_CHECKING:
-    from .manager import PackageManager
 
 # Unpacked files, a module build and a new initramfs, as a multiple of the download.
 _ROOM_TO_INSTALL = 4
 
 
 class Index(ABC):
-    def __init__(self, packages: PackageManager, folder: str) -> None:
+    def __init__(self, packages: PackageDatabase, folder: str) -> None:
         self.packages = packages
         self.host = packages.host
         self.folder = folder

@@ -9,14 +9,11 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING
 
 from ..host import STATE_DIR
 from . import cache
+from .database import PackageDatabase
 from .model import Staged
-
-if TYPE_CHECKING:
-    from .manager import PackageManager
 
 # The marks from before a transaction, until they have been carried over. A crash in between loses nothing.
 _PENDING = f"{STATE_DIR}/pending-marks.json"
@@ -31,18 +28,18 @@ class Marks:
     unneeded: list[str]  # what autoremove would take
 
     @classmethod
-    def of(cls, packages: PackageManager) -> Marks:
+    def of(cls, packages: PackageDatabase) -> Marks:
         return cls(sorted(packages.installed()), sorted(packages.automatic()), sorted(packages.unneeded()))
 
 
-def note(packages: PackageManager, staged: Staged) -> None:
+def note(packages: PackageDatabase, staged: Staged) -> None:
     """Record the marks before a transaction. One that is being resumed keeps the record of its first attempt."""
     pending = _pending(packages)
     if pending is None or pending[0] != staged.folder:
         packages.host.write(_PENDING, json.dumps({"folder": staged.folder, "marks": asdict(Marks.of(packages))}))
 
 
-def carry_over(packages: PackageManager) -> None:
+def carry_over(packages: PackageDatabase) -> None:
     """Give each package of the noted transaction the mark of the one that it replaced."""
     pending = _pending(packages)
     staged = cache.load(packages.host, pending[0]) if pending else None
@@ -65,20 +62,20 @@ def carry_over(packages: PackageManager) -> None:
     packages.host.remove(_PENDING)
 
 
-def put_back(packages: PackageManager, saved: Marks, restored: Iterable[str]) -> None:
+def put_back(packages: PackageDatabase, saved: Marks, restored: Iterable[str]) -> None:
     """Give restored packages the marks that they had, and those that we protected since as well."""
     protected = (packages.host.read(_PROTECTED) or "").split()
     _set(packages, {*restored, *set(protected).intersection(saved.automatic)}, saved.automatic)
     packages.host.remove(_PENDING)
 
 
-def left_over(packages: PackageManager, saved: Marks) -> list[str]:
+def left_over(packages: PackageDatabase, saved: Marks) -> list[str]:
     """The dependencies that we installed after the marks were saved, and that nothing needs any more."""
     ours = {name for staged in cache.load_all(packages.host) for name in staged.transaction.install}
     return sorted(packages.unneeded().intersection(ours).difference(saved.installed))
 
 
-def _protect(packages: PackageManager, spare: Collection[str], essential: Collection[str]) -> None:
+def _protect(packages: PackageDatabase, spare: Collection[str], essential: Collection[str]) -> None:
     """Save from autoremove all but the `spare` packages. The essential ones go first, as they may need the others."""
     while unneeded := packages.unneeded().difference(spare):
         names = sorted(unneeded.intersection(essential) or unneeded)
@@ -88,7 +85,7 @@ def _protect(packages: PackageManager, spare: Collection[str], essential: Collec
         spare = {*spare, *names}
 
 
-def _set(packages: PackageManager, names: Iterable[str], automatic: Collection[str]) -> None:
+def _set(packages: PackageDatabase, names: Iterable[str], automatic: Collection[str]) -> None:
     now = packages.automatic()
     wrong = [name for name in packages.versions(names) if (name in now) != (name in automatic)]
     for wanted in (False, True):
@@ -97,7 +94,7 @@ def _set(packages: PackageManager, names: Iterable[str], automatic: Collection[s
             packages.mark(group, automatic=wanted)
 
 
-def _pending(packages: PackageManager) -> tuple[str, Marks] | None:
+def _pending(packages: PackageDatabase) -> tuple[str, Marks] | None:
     text = packages.host.read(_PENDING)
     if text is None:
         return None

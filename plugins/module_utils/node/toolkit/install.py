@@ -10,6 +10,7 @@ from ...version import Version, find_version
 from ..cdi.refresh import DROP_IN
 from ..facts import Offer, OsFacts
 from ..host import Host
+from ..os_family import by_family
 from ..packages import Index, PackageManager, Repository, Request, Transaction, package_diff
 from ..packages.delivery import Mode, not_offered, obtain
 from .state import COMPANIONS, COMPONENT, CORE, toolkit_facts, toolkit_packages
@@ -37,9 +38,8 @@ MANAGED_PATHS = (_UDEV_RULE, DROP_IN)
 
 
 def toolkit_repository(os: OsFacts, options: Mapping[str, Any] | None) -> Repository | None:
-    if os["family"] == "debian":
-        return _UPSTREAM.configured(options, format="deb", arch=_DEBIAN_ARCHITECTURES.get(os["arch"], os["arch"]))
-    return _UPSTREAM.configured(options, format="rpm", arch=os["arch"])
+    arch = by_family(os, debian=_DEBIAN_ARCHITECTURES.get(os["arch"], os["arch"]), rhel=os["arch"])
+    return _UPSTREAM.configured(options, format=by_family(os, debian="deb", rhel="rpm"), arch=arch)
 
 
 def toolkit_offer(packages: PackageManager, index: Index) -> Offer:
