@@ -74,7 +74,7 @@ cordoned:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.cluster.client import KUBE_ARGUMENTS
-from ..module_utils.cluster.operator.leased import LEASE_ARGUMENTS
+from ..module_utils.cluster.leased import LEASE_ARGUMENTS
 from ..module_utils.cluster.operator.node_operands import start_operands
 from ..module_utils.runner import run_module
 

@@ -228,9 +228,9 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.cluster.client import KUBE_ARGUMENTS
+from ..module_utils.cluster.leased import LEASE_ARGUMENTS, LeasedKube
 from ..module_utils.cluster.operator.change import Change
 from ..module_utils.cluster.operator.helm import Helm
-from ..module_utils.cluster.operator.leased import LEASE_ARGUMENTS, LeasedKube
 from ..module_utils.cluster.operator.release import Installer
 from ..module_utils.errors import RolloutError
 from ..module_utils.runner import run_module

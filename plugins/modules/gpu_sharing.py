@@ -85,7 +85,7 @@ mig_failed:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.cluster.client import KUBE_ARGUMENTS
-from ..module_utils.cluster.operator.leased import LEASE_ARGUMENTS, LeasedKube
+from ..module_utils.cluster.leased import LEASE_ARGUMENTS, LeasedKube
 from ..module_utils.cluster.operator.sharing import apply_sharing, read_node_sharing
 from ..module_utils.runner import run_module
 

@@ -247,6 +247,7 @@ cordoned_seconds:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.cluster.client import KUBE_ARGUMENTS
+from ..module_utils.cluster.leased import LEASE_ARGUMENTS
 from ..module_utils.cluster.maintenance import maintain
 from ..module_utils.runner import run_module
 
@@ -283,8 +284,7 @@ def main() -> None:
             "pause_operands": {"type": "bool", "default": True},
             "recheck": {"type": "bool", "default": False},
             "cordon": {"type": "bool", "default": False},
-            "under_lease": {"type": "bool", "default": False},
-            "run_id": {"type": "str"},
+            **LEASE_ARGUMENTS,
             "rollout": {"type": "str"},
             "reason": {"type": "str"},
         },

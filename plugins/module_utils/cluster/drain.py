@@ -97,7 +97,6 @@ class Drain:
 
     def _drain(self) -> None:
         node = self._node
-        node.require_lease()
         self._refuse_others_cordon()
         self._take_over()
         if self._options.time_limit is not None and self._options.time_limit <= 0:
@@ -184,7 +183,6 @@ class Drain:
         self._node.changed = False
 
     def _own_mark(self) -> Mark:
-        self._node.require_lease()
         mark = self._node.our_cordon
         if mark is None:
             raise Blocked(

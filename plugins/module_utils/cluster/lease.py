@@ -94,7 +94,7 @@ class Lease:
         return self._describe(self._kube.find(_PATH))
 
     def require(self) -> None:
-        """A task outlives an ansible-playbook that is hung up or killed, and the Lease does not."""
+        """Raises LeaseLost unless this run still holds the Lease."""
         # After an outage of the API server, a heartbeat that lives renews the Lease within this time.
         for _attempt in Deadline(2 * RENEWAL_SECONDS).attempts():
             lease = self._kube.find(_PATH)

@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any, Callable
 
 from ..errors import RolloutError
-from .client import Json, Kube, api_path, connect
+from .client import Json, Kube, api_path
 from .clock import Deadline
 from .dra import DRA_GPU
 from .drain import Drain, DrainOptions
-from .lease import Lease
+from .leased import LeasedKube
 from .managed_node import ManagedNode
 from .marks import Mark
 from .pods import NVIDIA
@@ -30,13 +30,12 @@ def maintain(params: Mapping[str, Any], check_mode: bool, warn: Callable[[str], 
     allocatable = _counts(params["allocatable"] or {})
     options = _drain_options(params, allocatable)
     shortest, longest = _PATIENCE_SECONDS
-    kube = connect(params, patience=min(max(options.timeout, shortest), longest))
-    lease = Lease(kube, options.holder, params["run_id"] or "") if params["under_lease"] and not check_mode else None
+    kube = LeasedKube(params, check_mode, patience=min(max(options.timeout, shortest), longest))
     is_absent = (options.recheck or params["cordon"]) and not _is_registered(kube, name, options.timeout)
     if is_absent and params["state"] == "drained":
         # No pod can be put on a Node that does not exist.
         return {"deferred": False, "msg": f"The cluster has no Node {name} at present."}
-    node = ManagedNode(kube, name, check_mode, lease)
+    node = ManagedNode(kube, name, check_mode)
     fresh = replace(Mark.for_gpus(allocatable), holder=options.holder, rollout=options.rollout)
     steps: dict[str, Callable[[], Json]] = {
         "cordoned": lambda: Drain(node, replace(options, leave_waiting=True, only_cordon=True)).run(),

@@ -11,7 +11,7 @@ from ..errors import RolloutError
 from . import operands
 from .client import FIELD_MANAGER, ApiError, Conflict, Json, Kube, api_path
 from .clock import timestamp
-from .lease import Lease
+from .lease import LeaseLost
 from .marks import CORDON, Mark, is_cordoned, our_cordon, read_mark
 from .pods import Pod, is_ready, nvidia_resources, pods_on
 
@@ -19,11 +19,10 @@ _MAX_CONFLICTS = 20
 
 
 class ManagedNode:
-    def __init__(self, kube: Kube, name: str, check_mode: bool = False, lease: Lease | None = None) -> None:
+    def __init__(self, kube: Kube, name: str, check_mode: bool = False) -> None:
         self.kube = kube
         self.name = name
         self.check_mode = check_mode
-        self._lease = lease
         self.changed = False
         self.warnings: list[str] = []
         self._path = api_path("v1", "nodes", name=name)
@@ -38,10 +37,6 @@ class ManagedNode:
                 "Check the name against `kubectl get nodes`, and that the kubeconfig is for this host's cluster.",
             )
         return node
-
-    def require_lease(self) -> None:
-        if self._lease:
-            self._lease.require()
 
     def refresh(self) -> None:
         """A task goes on when its ansible-playbook is killed. It must not undo the work of the run that resumes."""
@@ -90,7 +85,6 @@ class ManagedNode:
             patch = decide()
             if patch is None:
                 return False
-            self.require_lease()
             metadata = {**patch["metadata"], "resourceVersion": self.raw["metadata"]["resourceVersion"]}
             patch = {**patch, "metadata": metadata}
             try:
@@ -157,7 +151,7 @@ class ManagedNode:
             self.kube.create(api_path("v1", "events", "default"), body)
         except Conflict:
             pass  # It was written, but the reply was lost.
-        except ApiError as error:
+        except (ApiError, LeaseLost) as error:
             self.warnings.append(f"The Event {reason} was not recorded on {self.name}. {error}")
 
     def result(self) -> Json:

@@ -11,6 +11,7 @@ from .control import read_control, request_by
 from .facts import Cordon
 from .info import read_fleet
 from .lease import ABORTED, PAUSED, Lease, LeaseTaken, annotate, annotations_of, live_holder
+from .leased import LeasedKube
 from .managed_node import ManagedNode
 from .marks import Mark
 from .release import release
@@ -30,7 +31,7 @@ def steer(params: Mapping[str, Any], check_mode: bool) -> Json:
     elif state == "resumed":
         result["changed"] = annotate(kube, lambda lease: {PAUSED: None})
     elif state == "aborted":
-        result = _abort(kube, Lease(kube, holder, params["run_id"]), request_by(kube, holder))
+        result = _abort(kube, params)
     control, progress = read_control(kube)
     return {**result, "rollout": control, "progress": progress, "cordons": _cordons(kube)}
 
@@ -39,8 +40,9 @@ def _cordons(kube: Kube) -> dict[str, Cordon]:
     return {name: node["cordon"] for name, node in read_fleet(kube, (), []).nodes.items() if node["cordon"]}
 
 
-def _abort(kube: Kube, lease: Lease, request: str) -> Json:
+def _abort(kube: Kube, params: Mapping[str, Any]) -> Json:
     """Only a renewal tells a live run from one whose controller has died, so this tries to take the Lease."""
+    lease, request = Lease(kube, params["holder"], params["run_id"]), request_by(kube, params["holder"])
     asked = annotate(kube, lambda found: {ABORTED: request} if live_holder(kube, found) else {})
     try:
         lease.acquire()
@@ -49,7 +51,7 @@ def _abort(kube: Kube, lease: Lease, request: str) -> Json:
         annotate(kube, lambda found: {ABORTED: request} if live_holder(kube, found) else {})
         return {**_uncordon_unchanged(kube, None), "changed": True}
     try:
-        result = _uncordon_unchanged(kube, lease)
+        result = _uncordon_unchanged(LeasedKube({**params, "under_lease": True}, check_mode=False), lease)
     finally:
         lease.release()
     return {**result, "changed": asked or bool(result["uncordoned"])}
@@ -66,7 +68,7 @@ def _uncordon_unchanged(kube: Kube, lease: Lease | None) -> Json:
         if lease:
             lease.renew()
         try:
-            node = ManagedNode(kube, name, lease=lease)
+            node = ManagedNode(kube, name)
             if is_unchanged(node.our_cordon):
                 release(node, None, None, _RELEASE_SECONDS)
                 uncordoned.append(name)

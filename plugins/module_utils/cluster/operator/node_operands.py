@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ...errors import RolloutError
-from ..client import Json, api_path, connect
+from ..client import Json, api_path
 from ..clock import Deadline
 from ..dra import DRA_GPU
 from ..driver_upgrades import ENABLED, reassessment
-from ..lease import Lease
+from ..leased import LeasedKube
 from ..managed_node import ManagedNode
 from ..marks import Mark
 from ..pods import is_ready
@@ -40,9 +40,8 @@ _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName")
 
 
 def start_operands(params: Mapping[str, Any], check_mode: bool) -> Json:
-    kube = connect(params, patience=120)
-    lease = Lease(kube, "", params["run_id"] or "") if params["under_lease"] and not check_mode else None
-    node = ManagedNode(kube, params["name"].strip().lower(), check_mode, lease)
+    kube = LeasedKube(params, check_mode, patience=120)
+    node = ManagedNode(kube, params["name"].strip().lower(), check_mode)
     if check_mode:
         node.restore_operands()
     else:
@@ -71,7 +70,6 @@ class _Operands:
         self._wait(lambda: [*self._unready(roles), *not_back(node, mark, None, None)], self._timeout)
         resources = list(allocatable_gpus(node.raw))[:1] or [DRA_GPU] * bool(mark.devices)
         if gpu_pod and resources:
-            node.require_lease()
             GpuPod(node.kube, self._namespace, node.name).run(resources, self._timeout)
 
     def _replace_driver(self) -> None:
@@ -128,7 +126,6 @@ class _Operands:
         node = self._node
         for pod in self._outdated(daemon_sets):
             node.refresh()
-            node.require_lease()
             if not (node.our_cordon and node.our_cordon.emptied):
                 raise self._failure("it is no longer cordoned and drained by this run")
             node.kube.delete(api_path("v1", "pods", self._namespace, pod["metadata"]["name"]))
