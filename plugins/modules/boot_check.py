@@ -37,6 +37,7 @@ options:
     choices:
       kernel: Another kernel is installed to boot next. DKMS builds the driver for it if that has not happened.
       requests: C(/run/reboot-required) exists, or C(dnf needs-restarting -r) says so.
+      mig: A change of MIG mode is pending on a GPU.
   operator_driver:
     description: The GPU Operator provides the driver after each boot, so no module is looked for.
     type: bool

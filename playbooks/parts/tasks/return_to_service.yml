@@ -14,7 +14,7 @@
         tasks_from: check
         rolespec_validate: false
 
-    - name: Boot and verify
+    - name: Reboot and verify
       ansible.builtin.import_tasks: boot.yml
       vars:
         _rollout_partitions_next: "{{ _rollout_sharing is not none }}"
@@ -27,6 +27,7 @@
     sharing_step: "{{ _rollout_sharing }}"
     sharing_node: "{{ _rollout_order.node }}"
     sharing_rollout: "{{ _rollout_order.rollout }}"
+    sharing_waived: "{{ _rollout_order.waived_checks }}"
     sharing_under_lease: true
   when: _rollout_sharing is not none
 
@@ -55,7 +56,7 @@
         tasks_from: check
         rolespec_validate: false
 
-    - name: Boot and verify again
+    - name: Reboot and verify again
       ansible.builtin.include_tasks: boot.yml
       when: reboot_check.reboot_required | default(false)
 
@@ -71,12 +72,13 @@
     journal_state: "{{ _rollout_closing }}"
   when: _rollout_closing is not none
 
-- name: Release
+- name: Wait for the GPUs, then uncordon the node
   ansible.builtin.import_role:
     name: gpufleet.rollout.release
     rolespec_validate: false
   vars:
     release_node: "{{ _rollout_order.node }}"
+    # The boot that was read last: a MIG change can reboot after the verification, and a hook after that.
     release_boot_id: >-
       {{ verify_result.boot_id if _rollout_sharing is none or reboot_check.reboot_required | default(false) else sharing_boot_id }}
     release_allocatable: "{{ sharing_allocatable if _rollout_sharing is not none else {} }}"

@@ -17,7 +17,7 @@ from .packages import PackageManager
 from .reboot_requests import reboot_requests
 from .system import System
 
-CAUSES = ("kernel", "requests")
+CAUSES = ("kernel", "requests", "mig")
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ def prepare_reboot(system: System, packages: PackageManager | None, wanted: Want
     if "requests" in wanted.reboot_for:
         requests = reboot_requests(host)
         reasons += [*requests.reasons, *filter(None, [requests.unknown])]
+    if "mig" in wanted.reboot_for:
+        reasons += _pending_mig_modes(system)
     is_new = kernel["next"] not in (None, kernel["running"]) and not kernel.get("booted_elsewhere")
     builds = bool(reasons) and is_new and not wanted.operator_driver and can_build_for_next_kernel(system)
     if builds and not check:
@@ -53,6 +55,14 @@ def prepare_reboot(system: System, packages: PackageManager | None, wanted: Want
         result["changed"] |= is_trial
         result["new_kernel"] = kernel["next"] if is_trial or wanted.kernel or "kernel" in wanted.reboot_for else None
     return result
+
+
+def _pending_mig_modes(system: System) -> list[str]:
+    return [
+        f"MIG mode is {gpu['mig_mode']} on {gpu['address']}, and is to be {gpu['mig_pending']} after a reset."
+        for gpu in system.survey.gpus
+        if gpu["mig_mode"] and gpu["mig_pending"] not in (None, gpu["mig_mode"])
+    ]
 
 
 def _aim(system: System, wanted: Wanted) -> list[str]:

@@ -18,7 +18,7 @@ argument_specs:
         elements: str
         default: []
       reboot_for:
-        description: Also reboot for a pending V(kernel), or for the operating system's V(requests).
+        description: Also reboot for a pending V(kernel), the operating system's V(requests), or a pending V(mig) mode.
         type: list
         elements: str
         default: []

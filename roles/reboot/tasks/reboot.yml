@@ -4,7 +4,7 @@
     reboot_command: /bin/systemctl reboot
     reboot_timeout: "{{ _reboot_settings.reboot_timeout }}"
     connect_timeout: 10
-    # SSH answers before the driver and the runtime are up. A degraded boot is for the checks to judge.
+    # SSH answers before the driver and the runtime are up. A degraded boot is left to the checks that follow.
     test_command: timeout 300 systemctl is-system-running --wait || true
   when: reboot_check.reboot_required | default(false)
   # An unreachable host gets no rescue, so the next task turns that into a failure.

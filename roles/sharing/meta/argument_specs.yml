@@ -3,8 +3,10 @@ argument_specs:
   main:
     short_description: Change the MIG layout of a drained node
     description:
-      - Run it between the C(drain) and C(release) roles. It reboots the host where MIG mode changes no other way.
-      - It sets C(sharing_allocatable) and C(sharing_boot_id) for the release.
+      - Run it between the C(drain) and C(release) roles.
+      - Where MIG mode changes no other way, it reboots the host through the C(reboot) role, which refuses a reboot
+        that the driver would not survive.
+      - It sets C(sharing_allocatable) and C(sharing_boot_id) for the C(release) role.
       - On failure it goes back to the earlier layout, and sets C(sharing_restored) if that worked.
     options:
       sharing_step:
@@ -20,6 +22,11 @@ argument_specs:
       sharing_rollout:
         description: The rollout that the cordon is for, as given to the C(drain) role.
         type: str
+      sharing_waived:
+        description: With V(boot), reboots although the boot check fails.
+        type: list
+        elements: str
+        default: []
       sharing_under_lease:
         description: Stop as soon as this run does not hold the cluster's Lease.
         type: bool

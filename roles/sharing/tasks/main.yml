@@ -1,8 +1,8 @@
 ---
-- name: Start the Operator's operands
+- name: Resume the GPU Operator's pods
   ansible.builtin.import_tasks: resume.yml
 
-- name: Change the layout, or go back
+- name: Change the MIG layout, or restore the earlier one
   block:
     - name: Apply the new layout
       ansible.builtin.import_tasks: partition.yml
@@ -14,7 +14,7 @@
         _sharing_failure: "{{ ansible_failed_result.msg | default('The MIG change failed.') }}"
         sharing_restored: false
 
-    - name: Start the operands, in case a check before the reboot has stopped them
+    - name: Resume the GPU Operator's pods, in case the check before a reboot has paused them
       ansible.builtin.import_tasks: resume.yml
 
     - name: Apply the earlier layout

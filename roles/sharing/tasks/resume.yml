@@ -1,5 +1,5 @@
 ---
-- name: Start the Operator's operands, which do the partitioning
+- name: Resume the GPU Operator's pods, which do the partitioning
   gpufleet.rollout.node_maintenance:
     name: "{{ sharing_node }}"
     state: resumed

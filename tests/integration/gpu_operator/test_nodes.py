@@ -66,6 +66,15 @@ def test_without_the_lease_the_node_is_neither_rebooted_nor_relabelled(operator)
     assert not [key for key in labels(lab) if key.startswith("rollout.gpufleet.io/earlier-")]
 
 
+def test_a_node_is_not_rebooted_for_mig_mode_into_a_kernel_without_the_driver(operator):
+    lab, node = operator.lab, operator.lab.node("gpu1")
+    boot_id = node.boot_id()
+    report = partition(operator, lambda: node.sh('rm "$(modinfo -F filename nvidia)"'), succeeds=False)
+    assert "A reboot is required but not safe" in report["nodes"]["gpu1"]["note"]
+    assert "The earlier layout is back" in report["nodes"]["gpu1"]["note"]
+    assert (node.boot_id(), labels(lab)[LAYOUT], cordoned(lab)) == (boot_id, "all-disabled", set())
+
+
 def test_a_run_on_deckhouse_passes_only_once_the_platform_has_applied_the_sharing(make_lab):
     lab = make_lab(gpu1="current")
     Operator(lab).define(crds.deckhouse())
