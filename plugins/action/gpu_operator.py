@@ -11,6 +11,7 @@ from datetime import date
 from typing import Any
 
 from ..module_utils.cluster.blockers import CONSENTS
+from ..module_utils.cluster.facts import ClusterFacts
 from ..module_utils.errors import RolloutError
 from ..module_utils.findings import Finding, is_blocking
 from ..module_utils.phrases import some
@@ -46,7 +47,7 @@ class ActionModule(Action):
         consents = [kind for name, kind in CONSENTS.items() if read_switch(given.get(name, False), name)]
         gather = ["nodes", "operator", *(["workloads"] if wish.mode else [])]
         vouched = sorted({name for names in (wish.host_managed or {}).values() for name in names})
-        cluster = self.call("cluster_info", {**access, "gather": gather, "nodes": vouched})["cluster"]
+        cluster: ClusterFacts = self.call("cluster_info", {**access, "gather": gather, "nodes": vouched})["cluster"]
         steps, findings = plan_direct(matrix, cluster, wish, options, waivers, as_of)
         result = {
             "findings": findings,
@@ -63,7 +64,7 @@ class ActionModule(Action):
                 raise
         for finding in (item for item in findings if item["id"] == NODES_HELD):
             self.warn(f"{finding['message']} {finding['fix']}")
-        version = steps[-1].change.version if steps else (cluster["operator"] or {}).get("version")
+        version = steps[-1].change.version if steps else cluster["operator"] and cluster["operator"]["version"]
         diff = {"diff": {"prepared": "".join(map(_diff, steps))}} if self.diff_mode and changed else {}
         return {**result, **diff, "changed": changed, "version": version}
 

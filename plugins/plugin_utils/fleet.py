@@ -10,8 +10,16 @@ from functools import cached_property
 from typing import Any
 
 from ..module_utils.cluster.facts import ClusterFacts, ClusterNode
-from ..module_utils.cluster.operator.facts import keeps_cdi_off, runs
+from ..module_utils.cluster.operator.facts import (
+    OperatorFacts,
+    Owner,
+    hold_of,
+    outdated_nodes_of,
+    running_versions,
+    runs,
+)
 from ..module_utils.cluster.operator.gpu_nodes import opts_out
+from ..module_utils.cluster.operator.settings import keeps_cdi_off
 from ..module_utils.errors import RolloutError
 from ..module_utils.findings import Finding, Waiver
 from ..module_utils.node.facts import NodeFacts, Offer, Problem
@@ -111,7 +119,7 @@ class Fleet:
     def __init__(self, snapshot: Snapshot, settings: FleetSettings, as_of: date) -> None:
         self.snapshot, self.settings, self.as_of = snapshot, settings, as_of
         self.cluster = snapshot["cluster"]
-        self.operator: Mapping[str, Any] = (self.cluster and self.cluster["operator"]) or {}
+        self.operator: OperatorFacts | None = self.cluster["operator"] if self.cluster else None
         self.matrix: Matrix = load_matrix(settings.matrix_overlay or None)
         self.stack = _cluster_stack(self.cluster)
         if self.operator and keeps_cdi_off(self.operator, self.helm_values):
@@ -120,6 +128,11 @@ class Fleet:
         self._members = self.cluster["nodes"] if self.cluster else {}
         self._judged: dict[str, list[Finding]] = {}
         self.nodes = {node.host: node for node in self._read_nodes()}
+
+    @property
+    def operator_owner(self) -> Owner | None:
+        """What deploys the GPU Operator. None without one, as on Deckhouse."""
+        return self.operator["managed_by"] if self.operator and self.operator["platform"] == "operator" else None
 
     @cached_property
     def helm_values(self) -> Any:
@@ -153,8 +166,8 @@ class Fleet:
     @cached_property
     def kinds_on_new_pods(self) -> set[str]:
         """The classes of which a node has been through the held change of the Operator that an earlier run began."""
-        outdated = set(self.operator.get("outdated", ()))
-        nodes = self.nodes.values() if outdated and self.operator.get("hold") else ()
+        outdated = outdated_nodes_of(self.operator)
+        nodes = self.nodes.values() if outdated and hold_of(self.operator) else ()
         return {n.kind for n in nodes if n.from_operator and n.name not in outdated and not n.is_unfinished}
 
     @cached_property
@@ -209,7 +222,7 @@ class Fleet:
             node = Node(host, entry["groups"], settings[key], facts, entry["error"], entry["offers"], member)
             if facts:
                 node.stack, node.from_operator = self._node_stack(node), self._from_operator(node)
-                node.uses_nri = self.operator.get("settings", {}).get("cdi.nriPluginEnabled") is True
+                node.uses_nri = bool(self.operator and self.operator["settings"].get("cdi.nriPluginEnabled") is True)
             yield node
 
     def _node_settings(self, host: str, variables: Mapping[str, Any]) -> NodeSettings:
@@ -234,7 +247,7 @@ class Fleet:
 
     def _node_stack(self, node: Node) -> Stack:
         facts = node.known
-        driver, bundled = facts["driver"], self.operator.get("components") or {}
+        driver, bundled = facts["driver"], running_versions(self.operator)
         stack: Stack = {**self.stack, **_readable({"toolkit": bundled.get("toolkit")}), **node_versions(facts)}
         if node.settings.cuda is not None:
             stack["cuda"] = node.settings.cuda
@@ -290,15 +303,17 @@ def _readable(versions: Mapping[str, Any]) -> dict[str, str]:
 def _cluster_stack(cluster: ClusterFacts | None) -> Stack:
     if cluster is None:
         return {}
-    operator = cluster["operator"] or {}
+    operator = cluster["operator"]
     versions = {
         **cluster["addons"],
         "kubernetes": cluster["kubernetes"],
-        "gpu_operator": operator.get("version"),
-        "device_plugin": (operator.get("components") or {}).get("device_plugin")
-        or cluster["addons"].get("device_plugin"),
+        "gpu_operator": operator["version"] if operator else None,
+        "device_plugin": running_versions(operator).get("device_plugin") or cluster["addons"].get("device_plugin"),
     }
-    return {**_readable(versions), **{key: operator[key] for key in ("mode", "gds") if operator.get(key)}}
+    stack: Stack = _readable(versions)
+    if operator:
+        stack |= {"mode": operator["mode"], **({"gds": True} if operator["gds"] else {})}
+    return stack
 
 
 def _goals(matrix: Matrix, settings: FleetSettings) -> dict[str, str]:

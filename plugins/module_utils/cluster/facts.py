@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypedDict
+from typing import Literal, TypedDict
 
 from ..node.facts import Problem
+from .operator.facts import OperatorFacts
 
 
 class _OptionalCordon(TypedDict, total=False):
@@ -96,6 +97,6 @@ class ClusterFacts(_OptionalFacts):
     nodes: dict[str, ClusterNode]
     drain: dict[str, list[DrainBlocker]]  # by node name; nodes that would drain freely are left out
     addons: dict[str, str]  # stack key: version
-    operator: dict[str, Any] | None  # see operator/facts.py
+    operator: OperatorFacts | None
     prometheus: list[str]  # the Prometheus operator's kinds that the cluster serves; read with the operator
     problems: list[Problem]

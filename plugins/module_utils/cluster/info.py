@@ -18,7 +18,8 @@ from .forecast import Fleet, forecast_drains
 from .gpu_labels import has_gpu_label
 from .marks import is_cordoned, our_cordon, read_deferral, read_mark
 from .memory import without_cycle_collection
-from .operator.facts import operator_facts, prometheus_kinds
+from .operator.monitoring import prometheus_kinds
+from .operator.observe import operator_facts
 from .pods import RUNNING, is_ready, nvidia_resources, selected_pods
 
 DEFAULT_PARTS = ("nodes", "drain", "addons", "operator")
@@ -56,8 +57,7 @@ def cluster_facts(
     if "operator" in gather or "workloads" in gather:
         with _noting(problems, "gpu_operator", "The GPU Operator could not be read"):
             facts["prometheus"] = prometheus_kinds(kube)
-            operator = operator_facts(kube, workloads="workloads" in gather)
-            facts["operator"] = dict(operator) if operator else None
+            facts["operator"] = operator_facts(kube, workloads="workloads" in gather)
     if "rollout" in gather:
         # Without the right to read the Lease, a live run's cordons are reported as left behind, which errs safely.
         with suppress(Forbidden):

@@ -58,7 +58,7 @@ def drift(fleet: Fleet, stacks: Mapping[str, Stack]) -> Iterator[Finding]:
 
 
 def _mixed_systems(fleet: Fleet) -> Iterator[Finding]:
-    if not runs(fleet.operator, "driver") or fleet.operator.get("driver_crd"):
+    if fleet.operator is None or not runs(fleet.operator, "driver") or fleet.operator["driver_crd"]:
         return
     systems = sorted(
         {

@@ -18,7 +18,7 @@ PODS_OUTDATED = "gpu-operator-pods-outdated"
 
 def operator_findings(fleet: Fleet) -> Iterator[Finding]:
     facts = fleet.operator
-    if facts.get("platform") != "operator":
+    if facts is None or facts["platform"] != "operator":
         return
     pods = f"See `kubectl --namespace {facts['namespace']} get pods`."
     if not facts["ready"]:

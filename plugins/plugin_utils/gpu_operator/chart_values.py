@@ -115,7 +115,7 @@ def _pin(context: Context, facts: OperatorFacts, wish: Wish, component: str, is_
 
 def monitoring_settings(context: Context, facts: OperatorFacts) -> Settings:
     keys = ["dcgmExporter.enabled"]
-    if "ServiceMonitor" in context.request.cluster.get("prometheus", ()):
+    if "ServiceMonitor" in context.request.cluster["prometheus"]:
         keys.append("dcgmExporter.serviceMonitor.enabled")
     settings: Settings = {
         key: True

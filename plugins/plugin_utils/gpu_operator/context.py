@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 from ...module_utils.cluster.facts import ClusterNode
 from ...module_utils.cluster.operator.facts import OperatorFacts
@@ -53,7 +53,7 @@ class Context:
 
     @property
     def facts(self) -> OperatorFacts | None:
-        return cast("OperatorFacts | None", self.request.cluster["operator"])
+        return self.request.cluster["operator"]
 
     @cached_property
     def gpu_nodes(self) -> dict[str, ClusterNode]:

@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import Any
 
 from ...module_utils.cluster.operator.change import Change
-from ...module_utils.cluster.operator.deckhouse import DeckhouseFacts, holds
-from ...module_utils.cluster.operator.facts import OperatorFacts
+from ...module_utils.cluster.operator.deckhouse import holds
+from ...module_utils.cluster.operator.facts import DeckhouseFacts, OperatorFacts
 from ...module_utils.cluster.operator.names import NODE_GROUP_LABEL
 from ...module_utils.phrases import some
 from . import gates

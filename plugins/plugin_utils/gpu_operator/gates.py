@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 from ...module_utils.cluster.facts import ClusterNode
-from ...module_utils.cluster.operator.facts import OperatorFacts, keeps_cdi_off, reads_config_file, runs
+from ...module_utils.cluster.operator.facts import OperatorFacts, runs
 from ...module_utils.cluster.operator.gpu_nodes import opts_out
 from ...module_utils.cluster.operator.names import Mode
 from ...module_utils.cluster.operator.owners import NAMES
+from ...module_utils.cluster.operator.settings import keeps_cdi_off, reads_config_file
 from ...module_utils.cluster.operator.values import lookup
 from ...module_utils.findings import Finding, Severity, finding, unknown
 from ...module_utils.phrases import some
@@ -81,7 +79,7 @@ def check_driver_daemon_sets(context: Context, facts: OperatorFacts, version: st
     26.3 shortens Rocky's version in the name. 26.7 does so for RHEL, and makes its pools from a new node label.
     """
     old, new = find_version(facts["version"] or ""), find_version(version)
-    has_rocky = any("rocky" in node.get("os_image", "").lower() for node in context.gpu_nodes.values())
+    has_rocky = any("rocky" in node["os_image"].lower() for node in context.gpu_nodes.values())
     lines = [(26, 3)] * has_rocky + [(26, 7)]
     if facts["driver_crd"] and runs(facts, "driver") and old and new and any(old.parts < x <= new.parts for x in lines):
         context.report(
@@ -114,10 +112,10 @@ def check_runtimes(context: Context, version: str, after_roll: bool) -> None:
             )
 
 
-def writes_newest_drop_in(facts: Mapping[str, Any], values: object, toolkit: str | None) -> bool:
+def writes_newest_drop_in(facts: OperatorFacts | None, values: object, toolkit: str | None) -> bool:
     """The toolkit pod gives its drop-in the version of `containerd config dump`, unless it reads the main file."""
     version, env = find_version(toolkit or ""), lookup(values, "toolkit.env")
-    reads_file = facts.get("toolkit_reads_file") if env is None else reads_config_file(env)
+    reads_file = bool(facts and facts["toolkit_reads_file"]) if env is None else reads_config_file(env)
     return not (version and (version.parts < (1, 18) or (reads_file and version.parts >= (1, 20))))
 
 

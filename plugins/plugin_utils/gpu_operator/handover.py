@@ -9,8 +9,8 @@ from typing import Any
 import yaml
 
 from ...module_utils.cluster.operator.facts import OperatorFacts, runs
-from ...module_utils.cluster.operator.hold import AUTO_UPGRADE, UPDATE_STRATEGY
 from ...module_utils.cluster.operator.owners import NAMES
+from ...module_utils.cluster.operator.settings import AUTO_UPGRADE, UPDATE_STRATEGY
 from ...module_utils.cluster.operator.values import nested
 from ...module_utils.findings import Finding, finding, is_blocking
 from ..model.plan import Commit

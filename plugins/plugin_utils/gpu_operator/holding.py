@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ...module_utils.cluster.driver_upgrades import SKIP
 from ...module_utils.cluster.operator.change import Change
-from ...module_utils.cluster.operator.facts import OperatorFacts, runs
-from ...module_utils.cluster.operator.hold import AUTO_UPGRADE, UPDATE_STRATEGY, HoldRecord
+from ...module_utils.cluster.operator.facts import HoldRecord, OperatorFacts, hold_of, runs
+from ...module_utils.cluster.operator.settings import AUTO_UPGRADE, UPDATE_STRATEGY, patched_settings
 from ...module_utils.phrases import some
 from .chart_values import dependants_of, effective, users_value
 from .context import Context, Wish
@@ -16,10 +16,17 @@ NODES_HELD = "gpu-operator-nodes-held"
 ROLL_THEM = "Run gpufleet.rollout.upgrade on those nodes. Until then they keep their pods."
 
 
-def lacks_auto_upgrade(facts: OperatorFacts) -> bool:
+def lacks_auto_upgrade(facts: OperatorFacts | None) -> bool:
     """Whether a new driver pod would uncordon its node, and would not with the upgrade controller on."""
-    is_off = facts["settings"].get(AUTO_UPGRADE) is False
-    return runs(facts, "driver") and is_off and not facts.get("passive_driver_manager")
+    if facts is None or not runs(facts, "driver"):
+        return False
+    return facts["settings"].get(AUTO_UPGRADE) is False and not facts.get("passive_driver_manager")
+
+
+def has_held_values(facts: OperatorFacts | None) -> bool:
+    """Whether a hold has changed values of the release, which go back when it ends."""
+    record = hold_of(facts)
+    return bool(record and record["restore"])
 
 
 def holds_operands(facts: OperatorFacts, change: Change) -> bool:
@@ -40,7 +47,7 @@ def begin_hold(context: Context, facts: OperatorFacts, change: Change, wish: Wis
         if lacks_auto_upgrade(facts):
             restore[AUTO_UPGRADE] = False
     change.helm = bool(restore)
-    change.settings = _patched(facts) | {key: _HELD[key] for key in restore} if restore else {}
+    change.settings = patched_settings(facts) | {key: _HELD[key] for key in restore} if restore else {}
     _keep_hold(context, facts, change, restore, dict(wish.pins or {}))
     change.gpu_pod = "rehearse" if change.hold and context.tries_a_gpu else None
     # A run may have been killed before the Operator had seen its last change.
@@ -64,10 +71,6 @@ def outrank_user_values(context: Context, facts: OperatorFacts, change: Change) 
             change.settings[key] = value
             if change.hold:
                 change.hold["restore"] = {**change.hold["restore"], key: theirs}
-
-
-def _patched(facts: OperatorFacts) -> dict[str, object]:
-    return {key: facts["settings"][key] for key in facts["patched"]}
 
 
 def _keep_hold(
@@ -109,7 +112,7 @@ def end_hold(context: Context, facts: OperatorFacts, change: Change) -> None:
         return
     change.ends_hold, change.helm = True, bool(record["restore"]) and facts["managed_by"] == "helm"
     if change.helm:
-        change.settings = _patched(facts) | {
+        change.settings = patched_settings(facts) | {
             key: value for key, value in record["restore"].items() if value is not None
         }
         change.unset = [key for key, value in record["restore"].items() if value is None]

@@ -7,14 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ...module_utils.cluster.operator.change import Change
-from ...module_utils.cluster.operator.facts import (
-    GENERATES_MIG_CONFIGS,
-    OperatorFacts,
-    blank_facts,
-    is_default_mig_config,
-)
+from ...module_utils.cluster.operator.facts import OperatorFacts, blank_facts
 from ...module_utils.cluster.operator.monitoring import is_current, object_name, summary
 from ...module_utils.cluster.operator.names import CHART, MIG_CONFIG_NAME, Mode, mode_settings
+from ...module_utils.cluster.operator.settings import GENERATES_MIG_CONFIGS, is_default_mig_config, patched_settings
 from ...module_utils.cluster.operator.values import lookup, secret_digest
 from ...module_utils.errors import RolloutError
 from ...module_utils.phrases import some
@@ -75,8 +71,7 @@ def serves_before_roll(context: Context, mode: Mode | None) -> bool:
 
 def is_held(context: Context) -> bool:
     """Whether some nodes keep outdated pods until the roll."""
-    facts = context.facts
-    return context.request.roll.begins or bool(facts and facts.get("hold", {}).get("restore"))
+    return context.request.roll.begins or holding.has_held_values(context.facts)
 
 
 def plan_operator(context: Context, wish: Wish) -> OperatorSteps:
@@ -190,7 +185,7 @@ class _Planner:
                 holding.NODES_HELD, message, "Run gpufleet.rollout.upgrade with rollout_operator.", severity="warning"
             )
         shares = change.plugin_configs or any(key.startswith(("mig", "devicePlugin")) for key in change.settings)
-        if facts.get("hold", {}).get("restore") and (change.moves or (shares and wish.args().keys() & _SHARING)):
+        if holding.has_held_values(facts) and (change.moves or (shares and wish.args().keys() & _SHARING)):
             message = "The sharing or the mode cannot change while nodes wait for their new pods."
             context.report(holding.NODES_HELD, message, "Finish the upgrade of every GPU node first.")
 
@@ -229,8 +224,7 @@ class _Planner:
         if self._blocks_mig_discovery(change) and MIG_CONFIG_NAME not in settings:
             settings[MIG_CONFIG_NAME] = None
         change.helm = is_due or bool(settings)
-        # Helm would undo, or fail on, what someone set on the resource itself.
-        patched = {key: facts["settings"][key] for key in facts["patched"] if lookup(options.values, key) is None}
+        patched = {key: value for key, value in patched_settings(facts).items() if lookup(options.values, key) is None}
         settings = {**patched, **settings} if change.helm else {}
         change.settings = {key: value for key, value in settings.items() if value is not None}
         change.unset = [key for key, value in settings.items() if value is None]
@@ -257,7 +251,7 @@ class _Planner:
     def _add_monitoring(self, change: Change, wish: Wish) -> None:
         options, present = self.context.options, self.facts["monitoring"]
         if self._wants_monitoring(wish):
-            namespace, kinds = options.monitoring_namespace, self.context.request.cluster.get("prometheus", ())
+            namespace, kinds = options.monitoring_namespace, self.context.request.cluster["prometheus"]
             wanted = monitoring_objects(namespace or change.namespace, options.monitoring_labels or {}, kinds)
             if len(wanted) != len(present) or not all(is_current(o, present.get(object_name(o))) for o in wanted):
                 change.monitoring = wanted

@@ -55,11 +55,6 @@ def _wanted(
     context: Context, node: StackNode, models: Mapping[str, MigModel], layouts: Mapping[str, list[Entry]]
 ) -> Wanted:
     sharing = read_sharing(node.sharing)
-    by_group = {group: read_sharing(value) for group, value in node.sharing_by_group.items() if value is not None}
-    if any(other != sharing for other in by_group.values()):
-        views = "; ".join(f"{group} says {other}" for group, other in sorted(by_group.items()))
-        fix = "Take the node out of one group, or set rollout_sharing on the host itself."
-        raise _Refused("sharing-groups-disagree", f"The node's groups disagree on rollout_sharing: {views}.", fix)
     gpus = [gpu for gpu in node.facts["gpus"] if gpu["bound_driver"] != "vfio-pci"] if node.facts else []
     if not gpus:
         fix = "Check the node, or set rollout_sharing only on groups of GPU nodes."

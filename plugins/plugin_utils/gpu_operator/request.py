@@ -33,7 +33,6 @@ NodeStep = TypedDict(
 @dataclass(frozen=True)
 class StackNode:
     host: str
-    groups: Sequence[str] = ()
     facts: NodeFacts | None = None
     sharing: object = None  # rollout_sharing, as the user wrote it
     host_driver: bool = False
@@ -43,8 +42,6 @@ class StackNode:
     driver: str | None = None
     cdmm: bool | None = None
     migrates: bool = False  # containerd's config gets the newest version in this run
-    # rollout_sharing by group, where groups of equal standing set it: see `GroupSharing`.
-    sharing_by_group: Mapping[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

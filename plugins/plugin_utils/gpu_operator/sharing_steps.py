@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...module_utils.cluster.facts import ClusterNode
-from ...module_utils.cluster.operator.facts import GENERATES_MIG_CONFIGS, OperatorFacts, blank_facts
+from ...module_utils.cluster.operator.facts import OperatorFacts, blank_facts
 from ...module_utils.cluster.operator.gpu_nodes import wants_plugin
 from ...module_utils.cluster.operator.names import (
     DEFAULT_MIG_CONFIG_MAP,
@@ -19,6 +19,7 @@ from ...module_utils.cluster.operator.names import (
     OURS,
     PLUGIN_CONFIG_LABEL,
 )
+from ...module_utils.cluster.operator.settings import GENERATES_MIG_CONFIGS
 from ...module_utils.cluster.operator.sharing import way_back
 from ...module_utils.cluster.operator.workloads import is_gpu_resource
 from ...module_utils.phrases import some

@@ -20,7 +20,6 @@ class SnapshotNode(TypedDict):
     hooks: NotRequired[dict[str, list[str]]]  # the digests of each hook variable's files
     hook_files: NotRequired[dict[str, list[str]]]  # their names, as they were given
     hook_gaps: NotRequired[list[str]]  # what the hooks take from a file that is chosen only as they run
-    sharing_by_group: NotRequired[dict[str, Any]]  # where groups of equal standing set rollout_sharing
 
 
 class SelinuxResult(TypedDict):

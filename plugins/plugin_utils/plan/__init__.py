@@ -267,7 +267,7 @@ class _Planner:
         if reason := hindrance(node.member, self.holds):
             draft.status, draft.note = "deferred", reason
             return
-        if node.member and OWN_SKIP in node.member["labels"] and fleet.operator.get("managed_by") == "unknown":
+        if node.member and OWN_SKIP in node.member["labels"] and fleet.operator_owner == "unknown":
             draft.status = "deferred"
             draft.note = "A rollout holds its GPU Operator pods, and this account cannot read the Operator's release."
             return

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 
-from ...module_utils.cluster.operator.facts import runs
+from ...module_utils.cluster.operator.facts import outdated_nodes_of, runs
 from ...module_utils.cluster.operator.gpu_nodes import opts_out
 from ...module_utils.findings import Finding, Severity, finding
 from ...module_utils.node.os_family import by_family
@@ -59,7 +59,7 @@ def resulting_errors(fleet: Fleet, node: Node, steps: list[Step], stack: Stack) 
     present = {item["id"] for item in fleet.judge(node.stack) if item["severity"] == "error"}
     changed = changed_components(steps)
     # The stack has the Operator's version from the moment of its release. A held node only meets it in its turn.
-    meets_operator = pod_step(steps) is not None and node.name in fleet.operator.get("outdated", ())
+    meets_operator = pod_step(steps) is not None and node.name in outdated_nodes_of(fleet.operator)
     for item in fleet.judge(stack):
         is_met = meets_operator and "gpu-operator" in item["id"] and item["component"] in NODE_COMPONENTS
         if item["severity"] == "error" and (item["id"] not in present or item["component"] in changed or is_met):

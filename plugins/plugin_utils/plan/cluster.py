@@ -88,7 +88,6 @@ def _stack_node(fleet: Fleet, node: Node, steps: list[Step]) -> StackNode:
     ends = end_versions(steps)
     return StackNode(
         host=node.host,
-        groups=node.groups,
         facts=node.facts,
         sharing=node.settings.sharing,
         host_driver=node.known["driver"]["owner"] in ("packages", "runfile") or "driver" in host_versions(steps),
@@ -97,5 +96,4 @@ def _stack_node(fleet: Fleet, node: Node, steps: list[Step]) -> StackNode:
         driver=ends.get("driver"),
         cdmm=node.settings.cdmm,
         migrates=any(migrates(node, item) for item in steps),
-        sharing_by_group=fleet.snapshot["nodes"][node.host].get("sharing_by_group", {}),
     )

@@ -8,12 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import cast
 
-from ...module_utils.cluster.operator.facts import OperatorFacts, runs
+from ...module_utils.cluster.operator.facts import hold_of, outdated_nodes_of, running_versions, runs
 from ...module_utils.cluster.operator.gpu_nodes import opts_out, wants_plugin
-from ...module_utils.cluster.operator.hold import UPDATE_STRATEGY
 from ...module_utils.cluster.operator.owners import NAMES
+from ...module_utils.cluster.operator.settings import UPDATE_STRATEGY
 from ...module_utils.findings import Finding, finding
 from ...module_utils.version import find_version
 from ..fleet import Fleet, Node, Stack
@@ -26,18 +25,20 @@ from .operator_targets import COMPONENTS, operator_targets
 
 
 def is_deployed_elsewhere(fleet: Fleet) -> bool:
-    return fleet.operator.get("platform") == "operator" and fleet.operator["managed_by"] in NAMES
+    return fleet.operator_owner in NAMES
 
 
 class OperatorRoll:
     def __init__(self, fleet: Fleet, goal: Goal, nodes: Sequence[Node], hops: Sequence[str]) -> None:
         """`hops` are the chart versions that this run is to pass through, or to hand to the Operator's owner."""
         self._fleet, self._goal, self._nodes = fleet, goal, nodes
-        self._facts, installed = fleet.operator, fleet.operator.get("version")
+        self._facts = facts = fleet.operator
+        self._installed = installed = facts["version"] if facts else None
+        self._settings, self._hold = facts["settings"] if facts else {}, hold_of(facts)
         self._chart = exact_version(fleet.matrix, hops[-1], installed) if hops and installed else installed
-        self._outdated = set(self._facts.get("outdated", ()))
+        self._outdated = outdated_nodes_of(facts)
         self.targets = operator_targets(fleet, goal, nodes, self._chart)
-        self._is_hop = bool(hops) and bool(self._facts)
+        self._is_hop = bool(hops) and facts is not None
         self._due: set[str] = set()
 
     @cached_property
@@ -61,20 +62,20 @@ class OperatorRoll:
         """The versions that the Operator's owner has to bring before any pod is replaced."""
         if not is_deployed_elsewhere(self._fleet) or not self._chart:
             return None
-        would_uncordon = self._outdated and self._takes_over and lacks_auto_upgrade(cast(OperatorFacts, self._facts))
+        would_uncordon = self._outdated and self._takes_over and lacks_auto_upgrade(self._facts)
         is_due = self._is_hop or self.targets.pins or would_uncordon
         return {OPERATOR: self._chart, **self.targets.versions} if is_due else None
 
     @property
     def _takes_over(self) -> bool:
         """Outdated pods are left alone where somebody else has caused them, and nothing is asked of the Operator."""
-        return self.targets.is_asked or bool(self._facts.get("hold"))
+        return self.targets.is_asked or bool(self._hold)
 
     @cached_property
     def _to_be_outdated(self) -> set[str]:
         """The nodes whose pods this run's own steps outdate."""
         pins, members = self.targets.pins, self._fleet.gpu_members
-        is_manual = self._is_hop and self._facts["settings"].get(UPDATE_STRATEGY) == ON_DELETE
+        is_manual = self._is_hop and self._settings.get(UPDATE_STRATEGY) == ON_DELETE
         if self.commit or not (is_manual or ((pins or self._is_hop) and any(self._users.values()))):
             return set()
         if self._replaces_operands:
@@ -84,7 +85,8 @@ class OperatorRoll:
     @property
     def _replaces_operands(self) -> bool:
         """Under DRA no update strategy holds them."""
-        return self._facts.get("mode") == "device_plugin" and (self._is_hop or "toolkit" in self.targets.pins)
+        has_plugin = self._facts is not None and self._facts["mode"] == "device_plugin"
+        return has_plugin and (self._is_hop or "toolkit" in self.targets.pins)
 
     @property
     def changes_release(self) -> bool:
@@ -92,7 +94,7 @@ class OperatorRoll:
 
     def versions(self, node: Node) -> Stack:
         """What the node's pods provide after its turn, where that is known."""
-        versions = (self._facts.get("components") or {}) if self.commit else self.targets.versions
+        versions = running_versions(self._facts) if self.commit else self.targets.versions
         return {name: versions[name] for name in node.from_operator if versions.get(name)}
 
     def steps(self, node: Node, drains_anyway: bool) -> list[Step]:
@@ -104,8 +106,8 @@ class OperatorRoll:
             if (present := node.stack.get(component)) != version and not (present or "").startswith(f"{version}."):
                 reason = f"Through the GPU Operator. {self.targets.reasons.get(component, '')}".strip()
                 steps.append(step(component, REPLACE, present, version, reason))
-        chart = self._facts["version"] if self.commit else self._chart
-        pods = step(OPERATOR, REPLACE, self._facts["version"], chart, "Its pods are replaced, and a pod tries a GPU.")
+        chart = self._installed if self.commit else self._chart
+        pods = step(OPERATOR, REPLACE, self._installed, chart, "Its pods are replaced, and a pod tries a GPU.")
         pods["args"] = versions
         return [*steps, pods]
 
@@ -114,36 +116,33 @@ class OperatorRoll:
             return False
         if self.commit:
             # The commit will cost it another drain. Its paused pods come back in their newest version in any case.
-            can_replace = not lacks_auto_upgrade(cast(OperatorFacts, self._facts))
+            can_replace = not lacks_auto_upgrade(self._facts)
             return can_replace and drains_anyway and node.name in self._outdated
         # The DaemonSets may not yet show what a killed run has changed.
         loaded, wanted = (find_version(item.get("driver", "")) for item in (node.stack, self.versions(node)))
         lags = bool(loaded and wanted and not wanted.covers(loaded))
-        is_resumed = bool(self._facts.get("hold")) and (node.is_unfinished or lags)
+        is_resumed = bool(self._hold) and (node.is_unfinished or lags)
         return node.name in self._to_be_outdated or is_resumed or (self._takes_over and node.name in self._outdated)
 
     def request(self) -> HeldRoll:
         """Ask once every node has its steps."""
         begins = bool(self._due or self.changes_release) and not self.commit
         is_left = bool((self._outdated | self._to_be_outdated) - self._due) and self._goal != "rollback"
-        ends = (begins or bool(self._facts.get("hold"))) and not (self.commit or is_left or self._awaits_commit)
+        ends = (begins or bool(self._hold)) and not (self.commit or is_left or self._awaits_commit)
         return HeldRoll(self.targets.pins, begins, self._replaces_operands, ends, self.commit)
 
     @property
     def _awaits_commit(self) -> bool:
         """A run that asks nothing of the Operator must not end the hold before a commit that is on its way."""
-        running = {OPERATOR: self._facts.get("version"), **(self._facts.get("components") or {})}
-        awaited = self._facts.get("hold", {}).get("awaited", {})
+        running = {OPERATOR: self._installed, **running_versions(self._facts)}
+        awaited = self._hold["awaited"] if self._hold else {}
         return not self.targets.is_asked and any(running.get(name) != version for name, version in awaited.items())
 
     def refusals(self) -> Iterator[Finding]:
         yield from self.targets.refusals
-        is_sandboxed = self._facts and self._facts["settings"].get("sandboxWorkloads.enabled")
-        if (
-            is_sandboxed
-            and self._due & self._users.get("driver", set())
-            and not self._facts.get("passive_driver_manager")
-        ):
+        is_sandboxed = self._settings.get("sandboxWorkloads.enabled")
+        is_passive = self._facts is not None and self._facts.get("passive_driver_manager")
+        if is_sandboxed and self._due & self._users.get("driver", set()) and not is_passive:
             message = "With sandboxWorkloads on, a new driver pod would uncordon its node before it is verified."
             fix = (
                 "Set ENABLE_GPU_POD_EVICTION and ENABLE_AUTO_DRAIN to false in driver.manager.env first, with values "

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from ...module_utils.cluster.operator.facts import runs
+from ...module_utils.cluster.operator.facts import OperatorFacts, running_versions, runs
 from ...module_utils.cluster.operator.values import lookup
 from ...module_utils.errors import RolloutError
 from ...module_utils.findings import Finding
@@ -36,18 +36,40 @@ class Targets:
 def operator_targets(fleet: Fleet, goal: Goal, nodes: Sequence[Node], chart: str | None) -> Targets:
     """`chart` is the Operator's version afterwards. In a rollback, `nodes` are those that go back."""
     targets = Targets(is_asked=OPERATOR in fleet.goals and goal != "rollback")
+    facts = fleet.operator
     for component in COMPONENTS:
         users = [node for node in nodes if component in node.from_operator]
         try:
-            _Chooser(fleet, goal, component, users, chart, targets).choose()
+            if facts and runs(facts, component) and not (component == "driver" and facts.get("site_drivers")):
+                _Chooser(fleet, facts, goal, component, users, chart, targets).choose()
+            elif goal == "upgrade" and any(is_named(getattr(node.settings, component)) for node in users):
+                _refuse_named(fleet, component, users)
         except RolloutError as error:
             targets.refusals.append(refusal(f"{component}-bad-target", component, error))
     return targets
 
 
+def _refuse_named(fleet: Fleet, component: str, nodes: Sequence[Node]) -> None:
+    """Raises where a named version would be ignored, because it cannot be set through the Operator."""
+    facts = fleet.operator
+    if facts is None and OPERATOR not in fleet.goals:
+        raise RolloutError(
+            f"rollout_{component} is set, and the GPU Operator that provides the {component} of "
+            f"{some(node.host for node in nodes)} was not found in the cluster.",
+            "Check the kubeconfig's access to ClusterPolicies, and that rollout_cluster is not false.",
+        )
+    if facts and runs(facts, component):
+        raise RolloutError(
+            f"rollout_driver is set, and the NVIDIADriver resources {some(facts['site_drivers'])} choose "
+            "the nodes' drivers.",
+            "Leave it at auto, and set the version in those resources.",
+        )
+
+
 @dataclass
 class _Chooser:
     fleet: Fleet
+    facts: OperatorFacts
     goal: Goal
     component: str
     nodes: Sequence[Node]
@@ -55,14 +77,11 @@ class _Chooser:
     targets: Targets
 
     def __post_init__(self) -> None:
-        self.facts, self.key = self.fleet.operator, f"{self.component}.version"
-        self.present: str | None = (self.facts.get("components") or {}).get(self.component)
+        self.key = f"{self.component}.version"
+        self.present = running_versions(self.facts).get(self.component)
 
     def choose(self) -> None:
         component, targets = self.component, self.targets
-        if not runs(self.facts, component) or (component == "driver" and self.facts.get("site_drivers")):
-            self._refuse_named()
-            return
         named = self._named()
         targets.is_asked |= named is not None
         if self.goal == "upgrade" and any(is_kept(getattr(node.settings, component)) for node in self.nodes):
@@ -101,21 +120,6 @@ class _Chooser:
         known = (choice.version, choice.floor, find_version(self._bundled(self.chart) or ""))
         newest = max(build for build in known if build and choice.version.head(1).covers(build))
         return self._exact(replace(choice, version=newest))
-
-    def _refuse_named(self) -> None:
-        named = self.goal == "upgrade" and any(is_named(getattr(n.settings, self.component)) for n in self.nodes)
-        if named and not self.facts and OPERATOR not in self.fleet.goals:
-            raise RolloutError(
-                f"rollout_{self.component} is set, and the GPU Operator that provides the {self.component} of "
-                f"{some(node.host for node in self.nodes)} was not found in the cluster.",
-                "Check the kubeconfig's access to ClusterPolicies, and that rollout_cluster is not false.",
-            )
-        if named and runs(self.facts, self.component):
-            raise RolloutError(
-                f"rollout_driver is set, and the NVIDIADriver resources {some(self.facts['site_drivers'])} choose "
-                "the nodes' drivers.",
-                "Leave it at auto, and set the version in those resources.",
-            )
 
     @property
     def _in_options(self) -> str | None:

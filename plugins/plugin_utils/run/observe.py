@@ -9,13 +9,12 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure
 
 from ...module_utils.cluster.facts import ClusterFacts
-from ...module_utils.cluster.operator.facts import is_default_mig_config
 from ...module_utils.cluster.operator.names import MIG_CONFIG_NAME
+from ...module_utils.cluster.operator.settings import is_default_mig_config
 from ...module_utils.cluster.operator.values import merged, nested
 from ...module_utils.errors import RolloutError
 from ...module_utils.node.facts import NodeFacts
 from ..ansible.action import Action
-from ..ansible.groups import GroupSharing
 from ..cluster_audit import scan
 from ..fleet import POOL_VARIABLES, Fleet, Node
 from ..gpu_operator.options import read_options
@@ -47,8 +46,6 @@ def observe_node(run: Run, action: Action) -> dict[str, Any]:
         groups=groups, variables=stored(variables, NodeSettings), facts=facts, error=problem, offers=None
     )
     hooks.add_to(entry)
-    if "rollout_sharing" in variables:
-        entry["sharing_by_group"] = dict(GroupSharing(action).of(host))
     run.store.variables[host].write(variables | hooks.paths)
     run.store.observed[host].write(entry)
     if problem:
@@ -198,9 +195,9 @@ def _scan_values(run: Run, fleet: Fleet) -> dict[str, Any]:
     if options.toolkit != "auto":
         ours["toolkit.enabled"] = options.toolkit == "chart"
     # The planner chooses and judges the toolkit of a release that it upgrades.
-    if options.toolkit_version or (run.goal and fleet.operator.get("managed_by") == "helm"):
+    if options.toolkit_version or (run.goal and fleet.operator_owner == "helm"):
         ours["toolkit.version"] = options.toolkit_version
-    if run.goal and fleet.operator.get("managed_by") == "helm" and is_default_mig_config(fleet.operator):
+    if run.goal and fleet.operator_owner == "helm" and fleet.operator and is_default_mig_config(fleet.operator):
         ours[MIG_CONFIG_NAME] = None
     return merged(nested(ours), options.values or {})
 

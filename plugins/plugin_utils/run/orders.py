@@ -113,7 +113,12 @@ def order_for(fleet: Fleet, node: Node, entry: NodePlan, goal: Goal) -> Order:
 
 def _operator(fleet: Fleet, node: Node, replaces: bool) -> OperatorOrder | None:
     facts = fleet.operator
-    if facts.get("platform") != "operator" or not facts["namespace"] or not (replaces or node.from_operator):
+    if (
+        facts is None
+        or facts["platform"] != "operator"
+        or not facts["namespace"]
+        or not (replaces or node.from_operator)
+    ):
         return None
     return OperatorOrder(
         namespace=facts["namespace"],

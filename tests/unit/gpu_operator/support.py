@@ -31,6 +31,7 @@ def member(runtime="containerd://2.1.9", labels=None, **facts):
         "gpu_node": True,
         "ready": True,
         "runtime": runtime,
+        "os_image": "Ubuntu 24.04.3 LTS",
         "labels": labels or {},
         "allocatable": {"nvidia.com/gpu": 2},
         "gpu_pods": 0,

@@ -54,7 +54,6 @@ def test_sharing_as_people_type_it(typed, clean):
         (host(mig(layout={"4g.40gb": 1, "2g.20gb": 2})), "mig-layout-impossible", "8 compute"),
         (host(mig(layout={"3g.40gb": 2, "1g.10gb": 1})), "mig-layout-impossible", "9 memory"),
         (host(mig(layout=[{"gpus": 2, "instances": {"7g.80gb": 1}}])), "mig-layout-impossible", "has 2"),
-        (host(SLICED, sharing_by_group={"x": SLICED, "y": "exclusive"}), "sharing-groups-disagree", "y says exclusive"),
     ],
 )
 def test_what_cannot_be_had_is_an_error_and_no_step(node, id, says):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..client import Json
-from .hold import HoldRecord
+from .facts import HoldRecord
 from .names import Mode
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, TypedDict
 
 from ...errors import RolloutError
 from ..client import Json, Kube
+from .facts import DeckhouseFacts
 from .installed import listed
 from .values import lookup
 
@@ -14,12 +14,6 @@ NAMESPACE = "d8-nvidia-gpu"
 _NODE_GROUPS = "/apis/deckhouse.io/v1/nodegroups"
 _MODULE_CONFIGS = "/apis/deckhouse.io/v1alpha1/moduleconfigs"
 _SHARING_KEYS = ("sharing", "exclusive", "timeSlicing", "mig")
-
-
-class DeckhouseFacts(TypedDict):
-    node_groups: dict[str, dict[str, Any]]  # name: spec.gpu, empty where it has none
-    module_enabled: bool
-    dra: bool
 
 
 def deckhouse_facts(kube: Kube) -> DeckhouseFacts | None:

@@ -8,11 +8,11 @@ from __future__ import annotations
 import contextlib
 import json
 from collections.abc import Collection
-from typing import Any, TypedDict
 
 from ...errors import RolloutError
 from ..client import Json, Kube, NotFound, api_path
 from ..driver_upgrades import OWN_SKIP, SKIP, driver_upgrade, reassessment
+from .facts import HoldRecord
 from .gpu_nodes import gpu_nodes, labels_of
 from .names import NODES, OURS, PART_LABEL
 from .operand_pods import operands, outdated_nodes
@@ -20,14 +20,6 @@ from .values import merged
 from .waiting import MORE_TIME, Pending, wait_until_none
 
 _NAME = f"{OURS}held-upgrade"
-UPDATE_STRATEGY = "daemonsets.updateStrategy"
-AUTO_UPGRADE = "driver.upgradePolicy.autoUpgrade"
-
-
-class HoldRecord(TypedDict):
-    revision: int | None  # of the Helm release, before the first change
-    restore: dict[str, Any]  # the values to put back at the end; None removes one
-    awaited: dict[str, str]  # by component, the versions that a commit is to bring
 
 
 class Hold:

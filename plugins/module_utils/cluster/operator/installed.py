@@ -65,6 +65,10 @@ def operator_resources(kube: Kube) -> dict[Mode, Json]:
     return found
 
 
+def release_secret(namespace: str, release: str, revision: int) -> str:
+    return api_path("v1", "secrets", namespace, f"sh.helm.release.v1.{release}.v{revision}")
+
+
 def controllers(kube: Kube, namespace: str | None) -> list[Json]:
     """The Operator's own Deployment. Charts label it, and OLM only names it."""
     return [

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypedDict
 
 from ..client import Json, Kube, api_path
+from .facts import MonitoringObject
 from .installed import listed
 from .names import PART_LABEL
 from .values import digest
@@ -14,9 +14,8 @@ PROMETHEUS_API = "monitoring.coreos.com/v1"
 _KINDS = {"ConfigMap": ("v1", "configmaps"), "PrometheusRule": (PROMETHEUS_API, "prometheusrules")}
 
 
-class MonitoringObject(TypedDict):
-    digest: str
-    labels: dict[str, str]
+def prometheus_kinds(kube: Kube) -> list[str]:
+    return sorted({"PrometheusRule", "ServiceMonitor"} & {item["kind"] for item in kube.resources(PROMETHEUS_API)})
 
 
 def object_name(item: Json) -> str:

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Literal
-
 from ..client import Json, Kube, api_path
 from ..helm_releases import Release
+from .facts import Owner
 from .installed import listed
 from .values import lookup
 
-Owner = Literal["helm", "argocd", "flux", "fleet", "helm-controller", "olm", "other", "unknown"]
-
-NAMES: dict[str, str] = {
+NAMES: dict[Owner, str] = {
     "argocd": "Argo CD",
     "flux": "Flux",
     "fleet": "Rancher Fleet",

@@ -16,11 +16,11 @@ from ..lease import LeaseLost
 from .change import Change
 from .deckhouse import apply_deckhouse
 from .edits import Edit, SavedEdits, apply_edits, find_edits
-from .facts import release_secret
+from .facts import HoldRecord
 from .gpu_pod import GpuPod, NoFreeGpu, NoValidator
 from .helm import Helm
-from .hold import Hold, HoldRecord
-from .installed import Installed, Move, find_installed, operator_resources
+from .hold import Hold
+from .installed import Installed, Move, find_installed, operator_resources, release_secret
 from .monitoring import apply_monitoring
 from .names import DRA_API, VALUES_DIGEST, Mode, mode_settings, other_mode
 from .operand_pods import operands, outdated_nodes

@@ -7,9 +7,9 @@ from ..client import Kube
 from ..clock import Deadline
 from ..helm_releases import release_named, releases_in
 from .edits import SavedEdits, apply_edits, find_edits
-from .facts import release_secret
 from .helm import Helm
 from .hold import Hold
+from .installed import release_secret
 from .verify import Goal, wait_for_templates
 
 

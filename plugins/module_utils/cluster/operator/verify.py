@@ -12,13 +12,12 @@ from ..client import Json, Kube, api_path
 from ..clock import seconds_between
 from ..dra import DRA_GPU
 from ..pods import is_ready
-from .facts import SETTINGS, live_setting
 from .gpu_nodes import allocatable_gpus, gpu_nodes, labels_of, serving, wants_plugin
 from .gpu_pod import GpuPod
-from .hold import UPDATE_STRATEGY
 from .installed import controllers, operator_resources
 from .names import DRIVERS, Mode
 from .operand_pods import image_of, is_observed, nodes_behind, operands, outdated_nodes, waits_for_delete, with_role
+from .settings import SETTINGS, UPDATE_STRATEGY, live_setting
 from .values import lookup
 from .waiting import MORE_TIME, Pending, wait_until_none
 
