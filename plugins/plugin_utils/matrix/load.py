@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from ansible.module_utils.common.dict_transformations import dict_merge
 
 from ...module_utils.errors import RolloutError
 from ...module_utils.version import parse_version
@@ -67,15 +68,9 @@ def _plain(value: object, where: str, parent: str, depth: int, seen: Iterator[in
     raise RolloutError(f"{where}: {shown(value)} is not plain data.", "Use text, numbers, lists and dictionaries.")
 
 
-def merged(base: object, over: object) -> Any:
-    if not (isinstance(base, dict) and isinstance(over, dict)):
-        return over
-    return {**base, **{key: merged(base.get(key), value) for key, value in over.items()}}
-
-
 def with_upstream(document: Mapping[str, Any], upstream: object, where: str) -> dict[str, Any]:
     components = document["components"]
-    return {**document, "components": merged(components, news_in(upstream, components, where).components)}
+    return {**document, "components": dict_merge(components, news_in(upstream, components, where).components)}
 
 
 @lru_cache(maxsize=1)
@@ -87,7 +82,7 @@ def shipped_parts() -> tuple[dict[str, Any], Any]:
             part = yaml.load(path.read_bytes(), Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         except yaml.YAMLError as error:
             raise RolloutError(f"{path} is not valid YAML: {error}", "Correct that line.") from error
-        document = merged(document, read_fields(part, (*SECTIONS, UPSTREAM), path.name))
+        document = dict_merge(document, read_fields(part, (*SECTIONS, UPSTREAM), path.name))
     return document, document.pop(UPSTREAM)
 
 
@@ -107,13 +102,13 @@ def document_of(overlay: Mapping[str, Any]) -> dict[str, Any]:
                 f"{suggestion(key, written['components'])} To add a component, give it a source.",
             )
     sections = {FROM_FEEDS.name: from_feeds, f"overlay.{UPSTREAM}": site.pop(UPSTREAM, None)}
-    document = merged(written, site)
+    document = dict_merge(written, site)
     if site and any(sections.values()):
         # The next step relies on valid data.
         build_matrix(document, "overlay")
     for where, upstream in sections.items():
         document = with_upstream(document, upstream or {}, where)
-    return dict(merged(document, site))
+    return dict(dict_merge(document, site))
 
 
 @lru_cache(maxsize=16)

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
+from ansible.module_utils.common.dict_transformations import dict_merge
+
 from ...module_utils.errors import RolloutError
 from ...module_utils.version import find_version
-from ..matrix.load import UPSTREAM, merged, with_upstream
+from ..matrix.load import UPSTREAM, with_upstream
 from ..matrix.schema import build_matrix
 from ..matrix.upstream import Json, news_in
 from .feeds import FEEDS
@@ -43,7 +45,7 @@ def refresh(base: Mapping[str, Any], earlier: Iterable[object], locations: Mappi
     upstream: Json = {}
     for section in filter(None, earlier):
         known = with_upstream(base, upstream, UPSTREAM)["components"]
-        upstream = merged(upstream, news_in(section, known, f"overlay.{UPSTREAM}").components)
+        upstream = dict_merge(upstream, news_in(section, known, f"overlay.{UPSTREAM}").components)
     changes: list[str] = []
     to_review: list[str] = []
     dates, faults = {}, []
@@ -56,11 +58,11 @@ def refresh(base: Mapping[str, Any], earlier: Iterable[object], locations: Mappi
             source = Source(feed.url if location == _PUBLIC else location)
             said = feed.read(source, build_matrix(document, "matrix").components[feed.component])
             news = news_in({feed.component: said.entry}, document["components"], UPSTREAM)
-            build_matrix(merged(document, {"components": news.components}), "matrix")
+            build_matrix(dict_merge(document, {"components": news.components}), "matrix")
         except RolloutError as error:
             faults.append(f"Feed {name}: {error.cause}")
             continue
-        upstream, dates[name] = merged(upstream, news.components), said.date
+        upstream, dates[name] = dict_merge(upstream, news.components), said.date
         changes += news.changes
         to_review += news.to_review + said.notes
     if faults:

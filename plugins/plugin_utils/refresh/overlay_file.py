@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
+from ansible.module_utils.common.dict_transformations import dict_merge
 
 from ...module_utils.errors import RolloutError
-from ..matrix.load import UPSTREAM, VARIABLE, document_of, load_matrix, merged, plain_overlay
+from ..matrix.load import UPSTREAM, VARIABLE, document_of, load_matrix, plain_overlay
 from ..model.documents import write_bytes
 from . import Refresh, refresh
 
@@ -39,7 +40,7 @@ def refresh_file(path: Path, site: Mapping[str, Any], locations: Mapping[str, st
     load_matrix(site)
     (before, in_file), in_force = _read(path), plain_overlay(site)
     earlier = [overlay.pop(UPSTREAM, None) for overlay in (in_file, in_force)]
-    own = merged(in_file, in_force)
+    own = dict_merge(in_file, in_force)
     load_matrix(own)
     result = refresh(document_of(own), earlier, locations)
     overlay = {**own, UPSTREAM: result.upstream}
