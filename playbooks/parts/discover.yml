@@ -62,6 +62,8 @@
 - name: Decide
   hosts: "{{ lookup('gpufleet.rollout.hosts').first }}"
   <<: *play
+  vars:
+    _rollout_no_banner: true
   tasks:
     - name: Evaluate and plan
       gpufleet.rollout.run.decide:

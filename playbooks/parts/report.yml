@@ -1,16 +1,16 @@
 ---
 - name: Report
-  hosts: localhost,all
-  <<: &play
-    gather_facts: false
-    strategy: linear
-    any_errors_fatal: false
-    timeout: 0
-    debugger: never
+  hosts: "{{ lookup('gpufleet.rollout.hosts').anyone }}"
+  gather_facts: false
+  strategy: linear
+  any_errors_fatal: false
+  timeout: 0
+  debugger: never
   vars:
+    _rollout_no_banner: true
     _rollout_state: "{{ lookup('gpufleet.rollout.run') }}"
   tasks:
-    - name: Read the cluster again and give up the Lease
+    - name: Read the cluster again and release the Lease
       gpufleet.rollout.run.close:
       delegate_to: "{{ _rollout_state.kube_host }}"
       become: false

@@ -12,12 +12,14 @@
     any_errors_fatal: false
     timeout: 0
     debugger: never
+    vars:
+      _rollout_no_banner: true
   tasks:
     - name: Check the settings
       gpufleet.rollout.run.configure:
 
 - name: Ask the cluster
-  hosts: localhost,all
+  hosts: "{{ lookup('gpufleet.rollout.hosts').anyone }}"
   <<: *play
   tasks:
     - name: Read or write the Lease

@@ -12,10 +12,9 @@ description:
 author: gpufleet.rollout maintainers (@gpufleet)
 """
 
-from ..plugin_utils.ansible import window
-from ..plugin_utils.ansible.command_line import refuse_partial_run
+from ..plugin_utils.ansible import output, window
+from ..plugin_utils.ansible.command_line import exit_on_error, refuse_partial_run
 from ..plugin_utils.ansible.lookup import Lookup
-from ..plugin_utils.ansible.output import hide_routine_results
 from ..plugin_utils.run.queries import hosts_of_plays
 from ..plugin_utils.run.roll.gate import Gate
 
@@ -23,7 +22,8 @@ from ..plugin_utils.run.roll.gate import Gate
 class LookupModule(Lookup):
     def answer(self) -> object:
         """A play's `hosts` is the one place where our code runs in ansible-playbook's own process."""
-        refuse_partial_run()
-        hide_routine_results()
-        window.install(Gate)
+        with exit_on_error():
+            refuse_partial_run()
+            window.install(Gate)
+        output.install()
         return hosts_of_plays()

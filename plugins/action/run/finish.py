@@ -4,3 +4,4 @@ from ...plugin_utils.run.step import Step
 
 class ActionModule(Step):
     step = staticmethod(finish)
+    gives_verdict = True

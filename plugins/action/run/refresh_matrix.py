@@ -10,6 +10,8 @@ _VARIABLES = ("rollout_matrix_feeds", "rollout_matrix_file", "rollout_matrix_ove
 
 
 class ActionModule(Action):
+    gives_verdict = True
+
     def act(self, args: dict[str, Any]) -> dict[str, Any]:
         settings = self._settings()
         path = Path(settings.matrix_file).expanduser()

@@ -11,6 +11,7 @@ from ansible.plugins.action import ActionBase
 
 from ...module_utils.errors import RolloutError
 from ..credentials import HOLDERS, encoded, masked, secrets_in
+from .output import VERDICT, show
 
 # Set by our playbooks. Ansible runs no rescue for an unreachable host, so they need it reported as a failure.
 _LOST_IS_FAILED = "_rollout_lost_is_failed"
@@ -37,11 +38,17 @@ def is_omit(value: object) -> bool:
     return type(value).__name__ == "_OmitType"
 
 
+class ModuleCrash(RolloutError):
+    """A module failed in a way that its own code did not foresee."""
+
+
 class Action(ActionBase):
     """Runs the module of the same name. Subclasses override `act` to add the controller's share of the work."""
 
     _supports_check_mode = True
     _supports_async = False
+    # Set by the last step of a playbook. Its errors are printed as the verdict, not as a failed task.
+    gives_verdict = False
 
     def act(self, args: dict[str, Any]) -> Mapping[str, Any]:
         return self.call(self._task.resolved_action or self._task.action, args)
@@ -55,7 +62,8 @@ class Action(ActionBase):
                 self._connection.set_become_plugin(None)
             return {"changed": False, **self.act(plain(self._task.args)), **self._discovery()}
         except RolloutError as error:
-            return {"failed": True, "msg": str(error), **error.details}
+            is_verdict = self.gives_verdict and not isinstance(error, ModuleCrash)
+            return {"failed": True, "msg": str(error), **error.details, **({VERDICT: True} if is_verdict else {})}
         except AnsibleConnectionFailure as error:
             if not self.task_vars.get(_LOST_IS_FAILED):
                 raise
@@ -75,7 +83,8 @@ class Action(ActionBase):
             # A config that the containerd module returns for editing has to go back as it came, and has no secrets.
             result |= masked({key: value for key, value in result.items() if key != "review"}, secrets)
         if result.pop("failed", False):
-            raise RolloutError(str(result.pop("msg", None) or _crash(result)), **_details(result))
+            kind = RolloutError if "cause" in result else ModuleCrash
+            raise kind(str(result.pop("msg", None) or _crash(result)), **_details(result))
         return result
 
     @contextmanager
@@ -155,8 +164,8 @@ class Action(ActionBase):
         self._remove_tmp_path(self._connection._shell.tmpdir)
 
     def say(self, lines: Iterable[str]) -> None:
-        """Plain lines on the terminal, whichever callback is in use."""
-        self._display.display("\n".join(lines))
+        """Prints plain lines on the terminal, whichever callback is in use."""
+        show(lines)
 
     def warn(self, message: str) -> None:
         self._display.warning(message)

@@ -2,13 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ansible import context
+from ansible.errors import ExitCode
+from ansible.utils.display import Display
 
 from ...module_utils.errors import RolloutError
 
 COLLECTION = Path(__file__).resolve().parents[3]
+
+
+@contextmanager
+def exit_on_error() -> Iterator[None]:
+    """Ends ansible-playbook with the error's message alone. Raised from a lookup, it would look like a crash."""
+    try:
+        yield
+    except RolloutError as error:
+        Display().error(str(error), wrap_text=False)
+        raise SystemExit(ExitCode.PARSER_ERROR) from None
 
 
 def refuse_partial_run() -> None:

@@ -1,12 +1,18 @@
-"""Keeps our own plays from printing a line for every node and task. -v brings the lines back."""
+"""What our playbooks print: no line for every node and task, and a failed verdict as a plain sentence.
+
+Ansible has no public way for a task to choose how its result is shown, so this wraps methods of the default callback,
+on which AWX's is built. Every callback still gets every event, and a task that crashes is shown as Ansible shows it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, wraps
 from pathlib import Path
 from typing import Any
 
+from ansible import constants
+from ansible.plugins.callback import CallbackBase
 from ansible.plugins.callback.default import CallbackModule
 from ansible.utils.display import Display
 
@@ -14,12 +20,26 @@ from .command_line import COLLECTION
 
 # A host pattern that matches no host and draws no warning.
 NOBODY = ["!all"]
+# Set in the result of a playbook's last task when its `msg` is the verdict: a failure, but not a crash.
+VERDICT = "verdict"
+# A variable of the plays that only keep the run's own records. Their banners would tell the user nothing.
+_NO_BANNER = "_rollout_no_banner"
+_JSON_CALLBACKS = ("json", "jsonl")
 _RESULTS = ("v2_runner_on_ok", "v2_runner_item_on_ok", "v2_runner_on_skipped", "v2_runner_item_on_skipped")
 
 
+def show(lines: Iterable[str]) -> None:
+    """Prints plain lines. They go to stderr where the callback writes JSON, so that stdout can still be parsed."""
+    is_json = constants.DEFAULT_STDOUT_CALLBACK.rpartition(".")[2] in _JSON_CALLBACKS
+    Display().display("\n".join(lines), stderr=is_json)
+
+
 @cache
-def hide_routine_results() -> None:
-    """Changes only what the default callback, and those built on it, print. Every callback still gets every event."""
+def install() -> None:
+    """Changes what callbacks print for our plays. Has to be called in ansible-playbook's own process."""
+    _show_verdicts_plainly()
+    # With run_once, a failed verdict fails every host.
+    _hide("v2_playbook_on_no_hosts_remaining", lambda play: _NO_BANNER in play.vars)
     if Display().verbosity:
         return
     for name in _RESULTS:
@@ -29,13 +49,38 @@ def hide_routine_results() -> None:
     _hide_banners()
 
 
+def _show_verdicts_plainly() -> None:
+    """No callback prints an error with a source excerpt for a verdict, and the default one prints only its text."""
+    show_error, show_failure = CallbackBase._handle_exception, CallbackModule.v2_runner_on_failed
+
+    def handle_exception(callback: Any, result: Any, *args: Any, **kwargs: Any) -> None:
+        if _is_verdict(callback._current_task_result):
+            result.pop("exception", None)
+        show_error(callback, result, *args, **kwargs)
+
+    def on_failed(callback: Any, result: Any, *args: Any, **kwargs: Any) -> None:
+        if not _is_verdict(result):
+            show_failure(callback, result, *args, **kwargs)
+            return
+        callback._handle_warnings(result.result)
+        to_stderr = callback.get_option("display_failed_stderr")
+        Display().display(result.result["msg"], color=constants.COLOR_ERROR, stderr=to_stderr)
+
+    CallbackBase._handle_exception = wraps(show_error)(handle_exception)
+    CallbackModule.v2_runner_on_failed = wraps(show_failure)(on_failed)
+
+
+def _is_verdict(result: Any) -> bool:
+    return bool(result and _is_ours(result.task) and result.result.get(VERDICT) is True)
+
+
 def _hide_banners() -> None:
-    """Of our plays that have no hosts, and of our tasks until they have a result to show."""
+    """Hides the banners of our plays that have nothing to show, and of our tasks until they have a result."""
     start_play, start_task = CallbackModule.v2_playbook_on_play_start, CallbackModule.v2_playbook_on_task_start
 
     def on_play_start(callback: Any, play: Any) -> None:
         callback._play = play
-        if not (_is_ours(play) and play.hosts == NOBODY):
+        if not (_is_ours(play) and (play.hosts == NOBODY or _NO_BANNER in play.vars)):
             start_play(callback, play)
 
     def on_task_start(callback: Any, task: Any, is_conditional: bool) -> None:
@@ -48,13 +93,13 @@ def _hide_banners() -> None:
 
 
 def _hide(name: str, is_hidden: Callable[..., bool]) -> None:
-    show = getattr(CallbackModule, name)
+    original = getattr(CallbackModule, name)
 
-    @wraps(show)
+    @wraps(original)
     def show_unless_hidden(callback: Any, *args: Any, **kwargs: Any) -> None:
         play = getattr(callback, "_play", None)
         if not (play and _is_ours(play) and is_hidden(play, *args)):
-            show(callback, *args, **kwargs)
+            original(callback, *args, **kwargs)
 
     setattr(CallbackModule, name, show_unless_hidden)
 

@@ -89,7 +89,7 @@ def _bullets(label: str, items: Sequence[object]) -> list[str]:
 
 def _opening(digest: Digest) -> Iterator[str]:
     report = digest.report
-    yield f"**{'Verdict:' if report['verdict']['ok'] else 'Failed.'}** {text(report['verdict']['headline'])}"
+    yield f"**{'Verdict' if report['verdict']['ok'] else 'Verdict (failed)'}:** {text(report['verdict']['headline'])}"
     facts = [f"Made {text(report['created'])}, judged as of {text(report['as_of'])}."]
     if cluster := report["cluster"]:
         versions = text(", ".join([counted(cluster["gpu_nodes"], "GPU node"), *digest.cluster_versions]))

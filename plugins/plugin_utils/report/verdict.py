@@ -1,4 +1,4 @@
-"""The one sentence that heads a report, and with it the exit code."""
+"""The verdict of a run: the line that heads its reports and ends its output, and whether it exits with 0."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _DONE = {"upgrade": "upgraded", "rollback": "rolled back", "stack": "changed"}
 _WORDS = {
     "current": "with nothing to do",
     "rolled_back": "failed and rolled back",
-    "in_progress": "in progress or cut off",
+    "in_progress": "in progress or interrupted",
     "not_started": "not started",
     "unknown": "unreachable",
 }
@@ -50,7 +50,7 @@ def _blocked(blockers: list[ReportFinding]) -> str:
 
 
 def _read_nothing(report: Report) -> bool:
-    """Such a run says nothing of the fleet, even if every Node is known to be down."""
+    """Whether no host could be read. That is never a pass, even if every Node is known to be down."""
     return bool(report["nodes"]) and all(node["status"] == "unknown" for node in report["nodes"].values())
 
 
@@ -60,11 +60,13 @@ def _of_audit(report: Report, fail_on: str) -> Verdict:
     statuses: Counter[str] = Counter(node["status"] for node in report["nodes"].values())
     if statuses:
         headline += f"; {statuses['error']:,} of {counted(len(report['nodes']), 'node')} with errors"
-        headline += f", {statuses['unknown']:,} unknown" if statuses["unknown"] else ""
+        headline += f", {statuses['unknown']:,} unreachable" if statuses["unknown"] else ""
     if report["selinux"]:
         headline += f"; SELinux volumes: {report['selinux']['verdict']}"
-    failed = any(severities[severity] for severity in _FAILING[fail_on])
-    return Verdict(ok=not failed and (fail_on == "never" or not _read_nothing(report)), headline=f"{headline}.")
+    ok = fail_on == "never" or not (_read_nothing(report) or any(severities[name] for name in _FAILING[fail_on]))
+    # With `never`, the exit code says nothing about the findings.
+    outcome = "finished" if fail_on == "never" else "passed" if ok else "failed"
+    return Verdict(ok=ok, headline=f"Audit {outcome}: {headline}.")
 
 
 def _of_plan(report: Report, fail_on: str) -> Verdict:
@@ -82,8 +84,8 @@ def _of_plan(report: Report, fail_on: str) -> Verdict:
         parts.append(counted(len(report["cluster_steps"]), "cluster step"))
     statuses: Counter[str] = Counter(node["status"] for node in report["nodes"].values())
     aside = [f"{statuses[name]:,} {_WORDS.get(name, name)}" for name in ("deferred", "unknown") if statuses[name]]
-    if obstructed := len(planned) - len(work):
-        aside.insert(0, f"{obstructed:,} expected to be deferred by a blocked drain")
+    if blocked := len(planned) - len(work):
+        aside.insert(0, f"{blocked:,} expected to be deferred by a blocked drain")
     headline = (
         f"Ready: {'; '.join(parts)}"
         if parts
@@ -96,8 +98,13 @@ def _of_plan(report: Report, fail_on: str) -> Verdict:
         for item in report["findings"]
     )
     unread = any(item["id"] == "node-unknown" and is_blocking(item) for item in report["findings"])
-    ok = fail_on == "never" or not (unread or _read_nothing(report) or (fail_on == "warning" and left))
-    return Verdict(ok=ok, headline="; ".join([headline, *aside]) + _later(report) + _commit(report))
+    headline = "; ".join([headline, *aside]) + _later(report) + _commit(report)
+    if fail_on != "never" and (unread or _read_nothing(report)):
+        return Verdict(ok=False, headline=f"Plan failed, because a host could not be read. {headline}")
+    if fail_on == "warning" and left:
+        cause = "it leaves errors or warnings and rollout_fail_on is warning"
+        return Verdict(ok=False, headline=f"Plan failed, because {cause}. {headline}")
+    return Verdict(ok=True, headline=headline)
 
 
 def _of_run(report: Report) -> Verdict:
@@ -112,7 +119,7 @@ def _of_run(report: Report) -> Verdict:
     if waiting := [item for item in report["findings"] if item["id"] == _MIG_WAITS and "waived" not in item]:
         ok, counts = False, f"{counts}; {len(waiting):,} without the MIG layout that was asked for"
     if outdated := _left_outdated(report):
-        ok, counts = False, f"{counts}; {len(outdated):,} with outdated pods of the GPU Operator's"
+        ok, counts = False, f"{counts}; {len(outdated):,} with outdated GPU Operator pods"
     commit = _commit(report) if ok else ""
     ok = ok and not commit
     opening = f"Stopped. {report['error']}" if report["error"] else "Done." if ok else "Not finished."
@@ -122,7 +129,7 @@ def _of_run(report: Report) -> Verdict:
 
 
 def _left_outdated(report: Report) -> list[str]:
-    """The selected nodes that a held change has not reached, although they had nothing else to do."""
+    """The finished nodes whose GPU Operator pods are still outdated, because its own upgrades are on hold."""
     found = {(item["id"], item["subject"]) for item in report["findings"] if "waived" not in item}
     if report["playbook"] == "rollback" or (NODES_HELD, CLUSTER) not in found or _commit(report):
         return []

@@ -1,4 +1,4 @@
-"""The last steps of a run: look once more, write the reports, set the exit code."""
+"""The last steps of a run: read the cluster again, write the reports, set the exit code."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from ..fleet import is_waiting
 from ..report import summary_lines, write_metrics, write_reports
 from ..report.build import add_cluster, distinct
 from ..report.verdict import verdict
+from ..report.words import printable
 from .context import Run
 from .model import Roll
 from .observe import read_cluster
@@ -26,10 +27,10 @@ from .roll.cluster import Cluster
 
 
 def close(run: Run, action: Action) -> dict[str, Any]:
-    """Trouble here must not keep the report from being written."""
+    """Refreshes the findings and releases the Lease. An error only warns, so that the report is still written."""
     try:
         if roll := run.store.roll.find():
-            _look_again(run, action, roll)
+            _refresh_findings(run, action, roll)
         if run.state["leased"]:
             run.lease(action, "absent")
     except (AnsibleConnectionFailure, RolloutError) as error:
@@ -38,14 +39,14 @@ def close(run: Run, action: Action) -> dict[str, Any]:
     return {}
 
 
-def _look_again(run: Run, action: Action, roll: Roll) -> None:
-    """After changes, the report's findings are those of the fleet as it is now."""
+def _refresh_findings(run: Run, action: Action, roll: Roll) -> None:
+    """Replaces the report's findings with those of the fleet as it is after the changes."""
     snapshot = run.store.snapshot.read()
     matched = [host for host, node in run.fleet(snapshot).nodes.items() if node.is_its_member]
     for host, fresh in run.store.afterwards.read_all().items():
         snapshot["nodes"][host].update({"facts": fresh["facts"], "error": fresh["error"]})
     if snapshot["cluster"]:
-        snapshot["cluster"] = _read_without_leftovers(run, action, roll)
+        snapshot["cluster"] = _uncordon_waiting_nodes(run, action, roll)
     fleet, report = run.fleet(snapshot), run.store.report.read()
     for node in (fleet.nodes[host] for host in matched):
         # The hosts were read before the Nodes, and may have rebooted in between. They are the same machines still.
@@ -56,8 +57,8 @@ def _look_again(run: Run, action: Action, roll: Roll) -> None:
     run.store.report.write(report)
 
 
-def _read_without_leftovers(run: Run, action: Action, roll: Roll) -> ClusterFacts:
-    """Uncordons the nodes that still wait for their jobs, as after a run that stopped before the first node."""
+def _uncordon_waiting_nodes(run: Run, action: Action, roll: Roll) -> ClusterFacts:
+    """Uncordons the nodes that are still waiting for their jobs, and returns the cluster as it then is."""
     parts = ["nodes", "addons", "operator"]
     cluster = read_cluster(run, action, roll["members"], parts)
     waiting = {name for name, member in cluster["nodes"].items() if is_waiting(member)}
@@ -71,26 +72,31 @@ def _read_without_leftovers(run: Run, action: Action, roll: Roll) -> ClusterFact
 
 @without_cycle_collection()
 def finish(run: Run, action: Action) -> dict[str, Any]:
+    """Writes the reports, prints the summary and the verdict, and fails unless the verdict is a pass."""
     report, folder = current_report(run), run.settings.report_dir
     report["verdict"] = verdict(report, run.settings.fail_on)
     if run.state["playbook"] == "plan" and not run.store.report.exists():
-        _set_old_plan_aside(folder)
+        _rename_old_plan(folder)
     run.store.clear()
     headline, ok = report["verdict"]["headline"], report["verdict"]["ok"]
-    # Ansible shows the message of a task only when it fails.
-    lines = [*summary_lines(report), *(["", headline] if ok else [])]
+    lines = summary_lines(report)
     try:
         lines += ["", f"Report: {write_reports(report, folder)}"]
         if not report["dry_run"]:
             write_metrics(report, folder, running=False)
     except RolloutError as error:
         headline, ok = (headline if report["error"] else f"{headline} {error}"), False
-    action.say(lines)
-    return {"failed": not ok, "msg": headline}
+    headline = printable(headline)
+    if not ok:
+        # The failed task sets the exit code, and the callback prints its message.
+        action.say(lines)
+        raise RolloutError(headline)
+    action.say([*lines, headline])
+    return {"msg": headline}
 
 
-def _set_old_plan_aside(folder: str) -> None:
-    """After a `plan` that made none, an earlier plan must not be approved in its place."""
+def _rename_old_plan(folder: str) -> None:
+    """Renames an earlier plan.json after a `plan` that made none, so that nobody approves it by mistake."""
     old = Path(folder).expanduser() / "plan.json"
     with contextlib.suppress(OSError):
         old.replace(old.with_name("plan.earlier.json"))

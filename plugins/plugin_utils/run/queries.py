@@ -11,6 +11,8 @@ from ..ansible.output import NOBODY
 from ..settings import FleetSettings, NodeSettings, read_settings
 from .context import Run, with_full_kubeconfig
 
+# --limit can leave localhost out, so any host may have to carry a step that runs on the controller.
+_ANYONE = {"anyone": ["localhost", "all"]}
 _NOT_FOR_TASKS = ("as_of", "windows", "gates")
 
 
@@ -19,7 +21,7 @@ def hosts_of_plays() -> dict[str, list[str]]:
     run = Run.current()
     if run is None or run.state["error"]:
         names = ("selected", "awaited", "asking", "work", "rolling", "first", "before", "opener", "after")
-        return dict.fromkeys(names, NOBODY)
+        return dict.fromkeys(names, NOBODY) | _ANYONE
     hosts, steps = run.hosts, run.store.cluster_steps.find()
     first = hosts["selected"][:1]
     found = {
@@ -33,7 +35,7 @@ def hosts_of_plays() -> dict[str, list[str]]:
         "opener": first if hosts["rolling"] else [],
         "after": first if steps and steps["after"] else [],
     }
-    return {name: members or NOBODY for name, members in found.items()}
+    return {name: members or NOBODY for name, members in found.items()} | _ANYONE
 
 
 def settings_of(host: str, variables: Callable[[], Mapping[str, Any]]) -> dict[str, Any]:

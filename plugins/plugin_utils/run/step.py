@@ -49,7 +49,9 @@ def stopping_on_error(run: Run, action: Action) -> Iterator[None]:
     except AnsibleError as error:
         run.stop(f"Ansible could not go on: {error.message}")
     except Exception as error:  # Or the report of the run before would pass for this one's.
-        place = traceback.extract_tb(error.__traceback__)[-1]
+        frames = traceback.extract_tb(error.__traceback__)
+        action.say(["Traceback (most recent call last):", "".join(frames.format()).rstrip()])
+        place = frames[-1]
         # Other errors may quote a config or a value, and this goes into the report.
         cause = error if isinstance(error, OSError) else type(error).__name__
         run.stop(f"gpufleet.rollout failed at {Path(place.filename).name}:{place.lineno}: {cause}.")

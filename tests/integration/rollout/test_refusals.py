@@ -15,7 +15,8 @@ def refused(lab, *args, **variables):
     with Watch(lab) as watch:
         report = play(lab, "upgrade", *args, succeeds=False, **{"rollout_hosts": "gpu1", **variables})
     assert watch.ever_out == set()
-    assert report["output"].count("fatal:") == 1
+    assert "fatal:" not in report["output"]
+    assert report["output"].count(report["verdict"]["headline"]) == 1
     assert lab.node("gpu1").sh("test -e /var/lib/gpufleet-rollout", check=False).returncode == 1
     return report["verdict"]["headline"]
 

@@ -124,4 +124,4 @@ def test_the_plan_warns_of_a_hold_on_a_package_that_it_would_move():
 def test_a_plan_that_can_start_nothing_does_not_say_that_there_is_nothing_to_do():
     fleet, report = fleet_of(snapshot({"a": None})), empty_report("plan", True, CREATED, AS_OF)
     add_fleet(report, fleet, make_plan(fleet, "upgrade"))
-    assert verdict(report, "error")["headline"] == "Nothing can be done now; 1 unreachable."
+    assert verdict(report, "error")["headline"].endswith(". Nothing can be done now; 1 unreachable.")

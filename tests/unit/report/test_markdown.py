@@ -50,7 +50,7 @@ def test_an_upgrade_gives_times_and_the_reason_for_a_failure():
 
 def test_an_early_failure_has_its_error_and_no_empty_section():
     page = report_md(samples.early_failure())
-    assert "**Failed.** No host matches 'gpu_nodes'." in page
+    assert "**Verdict (failed):** No host matches 'gpu_nodes'." in page
     assert "##" not in page
 
 

@@ -8,8 +8,7 @@ import sys
 import termios
 import time
 
-from ansible.utils.display import Display
-
+from ...ansible.output import show
 from ...report.words import printable
 from ..context import Run
 from ..outcomes import edit_outcome, outcome_of, set_phase
@@ -36,7 +35,7 @@ class Gate:
                 window = state["window"].copy()
                 state["window"].update({"admitted": [], "lines": [], "question": None})
             for line in window["lines"]:
-                Display().display(line)
+                show([line])
             if window["question"]:
                 self._ask(window["question"])
         return window["admitted"] if window["admitted"] or window["open"] else None
@@ -67,7 +66,7 @@ class Gate:
 
     def _ask(self, question: str) -> None:
         """Without blocking, since nodes of other classes may be in progress."""
-        Display().display(printable(question))
+        show([printable(question)])
         if _has_terminal():
             termios.tcflush(sys.stdin, termios.TCIFLUSH)
             self._is_asking = True
