@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 
+from ..shape import build
 from .client import Kube
 from .clock import timestamp
 from .facts import Control, Request
@@ -32,7 +33,6 @@ def _read_request(annotation: str | None) -> Request | None:
     if annotation is None:
         return None
     try:
-        stored = json.loads(annotation)
-        return Request(by=str(stored["by"]), since=str(stored["since"]))
-    except (ValueError, TypeError, KeyError, RecursionError):
+        return build(Request, json.loads(annotation))
+    except (ValueError, RecursionError):
         return Request(by="someone", since="an unknown time")

@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from typing import Any, TypedDict
 
 from ..errors import RolloutError
+from ..shape import misfit
 from .client import FIELD_MANAGER, Json
 from .dra import DRA_GPU
 from .facts import Deferral
@@ -33,6 +35,7 @@ class Mark:
     emptied: bool = False  # a drain has finished under this very cordon
     failure: str | None = None
     rollout: str | None = None  # the one that the cordon is for
+    others: dict[str, Any] = field(default_factory=dict)  # a later release's fields, which are written back
 
     @classmethod
     def for_gpus(cls, gpus: Mapping[str, int]) -> Mark:
@@ -45,10 +48,20 @@ class Mark:
         return {**self.allocatable, DRA_GPU: self.devices}
 
     def annotation(self) -> str:
-        return json.dumps({"schema": SCHEMA, **asdict(self)})
+        document = {"schema": SCHEMA, **asdict(self)}
+        document.update(document.pop("others"))
+        return json.dumps(document)
 
 
-_TYPES = {"since": str, "holder": str, "allocatable": dict, "devices": int, "plugins": list, "paused": list}
+class _Stored(TypedDict):
+    """What a cordon cannot be undone without. Where another field is missing or wrong, the safe value is assumed."""
+
+    since: str
+    holder: str
+    allocatable: dict[str, int]
+    devices: int
+    plugins: list[str]
+    paused: list[str]
 
 
 def read_mark(node: Json) -> Mark | None:
@@ -56,20 +69,17 @@ def read_mark(node: Json) -> Mark | None:
     if CORDON not in node["metadata"].get("annotations", {}):
         return None
     stored = _document(node, CORDON)
-    if (
-        all(isinstance(stored.get(key), kind) for key, kind in _TYPES.items())
-        and all(isinstance(count, int) for count in stored["allocatable"].values())
-        and all(isinstance(label, str) for label in stored["plugins"] + stored["paused"])
-    ):
+    if not misfit(stored, _Stored):
         failure, rollout = stored.get("failure"), stored.get("rollout")
         drained = stored.get("drained") is not False
         return Mark(
-            **{key: stored[key] for key in _TYPES},
+            **{key: stored[key] for key in _Stored.__annotations__},
             waiting=stored.get("waiting") is True and not drained and failure is None,
             drained=drained,
             emptied=stored.get("emptied", drained) is True,
             failure=None if failure is None else str(failure),
             rollout=None if rollout is None else str(rollout),
+            others={key: stored[key] for key in stored if key not in ("schema", *Mark.__annotations__)},
         )
     name = node["metadata"]["name"]
     raise RolloutError(
@@ -104,8 +114,7 @@ def read_deferral(node: Json) -> Deferral | None:
 
 
 def deferral_annotation(node: Json, now: str, reason: str) -> str:
-    earlier = read_deferral(node)
-    return json.dumps({"schema": SCHEMA, "since": earlier["since"] if earlier else now, "reason": reason})
+    return json.dumps({"schema": SCHEMA, "since": now, **_document(node, DEFERRED), "reason": reason})
 
 
 def _document(node: Json, annotation: str) -> Json:

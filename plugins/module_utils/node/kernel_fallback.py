@@ -10,6 +10,7 @@ import shlex
 from dataclasses import asdict, dataclass, replace
 
 from ..errors import RolloutError
+from ..shape import build
 from .bootloader import BootMenu, boot_menu, installed_kernels, next_kernel
 from .host import STATE_DIR, Host
 
@@ -37,8 +38,8 @@ class Fallback:
 def read_fallback(host: Host) -> Fallback | None:
     text = host.read(RECORD)
     try:
-        return Fallback(**json.loads(text)) if text is not None else None
-    except (ValueError, TypeError):
+        return build(Fallback, json.loads(text)) if text is not None else None
+    except ValueError:
         raise RolloutError(f"{RECORD} is damaged.", "Check the boot loader's default, and delete the file.") from None
 
 

@@ -8,9 +8,8 @@ from datetime import datetime
 
 from ...module_utils.cluster.clock import seconds_between
 from ...module_utils.cluster.facts import Control, Cordon
-from ...module_utils.errors import RolloutError
 from ...module_utils.phrases import counted, some
-from ...module_utils.shape import require_shape
+from ...module_utils.shape import build
 from .progress import Progress, counts_line, progress_lines
 from .words import duration, shortened
 
@@ -20,11 +19,9 @@ _ROWS = 200
 def read_progress(text: str) -> Progress | None:
     """None also for what another release, or a person, has written."""
     try:
-        progress: Progress = json.loads(text)
-        require_shape(progress, Progress, "progress")
-    except (ValueError, RecursionError, RolloutError):
+        return build(Progress, json.loads(text))
+    except (ValueError, RecursionError):
         return None
-    return progress
 
 
 def status_lines(

@@ -258,9 +258,10 @@ def test_a_rollback_that_cannot_end_does_not_begin(node, lost):
         (lambda text: "[]", "not a rollout journal"),
         (lambda text: text + " " * 2**22, "larger than 4 MiB"),
         (lambda text: text.replace('"schema": 1', '"schema": 2'), "schema 2: a newer"),
-        (lambda text: text.replace('"done"', '"gone"'), r"current\.state is missing or wrong"),
+        (lambda text: text.replace('"done"', '"gone"'), r"current\.state is missing or of the wrong kind"),
+        (lambda text: text.replace('"done"', '"staged"'), r"current\.state cannot be staged"),
         (lambda text: text.replace('"driver",', '"kernel",'), "unknown component"),
-        (lambda text: text.replace('"address"', '"x"'), r"current\.before\.gpus\.0\.address is missing"),
+        (lambda text: text.replace('"address"', '"x"'), r"current\.before\.gpus\[0\]\.address is missing"),
     ],
 )
 def test_a_damaged_or_newer_journal_is_refused_and_kept(node, damage, message):

@@ -10,6 +10,7 @@ import json
 from collections.abc import Collection
 
 from ...errors import RolloutError
+from ...shape import build
 from ..client import Json, Kube, NotFound, api_path
 from ..driver_upgrades import OWN_SKIP, SKIP, driver_upgrade, reassessment
 from .facts import HoldRecord
@@ -30,10 +31,7 @@ class Hold:
     def read(self) -> HoldRecord | None:
         found = self._kube.find(self._path)
         try:
-            stored = json.loads(found["data"]["hold"]) if found else None
-            return stored and HoldRecord(
-                revision=stored["revision"], restore=dict(stored["restore"]), awaited=dict(stored["awaited"])
-            )
+            return build(HoldRecord, json.loads(found["data"]["hold"])) if found else None
         except (KeyError, TypeError, ValueError):
             raise RolloutError(
                 f"ConfigMap {self._namespace}/{_NAME}, the record of a held upgrade, is damaged.",

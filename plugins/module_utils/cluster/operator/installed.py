@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...errors import RolloutError
+from ...shape import build
 from ..client import Forbidden, Json, Kube, NotFound, api_path
 from ..helm_releases import Release, helm_releases
 from .names import CHART, OURS, PART_LABEL, RESOURCE_PATHS, Mode
@@ -106,7 +107,7 @@ def _release(kube: Kube, resources: dict[Mode, Json]) -> Release | None:
 def _move(kube: Kube) -> Move | None:
     for secret in kube.list(api_path("v1", "secrets"), label_selector=f"{PART_LABEL}=mode-change"):
         try:
-            return Move(**json.loads(base64.b64decode(secret["data"]["move"])))
+            return build(Move, json.loads(base64.b64decode(secret["data"]["move"])))
         except (KeyError, TypeError, ValueError):
             raise RolloutError(
                 f"Secret {secret['metadata']['namespace']}/{_MOVE_SECRET}, the record of a mode change, is damaged.",

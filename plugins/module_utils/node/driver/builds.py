@@ -12,6 +12,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 
+from ... import shape
 from ..host import Host
 from ..packages import cache
 from ..system import System
@@ -79,7 +80,7 @@ def load(host: Host, store: str) -> dict[str, Build]:
     for path in host.glob(f"{store}/*/{_MANIFEST}"):
         try:
             document = json.loads(host.read(path) or "")
-            build = Build(**document["build"])
+            build = shape.build(Build, document["build"])
             if document["sha256"] == _checksums(host, posixpath.dirname(path)):
                 builds[build.kernel] = build
         except (ValueError, KeyError, TypeError):

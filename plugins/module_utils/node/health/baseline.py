@@ -6,30 +6,18 @@ import json
 from typing import cast
 
 from ...errors import RolloutError
-from ..facts import GpuHealth, Health, HealthBaseline, RdmaPort
+from ...shape import misfit
+from ..facts import Health, HealthBaseline
 from ..host import STATE_DIR, Host
-from ..journal.store import departure
 
 BASELINE = f"{STATE_DIR}/health.json"
 
 _SCHEMA = 1
 _MAX_BYTES = 2**20
-_TEXT, _COUNT = (str, type(None)), (int, type(None))
-_GPU = {
-    **dict.fromkeys(GpuHealth.__annotations__, _COUNT),
-    **dict.fromkeys(("address", "uuid"), str),
-    **dict.fromkeys(("ecc_threshold_exceeded", "remap_pending", "remap_failed", "idle"), bool),
-    "recovery_action": _TEXT,
-    "fabric_faults": [str],
-}
-_PORT = {
-    **dict.fromkeys(RdmaPort.__annotations__, str),
-    "port": int,
-    "address": _TEXT,
-    "rate": (float, *_COUNT),
-    "interface_down": bool,
-}
-_SHAPE = {"schema": int, "held": bool, "gpus": [_GPU], "ports": [_PORT]}
+
+
+class _Document(HealthBaseline):
+    schema: int
 
 
 def load_baseline(host: Host) -> HealthBaseline | None:
@@ -41,8 +29,8 @@ def load_baseline(host: Host) -> HealthBaseline | None:
         document = json.loads(host.path(BASELINE).read_bytes())
     except (ValueError, RecursionError):
         raise _damaged("it is not valid JSON") from None
-    if place := departure(document, _SHAPE, "baseline"):
-        raise _damaged(f"{place} is missing or wrong")
+    if fault := misfit(document, _Document):
+        raise _damaged(fault)
     if document.pop("schema") != _SCHEMA:
         raise RolloutError(f"{BASELINE} is not of schema {_SCHEMA}.", "Use the gpufleet.rollout that wrote it.")
     return cast(HealthBaseline, document)

@@ -12,9 +12,10 @@ import json
 import posixpath
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from ...errors import RolloutError
+from ...shape import misfit
 from ..cdi.refresh import Refresh
 from ..containerd.toolkit_pod import DROP_IN
 from ..host import Host
@@ -56,8 +57,9 @@ def keeping_edits(host: Host, record: Record, check_mode: bool) -> dict[str, Sav
 
     The toolkit pod's drop-in is added to the record if it has to go.
     """
-    ledger, targets = _load(host, record), dict(record["files"])
-    for path, before in record["files"].items():
+    recorded = {path: files.comparable(saved) for path, saved in record["files"].items()}
+    ledger, targets = _load(host, record), dict(recorded)
+    for path, before in recorded.items():
         now = files.describe(host, path)
         if now == before or _is_generated(host, path):
             continue
@@ -74,7 +76,7 @@ def keeping_edits(host: Host, record: Record, check_mode: bool) -> dict[str, Sav
     if not check_mode:
         kept = {path: saved for path, saved in targets.items() if saved == files.describe(host, path)}
         files.save(host, kept, files_folder(record))
-    return targets
+    return {path: record["files"][path] if saved == recorded.get(path) else saved for path, saved in targets.items()}
 
 
 def _settle(host: Host, entering: bool) -> None:
@@ -107,7 +109,7 @@ def _without_ours(
     host: Host, record: Record, ledger: _Ledger, path: str, found: SavedFile, check_mode: bool = False
 ) -> SavedFile | None:
     """What is left of the file as `found` once our changes are taken back. None if others' edits are in the way."""
-    recorded = record["files"][path]
+    recorded = files.comparable(record["files"][path])
     ours, without = ledger["ours"].get(path, recorded), ledger["without"].get(path, recorded)
     if found == recorded:
         return found
@@ -134,7 +136,7 @@ def _without_ours(
 
 def _by_date(host: Host, record: Record, path: str, now: SavedFile) -> SavedFile | None:
     """Like `_without_ours`, for a record without a ledger: only the file's date tells of an edit."""
-    recorded = record["files"][path]
+    recorded = files.comparable(record["files"][path])
     if not _was_edited_later(host, record, path):
         return recorded
     config, theirs = RuntimeConfig(host, record), _text_of(host, record, path, now)
@@ -212,9 +214,13 @@ def _conflict(record: Record, path: str) -> RolloutError:
 def _load(host: Host, record: Record) -> _Ledger | None:
     try:
         document = json.loads(host.read(f"{backup_folder(record)}/ledger.json") or "")
-        return _Ledger(ours=document["ours"], without=document["without"], entered=document["entered"])
-    except (ValueError, KeyError, TypeError):
+    except ValueError:
         return None
+    if misfit(document, _Ledger):
+        return None
+    for entries in (document[name] or {} for name in _Ledger.__annotations__):
+        entries.update({path: files.comparable(saved) for path, saved in entries.items() if saved})
+    return cast(_Ledger, document)
 
 
 def _save(host: Host, record: Record, ledger: _Ledger) -> None:

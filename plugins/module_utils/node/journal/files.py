@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import TypedDict
 
 from ...errors import RolloutError
+from ...shape import build
 from ..host import Host
 from ..packages.cache import digest
 
@@ -41,6 +42,11 @@ def describe_all(host: Host, paths: Iterable[str]) -> dict[str, SavedFile]:
     return {path: describe(host, path) for path in sorted(paths)}
 
 
+def comparable(saved: SavedFile) -> SavedFile:
+    """The entry without a later release's fields, so that it can equal what `describe` returns."""
+    return build(SavedFile, saved)
+
+
 def save(host: Host, files: Mapping[str, SavedFile], folder: str) -> None:
     for path, saved in files.items():
         copy = f"{folder}/{saved['sha256']}"
@@ -58,7 +64,7 @@ def drop_unused(host: Host, files: Mapping[str, SavedFile], folder: str) -> None
 
 
 def differing(host: Host, files: Mapping[str, SavedFile]) -> dict[str, SavedFile]:
-    return {path: saved for path, saved in files.items() if describe(host, path) != saved}
+    return {path: saved for path, saved in files.items() if describe(host, path) != comparable(saved)}
 
 
 def require_copies(host: Host, files: Mapping[str, SavedFile], folder: str) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypedDict, cast
 
 from ...errors import RolloutError
+from ...shape import misfit
 from ..facts import JournalFacts, PlannedRollout
 from ..host import STATE_DIR, Host
 from ..packages.manager import COMPONENTS
@@ -19,23 +20,6 @@ BACKUPS = f"{STATE_DIR}/backups"
 STATES = ("staged", "changing", "done", "restoring", "restored")
 
 _MAX_BYTES = 4 * 1024 * 1024
-_TEXT = (str, type(None))
-_GPU = {"address": str, "uuid": _TEXT, "mig_mode": _TEXT, "mig_instances": [{"profile": str}]}
-_VERSIONS = dict.fromkeys(("driver", "driver_flavor", "containerd", "toolkit"), _TEXT)
-_RECORD = {
-    "number": int,
-    "state": str,
-    "updated": str,
-    "before": {**_VERSIONS, "cdi": bool, "gpus": [_GPU], "extra_modules": [str]},
-    "target": {str: str},
-    "unsecured": [str],
-    "failure": _TEXT,
-    "package_sets": [{"components": [str], "versions": {str: str}}],
-    "files": {str: {"sha256": _TEXT, "link": _TEXT, "mode": int, "uid": int, "gid": int}},
-    "runtime_paths": [str],
-    "runtime_owed": bool,
-}
-_PLANNED = {"rollout": str, "target": {str: str}}
 
 
 class PackageSet(TypedDict):
@@ -57,12 +41,24 @@ class Record(JournalFacts, _OptionalRecord):
     runtime_owed: bool  # a rollback has begun on containerd, and has not yet seen it serve again
 
 
+class _OptionalDocument(TypedDict, total=False):
+    planned: PlannedRollout | None
+    maintenance: list[str]
+
+
+class _Document(_OptionalDocument):
+    schema: int
+    current: Record | None
+    staged: Record | None
+
+
 @dataclass
 class Journal:
     current: Record | None = None  # the last upgrade that began to change the node
     staged: Record | None = None  # the next one, kept apart so that staging never costs the way back from the last
     planned: PlannedRollout | None = None  # the newest rollout that was to change the node, until it has
     maintenance: list[str] = field(default_factory=list)  # the names of those that are done, the oldest first
+    others: dict[str, Any] = field(default_factory=dict)  # a later release's fields, which are written back
 
     @classmethod
     def load(cls, host: Host) -> Journal:
@@ -75,10 +71,13 @@ class Journal:
         except (ValueError, RecursionError) as error:
             raise _damaged(f"it is not valid JSON ({error})") from error
         _check(document)
-        return cls(document["current"], document["staged"], document.get("planned"), document.get("maintenance", []))
+        del document["schema"]
+        known = {name: document.pop(name) for name in _Document.__annotations__ if name in document}
+        return cls(**known, others=document)
 
     def save(self, host: Host) -> None:
         document = {"schema": SCHEMA, **vars(self)}
+        document.update(document.pop("others"))
         host.write(JOURNAL, json.dumps(document, indent=1, sort_keys=True) + "\n", mode=0o600)
 
     @property
@@ -158,33 +157,15 @@ def _check(document: Any) -> None:
         )
     if schema != SCHEMA or not {"current", "staged"} <= document.keys():
         raise _damaged("it is not a rollout journal")
-    if document.get("planned") and (place := departure(document["planned"], _PLANNED, "planned")):
-        raise _damaged(f"{place} is missing or wrong")
-    if place := departure(document.get("maintenance", []), [str], "maintenance"):
-        raise _damaged(f"{place} is wrong")
+    if fault := misfit(document, _Document):
+        raise _damaged(fault)
     for name, states in (("current", STATES[1:]), ("staged", STATES[:1])):
         if document[name] is None:
             continue
-        place = departure(document[name], _RECORD, name)
-        if place or document[name]["state"] not in states:
-            raise _damaged(f"{place or name + '.state'} is missing or wrong")
+        if document[name]["state"] not in states:
+            raise _damaged(f"{name}.state cannot be {document[name]['state']}")
         if any(part not in COMPONENTS for item in document[name]["package_sets"] for part in item["components"]):
             raise _damaged(f"{name}.package_sets names an unknown component")
-
-
-def departure(value: Any, shape: Any, place: str) -> str | None:
-    """Where `value` is not of `shape`: types, [item], {field: shape} or {str: shape of every value}."""
-    kind: Any = type(shape) if isinstance(shape, (list, dict)) else shape
-    if not isinstance(value, kind):
-        return place
-    parts: list[tuple[Any, Any, Any]] = []
-    if isinstance(shape, list):
-        parts = [(index, item, shape[0]) for index, item in enumerate(value)]
-    elif isinstance(shape, dict) and str in shape:
-        parts = [(key, item, shape[str]) for key, item in value.items()]
-    elif isinstance(shape, dict):
-        parts = [(key, value.get(key, ...), inner) for key, inner in shape.items()]
-    return next(filter(None, (departure(item, inner, f"{place}.{key}") for key, item, inner in parts)), None)
 
 
 def _damaged(why: str) -> RolloutError:
