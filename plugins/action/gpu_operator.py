@@ -6,52 +6,59 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from datetime import date
 from typing import Any
 
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+
 from ..module_utils.cluster.blockers import CONSENTS
+from ..module_utils.cluster.client import KUBE_ARGUMENTS
 from ..module_utils.cluster.facts import ClusterFacts
+from ..module_utils.cluster.operator.arguments import ARGUMENTS
 from ..module_utils.errors import RolloutError
 from ..module_utils.findings import Finding, is_blocking
 from ..module_utils.phrases import some
 from ..plugin_utils.ansible.action import Action
-from ..plugin_utils.gpu_operator.context import Wish
 from ..plugin_utils.gpu_operator.direct import plan_direct, read_wish
 from ..plugin_utils.gpu_operator.holding import NODES_HELD
 from ..plugin_utils.gpu_operator.operator_steps import Planned
 from ..plugin_utils.gpu_operator.options import READERS, VARIABLE, Options, read_options
 from ..plugin_utils.holder import run_id
 from ..plugin_utils.matrix import load_matrix, read_date, read_waivers
-from ..plugin_utils.matrix.inputs import read_fields, read_switch
+from ..plugin_utils.matrix.inputs import read_fields
+from ..plugin_utils.model.steps import shown
 from ..plugin_utils.settings.values import mapping, structure
 
-_ACCESS = ("kubeconfig", "context")
-_OTHERS = ("options", "waivers", "as_of", "matrix_overlay", "under_lease", "run_id")
-_KNOWN = (*READERS, *CONSENTS, *(item.name for item in fields(Wish)), *_ACCESS, *_OTHERS)
+# Passed on as they are. The kubeconfig is a path on the host that runs the module, and the others are read as the
+# rollout_* variables are: those readers take "15m" as a timeout, and never quote a secret.
+_RAW = (*KUBE_ARGUMENTS, *READERS, "options", "as_of", "waivers", "matrix_overlay")
+_SPEC = {
+    name: {"type": "raw"} if name in _RAW else spec
+    for name, spec in ARGUMENTS.items()
+    if name not in ("private", "change")
+}
 
 
 class ActionModule(Action):
     def act(self, args: dict[str, Any]) -> Mapping[str, Any]:
-        given = read_fields(
-            {key: None if value == "" else value for key, value in args.items()}, _KNOWN, "gpu_operator"
-        )
-        bundled = read_fields(mapping()(given.get("options", {}), VARIABLE), READERS, VARIABLE)
-        own = {key: value for key, value in given.items() if key in READERS}
+        given = _validated(args)
+        bundled = read_fields(mapping()(given["options"] or {}, VARIABLE), READERS, VARIABLE)
+        own = {key: value for key, value in given.items() if key in READERS and value is not None}
         options = read_options(bundled | own, "gpu_operator" if own else VARIABLE)
-        matrix = load_matrix(structure(given.get("matrix_overlay")))
-        wish, waivers = read_wish(matrix, given), read_waivers(structure(given.get("waivers")))
-        as_of = read_date(given["as_of"], "as_of") if "as_of" in given else date.today()
-        access = {key: given[key] for key in _ACCESS if key in given}
-        lease = {"under_lease": given.get("under_lease", False), "run_id": run_id(given.get("run_id"))}
-        consents = [kind for name, kind in CONSENTS.items() if read_switch(given.get(name, False), name)]
+        matrix = load_matrix(structure(given["matrix_overlay"]))
+        wish, waivers = read_wish(matrix, given), read_waivers(structure(given["waivers"]))
+        as_of = read_date(given["as_of"], "as_of") if given["as_of"] else date.today()
+        access = {key: given[key] for key in KUBE_ARGUMENTS if given[key]}
+        lease = {"under_lease": given["under_lease"], "run_id": run_id(given["run_id"])}
+        consents = [kind for name, kind in CONSENTS.items() if given[name]]
         gather = ["nodes", "operator", *(["workloads"] if wish.mode else [])]
         vouched = sorted({name for names in (wish.host_managed or {}).values() for name in names})
         cluster: ClusterFacts = self.call("cluster_info", {**access, "gather": gather, "nodes": vouched})["cluster"]
         steps, findings = plan_direct(matrix, cluster, wish, options, waivers, as_of)
         result = {
             "findings": findings,
-            "steps": [{key: value for key, value in item.step.items() if key != "args"} for item in steps],
+            "steps": [shown(item.step) for item in steps],
         }
         _refuse_errors(findings, result)
         changed = self.check_mode and any(item.change.changes_something for item in steps)
@@ -82,6 +89,18 @@ class ActionModule(Action):
             "private": json.dumps([chart, options.repository, options.values or {}]),
             "change": asdict(item.change),
         }
+
+
+def _validated(args: Mapping[str, Any]) -> dict[str, Any]:
+    """Every option, with None or its default where it is left out, null or empty."""
+    result = ArgumentSpecValidator(_SPEC).validate(
+        {key: value for key, value in args.items() if value not in (None, "")}
+    )
+    if result.error_messages:
+        raise RolloutError(
+            f"gpu_operator: {result.errors.msg.rstrip('.')}.", "See `ansible-doc gpufleet.rollout.gpu_operator`."
+        )
+    return dict(result.validated_parameters)
 
 
 def _refuse_errors(findings: list[Finding], result: Mapping[str, Any]) -> None:

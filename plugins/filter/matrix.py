@@ -12,6 +12,7 @@ from ..module_utils.findings import Finding
 from ..plugin_utils import matrix
 from ..plugin_utils.ansible.action import is_omit
 from ..plugin_utils.matrix import load_matrix, read_date, read_waivers
+from ..plugin_utils.model.steps import UpgradeStep
 
 Stack = Mapping[str, object]
 Overlay = Mapping[str, Any] | None
@@ -38,7 +39,7 @@ def compat_check(stack: Stack, as_of: object = None, waivers: object = None, ove
 
 def upgrade_path(
     stack: Stack, target: Stack, as_of: object = None, waivers: object = None, overlay: Overlay = None
-) -> list[matrix.Step]:
+) -> list[UpgradeStep]:
     return matrix.upgrade_path(
         _load(overlay), _given(stack), _given(target), _day(as_of), read_waivers(_given(waivers))
     )

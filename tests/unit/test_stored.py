@@ -15,7 +15,7 @@ from ansible_collections.gpufleet.rollout.plugins.plugin_utils.model.plan import
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.model.snapshot import Snapshot
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.plan import make_plan
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.report import write_reports
-from tests.fleets import fleet_of
+from tests.fleets import fleet_of, operator
 from tests.unit.node.fake_host import FakeHost
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -49,6 +49,16 @@ def test_an_approved_plan_still_fits_its_snapshot(folder):
         return [(step["component"], step["action"], step["action"] == "reboot" or step["to"]) for step in steps]
 
     assert (plan["blockers"], plan["waves"], moves(plan)) == ([], [["gpu1"]], moves(approved))
+
+
+def test_a_snapshot_with_groups_that_disagree_on_sharing_is_planned_by_the_value_in_effect(folder):
+    snapshot, sliced = load(folder, "snapshot"), {"mode": "time_slicing", "replicas": 4}
+    snapshot["cluster"]["operator"] = operator()
+    snapshot["nodes"]["gpu1"]["variables"]["rollout_sharing"] = sliced
+    snapshot["nodes"]["gpu1"]["sharing_by_group"] = {"a": {"mode": "exclusive"}, "b": sliced}
+    require_shape(snapshot, Snapshot, "snapshot.json")
+    plan = make_plan(fleet_of(snapshot), "stack").plan
+    assert (plan["blockers"], plan["nodes"]["gpu1"]["sharing"]) == ([], "time-slicing x4")
 
 
 def test_a_report_fits_the_schema_and_is_drawn_in_every_format(folder, tmp_path):

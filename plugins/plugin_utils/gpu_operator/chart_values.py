@@ -126,7 +126,8 @@ def monitoring_settings(context: Context, facts: OperatorFacts) -> Settings:
         and (context.options.monitoring or key not in facts["explicit"])
     }
     # A Prometheus that selects our rules by label selects the exporter's ServiceMonitor likewise.
-    present, labels = facts["settings"].get(_MONITOR_LABELS) or {}, context.options.monitoring_labels or {}
+    found, labels = facts["settings"].get(_MONITOR_LABELS), context.options.monitoring_labels or {}
+    present = found if isinstance(found, dict) else {}
     is_scraped = len(keys) > 1 and effective(context, facts, settings, keys[1])
     if is_scraped and users_value(context, _MONITOR_LABELS) is None and not labels.items() <= present.items():
         settings[_MONITOR_LABELS] = {**present, **labels}

@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, cast
 
 from ...module_utils.cluster.facts import ClusterNode
 from ...module_utils.cluster.operator.facts import OperatorFacts
@@ -14,12 +14,12 @@ from ...module_utils.cluster.operator.gpu_pod import WAIVER
 from ...module_utils.cluster.operator.names import Mode
 from ...module_utils.findings import Finding, Severity, finding
 from ..matrix import Matrix, compat_check
+from ..model.steps import ClusterArgs, HoldAction
 from .options import Options
 from .request import StackRequest
 
 OPERATOR = "gpu_operator"
 FOLLOW_CHART = "chart"
-HoldStep = Literal["driver", "operands", "change", "end", "undo"]
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,10 @@ class Wish:
     pins: dict[str, str] | None = None  # driver, toolkit: the version for the chart's, or FOLLOW_CHART
     # driver, operands: hold those pods; `pins` are then the versions that a commit is to bring.
     # change: change the release under that hold, for the node roll that follows.
-    hold: HoldStep | None = None
+    hold: HoldAction | None = None
 
-    def args(self) -> dict[str, Any]:
-        return {item.name: value for item in fields(self) if (value := getattr(self, item.name))}
+    def args(self) -> ClusterArgs:
+        return cast(ClusterArgs, {item.name: value for item in fields(self) if (value := getattr(self, item.name))})
 
 
 @dataclass

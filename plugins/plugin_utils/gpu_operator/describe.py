@@ -7,12 +7,12 @@ from ...module_utils.cluster.operator.facts import OperatorFacts
 from ...module_utils.cluster.operator.monitoring import is_current, object_name
 from ...module_utils.version import find_version
 from ..matrix import compat_check
+from ..model.steps import ClusterStep
 from .chart_values import MIG_DATA, Settings
 from .context import OPERATOR, Context, Wish, diff_lines
-from .request import StackStep
 
 
-def describe(context: Context, facts: OperatorFacts, change: Change, wish: Wish, has_new_values: bool) -> StackStep:
+def describe(context: Context, facts: OperatorFacts, change: Change, wish: Wish, has_new_values: bool) -> ClusterStep:
     """`facts` are as the earlier steps leave them."""
     shown: Settings = {key: value for key, value in change.settings.items() if key != MIG_DATA}
     shown |= dict.fromkeys(change.unset)

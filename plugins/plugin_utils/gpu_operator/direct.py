@@ -3,42 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from datetime import date
-from typing import Any, cast, get_args
+from typing import Any
 
 from ...module_utils.cluster.facts import ClusterFacts
 from ...module_utils.errors import RolloutError
 from ...module_utils.findings import Finding, Waiver, worst_first
+from ...module_utils.shape import misfit
 from ..matrix import Matrix, apply_waivers
 from ..matrix.hops import hop_id, supported_hops
-from ..matrix.inputs import read_choice, read_fields
+from ..matrix.inputs import read_fields
 from ..matrix.waivers import in_force
-from .context import OPERATOR, Context, HoldStep, Wish
+from ..model.steps import ClusterArgs
+from .context import OPERATOR, Context, Wish
 from .operator_steps import Planned, exact_version
 from .options import Options
-from .plan import plan_wish, read_mode
+from .plan import plan_wish
 from .request import StackRequest
 
 
 def read_wish(matrix: Matrix, args: Mapping[str, Any]) -> Wish:
-    shapes = {"host_managed": list, "plugin_configs": str, "mig_configs": list, "node_groups": dict, "pins": str}
-    for name, kind in shapes.items():
-        value = args.get(name, {})
-        if not isinstance(value, dict) or not all(isinstance(item, kind) for item in value.values()):
-            raise RolloutError(f"{name} cannot be read.", f"Give a dictionary whose values are each a {kind.__name__}.")
-    version, strategy = args.get("version"), args.get("mig_strategy")
-    return Wish(
-        version=None if version is None else matrix.component(OPERATOR).read(version, "version").text,
-        mode=read_mode(args.get("mode")),
-        host_managed=read_fields(args.get("host_managed", {}), ("driver", "toolkit"), "host_managed"),
-        mig_strategy=strategy and read_choice(strategy, ("none", "single", "mixed"), "mig_strategy"),
-        plugin_configs=args.get("plugin_configs"),
-        mig_configs=args.get("mig_configs"),
-        node_groups=args.get("node_groups"),
-        pins=args.get("pins"),
-        hold=cast(HoldStep, read_choice(args["hold"], get_args(HoldStep), "hold")) if "hold" in args else None,
-    )
+    """From the module's validated options. Ansible does not look into their dictionaries, so this does."""
+    given = {item.name: args[item.name] for item in fields(Wish) if args.get(item.name) is not None}
+    if "version" in given:
+        given["version"] = matrix.component(OPERATOR).read(given["version"], "version").text
+    if fault := misfit(given, ClusterArgs):
+        raise RolloutError(f"gpu_operator: {fault}.", "See `ansible-doc gpufleet.rollout.gpu_operator` for its form.")
+    given["host_managed"] = read_fields(given.get("host_managed", {}), ("driver", "toolkit"), "host_managed")
+    return Wish(**given)
 
 
 def plan_direct(

@@ -16,6 +16,7 @@ from ...module_utils.errors import RolloutError
 from ...module_utils.phrases import some
 from ...module_utils.version import find_version
 from ..matrix import Matrix
+from ..model.steps import ClusterStep
 from . import gates, holding
 from .chart_values import (
     MIG_DATA,
@@ -28,7 +29,6 @@ from .chart_values import (
 from .context import OPERATOR, Context, Wish
 from .describe import describe
 from .monitoring import monitoring_objects
-from .request import StackStep
 from .sharing import EXCLUSIVE
 
 _SHARING = {"plugin_configs", "mig_configs", "mig_strategy"}
@@ -36,7 +36,7 @@ _SHARING = {"plugin_configs", "mig_configs", "mig_strategy"}
 
 class Planned(NamedTuple):
     change: Change
-    step: StackStep
+    step: ClusterStep
 
 
 @dataclass

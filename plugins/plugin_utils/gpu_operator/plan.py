@@ -43,6 +43,7 @@ def plan_stack(matrix: Matrix, request: StackRequest) -> StackPlan:
     is_asked = bool(work.wish.args() or work.relabel or work.node_steps or request.roll.ends)
     steps = plan_wish(context, replace(work.wish, host_managed=_host_managed(context)), is_asked)
     plan = StackPlan(context.findings, [item.step for item in steps.before], [item.step for item in steps.after])
+    plan.sharing = {name: item.sharing.in_words() for name, item in wanted.items()}
     is_early = serves_before_roll(context, wish.mode)
     if work.relabel:
         (plan.before if is_early else plan.after).append(work.relabel)

@@ -5,29 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Any, Literal, TypedDict
+from typing import Any
 
 from ...module_utils.cluster.facts import ClusterFacts
 from ...module_utils.findings import Finding
 from ...module_utils.node.facts import NodeFacts
 from ..model.plan import Commit
-
-# `args` are options of the gpu_operator module or, where the component is `sharing` or `mig`, of gpu_sharing.
-StackStep = TypedDict(
-    "StackStep",
-    {"component": str, "from": str | None, "to": str, "reason": str, "diff": str, "args": dict[str, Any]},
-)
-NodeStep = TypedDict(
-    "NodeStep",
-    {
-        "component": Literal["mig", "sharing"],
-        "from": str,
-        "to": str,
-        "reason": str,
-        "drains": bool,
-        "args": dict[str, Any],
-    },
-)
+from ..model.steps import ClusterStep, Step
 
 
 @dataclass(frozen=True)
@@ -72,7 +56,8 @@ class StackRequest:
 @dataclass
 class StackPlan:
     findings: list[Finding] = field(default_factory=list)
-    before: list[StackStep] = field(default_factory=list)
-    after: list[StackStep] = field(default_factory=list)
-    node_steps: dict[str, NodeStep] = field(default_factory=dict)
+    before: list[ClusterStep] = field(default_factory=list)
+    after: list[ClusterStep] = field(default_factory=list)
+    node_steps: dict[str, Step] = field(default_factory=dict)
+    sharing: dict[str, str] = field(default_factory=dict)  # by node, its rollout_sharing in words
     commit: Commit | None = None

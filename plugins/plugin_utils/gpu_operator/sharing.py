@@ -44,6 +44,17 @@ class Sharing:
             return f"MIG {self.mig_config}"
         return f"time-slicing x{self.replicas}" if self.replicas > 1 else "exclusive"
 
+    def in_words(self) -> str:
+        """With a layout's instances in place of its name, which is a digest."""
+        by_instances: dict[str, list[str]] = {}
+        for entry in self.layout or ():
+            if entry["mig-enabled"]:
+                instances = " + ".join(f"{count}x {profile}" for profile, count in entry["mig-devices"].items())
+                gpus = by_instances.setdefault(instances, [])
+                gpus += () if entry["devices"] == "all" else map(str, entry["devices"])
+        parts = [f"{text} (GPU {', '.join(gpus)})" if gpus else text for text, gpus in by_instances.items()]
+        return f"MIG {' and '.join(parts)}" if parts else str(self)
+
     def plugin_config_text(self) -> str:
         sliced = {"timeSlicing": {"resources": [{"name": "nvidia.com/gpu", "replicas": self.replicas}]}}
         return yaml.safe_dump({"version": "v1", **({"sharing": sliced} if self.replicas > 1 else {})}, sort_keys=False)

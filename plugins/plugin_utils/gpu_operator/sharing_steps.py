@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from ...module_utils.cluster.facts import ClusterNode
 from ...module_utils.cluster.operator.facts import OperatorFacts, blank_facts
@@ -24,19 +23,19 @@ from ...module_utils.cluster.operator.sharing import way_back
 from ...module_utils.cluster.operator.workloads import is_gpu_resource
 from ...module_utils.phrases import some
 from ...module_utils.version import find_version
+from ..model.steps import ClusterStep, SharingEntry, Step
 from .chart_values import effective, users_value
 from .context import Context, Wish, diff_lines
 from .mig import Entry, allocatable, entry_for, mig_models, named_layouts, needs_mixed
 from .partitions import Wanted
-from .request import NodeStep, StackStep
 
 
 @dataclass
 class SharingWork:
     wish: Wish
-    relabel: StackStep | None = None  # for the nodes that need no drain
-    confirm: StackStep | None = None  # for those that have their labels, and offer something else
-    node_steps: dict[str, NodeStep] = field(default_factory=dict)
+    relabel: ClusterStep | None = None  # for the nodes that need no drain
+    confirm: ClusterStep | None = None  # for those that have their labels, and offer something else
+    node_steps: dict[str, Step] = field(default_factory=dict)
 
 
 def plan_sharing(context: Context, wish: Wish, wanted: Mapping[str, Wanted]) -> SharingWork:
@@ -52,7 +51,7 @@ def plan_sharing(context: Context, wish: Wish, wanted: Mapping[str, Wanted]) -> 
         if plugin:
             plugin_configs[plugin] = item.sharing.plugin_config_text()
         amounts = _amounts(item, strategy)
-        entry = {"name": name, "plugin_config": plugin, "allocatable": amounts}
+        entry: SharingEntry = {"name": name, "plugin_config": plugin, "allocatable": amounts}
         if _repartitions(node, item, amounts):
             work.node_steps[name] = _node_step(context, facts, node, item, entry)
         elif node["labels"].get(PLUGIN_CONFIG_LABEL, "") != plugin or (plugin and facts["mode"] == "dra"):
@@ -71,7 +70,7 @@ def plan_sharing(context: Context, wish: Wish, wanted: Mapping[str, Wanted]) -> 
     return work
 
 
-def await_sharing(context: Context, wanted: Mapping[str, Wanted], strategy: str) -> StackStep | None:
+def await_sharing(context: Context, wanted: Mapping[str, Wanted], strategy: str) -> ClusterStep | None:
     """The wait for a platform that applies the sharing itself."""
     amounts = {name: _amounts(item, strategy) for name, item in wanted.items()}
     unserved = {name: item for name, item in amounts.items() if _is_unserved(context.gpu_nodes[name], item)}
@@ -82,7 +81,7 @@ def _amounts(item: Wanted, strategy: str) -> dict[str, int]:
     return {key: count * item.sharing.replicas for key, count in allocatable(item.partition, strategy).items()}
 
 
-def _mig_configs(context: Context, facts: OperatorFacts, wanted: Mapping[str, Wanted]) -> dict[str, Any]:
+def _mig_configs(context: Context, facts: OperatorFacts, wanted: Mapping[str, Wanted]) -> dict[str, list[Entry]]:
     """The layouts that the Operator's own list lacks, or may lack."""
     configs = {item.sharing.mig_config: item.sharing.layout for item in wanted.values() if item.sharing.layout}
     profiled = [item for item in wanted.values() if item.sharing.mode == "mig" and not item.sharing.layout]
@@ -168,9 +167,7 @@ def _describe(node: ClusterNode) -> str:
     return plugin.removeprefix(OURS).replace("slicing-", "slicing x") if plugin else "exclusive"
 
 
-def _node_step(
-    context: Context, facts: OperatorFacts, node: ClusterNode, item: Wanted, entry: dict[str, Any]
-) -> NodeStep:
+def _node_step(context: Context, facts: OperatorFacts, node: ClusterNode, item: Wanted, entry: SharingEntry) -> Step:
     name = node["name"]
     is_off = effective(context, facts, {}, "migManager.enabled") is False
     if is_off or node["labels"].get("nvidia.com/gpu.deploy.mig-manager") == "false":
@@ -181,13 +178,13 @@ def _node_step(
         )
         context.report("mig-manager-off", message, fix, name, component="mig")
     plugin_config, mig_config = way_back(node["labels"])
-    restore = {"name": name, "plugin_config": plugin_config, "mig_config": mig_config}
+    restore: SharingEntry = {"name": name, "plugin_config": plugin_config, "mig_config": mig_config}
     return {
         "component": "mig",
+        "action": "partition",
         "from": _describe(node),
         "to": str(item.sharing),
         "reason": "Partitioning a GPU ends all work on it. The node reboots if MIG mode changes no other way.",
-        "drains": True,
         "args": {
             "nodes": [{**entry, "mig_config": item.sharing.mig_config}],
             "restore": [restore],
@@ -212,7 +209,7 @@ def _note_shortfall(context: Context, node: ClusterNode, item: Wanted, amounts: 
     )
 
 
-def _confirm_step(amounts: Mapping[str, dict[str, int]], wanted: Mapping[str, Wanted]) -> StackStep:
+def _confirm_step(amounts: Mapping[str, dict[str, int]], wanted: Mapping[str, Wanted]) -> ClusterStep:
     """Comes last, so that it holds up no upgrade, which may well be the fix."""
     sharing = ", ".join(sorted({str(wanted[name].sharing) for name in amounts}))
     return {
@@ -225,7 +222,7 @@ def _confirm_step(amounts: Mapping[str, dict[str, int]], wanted: Mapping[str, Wa
     }
 
 
-def _relabel_step(context: Context, entries: Mapping[str, dict[str, Any]], wanted: Mapping[str, Wanted]) -> StackStep:
+def _relabel_step(context: Context, entries: Mapping[str, SharingEntry], wanted: Mapping[str, Wanted]) -> ClusterStep:
     nodes = [context.gpu_nodes[name] for name in entries]
     if busy := [node["name"] for node in nodes if node["gpu_pods"]]:
         context.report(

@@ -10,7 +10,7 @@ from .inputs import read_date
 from .lifecycle import Deadline, deadlines, is_about_age
 from .load import load_matrix
 from .model import Line, Matrix
-from .path import NoPath, Step, upgrade_path
+from .path import NoPath, upgrade_path
 from .stack import read_version
 from .targets import Choice, choose_target, other_targets
 from .waivers import apply_waivers, read_waivers
@@ -22,7 +22,6 @@ __all__ = [
     "Line",
     "Matrix",
     "NoPath",
-    "Step",
     "apply_waivers",
     "choose_target",
     "compat_check",

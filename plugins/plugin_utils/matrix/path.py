@@ -6,18 +6,18 @@ import heapq
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 from ...module_utils.errors import RolloutError
 from ...module_utils.findings import Finding, Waiver, worst_first
 from ...module_utils.version import Version
+from ..model.steps import UpgradeStep
 from .check import checks_for, judge
 from .hops import hop_id, hop_reason, supported_hops, unsupported_hop
 from .model import SETTINGS, Matrix
 from .stack import Stack, read_stack
 from .waivers import in_force, read_waivers
 
-Step = TypedDict("Step", {"component": str, "from": "str | None", "to": str, "reason": str})
 Value = Version | str | None
 State = tuple[int, ...]
 
@@ -226,7 +226,7 @@ def _place(key: str, matrix: Matrix) -> int:
     return order.index(key) if key in order else len(order)
 
 
-def _step(matrix: Matrix, search: _Search, path: list[_Move], position: int) -> Step:
+def _step(matrix: Matrix, search: _Search, path: list[_Move], position: int) -> UpgradeStep:
     move = path[position]
     track = search.tracks[move.track]
     start, end = track.values[move.start], track.values[move.end]
@@ -252,7 +252,7 @@ def upgrade_path(
     target: Mapping[str, object],
     as_of: date,
     waivers: Iterable[Waiver] = (),
-) -> list[Step]:
+) -> list[UpgradeStep]:
     """The steps from `stack` to `target`. Keys that the target leaves out stay as they are."""
     start, goal = read_stack(matrix, stack), read_stack(matrix, target, "target")
     if "gpu" in goal and "gpu" not in start:

@@ -6,6 +6,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from ...module_utils.findings import Finding
 from ..fleet import NODE_COMPONENTS
+from .steps import ClusterStep, LaterStep, Step
 
 Goal = Literal["upgrade", "rollback", "stack"]
 Status = Literal["work", "current", "skipped", "deferred", "unknown", "blocked"]
@@ -21,29 +22,6 @@ QUIET_ACTIONS = ("pin", "refresh", "unmark")
 # Begins the note of a node that is in a wave, and whose drain would be blocked as things stand.
 EXPECTED_DEFERRAL = "Expected to be deferred:"
 
-Step = TypedDict(
-    "Step",
-    {
-        "component": str,
-        "action": str,
-        "from": str | None,
-        "to": str | None,
-        "reason": str,
-        # `to` is only a branch or line: no repository was asked.
-        "unresolved": NotRequired[bool],
-        "diff": NotRequired[str],
-        # The kind of kernel modules before and after, where that changes.
-        "flavors": NotRequired[list[str]],
-        "args": NotRequired[dict[str, Any]],
-    },
-)
-
-# A step that this run will not take. One that is not `ours` is never taken by this collection.
-LaterStep = TypedDict(
-    "LaterStep",
-    {"component": str, "from": str | None, "to": str, "reason": str, "ours": bool, "hosts": list[str]},
-)
-
 
 class NodePlan(TypedDict):
     node: str | None
@@ -57,6 +35,7 @@ class NodePlan(TypedDict):
     # What the steps were derived from; an approved plan is stale for a node where this has changed.
     state: dict[str, Any]
     variables: dict[str, Any]
+    sharing: NotRequired[str]  # rollout_sharing in words, as Ansible's precedence has resolved it for this host
     hooks: NotRequired[dict[str, list[str]]]  # the digests of each hook variable's files
 
 
@@ -116,22 +95,18 @@ class Plan(TypedDict):
     variables: dict[str, Any]
     helm_values: NotRequired[str | None]  # a digest of the user's own
     max_unavailable: int
-    before: list[dict[str, Any]]  # cluster steps before the node roll
+    before: list[ClusterStep]  # cluster steps before the node roll
     pools: NotRequired[dict[str, Pool]]
     workloads: NotRequired[list[AffectedWorkload]]
     hooks: NotRequired[list[Hook]]
     conditions: NotRequired[Conditions]
     forecast: NotRequired[Forecast]
     waves: list[list[str]]  # a forecast of the order
-    after: list[dict[str, Any]]
+    after: list[ClusterStep]
     commit: NotRequired[Commit]  # for the Operator's owner, once the nodes are prepared
     later: list[LaterStep]
     blockers: list[Finding]
     nodes: dict[str, NodePlan]
-
-
-def step(component: str, action: str, start: str | None, end: str | None, reason: str) -> Step:
-    return {"component": component, "action": action, "from": start, "to": end, "reason": reason}
 
 
 def end_versions(steps: list[Step]) -> dict[str, str]:
@@ -147,6 +122,11 @@ def host_versions(steps: list[Step]) -> dict[str, str]:
 def pod_step(steps: list[Step]) -> Step | None:
     """The one that replaces the GPU Operator's pods."""
     return next((item for item in steps if (item["component"], item["action"]) == ("gpu_operator", REPLACE)), None)
+
+
+def pod_versions(item: Step) -> dict[str, str]:
+    """By component, what the GPU Operator's pods provide after that step."""
+    return {component: str(version) for component, version in item["args"].items()}
 
 
 def changed_components(steps: list[Step]) -> set[str]:

@@ -6,7 +6,8 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from ...module_utils.findings import Finding
 from ...module_utils.node.facts import GpuFacts
-from .plan import AffectedWorkload, Conditions, Forecast, Hook, LaterStep, Pool, Step
+from .plan import AffectedWorkload, Conditions, Forecast, Hook, Pool
+from .steps import LaterStep, ReportedClusterStep, Step
 
 # `status` stands for pause, resume and abort too. These write no report.
 Playbook = Literal["audit", "plan", "upgrade", "rollback", "stack", "cluster_audit", "status"]
@@ -87,6 +88,7 @@ class ReportNode(TypedDict):
     wave: int | None
     no_way_back: list[str]
     seconds: Seconds | None
+    sharing: NotRequired[str]  # as in the plan
     # Of a node that a run has got to. Pods are given as namespace/name.
     phases: NotRequired[list[Phase]]
     evicted: NotRequired[list[str]]
@@ -132,7 +134,7 @@ class Report(TypedDict):
     forecast: NotRequired[Forecast]
     waves: list[list[str]]  # a forecast of the order
     seconds: NotRequired[float]  # how long the run has taken
-    cluster_steps: list[dict[str, Any]]  # component, from, to, reason, diff; `when`: before or after the roll; `done`
+    cluster_steps: list[ReportedClusterStep]
     later: list[LaterStep]
     deadlines: list[ReportDeadline]
     selinux: dict[str, Any] | None

@@ -16,7 +16,8 @@ from ..gpu_operator.handover import COMMIT_NEEDED, withheld
 from ..gpu_operator.request import HeldRoll
 from ..matrix import is_about_age
 from ..model.documents import SCHEMA
-from ..model.plan import EXPECTED_DEFERRAL, Goal, LaterStep, NodePlan, Plan, Status, Step, changed_components, step
+from ..model.plan import EXPECTED_DEFERRAL, Goal, NodePlan, Plan, Status, changed_components
+from ..model.steps import LaterStep, Step, step
 from ..schedule.forecast import forecast_waves
 from ..schedule.scheduler import Candidate, Place
 from . import approval, checks
@@ -125,6 +126,8 @@ class _Planner:
             blockers=blockers,
             nodes={draft.node.host: self._entry(draft, wave_of.get(draft.node.host)) for draft in self.drafts},
         )
+        for host, sharing in cluster.sharing.items():
+            plan["nodes"][host]["sharing"] = sharing
         if cluster.commit:
             plan["commit"] = cluster.commit
         if waves:

@@ -11,7 +11,8 @@ from ...module_utils.errors import RolloutError
 from ...module_utils.findings import Finding, finding
 from ...module_utils.version import find_version
 from ..fleet import NODE_COMPONENTS, Fleet, Node
-from ..model.plan import MAINTENANCE, PACKAGE_ACTIONS, REPLACE, Conditions, NodePlan, Plan, Step, end_versions
+from ..model.plan import MAINTENANCE, PACKAGE_ACTIONS, REPLACE, Conditions, NodePlan, Plan, end_versions
+from ..model.steps import ClusterStep, Step
 from ..settings import FleetSettings
 from .steps import is_halfway
 
@@ -85,7 +86,7 @@ def staleness(node: Node, steps: list[Step], approved: NodePlan) -> Finding | No
     )
 
 
-def cluster_staleness(steps: list[dict[str, Any]], approved: Plan) -> Finding | None:
+def cluster_staleness(steps: list[ClusterStep], approved: Plan) -> Finding | None:
     """A resumed or limited run does less than the plan. It may not go elsewhere, or set what the plan did not show."""
     planned = [*approved["before"], *approved["after"]]
     ends = {(item["component"], item["to"]) for item in planned}
@@ -135,8 +136,8 @@ def changed_hooks(fleet: Fleet, node: Node, approved: NodePlan) -> Iterator[Find
             yield _stale(f"The tasks of {name} are not those that the plan was made with.")
 
 
-def _additions(item: dict[str, Any]) -> list[str]:
-    return [line for line in (item.get("diff") or "").splitlines() if line.startswith("+")]
+def _additions(item: ClusterStep) -> list[str]:
+    return [line for line in item["diff"].splitlines() if line.startswith("+")]
 
 
 def _stale(message: str) -> Finding:

@@ -12,7 +12,8 @@ from ...module_utils.phrases import some
 from ...module_utils.version import find_version
 from ..audit import about
 from ..fleet import NODE_COMPONENTS, Fleet, Node, Stack
-from ..model.plan import MAINTENANCE, PACKAGE_ACTIONS, Step, changed_components, pod_step
+from ..model.plan import MAINTENANCE, PACKAGE_ACTIONS, changed_components, pod_step
+from ..model.steps import Step
 from ..settings.targets import is_named
 from ..settings.values import nodes_of
 from .availability import counts_as_failed

@@ -4,26 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from ...module_utils.findings import Finding, finding
 from ..audit.fleet import CLUSTER
 from ..fleet import Fleet, Node, Stack
 from ..gpu_operator.plan import StackNode, StackPlan, StackRequest, plan_stack
 from ..gpu_operator.request import HeldRoll
-from ..matrix import Step as Hop
 from ..matrix.waivers import in_force
-from ..model.plan import Commit, Step, end_versions, host_versions, step
+from ..model.plan import Commit, end_versions, host_versions
+from ..model.steps import ClusterStep, Step, UpgradeStep
 from .route import OPERATOR
 from .steps import has_host_toolkit, migrates
 
 
 @dataclass
 class ClusterWork:
-    before: list[dict[str, Any]] = field(default_factory=list)
-    after: list[dict[str, Any]] = field(default_factory=list)
+    before: list[ClusterStep] = field(default_factory=list)
+    after: list[ClusterStep] = field(default_factory=list)
     hops: list[str] = field(default_factory=list)
     node_steps: dict[str, Step] = field(default_factory=dict)  # by host
+    sharing: dict[str, str] = field(default_factory=dict)  # by host, its rollout_sharing in words
     changes: Stack = field(default_factory=dict)  # what the steps do to every node's stack
     findings: list[Finding] = field(default_factory=list)
     commit: Commit | None = None
@@ -38,7 +38,7 @@ def plan_return(fleet: Fleet, roll: HeldRoll) -> ClusterWork:
 
 
 def plan_cluster(
-    fleet: Fleet, steps: Mapping[str, list[Step]], before: list[Hop], after: list[Hop], roll: HeldRoll
+    fleet: Fleet, steps: Mapping[str, list[Step]], before: list[UpgradeStep], after: list[UpgradeStep], roll: HeldRoll
 ) -> ClusterWork:
     """`steps` are those of the nodes that the run may change, by host."""
     settings, nodes = fleet.settings, [fleet.nodes[host] for host in steps]
@@ -73,14 +73,13 @@ def plan_cluster(
 
 
 def _work(stack: StackPlan, hosts: Mapping[str, str], hops: list[str]) -> ClusterWork:
-    work = ClusterWork([dict(item) for item in stack.before], [dict(item) for item in stack.after], hops)
+    work = ClusterWork(stack.before, stack.after, hops)
     work.commit = stack.commit
     work.findings = [
         {**item, "subject": hosts.get(item["subject"], item["subject"] or CLUSTER)} for item in stack.findings
     ]
-    for name, item in stack.node_steps.items():
-        work.node_steps[hosts[name]] = step(item["component"], "partition", item["from"], item["to"], item["reason"])
-        work.node_steps[hosts[name]]["args"] = item["args"]
+    work.node_steps = {hosts[name]: item for name, item in stack.node_steps.items()}
+    work.sharing = {hosts[name]: text for name, text in stack.sharing.items()}
     return work
 
 

@@ -10,7 +10,8 @@ from statistics import median
 from ...module_utils.findings import Finding, finding
 from ...module_utils.phrases import some
 from ..fleet import Fleet, Node
-from ..model.plan import MAINTENANCE, Forecast, Step, changed_components, pod_step
+from ..model.plan import MAINTENANCE, Forecast, changed_components, pod_step
+from ..model.steps import Step
 from ..schedule.windows import Window, next_slot
 
 # Assumed, in seconds. A GPU server takes minutes to get through its firmware.

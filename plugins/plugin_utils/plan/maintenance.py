@@ -9,7 +9,8 @@ from ...module_utils.node.kernel import pending_kernel
 from ..audit.reboots import KERNEL_PENDING, REBOOT_REQUESTED
 from ..fleet import Fleet, Node
 from ..matrix.waivers import in_force
-from ..model.plan import MAINTENANCE, Hook, Step, step
+from ..model.plan import MAINTENANCE, Hook
+from ..model.steps import Step, step
 
 
 def reboot_causes(fleet: Fleet, node: Node) -> list[str]:

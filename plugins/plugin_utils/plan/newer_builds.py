@@ -8,7 +8,8 @@ from ...module_utils.findings import Finding, finding
 from ...module_utils.node.facts import Offer
 from ...module_utils.version import parse_version
 from ..fleet import Fleet, Node
-from ..model.plan import Step, end_versions
+from ..model.plan import end_versions
+from ..model.steps import Step
 from .builds import newer_build, source_of
 
 NEWER_BUILD = "-newer-build"

@@ -20,7 +20,8 @@ from ..gpu_operator.context import OPERATOR
 from ..gpu_operator.holding import ON_DELETE, lacks_auto_upgrade
 from ..gpu_operator.operator_steps import exact_version
 from ..gpu_operator.request import HeldRoll
-from ..model.plan import REPLACE, Goal, Step, step
+from ..model.plan import REPLACE, Goal
+from ..model.steps import Step, step
 from .operator_targets import COMPONENTS, operator_targets
 
 
@@ -108,7 +109,10 @@ class OperatorRoll:
                 steps.append(step(component, REPLACE, present, version, reason))
         chart = self._installed if self.commit else self._chart
         pods = step(OPERATOR, REPLACE, self._installed, chart, "Its pods are replaced, and a pod tries a GPU.")
-        pods["args"] = versions
+        pods["args"] = {}
+        for name in ("driver", "toolkit"):
+            if name in versions:
+                pods["args"][name] = versions[name]
         return [*steps, pods]
 
     def is_due(self, node: Node, drains_anyway: bool) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...module_utils.node.kernel import kernel_to_restore
 from ..fleet import NODE_COMPONENTS, Node
-from ..model.plan import Step, step
+from ..model.steps import Step, step
 from .operator_roll import OperatorRoll
 from .rollouts import Rollout
 from .steps import is_halfway

@@ -11,7 +11,7 @@ from ...module_utils.findings import Finding, finding
 from ...module_utils.version import Version, find_version, parse_version
 from ..fleet import NODE_COMPONENTS, Fleet, Node, Stack
 from ..matrix import Choice, NoPath, choose_target, other_targets, upgrade_path
-from ..matrix import Step as Hop
+from ..model.steps import UpgradeStep
 from ..settings.targets import is_kept, is_latest, is_named
 from .builds import Builds, lacks, newer_build, offer_key, source_in_use, sources_with, switch_source
 
@@ -23,14 +23,14 @@ class Route:
     """The longest start of the path with one node roll and only our steps, and the rest."""
 
     choices: dict[str, Choice] = field(default_factory=dict)
-    before: list[Hop] = field(default_factory=list)
-    roll: list[Hop] = field(default_factory=list)
-    after: list[Hop] = field(default_factory=list)
-    later: list[Hop] = field(default_factory=list)
+    before: list[UpgradeStep] = field(default_factory=list)
+    roll: list[UpgradeStep] = field(default_factory=list)
+    after: list[UpgradeStep] = field(default_factory=list)
+    later: list[UpgradeStep] = field(default_factory=list)
     refusals: list[Finding] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)
 
-    def needs(self, hop: Hop) -> tuple[Version, Version | None]:
+    def needs(self, hop: UpgradeStep) -> tuple[Version, Version | None]:
         """The branch, line or build that a hop has to install, and the lowest build of it that will do."""
         choice, stop = self.choices[hop["component"]], parse_version(hop["to"], hop["component"])
         return (choice.version, choice.floor) if choice.version.covers(stop) else (stop.head(2), None)
@@ -147,7 +147,7 @@ def refusal(id: str, component: str, error: RolloutError) -> Finding:
     return finding(id, "error", component, "", error.cause, error.fix)
 
 
-def shared_hops(routes: Iterable[Route]) -> tuple[list[Hop], list[Hop]]:
+def shared_hops(routes: Iterable[Route]) -> tuple[list[UpgradeStep], list[UpgradeStep]]:
     """The Operator hops that suit every node, before and after the roll."""
     routes = [route for route in routes if not route.refusals]
     hops = min(([*route.before, *route.after] for route in routes), key=len, default=[])
@@ -190,5 +190,5 @@ def _travelling(node: Node) -> Stack:
     return {key: value for key, value in node.stack.items() if key not in bundled}
 
 
-def _run_of(path: list[Hop], components: tuple[str, ...]) -> list[Hop]:
+def _run_of(path: list[UpgradeStep], components: tuple[str, ...]) -> list[UpgradeStep]:
     return list(takewhile(lambda hop: hop["component"] in components, path))

@@ -19,7 +19,8 @@ from ..containerd.review import config_versions
 from ..fleet import Fleet, Node
 from ..gpu_operator.gates import drop_in_too_new, writes_newest_drop_in
 from ..matrix import module_flavor
-from ..model.plan import QUIET_ACTIONS, Step, changed_components, host_versions, step
+from ..model.plan import QUIET_ACTIONS, changed_components, host_versions
+from ..model.steps import Step, step
 from ..settings import NodeSettings
 from ..settings.targets import is_kept
 from .builds import Builds, source_of

@@ -19,6 +19,7 @@ from ..matrix import Matrix, deadlines
 from ..model.documents import SCHEMA
 from ..model.plan import NodePlan, end_versions
 from ..model.report import NodeStatus, Playbook, Report, ReportDeadline, ReportFinding, ReportGpu, ReportNode, Versions
+from ..model.steps import shown
 from ..plan import Planned
 from .digest import grouped
 
@@ -78,10 +79,11 @@ def add_fleet(report: Report, fleet: Fleet, planned: Planned | None) -> None:
         if "forecast" in plan:
             report["forecast"] = plan["forecast"]
         report["cluster_steps"] = [
-            {**{key: value for key, value in item.items() if key != "args"}, "when": when, "done": False}
-            for when, items in (("before", plan["before"]), ("after", plan["after"]))
-            for item in items
+            {**shown(item), "when": when, "done": False} for when in ("before", "after") for item in plan[when]
         ]
+        for host, entry in plan["nodes"].items():
+            if "sharing" in entry:
+                report["nodes"][host]["sharing"] = entry["sharing"]
 
 
 def add_cluster(report: Report, fleet: Fleet) -> None:

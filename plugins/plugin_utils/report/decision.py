@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from ...module_utils.phrases import counted
-from ..model.plan import EXPECTED_DEFERRAL, MAINTENANCE, PACKAGE_ACTIONS, REPLACE, Step
+from ...module_utils.phrases import counted, some
+from ..model.plan import EXPECTED_DEFERRAL, MAINTENANCE, PACKAGE_ACTIONS, REPLACE
+from ..model.steps import Step
 from ..plan.newer_builds import NEWER_BUILD
 from .digest import Digest
 from .words import component_name, move, rough_duration
@@ -35,6 +36,7 @@ def decision_rows(digest: Digest, arrow: str = "->") -> dict[str, list[str]]:
         "Changes": _changes(digest, steps, arrow),
         "Kernel modules": _on_nodes((f" {arrow} ".join(step["flavors"]), n) for step, n in steps if "flavors" in step),
         "Kernel": _kernels(digest, steps, arrow),
+        "Sharing": _sharing(digest),
         "Hooks": _hooks(digest),
         "Disruption": _disruption(digest),
         "Expected": _expected(digest),
@@ -83,6 +85,15 @@ def _kernels(digest: Digest, steps: list[tuple[Step, int]], arrow: str) -> Itera
         yield from _on_nodes((text(step), n) for step, n in reboots if (step["from"] != step["to"]) == changes)
     if digest.report.get("hooks") and digest.report["playbook"] in ("plan", "upgrade"):
         yield "A kernel that a hook installs is activated too, and a hook can ask for a reboot."
+
+
+def _sharing(digest: Digest) -> Iterator[str]:
+    """What Ansible's precedence has made of rollout_sharing, also on nodes that have it already."""
+    hosts: dict[str, list[str]] = {}
+    for host, node in digest.report["nodes"].items():
+        if "sharing" in node:
+            hosts.setdefault(node["sharing"], []).append(host)
+    return (f"{sharing} on {counted(len(names), 'node')} ({some(names, 4)})" for sharing, names in hosts.items())
 
 
 def _hooks(digest: Digest) -> Iterator[str]:

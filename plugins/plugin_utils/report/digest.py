@@ -12,8 +12,9 @@ from typing import Any, Literal, TypeVar
 
 from ...module_utils.findings import SEVERITIES
 from ...module_utils.phrases import counted, some
-from ..model.plan import PACKAGE_ACTIONS, AffectedWorkload, Step
+from ..model.plan import PACKAGE_ACTIONS, AffectedWorkload
 from ..model.report import NodeStatus, Phase, Report, ReportDeadline, ReportFinding, ReportNode, Versions
+from ..model.steps import Step
 from .words import STATUSES, component_name, duration
 
 Item = TypeVar("Item")
@@ -127,7 +128,9 @@ class Digest:
 
     @cached_property
     def node_groups(self) -> list[NodeGroup]:
-        return self.nodes_by(lambda node: (node["status"], version_cells(node), *map(_step_key, node["steps"])))
+        return self.nodes_by(
+            lambda node: (node["status"], version_cells(node), node.get("sharing"), *map(_step_key, node["steps"]))
+        )
 
     def nodes_by(self, key: Callable[[ReportNode], Hashable]) -> list[NodeGroup]:
         """What needs attention first, then the largest."""

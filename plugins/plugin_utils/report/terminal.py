@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from ...module_utils.phrases import counted, some
 from ..model.plan import EXPECTED_DEFERRAL, AffectedWorkload
 from ..model.report import Report
+from ..model.steps import ReportedClusterStep
 from .decision import decision_rows
 from .digest import COLUMNS, MARKS, PARTS, Digest, FindingGroup, NodeGroup, grouped, version_cells
 from .words import STATUSES, component_name, duration, fate, move, printable, shortened, size_of, step_name, title
@@ -152,7 +153,7 @@ def _plan(digest: Digest) -> list[Iterable[str]]:
 def _decision(digest: Digest) -> Iterator[str]:
     """The rows that nothing above has."""
     rows = decision_rows(digest)
-    for label in ("Kernel modules", "Kernel", "Hooks", "Expected", "When", "Newer builds"):
+    for label in ("Kernel modules", "Kernel", "Sharing", "Hooks", "Expected", "When", "Newer builds"):
         if lines := [line.rstrip(".") for line in rows.get(label, ()) if not line.startswith("Stays")]:
             yield from _wrapped(f"{label}: {'; '.join(lines)}", indent=2)
 
@@ -171,7 +172,7 @@ def _waves(digest: Digest) -> Iterator[str]:
 
 
 def _cluster_steps(report: Report) -> Iterator[str]:
-    def show(step: dict[str, Any]) -> list[str]:
+    def show(step: ReportedClusterStep) -> list[str]:
         change = f"{component_name(step['component'])} {move(step)}"
         if report["verdict"]["headline"] and not report["dry_run"]:
             return _wrapped(f"{change}: {'done' if step['done'] else 'not done'}", "  ", 4)

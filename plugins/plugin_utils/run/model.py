@@ -8,6 +8,7 @@ from ...module_utils.findings import Waiver
 from ...module_utils.node.facts import NodeFacts
 from ..model.plan import Pool
 from ..model.report import NodeStatus, Phase, Playbook, Seconds, Versions
+from ..model.steps import ClusterStep
 
 Stage = Literal["before", "after"]
 
@@ -48,8 +49,8 @@ class Hosts(TypedDict):
 
 
 class ClusterSteps(TypedDict):
-    before: list[dict[str, Any]]
-    after: list[dict[str, Any]]
+    before: list[ClusterStep]
+    after: list[ClusterStep]
     waivers: list[Waiver]
     consents: dict[str, bool]
 

@@ -9,7 +9,8 @@ from ...module_utils.node.facts import GpuFacts
 from ...module_utils.node.kernel import kernel_to_restore
 from ..fleet import NODE_COMPONENTS, Fleet, Node
 from ..matrix.waivers import in_force
-from ..model.plan import MAINTENANCE, Goal, NodePlan, Step, changed_components, host_versions, pod_step
+from ..model.plan import MAINTENANCE, Goal, NodePlan, changed_components, host_versions, pod_step, pod_versions
+from ..model.steps import Step
 from ..plan.maintenance import new_kernel, reboot_causes, system_reasons
 from ..plan.steps import driver_flavor, has_host_toolkit, is_halfway, manages_cdi, migrates
 
@@ -49,7 +50,7 @@ class Order(TypedDict):
     toolkit: dict[str, Any] | None
     operator: OperatorOrder | None
     cdi: bool
-    sharing: dict[str, Any] | None
+    sharing: Step | None
     expected: dict[str, Any]
     # The changes that the checks before the drain may count on. None where the node is not to be held back by them.
     prechecks: list[str] | None
@@ -60,7 +61,7 @@ def order_for(fleet: Fleet, node: Node, entry: NodePlan, goal: Goal) -> Order:
     facts, restoring = node.known, goal == "rollback"
     steps = [] if restoring else entry["steps"]
     ends, halfway, pods = host_versions(steps), is_halfway(facts), pod_step(entry["steps"])
-    provided = pods["args"] if pods and not restoring else {}
+    provided = pod_versions(pods) if pods and not restoring else {}
     changed = changed_components(steps) & set(NODE_COMPONENTS)
     hops = list(dict.fromkeys(item["to"] for item in steps if item["component"] == "containerd"))
     configure = "containerd" in changed and has_host_toolkit(node, steps)
@@ -100,7 +101,7 @@ def order_for(fleet: Fleet, node: Node, entry: NodePlan, goal: Goal) -> Order:
         toolkit={"version": ends["toolkit"]} if "toolkit" in ends else None,
         operator=_operator(fleet, node, pods is not None),
         cdi=any(item["component"] == "cdi" for item in steps),
-        sharing=dict(sharing[0]) if sharing else None,
+        sharing=sharing[0] if sharing else None,
         expected=expected,
         prechecks=_changes(entry["steps"], expected["cdi"] and not restoring, bool(entry.get("hooks")))
         if entry["drains"] and is_checked

@@ -93,9 +93,9 @@ def test_time_slicing_that_is_in_place_is_quiet_unless_gpus_are_missing():
     settings = {**HOST_MANAGED, "devicePlugin.config.name": "gpufleet-device-plugin"}
     facts = operator(settings=settings, plugin_configs=["gpufleet-time-slicing-4"])
     labels = {"nvidia.com/device-plugin.config": "gpufleet-time-slicing-4"}
-    assert (
-        plan(facts, {"a": host(SLICED)}, {"a": member(labels=labels, allocatable={"nvidia.com/gpu": 8})}) == StackPlan()
-    )
+    assert plan(
+        facts, {"a": host(SLICED)}, {"a": member(labels=labels, allocatable={"nvidia.com/gpu": 8})}
+    ) == StackPlan(sharing={"a": "time-slicing x4"})
     short = plan(facts, {"a": host(SLICED)}, {"a": member(labels=labels, allocatable={"nvidia.com/gpu": 4})})
     assert found(short, "warning") == {("sharing-not-served", "a")}
     assert [step["args"]["nodes"][0]["allocatable"] for step in short.after] == [{"nvidia.com/gpu": 8}]
@@ -122,7 +122,7 @@ def test_exclusive_overrides_a_default_config_of_the_site():
 def test_one_profile_keeps_the_single_strategy():
     result = plan(operator(), {"a": host(mig("all-1g.10gb"))})
     assert entry(result)["allocatable"] == {"nvidia.com/gpu": 14}
-    assert result.node_steps["a"]["drains"]
+    assert result.node_steps["a"]["action"] == "partition"
     assert result.before == []
 
 
