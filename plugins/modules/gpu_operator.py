@@ -228,10 +228,11 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.cluster.leased import LeasedKube
+from ..module_utils.cluster.operator.apply import apply_change
 from ..module_utils.cluster.operator.arguments import ARGUMENTS
 from ..module_utils.cluster.operator.change import Change
 from ..module_utils.cluster.operator.helm import Helm
-from ..module_utils.cluster.operator.release import Installer
+from ..module_utils.cluster.operator.release import ManagedRelease
 from ..module_utils.errors import RolloutError
 from ..module_utils.runner import run_module
 
@@ -253,8 +254,8 @@ def _carry_out(module: AnsibleModule) -> dict[str, Any]:
     access = [f"{flag}={value}" for flag, value in flags.items() if value]
     helm = Helm(run, params["helm"], access, change.namespace, change.release, params["timeout"])
     chart, repository, values = json.loads(params["private"])
-    installer = Installer(kube, helm, change, chart, repository, values, params["wait"])
-    return {"changed": installer.run()}
+    release = ManagedRelease(kube, helm, change, values, params["wait"])
+    return {"changed": apply_change(release, chart, repository)}
 
 
 def main() -> None:
