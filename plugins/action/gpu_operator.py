@@ -20,9 +20,9 @@ from ..module_utils.errors import RolloutError
 from ..module_utils.findings import Finding, is_blocking
 from ..module_utils.phrases import some
 from ..plugin_utils.ansible.action import Action
-from ..plugin_utils.gpu_operator.direct import plan_direct, read_wish
+from ..plugin_utils.gpu_operator.direct import plan_direct, read_desired_state
 from ..plugin_utils.gpu_operator.holding import NODES_HELD
-from ..plugin_utils.gpu_operator.operator_steps import Planned
+from ..plugin_utils.gpu_operator.operator_steps import PlannedChange
 from ..plugin_utils.gpu_operator.options import READERS, VARIABLE, Options, read_options
 from ..plugin_utils.holder import run_id
 from ..plugin_utils.matrix import load_matrix, read_date, read_waivers
@@ -47,15 +47,15 @@ class ActionModule(Action):
         own = {key: value for key, value in given.items() if key in READERS and value is not None}
         options = read_options(bundled | own, "gpu_operator" if own else VARIABLE)
         matrix = load_matrix(structure(given["matrix_overlay"]))
-        wish, waivers = read_wish(matrix, given), read_waivers(structure(given["waivers"]))
+        desired, waivers = read_desired_state(matrix, given), read_waivers(structure(given["waivers"]))
         as_of = read_date(given["as_of"], "as_of") if given["as_of"] else date.today()
         access = {key: given[key] for key in KUBE_ARGUMENTS if given[key]}
         lease = {"under_lease": given["under_lease"], "run_id": run_id(given["run_id"])}
         consents = [kind for name, kind in CONSENTS.items() if given[name]]
-        gather = ["nodes", "operator", *(["workloads"] if wish.mode else [])]
-        vouched = sorted({name for names in (wish.host_managed or {}).values() for name in names})
+        gather = ["nodes", "operator", *(["workloads"] if desired.mode else [])]
+        vouched = sorted({name for names in (desired.host_managed or {}).values() for name in names})
         cluster: ClusterFacts = self.call("cluster_info", {**access, "gather": gather, "nodes": vouched})["cluster"]
-        steps, findings = plan_direct(matrix, cluster, wish, options, waivers, as_of)
+        steps, findings = plan_direct(matrix, cluster, desired, options, waivers, as_of)
         result = {
             "findings": findings,
             "steps": [shown(item.step) for item in steps],
@@ -75,9 +75,9 @@ class ActionModule(Action):
         diff = {"diff": {"prepared": "".join(map(_diff, steps))}} if self.diff_mode and changed else {}
         return {**result, **diff, "changed": changed, "version": version}
 
-    def _arguments(self, options: Options, item: Planned) -> dict[str, Any]:
+    def _arguments(self, options: Options, item: PlannedChange) -> dict[str, Any]:
         chart = options.chart
-        # A module on the controller starts in the playbook's folder, which for our playbooks is not the user's.
+        # A module on the controller starts in the playbook's directory, which for our playbooks is not the user's.
         if chart and self.is_local and "://" not in chart and not options.repository:
             is_here = os.path.exists(chart.replace("{version}", item.change.version or ""))
             chart = os.path.abspath(chart) if is_here else chart
@@ -111,6 +111,6 @@ def _refuse_errors(findings: list[Finding], result: Mapping[str, Any]) -> None:
         raise RolloutError(f"Nothing was changed. {some(lines, separator=' ')}", fixes, **result)
 
 
-def _diff(item: Planned) -> str:
+def _diff(item: PlannedChange) -> str:
     step = item.step
     return f"@@ {step['component']} {step['from'] or 'none'} -> {step['to']} @@\n{step['diff']}"

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: gpu_operator
-short_description: Install or upgrade NVIDIA's GPU Operator, one supported hop at a time
+short_description: Install or upgrade NVIDIA's GPU Operator, one supported step at a time
 version_added: 1.0.0
 description:
   - Drives the Operator's Helm chart with Helm 3 or 4. It applies the chart's CRDs first, keeps the release's values,
-    and succeeds only when the operands have rolled out and a pod has used a GPU. A failed hop is rolled back.
+    and succeeds only when the operands have rolled out and a pod has used a GPU. A failed step is rolled back.
   - Before any chart is fetched, every GPU node of the cluster is checked against the version. A node whose containerd
     is too old gives an error finding, and nothing is changed.
   - The chart's driver is pinned, and its toolkit follows the chart.
@@ -22,20 +22,20 @@ author: gpufleet.rollout maintainers (@gpufleet)
 extends_documentation_fragment:
   - gpufleet.rollout.kube
 requirements:
-  - The C(helm) program on the host that runs the task, except in check mode and on Deckhouse.
+  - The C(helm) binary on the host that runs the task, except in check mode and on Deckhouse.
 attributes:
   check_mode:
     description: Can run in check mode.
     support: full
-    details: Checks and lists the hops. No chart is fetched.
+    details: Checks and lists the upgrade steps. No chart is fetched.
   diff_mode:
     description: Shows the values that the module sets, and never those in O(values).
     support: full
 options:
   version:
     description:
-      - The Operator's version, such as V(26.7.0). A line, such as V(26.7), means the installed release if that is on
-        it, and else the newest that the matrix lists.
+      - The Operator's version, such as V(26.7.0). A minor version, such as V(26.7), means the installed release if
+        that is of it, and else the newest that the matrix lists.
       - By default the version stays as it is.
     type: raw
   mode:
@@ -47,8 +47,8 @@ options:
   chart:
     description:
       - A chart's name in O(repository), C(REPO/NAME) of a repository that Helm knows, an C(oci://) reference, a chart's
-        folder or archive, or a folder of archives named like C(gpu-operator-v26.7.0.tgz).
-      - C({version}) in it stands for each hop's version. The default is C(gpu-operator).
+        directory or archive, or a directory of archives named like C(gpu-operator-v26.7.0.tgz).
+      - C({version}) in it stands for each upgrade step's version. The default is C(gpu-operator).
     type: str
   repository:
     description: The URL of a chart repository or an OCI registry. The default is NVIDIA's repository.
@@ -78,8 +78,9 @@ options:
     default: auto
   driver_version:
     description:
-      - The branch or build of the chart's driver.
-      - By default the running one is pinned. A first install takes the floor of the lowest supported LTS branch.
+      - The branch or full version of the chart's driver.
+      - By default the running one is pinned. A first install takes the lowest accepted version of the oldest
+        supported LTS branch.
     type: raw
   toolkit_version:
     description: The version of the chart's toolkit. By default it follows the chart, unless the release pins it.
@@ -143,7 +144,7 @@ options:
     type: int
     default: 900
   helm:
-    description: The helm program.
+    description: The helm binary.
     type: str
     default: helm
   waivers:
@@ -242,12 +243,12 @@ def _carry_out(module: AnsibleModule) -> dict[str, Any]:
     change, kube = Change(**params["change"]), LeasedKube(params, module.check_mode)
 
     def run(argv: Sequence[str], text: str | None) -> tuple[int, str, str]:
-        program = module.get_bin_path(argv[0])
-        if program is None:
+        binary = module.get_bin_path(argv[0])
+        if binary is None:
             fix = "Install Helm 3 or 4, or set helm in rollout_operator_options."
             raise RolloutError(f"{argv[0]} is not on this host's PATH.", fix)
         kube.require_lease()
-        result: tuple[int, str, str] = module.run_command([program, *argv[1:]], data=text, expand_user_and_vars=False)
+        result: tuple[int, str, str] = module.run_command([binary, *argv[1:]], data=text, expand_user_and_vars=False)
         return result
 
     flags = {"--kubeconfig": params["kubeconfig"], "--kube-context": params["context"]}

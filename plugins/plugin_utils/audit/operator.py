@@ -35,12 +35,12 @@ def operator_findings(fleet: Fleet) -> Iterator[Finding]:
             fix = f"Fix the cause, then label the node {STATE}=upgrade-required."
             yield finding("gpu-operator-upgrade-failed", "error", OPERATOR, node.host, message, fix)
         elif node.name in outdated:
-            message = "The node runs pods of the Operator's that are older than their DaemonSets."
+            message = "The node runs GPU Operator pods that are older than their DaemonSets."
             fix = "Run gpufleet.rollout.upgrade" + ("." if facts.get("hold") else " with rollout_operator.")
             yield finding(PODS_OUTDATED, "warning", OPERATOR, node.host, message, fix)
 
 
 def true_of_toolkit(fleet: Fleet, findings: Iterable[Finding], toolkit: str | None) -> list[Finding]:
-    """A config's review cannot know the toolkit's version, or that it reads the main file."""
+    """Drops the finding about the toolkit's drop-in where this toolkit writes none that is too new."""
     writes_newest = writes_newest_drop_in(fleet.operator, fleet.helm_values, toolkit)
     return [item for item in findings if writes_newest or item["id"] != OPERATOR_DROP_IN]

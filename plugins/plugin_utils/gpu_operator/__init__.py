@@ -1,1 +1,1 @@
-"""The GPU stack on the cluster: Operator, sharing, DRA and monitoring."""
+"""Plans the GPU Operator, GPU sharing, DRA and monitoring."""

@@ -20,7 +20,7 @@ from ...module_utils.cluster.operator.values import lookup
 from ...module_utils.phrases import some
 from ...module_utils.version import find_version
 from ..matrix import choose_target
-from .context import FOLLOW_CHART, Context, Wish
+from .context import FOLLOW_CHART, Context, DesiredState
 from .mig import mig_models, named_layouts
 from .sharing import EXCLUSIVE
 
@@ -40,21 +40,21 @@ def effective(context: Context, facts: OperatorFacts, ours: Settings, key: str, 
     return next((value for value in found if value is not None), default)
 
 
-def dependants_of(context: Context, wish: Wish, component: str) -> list[str]:
+def dependants_of(context: Context, desired: DesiredState, component: str) -> list[str]:
     """The nodes that may have no driver, or no toolkit, but the chart's."""
-    own = set((wish.host_managed or {}).get(component, ()))
+    own = set((desired.host_managed or {}).get(component, ()))
     nodes = context.gpu_nodes.items()
     return sorted(name for name, node in nodes if name not in own and not opts_out(node["labels"], component))
 
 
-def owner_settings(context: Context, facts: OperatorFacts, wish: Wish, component: str) -> Settings:
+def owner_settings(context: Context, facts: OperatorFacts, desired: DesiredState, component: str) -> Settings:
     """Switches the driver or the toolkit off in the chart, or gives its version. None takes a pin out."""
     key = f"{component}.enabled"
     is_installed = facts["version"] is not None
     was_on = facts["settings"].get(key, True)
     theirs, asked = users_value(context, key), getattr(context.options, component)
-    own = set((wish.host_managed or {}).get(component, ()))
-    dependants = dependants_of(context, wish, component)
+    own = set((desired.host_managed or {}).get(component, ()))
+    dependants = dependants_of(context, desired, component)
     # The NRI plugin is part of the toolkit's container.
     is_free = not (component == "toolkit" and effective(context, facts, {}, "cdi.nriPluginEnabled"))
     if theirs is not None or asked != "auto":
@@ -80,18 +80,18 @@ def owner_settings(context: Context, facts: OperatorFacts, wish: Wish, component
             component=component,
         )
     settings: Settings = {key: on} if theirs is None and (on != was_on or not is_installed) else {}
-    return {**settings, **_pin(context, facts, wish, component, was_on and is_installed)} if on else settings
+    return {**settings, **_pin(context, facts, desired, component, was_on and is_installed)} if on else settings
 
 
 def image_tag(component: str, version: str) -> str:
     return f"v{version}" if component == "toolkit" else version
 
 
-def _pin(context: Context, facts: OperatorFacts, wish: Wish, component: str, is_running: bool) -> Settings:
+def _pin(context: Context, facts: OperatorFacts, desired: DesiredState, component: str, is_running: bool) -> Settings:
     """The driver is always pinned. The toolkit follows the chart, whose device plugin it has to serve."""
     key = f"{component}.version"
     present = facts["settings"].get(key) if is_running else None
-    asked, planned = getattr(context.options, f"{component}_version"), (wish.pins or {}).get(component)
+    asked, planned = getattr(context.options, f"{component}_version"), (desired.pins or {}).get(component)
     if planned == FOLLOW_CHART:
         return {key: None} if key in (*facts["explicit"], *facts["patched"]) else {}
     if users_value(context, key) is not None:
@@ -134,21 +134,21 @@ def monitoring_settings(context: Context, facts: OperatorFacts) -> Settings:
     return settings
 
 
-def sharing_settings(context: Context, facts: OperatorFacts, wish: Wish) -> Settings:
+def sharing_settings(context: Context, facts: OperatorFacts, desired: DesiredState) -> Settings:
     settings: Settings = {}
-    if wish.mig_strategy and wish.mig_strategy != effective(context, facts, {}, "mig.strategy"):
-        settings["mig.strategy"] = wish.mig_strategy
-    if wish.plugin_configs and not effective(context, facts, {}, "devicePlugin.config.name"):
+    if desired.mig_strategy and desired.mig_strategy != effective(context, facts, {}, "mig.strategy"):
+        settings["mig.strategy"] = desired.mig_strategy
+    if desired.plugin_configs and not effective(context, facts, {}, "devicePlugin.config.name"):
         settings |= {"devicePlugin.config.create": True, "devicePlugin.config.name": PLUGIN_CONFIG_MAP}
         # With no default, chart 25.10 renders a null that its own CRD refuses.
         settings[PLUGIN_DEFAULT] = EXCLUSIVE.plugin_config
     present = facts["mig_configs"] or {}
-    if any(present.get(name) != layout for name, layout in (wish.mig_configs or {}).items()):
-        settings |= _mig_settings(context, facts, wish)
+    if any(present.get(name) != layout for name, layout in (desired.mig_configs or {}).items()):
+        settings |= _mig_settings(context, facts, desired)
     return settings
 
 
-def _mig_settings(context: Context, facts: OperatorFacts, wish: Wish) -> Settings:
+def _mig_settings(context: Context, facts: OperatorFacts, desired: DesiredState) -> Settings:
     """A ConfigMap of ours replaces the Operator's for every node, so it has to hold the named layouts too."""
     name = effective(context, facts, {}, "migManager.config.name", MIG_CONFIG_MAP)
     if name not in (MIG_CONFIG_MAP, DEFAULT_MIG_CONFIG_MAP):
@@ -160,7 +160,7 @@ def _mig_settings(context: Context, facts: OperatorFacts, wish: Wish) -> Setting
         )
         return {}
     named = named_layouts(mig_models(context.options.mig_gpus))
-    layouts = {**(facts["mig_configs"] or {}), **named, **(wish.mig_configs or {})}
+    layouts = {**(facts["mig_configs"] or {}), **named, **(desired.mig_configs or {})}
     for node in context.gpu_nodes.values():
         label = node["labels"].get(MIG_CONFIG_LABEL)
         if label and label not in layouts:

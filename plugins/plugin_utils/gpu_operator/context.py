@@ -1,4 +1,4 @@
-"""What every part of the stack's planning works with."""
+"""What every part of the GPU Operator's planning works with."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ from ...module_utils.findings import Finding, Severity, finding
 from ..matrix import Matrix, compat_check
 from ..model.steps import ClusterArgs, HoldAction
 from .options import Options
-from .request import StackRequest
+from .request import OperatorRequest
 
 OPERATOR = "gpu_operator"
 FOLLOW_CHART = "chart"
 
 
 @dataclass(frozen=True)
-class Wish:
+class DesiredState:
     """The options of the gpu_operator module that a plan decides. They are stored in it, so none is secret."""
 
     version: str | None = None
@@ -45,10 +45,10 @@ class Wish:
 @dataclass
 class Context:
     matrix: Matrix
-    request: StackRequest
+    request: OperatorRequest
     options: Options
     findings: list[Finding] = field(default_factory=list)
-    _judged: dict[str, list[Finding]] = field(default_factory=dict)
+    _evaluated: dict[str, list[Finding]] = field(default_factory=dict)
     _reported: set[tuple[str, str]] = field(default_factory=set)
 
     @property
@@ -81,16 +81,16 @@ class Context:
     ) -> None:
         self.add(finding(id, severity, component, subject, message, fix))
 
-    def judge(self, stack: Mapping[str, object], because_of: str, subject: str = "") -> None:
-        """Report what the matrix holds against `stack` and would not without its key `because_of`."""
+    def evaluate(self, stack: Mapping[str, object], because_of: str, subject: str = "") -> None:
+        """Reports the matrix's findings about `stack` that only its key `because_of` brings about."""
         stack = {key: value for key, value in stack.items() if value is not None}
         cache_key = json.dumps([stack, because_of], sort_keys=True)
-        if cache_key not in self._judged:
+        if cache_key not in self._evaluated:
             rest = {key: value for key, value in stack.items() if key != because_of}
             alone = {because_of: stack[because_of]}
             known = {item["id"] for part in (rest, alone) for item in self.check(part)}
-            self._judged[cache_key] = [item for item in self.check(stack) if item["id"] not in known]
-        for item in self._judged[cache_key]:
+            self._evaluated[cache_key] = [item for item in self.check(stack) if item["id"] not in known]
+        for item in self._evaluated[cache_key]:
             self.add({**item, "subject": subject})
 
     def check(self, stack: Mapping[str, object]) -> list[Finding]:

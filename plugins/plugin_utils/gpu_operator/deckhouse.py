@@ -14,8 +14,8 @@ from ...module_utils.cluster.operator.facts import DeckhouseFacts, OperatorFacts
 from ...module_utils.cluster.operator.names import NODE_GROUP_LABEL
 from ...module_utils.phrases import some
 from . import gates
-from .context import Context, Wish, diff_lines
-from .operator_steps import OperatorSteps, Planned
+from .context import Context, DesiredState, diff_lines
+from .operator_steps import OperatorSteps, PlannedChange
 from .partitions import Wanted
 
 _MAX_PARTITIONS = 100
@@ -38,12 +38,14 @@ def _gpu_spec(item: Wanted) -> dict[str, Any]:
     return {"sharing": "MIG", "mig": {"partedConfig": "custom", "customConfigs": custom}}
 
 
-def with_node_groups(context: Context, platform: DeckhouseFacts, wish: Wish, wanted: Mapping[str, Wanted]) -> Wish:
-    members = defaultdict(list)
+def with_node_groups(
+    context: Context, platform: DeckhouseFacts, desired: DesiredState, wanted: Mapping[str, Wanted]
+) -> DesiredState:
+    by_group = defaultdict(list)
     for name, node in context.gpu_nodes.items():
-        members[node["labels"].get(NODE_GROUP_LABEL, "")].append(name)
+        by_group[node["labels"].get(NODE_GROUP_LABEL, "")].append(name)
     groups = {}
-    for group, names in members.items():
+    for group, names in by_group.items():
         asking = [name for name in names if name in wanted]
         if not asking:
             continue
@@ -54,7 +56,7 @@ def with_node_groups(context: Context, platform: DeckhouseFacts, wish: Wish, wan
             context.report(*problem, f"NodeGroup/{group}", component="sharing")
         else:
             groups[group] = _gpu_spec(wanted[asking[0]])
-    return replace(wish, node_groups=groups)
+    return replace(desired, node_groups=groups)
 
 
 def _group_problem(
@@ -76,21 +78,23 @@ def _group_problem(
     return None
 
 
-def plan_deckhouse(context: Context, facts: OperatorFacts, platform: DeckhouseFacts, wish: Wish) -> OperatorSteps:
-    if wish.version or context.options.ask_for_work:
-        message = "Deckhouse runs its own GPU stack and monitoring, so no GPU Operator is installed."
+def plan_deckhouse(
+    context: Context, facts: OperatorFacts, platform: DeckhouseFacts, desired: DesiredState
+) -> OperatorSteps:
+    if desired.version or context.options.ask_for_work:
+        message = "Deckhouse runs its own device plugin and monitoring, so no GPU Operator is installed."
         context.report(
             "deckhouse-has-no-operator",
             message,
             "Remove rollout_operator and rollout_operator_options.",
             severity="warning",
         )
-    mode, present = wish.mode or facts["mode"], platform["node_groups"]
+    mode, present = desired.mode or facts["mode"], platform["node_groups"]
     change = Change(facts["namespace"], "", None, mode)
     change.node_groups = {
-        name: gpu for name, gpu in (wish.node_groups or {}).items() if not holds(present.get(name), gpu)
+        name: gpu for name, gpu in (desired.node_groups or {}).items() if not holds(present.get(name), gpu)
     }
-    if wish.mode and (mode != facts["mode"] or not platform["module_enabled"]):
+    if desired.mode and (mode != facts["mode"] or not platform["module_enabled"]):
         change.deckhouse_dra = mode == "dra"
     if not change.has_work:
         return OperatorSteps()
@@ -100,7 +104,7 @@ def plan_deckhouse(context: Context, facts: OperatorFacts, platform: DeckhouseFa
             gates.check_dra(context, None, None, after_roll=True)
     for name, gpu in change.node_groups.items():
         if "MIG" in (gpu.get("sharing"), present.get(name, {}).get("sharing")):
-            message = "Deckhouse drains and repartitions these nodes itself, outside this run's budgets."
+            message = "Deckhouse drains and repartitions these nodes itself, regardless of rollout_max_unavailable."
             fix = "Run this in a maintenance window."
             context.report("deckhouse-drains-for-mig", message, fix, f"NodeGroup/{name}", "warning", "mig")
     before: dict[str, object] = {f"NodeGroup/{name} spec.gpu": present.get(name) or None for name in change.node_groups}
@@ -108,7 +112,7 @@ def plan_deckhouse(context: Context, facts: OperatorFacts, platform: DeckhouseFa
     if change.deckhouse_dra is not None:
         key = "ModuleConfig/gpu spec.settings.dra.enabled"
         before[key], after[key] = platform["dra"] if platform["module_enabled"] else None, change.deckhouse_dra
-    planned = Planned(
+    planned = PlannedChange(
         change,
         {
             "component": "deckhouse",
@@ -116,7 +120,7 @@ def plan_deckhouse(context: Context, facts: OperatorFacts, platform: DeckhouseFa
             "to": mode,
             "reason": "Write the sharing and the mode to Deckhouse's objects. The platform applies them.",
             "diff": diff_lines(before, after),
-            "args": Wish(mode=wish.mode, node_groups=change.node_groups).args(),
+            "args": DesiredState(mode=desired.mode, node_groups=change.node_groups).args(),
         },
     )
     # After the roll, so that the platform's drains do not run into ours.

@@ -70,7 +70,7 @@ def check_release(context: Context, facts: OperatorFacts) -> None:
 
 
 def check_kubernetes(context: Context, version: str) -> None:
-    context.judge({OPERATOR: version, "kubernetes": _kubernetes(context)}, OPERATOR)
+    context.evaluate({OPERATOR: version, "kubernetes": _kubernetes(context)}, OPERATOR)
 
 
 def check_driver_daemon_sets(context: Context, facts: OperatorFacts, version: str) -> None:
@@ -80,8 +80,14 @@ def check_driver_daemon_sets(context: Context, facts: OperatorFacts, version: st
     """
     old, new = find_version(facts["version"] or ""), find_version(version)
     has_rocky = any("rocky" in node["os_image"].lower() for node in context.gpu_nodes.values())
-    lines = [(26, 3)] * has_rocky + [(26, 7)]
-    if facts["driver_crd"] and runs(facts, "driver") and old and new and any(old.parts < x <= new.parts for x in lines):
+    minors = [(26, 3)] * has_rocky + [(26, 7)]
+    if (
+        facts["driver_crd"]
+        and runs(facts, "driver")
+        and old
+        and new
+        and any(old.parts < x <= new.parts for x in minors)
+    ):
         context.report(
             "gpu-operator-replaces-driver-daemonsets",
             f"With NVIDIADriver resources, GPU Operator {version} can replace the driver pods of all nodes at once, "
@@ -93,14 +99,14 @@ def check_driver_daemon_sets(context: Context, facts: OperatorFacts, version: st
 def check_toolkit(context: Context, facts: OperatorFacts, version: str, toolkit: str) -> None:
     """Whether the chart's toolkit serves that version's device plugin."""
     if not keeps_cdi_off(facts, context.options.values):
-        context.judge({OPERATOR: version, "toolkit": toolkit}, OPERATOR)
+        context.evaluate({OPERATOR: version, "toolkit": toolkit}, OPERATOR)
 
 
 def check_runtimes(context: Context, version: str, after_roll: bool) -> None:
     """Every GPU node counts, whatever the inventory and --limit say: any pod that is created is of the new version."""
     for name, node in context.gpu_nodes.items():
         if runtime := _runtime(context, node, after_roll):
-            context.judge({OPERATOR: version, **runtime}, OPERATOR, name)
+            context.evaluate({OPERATOR: version, **runtime}, OPERATOR, name)
         else:
             context.report(
                 "gpu-operator-runtime-unknown",
@@ -152,10 +158,10 @@ def check_dra(context: Context, version: str | None, chart_driver: str | None, a
         message = "DRA mode is experimental, and not for production."
         fix = "To try it, set experimental_dra: true in rollout_operator_options."
         context.report("dra-needs-opt-in", message, fix, component="mode")
-    context.judge({"mode": "dra", OPERATOR: version, "kubernetes": _kubernetes(context)}, "mode")
+    context.evaluate({"mode": "dra", OPERATOR: version, "kubernetes": _kubernetes(context)}, "mode")
     for name, node in context.gpu_nodes.items():
         driver = node_driver(context, name, chart_driver, after_roll)
-        context.judge({"mode": "dra", "driver": driver, **_runtime(context, node, after_roll)}, "mode", name)
+        context.evaluate({"mode": "dra", "driver": driver, **_runtime(context, node, after_roll)}, "mode", name)
         if driver is None:
             message = "The node's driver version is unknown, and DRA mode needs 580 or later."
             context.add(unknown("dra-driver-unknown", "driver", name, message, "Add the node to the inventory."))

@@ -16,18 +16,18 @@ from ...module_utils.findings import Finding, finding, is_blocking
 from ..model.plan import Commit
 from . import gates
 from .chart_values import image_tag
-from .context import FOLLOW_CHART, OPERATOR, Context, Wish
+from .context import FOLLOW_CHART, OPERATOR, Context, DesiredState
 from .describe import chart_changes
 from .holding import ON_DELETE, lacks_auto_upgrade
 from .operator_steps import plan_operator
 from .options import Options
-from .request import StackPlan
+from .request import OperatorPlan
 
 COMMIT_NEEDED = "gpu-operator-commit-needed"
 VALUES_FILE = "operator-values.yaml"
 
 
-def plan_handover(context: Context, facts: OperatorFacts, versions: Mapping[str, str]) -> StackPlan:
+def plan_handover(context: Context, facts: OperatorFacts, versions: Mapping[str, str]) -> OperatorPlan:
     """`versions` are those that the Operator, and its driver and toolkit, are to have after the commit."""
     version, owner = versions[OPERATOR], NAMES[facts["managed_by"]]
     if context.options.values:
@@ -35,8 +35,8 @@ def plan_handover(context: Context, facts: OperatorFacts, versions: Mapping[str,
     if obstacles := _obstacles(context, facts, versions):
         for item in obstacles:
             context.add({**item, "severity": "warning"})
-        context.add(withheld(version, obstacles[0]))
-        return StackPlan(context.findings)
+        context.add(commit_blocked(version, obstacles[0]))
+        return OperatorPlan(context.findings)
     commit = Commit(
         owner=facts["managed_by"], version=version, values=nested(_settings(facts, versions, context.request.roll.pins))
     )
@@ -49,11 +49,11 @@ def plan_handover(context: Context, facts: OperatorFacts, versions: Mapping[str,
         "upgrade again" + (", which drains each node for its new pods." if commit["values"] else " to verify it."),
         severity="warning",
     )
-    steps = plan_operator(context, Wish(pins=dict(versions), hold="driver"))
-    return StackPlan(context.findings, [item.step for item in steps.before], commit=commit)
+    steps = plan_operator(context, DesiredState(pins=dict(versions), hold="driver"))
+    return OperatorPlan(context.findings, [item.step for item in steps.before], commit=commit)
 
 
-def withheld(version: str, obstacle: Finding) -> Finding:
+def commit_blocked(version: str, obstacle: Finding) -> Finding:
     cause = ": ".join(filter(None, (obstacle["subject"], obstacle["message"])))
     message = f"GPU Operator {version} must not be committed yet. {cause}"
     return finding(COMMIT_NEEDED, "warning", OPERATOR, "", message, obstacle["fix"])
@@ -88,10 +88,10 @@ def _settings(facts: OperatorFacts, versions: Mapping[str, str], pins: Mapping[s
             # Under OLM a version counts only together with the rest of the image's name.
             if image := facts.get("images", {}).get(component):
                 settings[f"{component}.repository"], _slash, settings[f"{component}.image"] = image.rpartition("/")
-    is_hop = versions[OPERATOR] != facts["version"]
+    is_new_version = versions[OPERATOR] != facts["version"]
     moves_toolkit = versions.get("toolkit") not in (None, facts["components"]["toolkit"])
     has_pods = runs(facts, "driver") or runs(facts, "toolkit")
-    if facts["mode"] == "device_plugin" and has_pods and (is_hop or moves_toolkit):
+    if facts["mode"] == "device_plugin" and has_pods and (is_new_version or moves_toolkit):
         settings[UPDATE_STRATEGY] = ON_DELETE
     if lacks_auto_upgrade(facts):
         settings[AUTO_UPGRADE] = True

@@ -8,7 +8,7 @@ from ...module_utils.cluster.operator.facts import HoldRecord, OperatorFacts, ho
 from ...module_utils.cluster.operator.settings import AUTO_UPGRADE, UPDATE_STRATEGY, patched_settings
 from ...module_utils.phrases import some
 from .chart_values import dependants_of, effective, users_value
-from .context import Context, Wish
+from .context import Context, DesiredState
 
 ON_DELETE = "OnDelete"
 _HELD = {UPDATE_STRATEGY: ON_DELETE, AUTO_UPGRADE: True}
@@ -35,20 +35,20 @@ def holds_operands(facts: OperatorFacts, change: Change) -> bool:
     return change.mode == "device_plugin" and strategy == ON_DELETE and UPDATE_STRATEGY not in change.unset
 
 
-def begin_hold(context: Context, facts: OperatorFacts, change: Change, wish: Wish) -> None:
-    """Its values get a revision of their own, at the installed chart. That is the one to go back to.
+def begin_hold(context: Context, facts: OperatorFacts, change: Change, desired: DesiredState) -> None:
+    """Sets the hold's values in a Helm revision of their own, at the installed chart. A rollback returns to that one.
 
     In a rollback the new Operator is the first to see the old resource, and rolls every DaemonSet that is not held.
     """
     restore: dict[str, object] = {}
     if facts["managed_by"] == "helm":
-        if wish.hold == "operands" and not holds_operands(facts, change):
+        if desired.hold == "operands" and not holds_operands(facts, change):
             restore[UPDATE_STRATEGY] = None
         if lacks_auto_upgrade(facts):
             restore[AUTO_UPGRADE] = False
     change.helm = bool(restore)
     change.settings = patched_settings(facts) | {key: _HELD[key] for key in restore} if restore else {}
-    _keep_hold(context, facts, change, restore, dict(wish.pins or {}))
+    _keep_hold(context, facts, change, restore, dict(desired.pins or {}))
     change.gpu_pod = "rehearse" if change.hold and context.tries_a_gpu else None
     # A run may have been killed before the Operator had seen its last change.
     change.verify = bool(facts.get("hold") and facts.get("unverified")) and context.options.wait
@@ -62,7 +62,7 @@ def change_under_hold(facts: OperatorFacts, change: Change) -> None:
 
 
 def outrank_user_values(context: Context, facts: OperatorFacts, change: Change) -> None:
-    """A copy of the chart's values file names the held keys too. What it says of them applies when the hold ends."""
+    """Keeps the hold's values where the user's own name the same keys. The user's apply when the hold ends."""
     record = change.hold or facts.get("hold")
     for key, value in _HELD.items() if record and change.helm else ():
         theirs = users_value(context, key)
@@ -86,10 +86,12 @@ def _keep_hold(
         change.hold = record
 
 
-def guard_driver(context: Context, facts: OperatorFacts, change: Change, wish: Wish, has_new_values: bool) -> None:
-    """For a step that no node roll follows. Any new driver pod would make the Operator empty every node."""
+def guard_driver(
+    context: Context, facts: OperatorFacts, change: Change, desired: DesiredState, has_new_values: bool
+) -> None:
+    """Holds the driver pods for a step that no node roll follows. Otherwise the Operator would drain every node."""
     stays_on = runs(facts, "driver") and effective(context, facts, change.settings, "driver.enabled") is not False
-    nodes = dependants_of(context, wish, "driver") if stays_on and not change.moves else []
+    nodes = dependants_of(context, desired, "driver") if stays_on and not change.moves else []
     version = effective(context, facts, change.settings, "driver.version")
     is_certain = change.version != facts["version"] or version != facts["settings"].get("driver.version")
     if not nodes or not (is_certain or has_new_values):
@@ -116,6 +118,6 @@ def end_hold(context: Context, facts: OperatorFacts, change: Change) -> None:
             key: value for key, value in record["restore"].items() if value is not None
         }
         change.unset = [key for key, value in record["restore"].items() if value is None]
-    # A commit has arrived, and no node has had a turn in which to try it.
+    # A commit has arrived, and no node was rolled, so nothing has verified it.
     change.verify = bool(record["awaited"]) and context.options.wait
     change.gpu_pod = "run" if change.verify and context.tries_a_gpu else None

@@ -26,7 +26,7 @@ from .chart_values import (
     owner_settings,
     sharing_settings,
 )
-from .context import OPERATOR, Context, Wish
+from .context import OPERATOR, Context, DesiredState
 from .describe import describe
 from .monitoring import monitoring_objects
 from .sharing import EXCLUSIVE
@@ -34,19 +34,19 @@ from .sharing import EXCLUSIVE
 _SHARING = {"plugin_configs", "mig_configs", "mig_strategy"}
 
 
-class Planned(NamedTuple):
+class PlannedChange(NamedTuple):
     change: Change
     step: ClusterStep
 
 
 @dataclass
 class OperatorSteps:
-    before: list[Planned] = field(default_factory=list)
-    after: list[Planned] = field(default_factory=list)
+    before: list[PlannedChange] = field(default_factory=list)
+    after: list[PlannedChange] = field(default_factory=list)
 
 
 def exact_version(matrix: Matrix, wanted: str, installed: str | None) -> str:
-    """A line means the installed release where that is on it, and else its newest."""
+    """The full version. A minor version means the installed patch release of it, or else the newest."""
     component = matrix.component(OPERATOR)
     version = component.read(wanted, "version")
     if len(version.parts) >= 3:
@@ -65,7 +65,7 @@ def serves_before_roll(context: Context, mode: Mode | None) -> bool:
     """Whether the device plugin will be there, and follow its settings, while the nodes roll."""
     facts = context.facts
     present = (facts["moving_to"] or facts["mode"]) if facts else "device_plugin"
-    is_there = (mode or present) == "device_plugin" and bool(facts or context.request.hops_before)
+    is_there = (mode or present) == "device_plugin" and bool(facts or context.request.versions_before)
     return is_there and not is_held(context)
 
 
@@ -74,40 +74,40 @@ def is_held(context: Context) -> bool:
     return context.request.roll.begins or holding.has_held_values(context.facts)
 
 
-def plan_operator(context: Context, wish: Wish) -> OperatorSteps:
+def plan_operator(context: Context, desired: DesiredState) -> OperatorSteps:
     request, found = context.request, context.facts
-    if found is None and not (request.hops_before or request.hops_after):
+    if found is None and not (request.versions_before or request.versions_after):
         message = "The cluster has no GPU Operator."
         context.report("gpu-operator-not-installed", message, "Give a version (rollout_operator) to install it.")
         return OperatorSteps()
     planner = _Planner(context, copy.deepcopy(found) if found else blank_facts(context.options.namespace or CHART))
     steps = OperatorSteps()
-    if wish.hold not in (None, "change"):
-        planner.add_hold_step(steps.before, wish)
+    if desired.hold not in (None, "change"):
+        planner.add_hold_step(steps.before, desired)
         return steps
-    mode = wish.mode or planner.facts["moving_to"]
-    # DRA needs the newest Operator and drivers, so the way there comes last and the way back first.
+    mode = desired.mode or planner.facts["moving_to"]
+    # DRA needs the newest Operator and drivers, so a change to it comes last, and a change from it first.
     early_mode = mode if found is None or found["moving_to"] or mode != "dra" else None
-    early = replace(wish, version=None, mode=early_mode, hold=None, pins=None)
+    early = replace(desired, version=None, mode=early_mode, hold=None, pins=None)
     if found and (found["moving_to"] or early_mode not in (None, found["mode"])):
         planner.add(steps.before, replace(early, version=found["version"]), after_roll=False)
-    held = Wish(host_managed=wish.host_managed, pins=wish.pins, hold="change") if wish.hold else None
+    held = DesiredState(host_managed=desired.host_managed, pins=desired.pins, hold="change") if desired.hold else None
     if request.roll.begins:
-        planner.add_hold_step(steps.before, Wish(hold="operands" if request.roll.holds_operands else "driver"))
-    for hop in request.hops_before:
-        planner.add(steps.before, replace(held or early, version=hop), after_roll=False)
+        planner.add_hold_step(steps.before, DesiredState(hold="operands" if request.roll.holds_operands else "driver"))
+    for step_version in request.versions_before:
+        planner.add(steps.before, replace(held or early, version=step_version), after_roll=False)
     if held:
         planner.add(steps.before, held, after_roll=False)
-    if serves_before_roll(context, mode) and (wish.plugin_configs or wish.mig_configs or wish.mig_strategy):
+    if serves_before_roll(context, mode) and (desired.plugin_configs or desired.mig_configs or desired.mig_strategy):
         planner.add(steps.before, replace(early, mode=None), after_roll=False)
     if request.roll.ends:
         planner.facts.pop("outdated", None)
-        planner.add_hold_step(steps.after, Wish(hold="end"))
+        planner.add_hold_step(steps.after, DesiredState(hold="end"))
     if held and not request.nodes:
         return steps
-    for hop in request.hops_after:
-        planner.add(steps.after, replace(early, version=hop), after_roll=True)
-    version = planner.facts["version"] if wish.version or mode not in (None, planner.facts["mode"]) else None
+    for step_version in request.versions_after:
+        planner.add(steps.after, replace(early, version=step_version), after_roll=True)
+    version = planner.facts["version"] if desired.version or mode not in (None, planner.facts["mode"]) else None
     planner.add(steps.after, replace(early, version=version, mode=mode), after_roll=True)
     return steps
 
@@ -126,27 +126,29 @@ class _Planner:
         release = facts["release"] or context.options.release or CHART
         return Change(facts["namespace"], release, version, mode, nodes=sorted(context.gpu_nodes))
 
-    def add_hold_step(self, steps: list[Planned], wish: Wish) -> None:
+    def add_hold_step(self, steps: list[PlannedChange], desired: DesiredState) -> None:
         """A step that does nothing else, whatever the options ask for."""
         context, facts = self.context, self.facts
         change = self._blank(facts["version"], facts["mode"])
         change.with_user_values, change.values_digest = False, facts["values_digest"]
-        change.undoes = wish.hold == "undo"
-        if wish.hold in ("driver", "operands"):
-            holding.begin_hold(context, facts, change, wish)
-        elif wish.hold == "end":
+        change.undoes = desired.hold == "undo"
+        if desired.hold in ("driver", "operands"):
+            holding.begin_hold(context, facts, change, desired)
+        elif desired.hold == "end":
             holding.end_hold(context, facts, change)
         if change.helm:
             gates.check_release(context, facts)
         if change.has_work:
-            steps.append(Planned(change, describe(context, facts, change, wish, has_new_values=False)))
-            self._advance(change, wish)
+            steps.append(PlannedChange(change, describe(context, facts, change, desired, has_new_values=False)))
+            self._advance(change, desired)
 
-    def add(self, steps: list[Planned], wish: Wish, after_roll: bool) -> None:
+    def add(self, steps: list[PlannedChange], desired: DesiredState, after_roll: bool) -> None:
         context, facts = self.context, self.facts
         is_new = facts["version"] is None and context.facts is None
-        version = exact_version(context.matrix, wish.version, facts["version"]) if wish.version else facts["version"]
-        mode = wish.mode or facts["mode"]
+        version = (
+            exact_version(context.matrix, desired.version, facts["version"]) if desired.version else facts["version"]
+        )
+        mode = desired.mode or facts["mode"]
         change = self._blank(version, mode)
         change.outside = (
             sorted(context.gpu_nodes.keys() - context.request.nodes.keys()) if is_new and context.request.nodes else []
@@ -154,28 +156,30 @@ class _Planner:
         change.moves = not is_new and (facts["moving_to"] is not None or mode != facts["mode"])
         change.values_digest = self._digest
         if mode == "device_plugin":
-            configs = (wish.plugin_configs or {}).items()
+            configs = (desired.plugin_configs or {}).items()
             change.plugin_configs = {name: text for name, text in configs if name not in facts["plugin_configs"]}
-        self._add_values(change, wish, is_new)
-        self._add_monitoring(change, wish)
-        change.verify = bool(wish.version or wish.mode or change.helm) and not facts["ready"] and context.options.wait
-        self._add_hold(change, wish, is_new)
+        self._add_values(change, desired, is_new)
+        self._add_monitoring(change, desired)
+        change.verify = (
+            bool(desired.version or desired.mode or change.helm) and not facts["ready"] and context.options.wait
+        )
+        self._add_hold(change, desired, is_new)
         if not change.has_work:
             return
-        self._check(change, wish, is_new, after_roll)
-        exact = replace(wish, version=wish.version and version)
-        steps.append(Planned(change, describe(context, facts, change, exact, self._has_new_values(change))))
-        self._advance(change, wish)
+        self._check(change, desired, is_new, after_roll)
+        exact = replace(desired, version=desired.version and version)
+        steps.append(PlannedChange(change, describe(context, facts, change, exact, self._has_new_values(change))))
+        self._advance(change, desired)
 
-    def _add_hold(self, change: Change, wish: Wish, is_new: bool) -> None:
+    def _add_hold(self, change: Change, desired: DesiredState, is_new: bool) -> None:
         context, facts = self.context, self.facts
-        if wish.hold:
+        if desired.hold:
             holding.change_under_hold(facts, change)
         holding.outrank_user_values(context, facts, change)
-        if wish.hold:
+        if desired.hold:
             return
         if change.helm and not is_new:
-            holding.guard_driver(context, facts, change, wish, self._has_new_values(change))
+            holding.guard_driver(context, facts, change, desired, self._has_new_values(change))
         is_untried = change.version != facts["version"] or change.moves or change.verify
         if is_untried and context.tries_a_gpu and not holding.holds_operands(facts, change):
             change.gpu_pod = "run"
@@ -185,24 +189,24 @@ class _Planner:
                 holding.NODES_HELD, message, "Run gpufleet.rollout.upgrade with rollout_operator.", severity="warning"
             )
         shares = change.plugin_configs or any(key.startswith(("mig", "devicePlugin")) for key in change.settings)
-        if holding.has_held_values(facts) and (change.moves or (shares and wish.args().keys() & _SHARING)):
+        if holding.has_held_values(facts) and (change.moves or (shares and desired.args().keys() & _SHARING)):
             message = "The sharing or the mode cannot change while nodes wait for their new pods."
             context.report(holding.NODES_HELD, message, "Finish the upgrade of every GPU node first.")
 
     def _has_new_values(self, change: Change) -> bool:
         return change.with_user_values and self._digest not in (None, self.facts["values_digest"])
 
-    def _wants_monitoring(self, wish: Wish) -> bool:
+    def _wants_monitoring(self, desired: DesiredState) -> bool:
         asked = self.context.options.monitoring
-        return wish.version is not None if asked is None else asked
+        return desired.version is not None if asked is None else asked
 
-    def _add_values(self, change: Change, wish: Wish, is_new: bool) -> None:
+    def _add_values(self, change: Change, desired: DesiredState, is_new: bool) -> None:
         context, facts = self.context, self.facts
         is_helm = is_new or facts["managed_by"] == "helm"
-        settings = sharing_settings(context, facts, wish) if change.mode == "device_plugin" else {}
+        settings = sharing_settings(context, facts, desired) if change.mode == "device_plugin" else {}
         if PLUGIN_DEFAULT in settings:
             change.plugin_configs[EXCLUSIVE.plugin_config] = EXCLUSIVE.plugin_config_text()
-        if self._wants_monitoring(wish) and is_helm:
+        if self._wants_monitoring(desired) and is_helm:
             settings |= monitoring_settings(context, facts)
         if change.moves or (is_new and change.mode == "dra"):
             settings |= mode_settings(change.mode)
@@ -213,12 +217,12 @@ class _Planner:
             or self._has_new_values(change)
             or (
                 is_helm
-                and (bool(change.plugin_configs) or (wish.version is not None and facts["status"] != "deployed"))
+                and (bool(change.plugin_configs) or (desired.version is not None and facts["status"] != "deployed"))
             )
         )
-        if is_due or (wish.version and is_helm) or options.name_components or wish.pins:
+        if is_due or (desired.version and is_helm) or options.name_components or desired.pins:
             for component in ("driver", "toolkit"):
-                settings |= owner_settings(context, facts, wish, component)
+                settings |= owner_settings(context, facts, desired, component)
         if change.mode == "dra" and (change.moves or is_new) and effective(context, facts, settings, "driver.enabled"):
             settings["driver.nvidiaDriverCRD.enabled"] = True
         if self._blocks_mig_discovery(change) and MIG_CONFIG_NAME not in settings:
@@ -234,8 +238,10 @@ class _Planner:
         """From 26.3 any name stands for a ConfigMap of the site's, also the one that earlier CRDs filled in."""
         facts, version = self.facts, find_version(change.version or "")
         is_named = MIG_CONFIG_NAME in facts["explicit"] and is_default_mig_config(facts)
-        is_hop = version is not None and change.version != facts["version"] and version.parts >= GENERATES_MIG_CONFIGS
-        return is_named and is_hop
+        is_new_version = (
+            version is not None and change.version != facts["version"] and version.parts >= GENERATES_MIG_CONFIGS
+        )
+        return is_named and is_new_version
 
     def _toolkit_after(self, change: Change) -> str | None:
         """The version of the chart's."""
@@ -248,9 +254,9 @@ class _Planner:
         found = find_version(str(change.settings.get(key) or lookup(context.options.values, key) or kept or bundled))
         return found.text if found else None
 
-    def _add_monitoring(self, change: Change, wish: Wish) -> None:
+    def _add_monitoring(self, change: Change, desired: DesiredState) -> None:
         options, present = self.context.options, self.facts["monitoring"]
-        if self._wants_monitoring(wish):
+        if self._wants_monitoring(desired):
             namespace, kinds = options.monitoring_namespace, self.context.request.cluster["prometheus"]
             wanted = monitoring_objects(namespace or change.namespace, options.monitoring_labels or {}, kinds)
             if len(wanted) != len(present) or not all(is_current(o, present.get(object_name(o))) for o in wanted):
@@ -258,14 +264,14 @@ class _Planner:
         elif options.monitoring is False and present:
             change.monitoring = []
 
-    def _check(self, change: Change, wish: Wish, is_new: bool, after_roll: bool) -> None:
+    def _check(self, change: Change, desired: DesiredState, is_new: bool, after_roll: bool) -> None:
         context, facts = self.context, self.facts
         if change.helm and not is_new:
             gates.check_release(context, facts)
         installs, toolkit = change.version != facts["version"] or change.moves, self._toolkit_after(change)
         # Held pods are replaced in each node's drain, after its containerd. Only the last chart's ever run.
-        is_held = wish.hold is not None and holding.holds_operands(facts, change)
-        is_last = bool(context.request.nodes) and list(context.request.hops_before[-1:]) in ([], [wish.version])
+        is_held = desired.hold is not None and holding.holds_operands(facts, change)
+        is_last = bool(context.request.nodes) and list(context.request.versions_before[-1:]) in ([], [desired.version])
         if installs and change.version:
             gates.check_kubernetes(context, change.version)
             gates.check_driver_daemon_sets(context, facts, change.version)
@@ -290,7 +296,7 @@ class _Planner:
             message = f"A device plugin serves {some(served)}, and DRA would hand out the same GPUs again."
             context.report("dra-beside-device-plugin", message, "Remove that device plugin first.", component="mode")
 
-    def _advance(self, change: Change, wish: Wish) -> None:
+    def _advance(self, change: Change, desired: DesiredState) -> None:
         facts = self.facts
         if change.helm:
             settings = {key: value for key, value in change.settings.items() if key != MIG_DATA}
@@ -305,7 +311,7 @@ class _Planner:
         if change.ends_hold:
             facts.pop("hold", None)
         if MIG_DATA in change.settings:
-            facts["mig_configs"] = {**(facts["mig_configs"] or {}), **(wish.mig_configs or {})}
+            facts["mig_configs"] = {**(facts["mig_configs"] or {}), **(desired.mig_configs or {})}
         if change.monitoring is not None:
             facts["monitoring"] = {object_name(item): summary(item) for item in change.monitoring}
         facts["plugin_configs"] += list(change.plugin_configs)

@@ -11,7 +11,7 @@ from ...module_utils.node.facts import GpuFacts
 from . import gates
 from .context import Context
 from .mig import Entry, MigModel, Partition, entry_for, mig_models, named_layouts, needs_mixed
-from .request import StackNode
+from .request import SelectedNode
 from .sharing import Sharing, for_node, read_sharing
 
 
@@ -47,12 +47,12 @@ def wanted_sharing(context: Context) -> dict[str, Wanted]:
             context.report(id, error.cause, error.fix, name, component="mig" if id.startswith("mig") else "sharing")
             continue
         if wanted[name].sharing.mode == "mig":
-            _judge(context, name, node, wanted[name])
+            _evaluate(context, name, node, wanted[name])
     return wanted
 
 
 def _wanted(
-    context: Context, node: StackNode, models: Mapping[str, MigModel], layouts: Mapping[str, list[Entry]]
+    context: Context, node: SelectedNode, models: Mapping[str, MigModel], layouts: Mapping[str, list[Entry]]
 ) -> Wanted:
     sharing = read_sharing(node.sharing)
     gpus = [gpu for gpu in node.facts["gpus"] if gpu["bound_driver"] != "vfio-pci"] if node.facts else []
@@ -98,7 +98,7 @@ def _instances(
     return instances
 
 
-def _judge(context: Context, name: str, node: StackNode, wanted: Wanted) -> None:
+def _evaluate(context: Context, name: str, node: SelectedNode, wanted: Wanted) -> None:
     chart_driver = context.facts["components"]["driver"] if context.facts else None
     stack = {
         "mig": "mixed" if needs_mixed(wanted.partition) else "single",
@@ -106,4 +106,4 @@ def _judge(context: Context, name: str, node: StackNode, wanted: Wanted) -> None
         "driver": gates.node_driver(context, name, chart_driver, after_roll=True),
         "cdmm": node.facts["driver"]["cdmm"] if node.cdmm is None and node.facts else node.cdmm,
     }
-    context.judge(stack, "mig", name)
+    context.evaluate(stack, "mig", name)

@@ -9,42 +9,42 @@ from ...module_utils.cluster.operator.names import Mode
 from ...module_utils.phrases import some
 from ..matrix import Matrix
 from ..matrix.inputs import read_choice
-from .context import OPERATOR, Context, Wish
+from .context import OPERATOR, Context, DesiredState
 from .deckhouse import plan_deckhouse, with_node_groups
 from .handover import plan_handover
 from .operator_steps import OperatorSteps, plan_operator, serves_before_roll
 from .options import read_options
 from .partitions import Wanted, wanted_sharing
-from .request import StackNode, StackPlan, StackRequest
+from .request import OperatorPlan, OperatorRequest, SelectedNode
 from .sharing_steps import SharingWork, await_sharing, plan_sharing
 
-__all__ = ["StackNode", "StackPlan", "StackRequest", "plan_stack", "plan_wish", "read_mode"]
+__all__ = ["OperatorPlan", "OperatorRequest", "SelectedNode", "plan_desired_state", "plan_gpu_operator", "read_mode"]
 
 
 def read_mode(value: object) -> Mode | None:
     return cast(Mode, read_choice(value, ("device_plugin", "dra"), "mode")) if value else None
 
 
-def plan_stack(matrix: Matrix, request: StackRequest) -> StackPlan:
+def plan_gpu_operator(matrix: Matrix, request: OperatorRequest) -> OperatorPlan:
     context = Context(matrix, request, read_options(request.options))
-    facts, hops = context.facts, [*request.hops_before, *request.hops_after]
+    facts, charts = context.facts, [*request.versions_before, *request.versions_after]
     if facts and request.roll.commit:
         return plan_handover(context, facts, request.roll.commit)
-    wish = Wish(hops[-1] if hops else request.version, read_mode(request.mode))
+    desired = DesiredState(charts[-1] if charts else request.version, read_mode(request.mode))
     if request.roll.begins:
-        wish = replace(wish, pins=dict(request.roll.pins), hold="change")
+        desired = replace(desired, pins=dict(request.roll.pins), hold="change")
     wanted = wanted_sharing(context)
     if facts and facts["deckhouse"]:
-        work = SharingWork(with_node_groups(context, facts["deckhouse"], wish, wanted))
-        if (wish.mode or facts["mode"]) == "device_plugin":
+        work = SharingWork(with_node_groups(context, facts["deckhouse"], desired, wanted))
+        if (desired.mode or facts["mode"]) == "device_plugin":
             work.confirm = await_sharing(context, wanted, "mixed")
     else:
-        work = _sharing(context, wish, wanted)
-    is_asked = bool(work.wish.args() or work.relabel or work.node_steps or request.roll.ends)
-    steps = plan_wish(context, replace(work.wish, host_managed=_host_managed(context)), is_asked)
-    plan = StackPlan(context.findings, [item.step for item in steps.before], [item.step for item in steps.after])
+        work = _sharing(context, desired, wanted)
+    is_asked = bool(work.desired.args() or work.relabel or work.node_steps or request.roll.ends)
+    steps = plan_desired_state(context, replace(work.desired, host_managed=_host_managed(context)), is_asked)
+    plan = OperatorPlan(context.findings, [item.step for item in steps.before], [item.step for item in steps.after])
     plan.sharing = {name: item.sharing.in_words() for name, item in wanted.items()}
-    is_early = serves_before_roll(context, wish.mode)
+    is_early = serves_before_roll(context, desired.mode)
     if work.relabel:
         (plan.before if is_early else plan.after).append(work.relabel)
     if work.confirm:
@@ -57,7 +57,7 @@ def plan_stack(matrix: Matrix, request: StackRequest) -> StackPlan:
     return plan
 
 
-def plan_wish(context: Context, wish: Wish, is_asked: bool) -> OperatorSteps:
+def plan_desired_state(context: Context, desired: DesiredState, is_asked: bool) -> OperatorSteps:
     """The steps of the gpu_operator module, for a playbook's plan and for the module alone."""
     facts = context.facts
     if not (is_asked or context.options.ask_for_work):
@@ -71,20 +71,20 @@ def plan_wish(context: Context, wish: Wish, is_asked: bool) -> OperatorSteps:
         context.report("gpu-operator-unreadable", problems[0], "Nothing is changed until the Operator can be read.")
         return OperatorSteps()
     if facts and facts["deckhouse"]:
-        return plan_deckhouse(context, facts, facts["deckhouse"], wish)
-    return plan_operator(context, wish)
+        return plan_deckhouse(context, facts, facts["deckhouse"], desired)
+    return plan_operator(context, desired)
 
 
-def _sharing(context: Context, wish: Wish, wanted: dict[str, Wanted]) -> SharingWork:
+def _sharing(context: Context, desired: DesiredState, wanted: dict[str, Wanted]) -> SharingWork:
     facts = context.facts
-    if (wish.mode or (facts and (facts["moving_to"] or facts["mode"]))) != "dra":
-        return plan_sharing(context, wish, wanted)
+    if (desired.mode or (facts and (facts["moving_to"] or facts["mode"]))) != "dra":
+        return plan_sharing(context, desired, wanted)
     for name, item in wanted.items():
         if item.sharing.mode != "exclusive":
             message = f"{item.sharing} needs the device plugin, and the cluster is to be in DRA mode."
             fix = "Remove rollout_sharing: under DRA, each claim says what it needs."
             context.report("sharing-needs-device-plugin", message, fix, name, component="sharing")
-    return SharingWork(wish)
+    return SharingWork(desired)
 
 
 def _host_managed(context: Context) -> dict[str, list[str]] | None:
@@ -99,7 +99,7 @@ def _host_managed(context: Context) -> dict[str, list[str]] | None:
     return found or None
 
 
-def _has_own(node: StackNode, component: str, is_first_install: bool) -> bool:
+def _has_own(node: SelectedNode, component: str, is_first_install: bool) -> bool:
     """A running chart gives way only to what is there now: the roll that would install it can still fail."""
     if not (node.host_driver if component == "driver" else node.host_toolkit):
         return False

@@ -1,4 +1,4 @@
-"""What `plan_stack` is given, and what it returns."""
+"""What `plan_gpu_operator` is given, and what it returns."""
 
 from __future__ import annotations
 
@@ -15,8 +15,7 @@ from ..model.steps import ClusterStep, Step
 
 
 @dataclass(frozen=True)
-class StackNode:
-    host: str
+class SelectedNode:
     facts: NodeFacts | None = None
     sharing: object = None  # rollout_sharing, as the user wrote it
     host_driver: bool = False
@@ -32,7 +31,7 @@ class StackNode:
 class HeldRoll:
     """How the node roll takes part, where the Operator runs the driver or the toolkit."""
 
-    pins: Mapping[str, str] = field(default_factory=dict)  # see Wish
+    pins: Mapping[str, str] = field(default_factory=dict)  # see DesiredState
     begins: bool = False  # the release changes first, and each node gets the new pods in its drain
     holds_operands: bool = False  # not only the driver pod is to be new
     ends: bool = False  # no node is left with outdated pods
@@ -40,12 +39,13 @@ class HeldRoll:
 
 
 @dataclass(frozen=True)
-class StackRequest:
+class OperatorRequest:
     cluster: ClusterFacts
-    nodes: Mapping[str, StackNode]  # the selected nodes, by their name in the cluster
+    nodes: Mapping[str, SelectedNode]  # the selected nodes, by their name in the cluster
     as_of: date
-    hops_before: Sequence[str] = ()
-    hops_after: Sequence[str] = ()
+    # The chart versions to install before and after the node roll, in order.
+    versions_before: Sequence[str] = ()
+    versions_after: Sequence[str] = ()
     version: str | None = None  # rollout_operator, also where it is installed already
     mode: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
@@ -54,7 +54,7 @@ class StackRequest:
 
 
 @dataclass
-class StackPlan:
+class OperatorPlan:
     findings: list[Finding] = field(default_factory=list)
     before: list[ClusterStep] = field(default_factory=list)
     after: list[ClusterStep] = field(default_factory=list)

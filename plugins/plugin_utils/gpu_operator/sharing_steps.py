@@ -19,31 +19,31 @@ from ...module_utils.cluster.operator.names import (
     PLUGIN_CONFIG_LABEL,
 )
 from ...module_utils.cluster.operator.settings import GENERATES_MIG_CONFIGS
-from ...module_utils.cluster.operator.sharing import way_back
+from ...module_utils.cluster.operator.sharing import earlier_sharing
 from ...module_utils.cluster.operator.workloads import is_gpu_resource
 from ...module_utils.phrases import some
 from ...module_utils.version import find_version
 from ..model.steps import ClusterStep, SharingEntry, Step
 from .chart_values import effective, users_value
-from .context import Context, Wish, diff_lines
+from .context import Context, DesiredState, diff_lines
 from .mig import Entry, allocatable, entry_for, mig_models, named_layouts, needs_mixed
 from .partitions import Wanted
 
 
 @dataclass
 class SharingWork:
-    wish: Wish
+    desired: DesiredState
     relabel: ClusterStep | None = None  # for the nodes that need no drain
     confirm: ClusterStep | None = None  # for those that have their labels, and offer something else
     node_steps: dict[str, Step] = field(default_factory=dict)
 
 
-def plan_sharing(context: Context, wish: Wish, wanted: Mapping[str, Wanted]) -> SharingWork:
+def plan_sharing(context: Context, desired: DesiredState, wanted: Mapping[str, Wanted]) -> SharingWork:
     facts = context.facts or blank_facts("")
     present = effective(context, facts, {}, "mig.strategy", "single")
     strategy = _strategy(context, wanted, present)
     has_default = facts["has_default_plugin_config"] or users_value(context, "devicePlugin.config.default")
-    work, relabelled, unserved, plugin_configs = SharingWork(wish), {}, {}, {}
+    work, relabelled, unserved, plugin_configs = SharingWork(desired), {}, {}, {}
     for name, item in wanted.items():
         node = context.gpu_nodes[name]
         # Without the label the plugin takes its default config, and where there is none it shares nothing.
@@ -61,8 +61,8 @@ def plan_sharing(context: Context, wish: Wish, wanted: Mapping[str, Wanted]) -> 
             unserved[name] = amounts
     work.confirm = _confirm_step(unserved, wanted) if unserved else None
     work.relabel = _relabel_step(context, relabelled, wanted) if relabelled else None
-    work.wish = replace(
-        wish,
+    work.desired = replace(
+        desired,
         mig_strategy=strategy if strategy != present else None,
         plugin_configs=plugin_configs,
         mig_configs=_mig_configs(context, facts, wanted),
@@ -177,7 +177,7 @@ def _node_step(context: Context, facts: OperatorFacts, node: ClusterNode, item: 
             "gpu.deploy.mig-manager=false label."
         )
         context.report("mig-manager-off", message, fix, name, component="mig")
-    plugin_config, mig_config = way_back(node["labels"])
+    plugin_config, mig_config = earlier_sharing(node["labels"])
     restore: SharingEntry = {"name": name, "plugin_config": plugin_config, "mig_config": mig_config}
     return {
         "component": "mig",

@@ -12,7 +12,7 @@ from ..audit import about, waived
 from ..audit.fleet import CLUSTER
 from ..audit.node import identity_findings, is_silent
 from ..fleet import Fleet, Node
-from ..gpu_operator.handover import COMMIT_NEEDED, withheld
+from ..gpu_operator.handover import COMMIT_NEEDED, commit_blocked
 from ..gpu_operator.request import HeldRoll
 from ..matrix import is_about_age
 from ..model.documents import SCHEMA
@@ -92,7 +92,7 @@ class _Planner:
             unread = (draft.node for draft in self.drafts if draft.status == "unknown")
             self.findings += about(CLUSTER, checks.failure_forecast(self.fleet, unread))
         held_back = [d.node.host for d in self.open if d.status == "deferred" and changed_components(d.steps)]
-        hops = cluster.hops if cluster.after or self.holds else []
+        hops = cluster.charts if cluster.after or self.holds else []
         self.findings += about(CLUSTER, checks.hop_forecast(hops, held_back, self.holds))
         self.findings += self._toolkits_left_behind(cluster)
         durations = Durations(self.fleet, {d.node.host: d.steps for d in self.open if not d.status and drains(d.steps)})
@@ -136,7 +136,7 @@ class _Planner:
 
     def _toolkits_left_behind(self, cluster: ClusterWork) -> list[Finding]:
         """Under GitOps they withhold the commit, and not the work on the other nodes."""
-        chart = cluster.commit["version"] if cluster.commit else next(reversed(cluster.hops), None)
+        chart = cluster.commit["version"] if cluster.commit else next(reversed(cluster.charts), None)
         rolled = {draft.node.host for draft in self.open if draft.status is None}
         found = list(checks.toolkits_left_behind(self.fleet, chart, rolled))
         obstacles = list(filter(is_blocking, waived(self.fleet, found)))
@@ -144,7 +144,7 @@ class _Planner:
             return found
         cluster.commit = None
         self.findings[:] = [item for item in self.findings if item["id"] != COMMIT_NEEDED]
-        return [*about(CLUSTER, [withheld(str(chart), obstacles[0])])]
+        return [*about(CLUSTER, [commit_blocked(str(chart), obstacles[0])])]
 
     def _screen(self, node: Node) -> _Draft:
         """Sets aside the nodes for which no steps can or should be derived."""
@@ -347,7 +347,7 @@ class _Planner:
             route = draft.route
             for hop in (*route.before, *route.after, *route.later):
                 is_operator = hop["component"] == OPERATOR
-                if is_operator and hop["to"] in cluster.hops:
+                if is_operator and hop["to"] in cluster.charts:
                     continue
                 on_node = hop["component"] in route.choices
                 key = (hop["component"], hop["from"], hop["to"])

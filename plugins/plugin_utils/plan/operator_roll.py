@@ -30,16 +30,16 @@ def is_deployed_elsewhere(fleet: Fleet) -> bool:
 
 
 class OperatorRoll:
-    def __init__(self, fleet: Fleet, goal: Goal, nodes: Sequence[Node], hops: Sequence[str]) -> None:
-        """`hops` are the chart versions that this run is to pass through, or to hand to the Operator's owner."""
+    def __init__(self, fleet: Fleet, goal: Goal, nodes: Sequence[Node], charts: Sequence[str]) -> None:
+        """`charts` are the chart versions that this run is to pass through, or to hand to the Operator's owner."""
         self._fleet, self._goal, self._nodes = fleet, goal, nodes
         self._facts = facts = fleet.operator
         self._installed = installed = facts["version"] if facts else None
         self._settings, self._hold = facts["settings"] if facts else {}, hold_of(facts)
-        self._chart = exact_version(fleet.matrix, hops[-1], installed) if hops and installed else installed
+        self._chart = exact_version(fleet.matrix, charts[-1], installed) if charts and installed else installed
         self._outdated = outdated_nodes_of(facts)
         self.targets = operator_targets(fleet, goal, nodes, self._chart)
-        self._is_hop = bool(hops) and facts is not None
+        self._is_new_version = bool(charts) and facts is not None
         self._due: set[str] = set()
 
     @cached_property
@@ -64,7 +64,7 @@ class OperatorRoll:
         if not is_deployed_elsewhere(self._fleet) or not self._chart:
             return None
         would_uncordon = self._outdated and self._takes_over and lacks_auto_upgrade(self._facts)
-        is_due = self._is_hop or self.targets.pins or would_uncordon
+        is_due = self._is_new_version or self.targets.pins or would_uncordon
         return {OPERATOR: self._chart, **self.targets.versions} if is_due else None
 
     @property
@@ -76,8 +76,8 @@ class OperatorRoll:
     def _to_be_outdated(self) -> set[str]:
         """The nodes whose pods this run's own steps outdate."""
         pins, members = self.targets.pins, self._fleet.gpu_members
-        is_manual = self._is_hop and self._settings.get(UPDATE_STRATEGY) == ON_DELETE
-        if self.commit or not (is_manual or ((pins or self._is_hop) and any(self._users.values()))):
+        is_manual = self._is_new_version and self._settings.get(UPDATE_STRATEGY) == ON_DELETE
+        if self.commit or not (is_manual or ((pins or self._is_new_version) and any(self._users.values()))):
             return set()
         if self._replaces_operands:
             return {name for name, member in members.items() if member["cordon"] or _has_pods(member["labels"])}
@@ -87,14 +87,14 @@ class OperatorRoll:
     def _replaces_operands(self) -> bool:
         """Under DRA no update strategy holds them."""
         has_plugin = self._facts is not None and self._facts["mode"] == "device_plugin"
-        return has_plugin and (self._is_hop or "toolkit" in self.targets.pins)
+        return has_plugin and (self._is_new_version or "toolkit" in self.targets.pins)
 
     @property
     def changes_release(self) -> bool:
         return bool(self._to_be_outdated)
 
     def versions(self, node: Node) -> Stack:
-        """What the node's pods provide after its turn, where that is known."""
+        """What the node's pods provide once it is rolled, where that is known."""
         versions = running_versions(self._facts) if self.commit else self.targets.versions
         return {name: versions[name] for name in node.from_operator if versions.get(name)}
 
@@ -108,7 +108,7 @@ class OperatorRoll:
                 reason = f"Through the GPU Operator. {self.targets.reasons.get(component, '')}".strip()
                 steps.append(step(component, REPLACE, present, version, reason))
         chart = self._installed if self.commit else self._chart
-        pods = step(OPERATOR, REPLACE, self._installed, chart, "Its pods are replaced, and a pod tries a GPU.")
+        pods = step(OPERATOR, REPLACE, self._installed, chart, "Its pods are replaced, and a test pod uses a GPU.")
         pods["args"] = {}
         for name in ("driver", "toolkit"):
             if name in versions:

@@ -115,10 +115,10 @@ class _Chooser:
                 self.targets.pins[component] = self.present
 
     def _latest_driver(self, node: Node) -> str:
-        """There is no index of images to ask, so this is the newest build that the matrix has for the chart."""
+        """The newest version that the matrix has for the chart. There is no index of images to ask."""
         choice = self._choice("auto", node)
         known = (choice.version, choice.floor, find_version(self._bundled(self.chart) or ""))
-        newest = max(build for build in known if build and choice.version.head(1).covers(build))
+        newest = max(item for item in known if item and choice.version.head(1).covers(item))
         return self._exact(replace(choice, version=newest))
 
     @property
@@ -127,7 +127,7 @@ class _Chooser:
         given = lookup(options.values, self.key) or getattr(options, f"{self.component}_version")
         return str(given).lstrip("v") if given and not str(given).startswith("sha256:") else None
 
-    def _wishes(self) -> Iterator[tuple[str, str]]:
+    def _requests(self) -> Iterator[tuple[str, str]]:
         """Each exact version that is asked for, and who asks."""
         component = self.component
         if given := self._in_options:
@@ -147,7 +147,7 @@ class _Chooser:
 
     def _named(self) -> str | None:
         askers: dict[str, list[str]] = {}
-        for version, who in self._wishes():
+        for version, who in self._requests():
             askers.setdefault(version, []).append(who)
         if len(askers) > 1:
             views = "; ".join(f"{version} for {some(names, 3)}" for version, names in askers.items())
@@ -205,14 +205,14 @@ class _Chooser:
         return version.head(1).text if self._is_precompiled else version.text
 
     def _exact(self, choice: Choice) -> str:
-        """There is no index of images to ask, so a branch means the chart's build, or the lowest accepted one."""
+        """A full version. With no index of images to ask, a branch means the chart's version or the lowest accepted."""
         if len(choice.version.parts) >= 3 or self._is_precompiled:
             return self._as_tag(choice.version)
         known = (find_version(self._bundled(self.chart) or ""), choice.floor)
-        builds = [build for build in known if build and choice.version.covers(build)]
-        if not builds:
+        versions = [item for item in known if item and choice.version.covers(item)]
+        if not versions:
             raise RolloutError(
-                f"The matrix knows no build of {self.component} {choice.version} for the GPU Operator to run.",
+                f"The matrix knows no full version of {self.component} {choice.version} for the GPU Operator to run.",
                 f"Give rollout_{self.component} the full version of one of NVIDIA's images.",
             )
-        return max(builds).text
+        return max(versions).text

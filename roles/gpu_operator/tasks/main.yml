@@ -24,7 +24,7 @@
   loop_control:
     loop_var: _gpu_operator_step
     label: "{{ _gpu_operator_step.component }} to {{ _gpu_operator_step.to }}"
-    # A loop goes on after a failure, and the next step would try the failed hop again.
+    # A loop goes on after a failure, and the next step would try the failed upgrade again.
     break_when: gpu_operator_result is failed
   delegate_to: "{{ _gpu_operator_settings.kube_host }}"
   become: false

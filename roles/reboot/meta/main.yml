@@ -1,7 +1,7 @@
 ---
 galaxy_info:
   author: gpufleet.rollout maintainers
-  description: Reboot if a reboot is owed and proven safe
+  description: Reboot if a reboot is required and safe
   license: GPL-3.0-or-later
   min_ansible_version: "2.19"
 dependencies: []

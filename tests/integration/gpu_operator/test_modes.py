@@ -188,7 +188,7 @@ def plugin_config(operator):
     return operator.lab.get("clusterpolicy", "cluster-policy")["spec"]["devicePlugin"].get("config")
 
 
-def test_a_hop_that_is_rolled_back_keeps_time_slicing_that_was_set_with_kubectl(operator):
+def test_an_upgrade_that_is_rolled_back_keeps_time_slicing_that_was_set_with_kubectl(operator):
     config, offered = slice_with_kubectl(operator)
     operator.broken.write_text("v26.7.0")
     result = drive(operator, version="26.7.0", timeout=20, fails=True)
@@ -199,7 +199,7 @@ def test_a_hop_that_is_rolled_back_keeps_time_slicing_that_was_set_with_kubectl(
     assert operator.allocatable() == offered
 
 
-def test_a_hop_that_is_killed_and_rolled_back_with_helm_loses_no_time_slicing(operator):
+def test_an_upgrade_that_is_killed_and_rolled_back_with_helm_loses_no_time_slicing(operator):
     config, offered = slice_with_kubectl(operator)
     operator.broken.write_text("v26.7.0")
     kill_when(operator, "the upgrade", lambda: history(operator)[-1] == ("v26.7.0", "deployed"), version="26.7.0")

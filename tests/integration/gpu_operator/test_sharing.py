@@ -53,7 +53,7 @@ def test_mig_needs_a_drained_node_and_a_fresh_success(operator):
     wait_for("the old success", lambda: lab.get("node", "gpu1")["metadata"]["labels"].get(state) == "success")
 
     operator.stop()
-    assert "is silent" in share(operator, **whole, timeout=2, fails=True)["msg"]
+    assert "reports no state" in share(operator, **whole, timeout=2, fails=True)["msg"]
     operator.start()
     assert share(operator, **whole)["allocatable"] == {"gpu1": {"nvidia.com/gpu": 2}}
     assert not share(operator, **whole)["changed"]

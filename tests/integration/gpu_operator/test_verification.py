@@ -28,7 +28,7 @@ def test_an_excused_node_hides_no_failing_pod_on_another(operator):
     assert "nvidia-operator-validator has no updated, ready pod on gpu1" in result["msg"]
 
 
-def test_a_node_that_goes_down_during_a_hop_fails_it(operator):
+def test_a_node_that_goes_down_during_an_upgrade_fails_it(operator):
     lab = operator.lab
     operator.install("26.3.3", HOST_MANAGED)
     operator.stop()

@@ -1,12 +1,12 @@
-"""Clusters and nodes with just the facts that the stack's planner reads."""
+"""Clusters and nodes with just the facts that the GPU Operator's planner reads."""
 
 from datetime import date
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.operator.facts import blank_facts
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.plan import (
-    StackNode,
-    StackRequest,
-    plan_stack,
+    OperatorRequest,
+    SelectedNode,
+    plan_gpu_operator,
 )
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix import load_matrix
 
@@ -55,7 +55,7 @@ def host(sharing=None, device="20B5", instances=(), driver="580.178.04", owner="
         "containerd": config and {"config_files": [{"path": "/etc/containerd/config.toml", "text": config}]},
     }
     own = owner == "packages"
-    return StackNode("host", facts=facts, sharing=sharing, **{"host_driver": own, "host_toolkit": own, **fields})
+    return SelectedNode(facts=facts, sharing=sharing, **{"host_driver": own, "host_toolkit": own, **fields})
 
 
 def cluster(facts, members, kubernetes="1.35.2", problems=(), prometheus=()):
@@ -73,7 +73,7 @@ def cluster(facts, members, kubernetes="1.35.2", problems=(), prometheus=()):
 def plan(facts, nodes=None, members=None, kubernetes="1.35.2", problems=(), prometheus=(), **request):
     nodes = {"a": host()} if nodes is None else nodes
     known = cluster(facts, {name: member() for name in nodes} | (members or {}), kubernetes, problems, prometheus)
-    return plan_stack(load_matrix(), StackRequest(known, nodes, TODAY, **request))
+    return plan_gpu_operator(load_matrix(), OperatorRequest(known, nodes, TODAY, **request))
 
 
 def found(result, severity="error"):

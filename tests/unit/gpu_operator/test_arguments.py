@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.operator.arguments import ARGUMENTS
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.context import Wish
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.context import DesiredState
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.model.steps import ClusterArgs
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -49,7 +49,7 @@ def test_a_bad_option_is_named_and_no_secret_is_quoted(messages, name):
 
 
 def test_every_option_that_a_step_can_have_reaches_the_module():
-    planned = {item.name for item in fields(Wish)}
+    planned = {item.name for item in fields(DesiredState)}
     passed = yaml.safe_load((ROOT / "roles/gpu_operator/tasks/main.yml").read_text())[0][
         "gpufleet.rollout.gpu_operator"
     ]

@@ -61,5 +61,5 @@ def test_where_a_chart_is_pulled_from(tmp_path, chart, repository, source):
 
 
 def test_a_missing_local_chart_is_not_looked_for_elsewhere(tmp_path):
-    with pytest.raises(RolloutError, match=r"no folder that holds gpu-operator-v26\.7\.0\.tgz"):
+    with pytest.raises(RolloutError, match=r"nor a directory that holds gpu-operator-v26\.7\.0\.tgz"):
         Helm(None, "helm", [], "n", "r", 1).fetch(str(tmp_path), None, "26.7.0", str(tmp_path))

@@ -5,9 +5,12 @@ import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.operator.values import secret_digest
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.direct import plan_direct, read_wish
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.direct import (
+    plan_direct,
+    read_desired_state,
+)
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.options import read_options
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.plan import StackPlan
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.plan import OperatorPlan
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix import load_matrix
 
 from .support import CHART_MANAGED, TODAY, cluster, found, host, member, operator, outline, plan
@@ -20,7 +23,7 @@ DRA = {"experimental_dra": True, **QUIET}
 
 @pytest.mark.parametrize("facts", [None, operator("25.10.1", CHART_MANAGED, ready=False)])
 def test_nothing_asked_is_nothing_done(facts):
-    assert plan(facts, options={"chart": "/charts"}) == StackPlan()
+    assert plan(facts, options={"chart": "/charts"}) == OperatorPlan()
 
 
 def test_the_gate_counts_nodes_that_the_run_does_not_select_and_not_those_that_it_fixes():
@@ -31,23 +34,25 @@ def test_the_gate_counts_nodes_that_the_run_does_not_select_and_not_those_that_i
         "crio": member("cri-o://1.35.0"),
     }
     nodes = {"a": host(containerd="2.1")}
-    assert found(plan(operator("26.3.3"), nodes, members, hops_after=["26.7"])) == {(GATE, "other")}
-    assert found(plan(operator("26.3.3"), nodes, members, hops_before=["26.7"])) == {(GATE, "a"), (GATE, "other")}
+    assert found(plan(operator("26.3.3"), nodes, members, versions_after=["26.7"])) == {(GATE, "other")}
+    assert found(plan(operator("26.3.3"), nodes, members, versions_before=["26.7"])) == {(GATE, "a"), (GATE, "other")}
 
 
 def test_an_unknown_runtime_is_no_pass():
-    result = plan(operator("26.3.3"), members={"a": member("")}, hops_before=["26.7"])
+    result = plan(operator("26.3.3"), members={"a": member("")}, versions_before=["26.7"])
     assert found(result) == {("gpu-operator-runtime-unknown", "a")}
 
 
 def test_each_hop_needs_a_kubernetes_in_its_range():
-    result = plan(operator("25.3.4"), kubernetes="v1.36.1-eks-1", hops_before=["25.10", "26.3"])
+    result = plan(operator("25.3.4"), kubernetes="v1.36.1-eks-1", versions_before=["25.10", "26.3"])
     assert found(result) == {("gpu-operator-too-old-for-kubernetes", "")}
 
 
-def test_hops_keep_their_sides_and_only_the_first_pins():
+def test_upgrade_steps_keep_their_sides_and_only_the_first_pins():
     nodes = {"a": host(owner="operator")}
-    result = plan(operator("25.10.1", CHART_MANAGED), nodes, hops_before=["26.3"], hops_after=["26.7"], options=QUIET)
+    result = plan(
+        operator("25.10.1", CHART_MANAGED), nodes, versions_before=["26.3"], versions_after=["26.7"], options=QUIET
+    )
     assert outline(result.before) == [("gpu_operator", "25.10.1", "26.3.3")]
     assert outline(result.after) == [("gpu_operator", "26.3.3", "26.7.3")]
     assert result.before[0]["diff"] == '+driver.version: "580.126.20"\n'
@@ -68,8 +73,8 @@ def test_the_charts_driver_is_not_moved_to_a_branch_that_has_ended():
 
 
 def test_a_first_install_switches_off_what_the_hosts_have_and_never_takes_the_charts_driver():
-    assert "+driver.enabled: false\n+toolkit.enabled: false" in plan(None, hops_after=["26.7"]).after[0]["diff"]
-    diff = plan(None, {"a": host(owner="none")}, hops_after=["26.7"]).after[0]["diff"]
+    assert "+driver.enabled: false\n+toolkit.enabled: false" in plan(None, versions_after=["26.7"]).after[0]["diff"]
+    diff = plan(None, {"a": host(owner="none")}, versions_after=["26.7"]).after[0]["diff"]
     assert '+driver.version: "580.178.04"' in diff
     assert "toolkit.version" not in diff
 
@@ -93,7 +98,7 @@ def test_the_users_values_are_applied_once_and_never_shown():
     result = plan(operator(settings=CHART_MANAGED), **asked)
     assert len(result.after) == 1
     assert not any(secret in json.dumps(asdict(result)) for secret in ("hunter2", "580.999"))
-    assert plan(operator(settings=CHART_MANAGED, values_digest=secret_digest(values, "u")), **asked) == StackPlan()
+    assert plan(operator(settings=CHART_MANAGED, values_digest=secret_digest(values, "u")), **asked) == OperatorPlan()
 
 
 def test_an_exporter_that_the_site_switched_off_stays_off_unless_monitoring_is_named():
@@ -113,13 +118,13 @@ def test_an_exporter_that_the_site_switched_off_stays_off_unless_monitoring_is_n
     ],
 )
 def test_a_release_that_helm_may_not_touch_is_explained(facts, id, says):
-    [item] = plan(operator("26.3.3", **facts), hops_before=["26.7"]).findings
+    [item] = plan(operator("26.3.3", **facts), versions_before=["26.7"]).findings
     assert (item["id"], item["severity"]) == (id, "error")
     assert says in item["fix"]
 
 
 def test_an_operator_that_could_not_be_read_is_not_installed_again():
-    result = plan(None, problems=[{"component": "gpu_operator", "message": "Forbidden."}], hops_before=["26.7"])
+    result = plan(None, problems=[{"component": "gpu_operator", "message": "Forbidden."}], versions_before=["26.7"])
     assert (found(result), result.before) == ({("gpu-operator-unreadable", "")}, [])
 
 
@@ -146,18 +151,18 @@ def test_a_run_that_was_cut_short_before_the_operands_were_up_waits_for_them():
 )
 def test_the_drop_in_that_the_charts_toolkit_would_write_is_foreseen(config, options, is_refused):
     nodes = {"a": host(owner="operator", config=config, containerd="2.3")}
-    result = plan(operator("26.3.3", CHART_MANAGED), nodes, hops_after=["26.7"], options=options)
+    result = plan(operator("26.3.3", CHART_MANAGED), nodes, versions_after=["26.7"], options=options)
     assert found(result) == ({("toolkit-drop-in-too-new", "a")} if is_refused else set())
 
 
 def test_a_hop_with_no_roll_keeps_the_new_plugin_from_meeting_the_old_toolkit():
     old = operator("25.3.4", CHART_MANAGED, components={"driver": "580.82.07", "toolkit": "1.17.8"})
-    result = plan(old, {}, {"a": member()}, kubernetes="1.33.5", hops_after=["25.10"])
+    result = plan(old, {}, {"a": member()}, kubernetes="1.33.5", versions_after=["25.10"])
     assert found(result) == {("toolkit-too-old-for-gpu-operator", "")}
 
 
 def test_dra_comes_after_the_last_hop_and_the_way_back_before_the_roll():
-    there = plan(operator("26.3.3"), hops_before=["26.7"], mode="dra", options=DRA)
+    there = plan(operator("26.3.3"), versions_before=["26.7"], mode="dra", options=DRA)
     assert outline(there.before + there.after) == [
         ("gpu_operator", "26.3.3", "26.7.3"),
         ("mode", "device_plugin", "dra"),
@@ -187,13 +192,13 @@ def test_under_dra_the_charts_driver_becomes_an_nvidia_driver_resource():
 
 
 def test_dra_is_not_installed_beside_another_device_plugin():
-    assert found(plan(None, hops_before=["26.7"], mode="dra", options=DRA)) == {("dra-beside-device-plugin", "")}
+    assert found(plan(None, versions_before=["26.7"], mode="dra", options=DRA)) == {("dra-beside-device-plugin", "")}
 
 
 def direct(installed, wanted, waivers=()):
     matrix, known = load_matrix(), cluster(operator(installed), {"a": member()}, "1.33.1")
     steps, _ = plan_direct(
-        matrix, known, read_wish(matrix, {"version": wanted}), read_options(QUIET), list(waivers), TODAY
+        matrix, known, read_desired_state(matrix, {"version": wanted}), read_options(QUIET), list(waivers), TODAY
     )
     return [item.step["to"] for item in steps]
 
@@ -203,7 +208,7 @@ def test_the_module_alone_moves_one_line_at_a_time():
     assert direct("26.3.1", "26.3") == []
     assert direct("26.3.1", "26.3.3") == ["26.3.3"]
     assert direct("25.10.1", "26.7", [{"id": "gpu-operator-unsupported-hop", "reason": "tested"}]) == ["26.7.3"]
-    with pytest.raises(RolloutError, match="no way down"):
+    with pytest.raises(RolloutError, match="no downgrade"):
         direct("26.7.0", "26.3")
 
 

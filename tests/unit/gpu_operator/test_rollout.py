@@ -6,7 +6,7 @@ import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.operator import teardown
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.operator.names import PLUGIN_CONFIG_LABEL
-from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.operator.verify import Goal, wait_for_stack
+from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.operator.verify import Goal, wait_for_operator
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.operator.waiting import Stalled
 
 PLUGIN = "nvidia.com/gpu.deploy.device-plugin"
@@ -69,7 +69,7 @@ def verify(other, validators, excused=("b",), strategy="RollingUpdate"):
             {"kind": "ClusterPolicy", "spec": {"daemonsets": {"updateStrategy": strategy}}, "status": READY}
         ],
     )
-    wait_for_stack(kube, Goal("n", "device_plugin", (), excused), 0)
+    wait_for_operator(kube, Goal("n", "device_plugin", (), excused), 0)
 
 
 @pytest.mark.parametrize("other", [node("b"), node("b", ready="Unknown"), node("b", {PLUGIN: "false"})])
@@ -104,14 +104,14 @@ def test_the_teardown_waits_for_driver_pods_only_where_their_resource_is_gone(mo
         pods=[owned("nvidia-gpu-driver-x", "DaemonSet", "nvidia-gpu-driver", spec={"nodeName": "a"})],
     )
     with pytest.raises(Stalled, match="has not ended"):
-        teardown.remove_stack(kube, helm, ())
+        teardown.remove_operator(kube, helm, ())
     kube.objects["nvidiadrivers"] = [{"metadata": {"uid": "site"}}]
-    teardown.remove_stack(kube, helm, ())
+    teardown.remove_operator(kube, helm, ())
 
 
 def test_the_teardown_leaves_a_nodes_choice_of_sharing(monkeypatch):
     monkeypatch.setattr(teardown, "helm_releases", lambda *_: [])
     kube = Cluster(nodes=[node("a", {PLUGIN_CONFIG_LABEL: "gpufleet-time-slicing-4"}, gpus=0)])
-    teardown.remove_stack(kube, SimpleNamespace(namespace="n", release="r", timeout=0), ())
+    teardown.remove_operator(kube, SimpleNamespace(namespace="n", release="r", timeout=0), ())
     labels = kube.objects["nodes"][0]["metadata"]["labels"]
     assert labels == {"nvidia.com/gpu.present": "true", PLUGIN_CONFIG_LABEL: "gpufleet-time-slicing-4"}

@@ -3,7 +3,7 @@ import yaml
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.operator.facts import blank_facts
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.mig import mig_models
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.plan import StackPlan
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.plan import OperatorPlan
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.sharing import read_sharing
 
 from .support import HOST_MANAGED, found, host, member, operator, outline, plan
@@ -95,7 +95,7 @@ def test_time_slicing_that_is_in_place_is_quiet_unless_gpus_are_missing():
     labels = {"nvidia.com/device-plugin.config": "gpufleet-time-slicing-4"}
     assert plan(
         facts, {"a": host(SLICED)}, {"a": member(labels=labels, allocatable={"nvidia.com/gpu": 8})}
-    ) == StackPlan(sharing={"a": "time-slicing x4"})
+    ) == OperatorPlan(sharing={"a": "time-slicing x4"})
     short = plan(facts, {"a": host(SLICED)}, {"a": member(labels=labels, allocatable={"nvidia.com/gpu": 4})})
     assert found(short, "warning") == {("sharing-not-served", "a")}
     assert [step["args"]["nodes"][0]["allocatable"] for step in short.after] == [{"nvidia.com/gpu": 8}]
@@ -217,7 +217,7 @@ def test_a_site_can_describe_a_new_gpu():
 def test_sharing_needs_the_device_plugin():
     assert found(plan(operator(mode="dra"), {"a": host(SLICED)})) == {("sharing-needs-device-plugin", "a")}
     assert found(plan(None, {"a": host(SLICED)})) == {("gpu-operator-not-installed", "")}
-    late = plan(None, {"a": host(SLICED), "b": host(mig("all-1g.10gb"))}, hops_after=["26.7"])
+    late = plan(None, {"a": host(SLICED), "b": host(mig("all-1g.10gb"))}, versions_after=["26.7"])
     assert [step["component"] for step in late.after] == ["gpu_operator", "sharing"]
     assert (late.node_steps, found(late, "warning")) == ({}, {("mig-waits-for-operator", "")})
 

@@ -62,8 +62,8 @@ def _apply(release: ManagedRelease, chart: str | None, repository: str | None) -
         release.kube.patch(path, {"data": change.plugin_configs})
         release.changed = True
     if change.moves or (change.helm and release.differs(installed.release, values)):
-        with tempfile.TemporaryDirectory() as folder:
-            release.chart_path = release.helm.fetch(chart, repository, str(change.version), folder)
+        with tempfile.TemporaryDirectory() as directory:
+            release.chart_path = release.helm.fetch(chart, repository, str(change.version), directory)
             _deploy(release, installed, values)
     else:
         release.prepare()

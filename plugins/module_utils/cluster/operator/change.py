@@ -1,4 +1,4 @@
-"""One step of the GPU stack, as the controller has decided it."""
+"""What the gpu_operator module does for one cluster step, as the controller has decided it."""
 
 from __future__ import annotations
 

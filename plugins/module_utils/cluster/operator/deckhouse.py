@@ -1,4 +1,4 @@
-"""Deckhouse runs the GPU stack itself, as its NodeGroups and the `gpu` ModuleConfig describe it."""
+"""Deckhouse runs the device plugin and the MIG manager itself, from its NodeGroups and `gpu` ModuleConfig."""
 
 from __future__ import annotations
 

@@ -66,7 +66,7 @@ class OperatorFacts(_OptionalFacts):
     gds: bool
     settings: dict[str, Any]  # by dotted key: those of settings.SETTINGS that have a value
     explicit: list[str]  # the settings that the release's own values hold, at that value
-    patched: list[str]  # the settings that someone changed on the resource, past Helm
+    patched: list[str]  # the settings that someone changed on the resource without Helm
     values_digest: str | None  # of the user's values, where we applied them to this revision
     toolkit_reads_file: bool  # RUNTIME_CONFIG_SOURCE
     plugin_configs: list[str]  # ours

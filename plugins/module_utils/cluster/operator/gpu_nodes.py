@@ -1,4 +1,4 @@
-"""Nodes as the GPU stack sees them."""
+"""Which Nodes have GPUs, which of the Operator's pods they want, and what they offer."""
 
 from __future__ import annotations
 

@@ -37,7 +37,7 @@ class GpuPod:
         validators = with_role(operands(kube, namespace), "operator-validator", "dra-validator")
         if not validators:
             raise NoValidator(
-                "The GPU Operator runs no validator, in whose image a pod would try a GPU.",
+                "The GPU Operator runs no validator, whose image the GPU test pod needs.",
                 f"See the Operator's log, or waive {WAIVER}.",
             )
         self._validator = validators[0]

@@ -1,4 +1,4 @@
-"""The helm program, 3 or 4. Values travel on its standard input, and are struck from whatever it says."""
+"""Runs Helm 3 or 4. Values go in on its standard input, and are redacted from its errors."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _CHART_FIX = "Check chart and repository in rollout_operator_options, and that t
 @dataclass
 class Helm:
     run: Run
-    program: str
+    binary: str
     access: Sequence[str]  # --kubeconfig and --kube-context
     namespace: str
     release: str
@@ -32,7 +32,7 @@ class Helm:
     hidden: list[Json] = field(default_factory=list, repr=False)
     _private: list[list[str]] = field(default_factory=list, repr=False)  # what follows the host in the chart's URL
 
-    def fetch(self, chart: str | None, repository: str | None, version: str, folder: str) -> str:
+    def fetch(self, chart: str | None, repository: str | None, version: str, directory: str) -> str:
         """The path of that version of the chart."""
         source = os.path.expanduser((chart or CHART).replace("{version}", version))
         if chart and "://" not in source and not repository and (os.path.exists(source) or _is_path(source)):
@@ -40,15 +40,15 @@ class Helm:
         else:
             # A signed URL has its token in the query, and some repositories have one in the path.
             self._private = [url.split("/", 3)[3:] for url in (source, repository or "") if "://" in url]
-            self._call(["pull", *_remote(source, repository), "--version", f"v{version}", "-d", folder], _CHART_FIX)
-            path = os.path.join(folder, os.listdir(folder)[0])
+            self._call(["pull", *_remote(source, repository), "--version", f"v{version}", "-d", directory], _CHART_FIX)
+            path = os.path.join(directory, os.listdir(directory)[0])
         metadata = documents(self._call(["show", "chart", path], _CHART_FIX))[0]
         found = find_version(str(metadata.get("version")))
         if metadata.get("name") != CHART or found is None or found.text != version:
             raise RolloutError(
                 f"The chart is {metadata.get('name')} {metadata.get('version')}, not {CHART} v{version}.",
-                "As chart in rollout_operator_options, give a folder of packaged charts, or a path with {version} in "
-                "it. Package a chart from git with "
+                "As chart in rollout_operator_options, give a directory of packaged charts, or a path with {version} "
+                "in it. Package a chart from git with "
                 f"`helm package --version v{version} --app-version v{version}`.",
             )
         return path
@@ -73,7 +73,7 @@ class Helm:
         self._call(["uninstall", self.release, "--no-hooks", f"--timeout={self.timeout}s"], "")
 
     def _call(self, command: list[str], fix: str, values: Json | None = None) -> str:
-        argv = [self.program, *command, f"--namespace={self.namespace}", *self.access]
+        argv = [self.binary, *command, f"--namespace={self.namespace}", *self.access]
         if values is not None:
             argv.append("--values=-")
         status, output, errors = self.run(argv, None if values is None else json.dumps(values, ensure_ascii=False))
@@ -82,8 +82,8 @@ class Helm:
         said = errors[max(errors.find("Error: "), 0) :].removeprefix("Error: ").partition("\nUse --debug")[0]
         if "conflict with" in said or "conflicts with" in said:
             fix = (
-                "Someone changed that field past Helm. Put their setting into values in rollout_operator_options, or "
-                "take the field back with `helm upgrade --force-conflicts`."
+                "Someone changed that field without Helm. Put their setting into values in rollout_operator_options, "
+                "or take the field back with `helm upgrade --force-conflicts`."
             )
         is_about_chart = command[0] in ("pull", "show")
         secrets = [{"url": self._private}] if is_about_chart else [values or {}, *self.hidden]
@@ -102,7 +102,7 @@ def _local_chart(source: str, version: str) -> str:
         if os.path.isfile(os.path.join(source, name)):
             return os.path.abspath(os.path.join(source, name))
     raise RolloutError(
-        f"{source} is no chart, and no folder that holds {CHART}-v{version}.tgz.",
+        f"{source} is neither a chart nor a directory that holds {CHART}-v{version}.tgz.",
         "Put the chart there, on the host that runs Helm, or correct chart in rollout_operator_options.",
     )
 

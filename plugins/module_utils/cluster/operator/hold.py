@@ -1,4 +1,4 @@
-"""Keeps the Operator from replacing its pods by itself, from a change of its release until each node has had its turn.
+"""Keeps the Operator from replacing its pods by itself, from a change of its release until we have rolled every node.
 
 The record is written before the labels and deleted after them, so any later run can finish what one has begun.
 """

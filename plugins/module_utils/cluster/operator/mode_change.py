@@ -10,7 +10,7 @@ from ..helm_releases import helm_releases
 from .installed import Installed, Move, operator_resources
 from .names import Mode, mode_settings, other_mode
 from .release import ManagedRelease, undoing
-from .teardown import evict_holders, refuse_losses, refuse_protected, remove_stack, set_taint
+from .teardown import evict_holders, refuse_losses, refuse_protected, remove_operator, set_taint
 from .values import merged, nested
 from .verify import not_serving, read_back
 from .workloads import GpuUsers
@@ -93,7 +93,7 @@ def _remove_other_mode(release: ManagedRelease, target: Mode) -> None:
                 evict_holders(release.kube, _users(release, mode), release.helm.timeout)
             for mode in operator_resources(release.kube) if releases else ():
                 release.saved_edits(mode).add(release.find_edits(releases[0]))
-            remove_stack(release.kube, release.helm, release.change.nodes)
+            remove_operator(release.kube, release.helm, release.change.nodes)
     finally:
         set_taint(release.kube, release.change.nodes, present=False)
 

@@ -1,4 +1,4 @@
-"""Brings the Operator's pods back on one drained node, in their newest version if it is the node's turn for that.
+"""Starts the Operator's pods on one drained node, and with `replace` deletes those of an earlier revision.
 
 The driver pod is deleted here, as NVIDIA describes for upgrades without its controller. The controller would take
 up to two minutes to notice each step, while the GPUs stand idle.
@@ -73,7 +73,7 @@ class _Operands:
             GpuPod(node.kube, self._namespace, node.name).run(resources, self._timeout)
 
     def _replace_driver(self) -> None:
-        """With the other operands paused, since they hold the driver open."""
+        """Replaces the driver pod while the other operands, which hold the driver open, are paused."""
         node, drivers = self._node, with_role(self._daemon_sets, "driver")
         if self._outdated(drivers) and any(map(manager_may_uncordon, drivers)):
             self._wait(self._would_uncordon, min(self._timeout, 60))

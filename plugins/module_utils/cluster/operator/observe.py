@@ -101,9 +101,9 @@ def _add_what_runs(kube: Kube, facts: OperatorFacts, installed: Installed, resou
 
 def _split_image(workload: Json) -> tuple[str, str]:
     """The name and the tag, which is empty where there is only a digest."""
-    folder, slash, last = image_of(workload).partition("@")[0].rpartition("/")
+    repository, slash, last = image_of(workload).partition("@")[0].rpartition("/")
     name, _colon, tag = last.partition(":")
-    return folder + slash + name, tag
+    return repository + slash + name, tag
 
 
 def _tagged(workload: Json) -> str | None:

@@ -14,7 +14,7 @@ from .values import lookup
 
 _REVISION = "controller-revision-hash"
 _OWNERS = ("ClusterPolicy", "GPUCluster", "NVIDIADriver")
-# These run where the GPUs go to virtual machines, and such nodes have no turn.
+# These run where the GPUs go to virtual machines, and we do not roll such nodes.
 _VM_ROLES = (
     "cc-manager",
     "kata-manager",

@@ -17,7 +17,7 @@ NAMES: dict[Owner, str] = {
     "other": "another tool, such as Argo CD or a parent chart",
 }
 # A label or annotation that each puts on what it deploys. OLM comes first: GitOps may well hold its ClusterPolicy.
-_MARKS: dict[str, Owner] = {
+_OWNER_KEYS: dict[str, Owner] = {
     "olm.owner": "olm",
     "argocd.argoproj.io/tracking-id": "argocd",
     "argocd.argoproj.io/instance": "argocd",
@@ -29,15 +29,15 @@ _MARKS: dict[str, Owner] = {
 
 def owner_of(kube: Kube, release: Release | None, objects: list[Json]) -> Owner | None:
     """`objects` are the Operator's resource and Deployment. None where nothing claims them."""
-    marks = set(release.chart_annotations if release else ())
+    keys = set(release.chart_annotations if release else ())
     for item in objects:
-        marks.update(lookup(item, "metadata.labels") or (), lookup(item, "metadata.annotations") or ())
-    owner = next((owner for mark, owner in _MARKS.items() if mark in marks), None)
+        keys.update(lookup(item, "metadata.labels") or (), lookup(item, "metadata.annotations") or ())
+    owner = next((owner for key, owner in _OWNER_KEYS.items() if key in keys), None)
     return owner or ("helm-controller" if release and _has_helm_chart(kube, release) else None)
 
 
 def _has_helm_chart(kube: Kube, release: Release) -> bool:
-    """RKE2's and k3s's controller leaves no mark. It names a release after the HelmChart that describes it."""
+    """RKE2's and k3s's controller sets no label or annotation. It names a release after its HelmChart."""
     return "helm.cattle.io" in kube.groups() and any(
         (item["metadata"]["name"], lookup(item, "spec.targetNamespace") or item["metadata"]["namespace"])
         == (release.name, release.namespace)

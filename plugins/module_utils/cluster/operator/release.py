@@ -19,7 +19,7 @@ from .installed import operator_resources
 from .names import Mode
 from .unverified import Unverified
 from .values import lookup, merged, nested
-from .verify import Goal, out_of_service, try_a_gpu, wait_for_stack
+from .verify import Goal, out_of_service, try_a_gpu, wait_for_operator
 
 
 @contextlib.contextmanager
@@ -99,7 +99,7 @@ class ManagedRelease:
         self.changed |= apply_edits(self.kube, edits)
         goal = Goal(self.change.namespace, mode, self.change.nodes, excused)
         if self.wait:
-            wait_for_stack(self.kube, goal, self.helm.timeout)
+            wait_for_operator(self.kube, goal, self.helm.timeout)
         if self.wait and gpu_pod:
             try_a_gpu(self.kube, goal, self.helm.timeout)
         self.saved_edits(mode).delete()

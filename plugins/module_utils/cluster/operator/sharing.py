@@ -49,7 +49,7 @@ class NodeSharing:
         return bool(self.mig_config) and not (is_applied and (plugin_changes or self.is_served(node)))
 
 
-def way_back(labels: Mapping[str, str]) -> tuple[str, str]:
+def earlier_sharing(labels: Mapping[str, str]) -> tuple[str, str]:
     """The device plugin config and the MIG layout to return to, also after an interrupted change."""
     if EARLIER_MIG_CONFIG in labels:
         return labels.get(EARLIER_PLUGIN_CONFIG, ""), labels[EARLIER_MIG_CONFIG]
@@ -105,7 +105,7 @@ def _read(kube: Kube, wanted: Sequence[NodeSharing]) -> dict[str, Json]:
 
 
 def _require_drained(kube: Kube, node: Json) -> None:
-    """The MIG manager evicts nobody."""
+    """Raises unless the node is cordoned and has no GPU pod, since the MIG manager evicts none."""
     name = node["metadata"]["name"]
     users = [pod.key for pod in pods_on(kube, name) if requests_gpus(pod.spec) and not pod.finished]
     if users or not lookup(node, "spec.unschedulable"):
@@ -121,7 +121,7 @@ def _label(kube: Kube, item: NodeSharing, node: Json, repartitions: bool) -> Non
     if repartitions:
         # The state does not say which layout it is about. Once it is removed, whatever appears is about this one.
         labels[MIG_STATE_LABEL] = None
-        labels[EARLIER_PLUGIN_CONFIG], labels[EARLIER_MIG_CONFIG] = way_back(labels_of(node))
+        labels[EARLIER_PLUGIN_CONFIG], labels[EARLIER_MIG_CONFIG] = earlier_sharing(labels_of(node))
     kube.patch(f"{NODES}/{item.name}", {"metadata": {"labels": labels}})
     if repartitions and labels_of(node).get(MIG_CONFIG_LABEL) == item.mig_config:
         # The manager acts when the label changes, or when it starts.
@@ -142,7 +142,9 @@ def _unconfirmed(kube: Kube, wanted: Sequence[NodeSharing]) -> list[Pending]:
                 mig_failed=True,
             )
         if item.mig_config and state != "success":
-            pending.append(Pending(f"the MIG manager on {item.name} " + (f"is {state}" if state else "is silent"), 2))
+            pending.append(
+                Pending(f"the MIG manager on {item.name} " + (f"is {state}" if state else "reports no state"), 2)
+            )
         elif not item.is_served(node) and (item.mig_config or item.plugin_config is None or _can_serve(node)):
             expected = _amounts(item.allocatable) if item.allocatable else "GPUs"
             pending.append(Pending(f"{item.name} offers {_amounts(allocatable_gpus(node))}, not {expected}"))

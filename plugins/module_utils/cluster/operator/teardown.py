@@ -1,4 +1,4 @@
-"""Takes a GPU stack off the cluster, in the order that leaves no pod hanging and no GPU offered."""
+"""Removes the GPU Operator from the cluster, in the order that leaves no pod hanging and no GPU offered."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def _holders(users: GpuUsers) -> list[Pod]:
 
 
 def refuse_protected(kube: Kube, users: GpuUsers) -> None:
-    """No replacement can start once its mode is gone, so a budget has to allow all of its GPU pods at once."""
+    """Raises unless each PodDisruptionBudget allows evicting all of its GPU pods at once: no replacement can start."""
     running = [pod for pod in _holders(users) if pod.phase == "Running"]
     for budget in kube.list(api_path("policy/v1", "poddisruptionbudgets")):
         namespace, terms = budget["metadata"]["namespace"], budget["spec"].get("selector")
@@ -45,14 +45,14 @@ def refuse_protected(kube: Kube, users: GpuUsers) -> None:
         covered = [pod.key for pod in running if pod.namespace == namespace and matches(wanted, pod.labels)]
         if len(covered) > (lookup(budget, "status.disruptionsAllowed") or 0):
             raise RolloutError(
-                f"The mode change must evict {len(covered)} GPU pods, such as {min(covered)}, and the disruption "
-                f"budget {_name(budget)} does not allow that. Nothing was changed.",
+                f"The mode change must evict {len(covered)} GPU pods, such as {min(covered)}, and the "
+                f"PodDisruptionBudget {_name(budget)} does not allow that. Nothing was changed.",
                 "Scale that workload to zero first.",
             )
 
 
 def refuse_losses(users: GpuUsers, consents: Collection[str]) -> None:
-    """The same pods need consent as in a drain. `consents` are the kinds of blocker that the user has accepted."""
+    """Raises for pods that need a consent, as in a drain. `consents` are the kinds of blocker that are accepted."""
     found = [item for pod in _holders(users) for item in blockers_of(pod, Budgets([])) if item["kind"] not in consents]
     if found:
         named = some([str(Obstacle(**item)) for item in found], separator="; ")
@@ -81,7 +81,7 @@ def set_taint(kube: Kube, known: Collection[str], present: bool) -> None:
 
 
 def evict_holders(kube: Kube, users: GpuUsers, timeout: float) -> None:
-    """The new mode would hand out their GPUs a second time, and a claim's holder cannot end without its driver."""
+    """Evicts the GPU pods. The new mode would give their GPUs away, and a pod with a claim needs its driver to end."""
 
     def remaining() -> list[Pending]:
         obstacles = (
@@ -93,21 +93,23 @@ def evict_holders(kube: Kube, users: GpuUsers, timeout: float) -> None:
     wait_until_none(remaining, timeout, "the GPU pods to leave", f"End those pods, then run again. {MORE_TIME}")
 
 
-def remove_stack(kube: Kube, helm: Helm, known: Collection[str]) -> None:
-    """CRDs stay: deleting one deletes its objects, which may be the site's."""
+def remove_operator(kube: Kube, helm: Helm, known: Collection[str]) -> None:
+    """Deletes the resource and the release. CRDs stay: deleting one deletes its objects, which may be the site's."""
     # The Operator has to be there to lift the finalizer of its resource.
     for mode, resource in operator_resources(kube).items():
         kube.delete(f"{RESOURCE_PATHS[mode]}/{resource['metadata']['name']}", {"propagationPolicy": "Background"})
     wait_until_none(
         lambda: [Pending(f"{item['kind']} is still there") for item in operator_resources(kube).values()],
         helm.timeout,
-        "the Operator to let go of its resource",
+        "the Operator to remove the finalizer of its resource",
         f"See the Operator's log. {_AGAIN}",
     )
     if helm_releases(kube, helm.namespace, helm.release):
         helm.uninstall()
     fix = f"Remove any device plugin that is not the Operator's. {_AGAIN}"
-    wait_until_none(lambda: _remains(kube, helm.namespace, known), helm.timeout, "the old GPU stack to go", fix)
+    wait_until_none(
+        lambda: _remains(kube, helm.namespace, known), helm.timeout, "the old mode's pods and GPU resources to go", fix
+    )
     for driver in _DRA_DRIVERS:
         for item in listed(kube, SLICES, field_selector=f"spec.driver={driver}"):
             kube.delete(f"{SLICES}/{item['metadata']['name']}")

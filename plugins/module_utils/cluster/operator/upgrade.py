@@ -8,7 +8,7 @@ from ..helm_releases import Release
 from .edits import Edit
 from .facts import HoldRecord
 from .release import ManagedRelease, undoing
-from .teardown import remove_stack
+from .teardown import remove_operator
 from .verify import not_serving, read_back
 
 
@@ -21,7 +21,7 @@ def install(release: ManagedRelease, values: Json, edits: list[Edit], is_first: 
         if not is_first:
             raise
         with undoing(error, "The release was removed again."):
-            remove_stack(release.kube, release.helm, release.change.nodes)
+            remove_operator(release.kube, release.helm, release.change.nodes)
             release.unverified.delete()
 
 

@@ -1,4 +1,4 @@
-"""Whether the Operator works. Its own `ready` is also set with no GPU node, and lags behind a change."""
+"""Verifies that the Operator works. Its own `ready` is also set with no GPU node, and lags behind a change."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class Goal:
 
 
 def not_serving(kube: Kube, known: Collection[str], mode: Mode) -> set[str]:
-    """Nodes that a change cannot be blamed for. Where none works, the change has to prove itself on all."""
+    """The nodes that offer no GPUs before a change, which is not blamed for them. Empty where no node offers any."""
     nodes = gpu_nodes(kube, known)
     working = serving(kube, nodes, mode)
     return nodes.keys() - working if working else set()
@@ -55,7 +55,7 @@ def out_of_service(kube: Kube, known: Collection[str], mode: Mode) -> set[str]:
 
 
 def read_back(kube: Kube, mode: Mode, settings: Mapping[str, Any]) -> None:
-    """An outdated CRD or a webhook drops fields without a word."""
+    """Checks that the resource has the settings. An outdated CRD or a webhook can drop fields silently."""
     resource = operator_resources(kube).get(mode)
     if resource is None:
         raise RolloutError("The chart made no ClusterPolicy or GPUCluster.", "Check the release's deployCR values.")
@@ -68,7 +68,7 @@ def read_back(kube: Kube, mode: Mode, settings: Mapping[str, Any]) -> None:
             )
 
 
-def wait_for_stack(kube: Kube, goal: Goal, timeout: float) -> None:
+def wait_for_operator(kube: Kube, goal: Goal, timeout: float) -> None:
     wait_until_none(lambda: _unapplied(kube, goal) or _unfinished(kube, goal), timeout, "the GPU Operator", _fix(goal))
 
 
@@ -103,7 +103,7 @@ def _unapplied(kube: Kube, goal: Goal) -> list[Pending]:
 
 
 def _has_taken_over(kube: Kube, namespace: str) -> bool:
-    """The old Operator is the first to apply a new resource, and the new one then changes the DaemonSets again."""
+    """Whether the new Operator pod leads. The old one applies a new resource first, and the new one does so again."""
     lease = lookup(kube.find(api_path("coordination.k8s.io/v1", "leases", namespace, _LEADER_LEASE)), "spec")
     if not lease:
         return True
@@ -131,7 +131,7 @@ def _unfinished(kube: Kube, goal: Goal) -> list[Pending]:
     daemon_sets = operands(kube, goal.namespace)
     required = {name: node for name, node in nodes.items() if name not in goal.excused}
     if not required:
-        return [Pending("no GPU node is Ready and runs its operands", _NOT_STARTED)]
+        return [Pending("no GPU node is Ready and runs the Operator's pods", _NOT_STARTED)]
     lost = sorted(name for name, node in required.items() if not is_ready(node))
     pending = [Pending(f"{some(lost)} not Ready since the change began", len(lost))] if lost else []
     for item in daemon_sets:
@@ -164,7 +164,7 @@ def _is_rolled_out(deployment: Json) -> bool:
 
 
 def _outdated(resource: Json, mode: Mode, daemon_sets: list[Json]) -> list[str]:
-    """The resource records no observed generation, so the DaemonSets have to show that the Operator has seen it."""
+    """The DaemonSets that do not match the resource yet. The resource itself records no observed generation."""
     present = {item["metadata"]["name"]: item for item in daemon_sets if is_observed(item)}
     outdated = [item["metadata"]["name"] for item in daemon_sets if not is_observed(item)]
     for name, section in _CORE[mode].items():

@@ -18,7 +18,7 @@ def driver_pods(operator):
 
 
 @pytest.mark.sample
-def test_gate_then_two_hops_that_keep_values_and_pin_the_driver(operator):
+def test_gate_then_two_upgrade_steps_that_keep_values_and_pin_the_driver(operator):
     own = {"driver": {"env": [{"name": "TOKEN", "value": SECRET}]}}
     operator.add_node("old", "containerd://1.7.24")
     operator.install("25.10.1", own)
@@ -51,7 +51,7 @@ def test_gate_then_two_hops_that_keep_values_and_pin_the_driver(operator):
     assert (again["changed"], again["steps"]) == (False, [])
 
 
-def test_check_mode_lists_the_hops_without_a_chart_or_helm(operator):
+def test_check_mode_lists_the_upgrade_steps_without_a_chart_or_helm(operator):
     operator.install("25.10.1", HOST_MANAGED)
     result = drive(operator, "--check", "--diff", version="26.7.0", chart="/no/such/chart", helm="no-helm")
     assert result["changed"]
@@ -95,7 +95,7 @@ def test_first_install_from_a_repository_with_monitoring(operator):
     assert len(history(operator)) == 1
 
 
-def test_a_hop_that_is_ready_but_serves_no_gpu_is_rolled_back(operator):
+def test_an_upgrade_that_is_ready_but_serves_no_gpu_is_rolled_back(operator):
     operator.install("26.3.3", HOST_MANAGED)
     operator.broken.write_text("v26.7.0")
     result = drive(operator, version="26.7.0", timeout=25, fails=True)
@@ -130,7 +130,7 @@ def test_helms_errors_do_not_quote_the_values(operator):
     assert values(operator) == HOST_MANAGED
 
 
-def test_a_node_that_is_down_does_not_fail_the_hop(operator):
+def test_a_node_that_is_down_does_not_fail_the_upgrade(operator):
     operator.install("26.3.3", HOST_MANAGED)
     down = {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}
     operator.lab.kubectl("patch", "node", "gpu2", "--subresource=status", "--type=merge", "-p", json.dumps(down))
@@ -165,7 +165,7 @@ def test_refusals_change_nothing(operator):
     assert len(history(operator)) == 1
 
 
-def test_a_hop_after_which_no_gpu_container_starts_is_rolled_back(operator):
+def test_an_upgrade_after_which_no_gpu_container_starts_is_rolled_back(operator):
     operator.install("26.3.3", HOST_MANAGED)
     operator.broken.write_text("containers-v26.7.0")
     result = drive(operator, version="26.7.0", fails=True)
@@ -174,7 +174,7 @@ def test_a_hop_after_which_no_gpu_container_starts_is_rolled_back(operator):
     assert not names(operator, "pods", "-A", "-l", "rollout.gpufleet.io/part")
 
 
-def test_a_hop_is_neither_done_nor_undone_while_no_gpu_is_free(operator):
+def test_an_upgrade_is_neither_done_nor_undone_while_no_gpu_is_free(operator):
     operator.install("26.3.3", HOST_MANAGED)
     busy = gpu_deployment("busy")
     busy["spec"]["replicas"] = 4
@@ -187,7 +187,7 @@ def test_a_hop_is_neither_done_nor_undone_while_no_gpu_is_free(operator):
     assert drive(operator, version="26.7.0")["steps"] == []
 
 
-def test_a_hop_passes_with_auto_upgrade_off_and_leaves_the_crds_to_helm(operator):
+def test_an_upgrade_passes_with_auto_upgrade_off_and_leaves_the_crds_to_helm(operator):
     operator.install("26.3.3", {"driver": {"upgradePolicy": {"autoUpgrade": False}}})
     assert drive(operator, version="26.7.0")["version"] == "26.7.0"
     operator.helm("uninstall", "gpu-operator")
