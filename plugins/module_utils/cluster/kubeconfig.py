@@ -15,6 +15,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Callable
+from urllib.request import getproxies
 
 from ..errors import RolloutError
 from .credentials import Credential, Credentials
@@ -114,6 +115,9 @@ def _open(kubernetes: Any, source: _Source) -> tuple[Any, Credentials]:
     first = kubernetes.client.Configuration()
     credential = _credential(first, source(first))
     server = first.host
+    # Only the library's later releases read the environment's proxy themselves.
+    proxies = getproxies()
+    first.proxy, first.no_proxy = proxies.get(server.partition("://")[0]) or proxies.get("all"), proxies.get("no")
 
     def load() -> Credential:
         fresh = kubernetes.client.Configuration()
