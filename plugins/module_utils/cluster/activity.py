@@ -60,6 +60,10 @@ def read_activity(params: Mapping[str, Any], check_mode: bool) -> Activity:
     return Activity(nodes=nodes, loads=loads, control=read_control(kube)[0], held=lease.status()["held"])
 
 
+def publish_progress(params: Mapping[str, Any]) -> None:
+    Lease(connect(params, patience=DURATION_SECONDS), params["holder"], params["run_id"]).publish(params["progress"])
+
+
 def _loads(kube: Kube, names: Collection[str], pods: Iterable[Pod], selectors: Collection[str]) -> dict[str, Load]:
     loads = {name: Load(pods=0, gpus=0, long_pods=[]) for name in names}
     selected = {selector: selected_pods(kube, selector) for selector in selectors} if names else {}

@@ -196,6 +196,12 @@ def test_the_last_report_stays_when_ansible_has_removed_the_store(roll, tmp_path
     assert '"a": {' in (tmp_path / "report.json").read_text()
 
 
+def test_a_start_is_published_before_the_next_reading(roll):
+    world = roll("a b c")
+    started = world.turn()
+    assert ([node["host"] for node in world.progress["nodes"]], world.progress["queued"]) == (started, 1)
+
+
 def test_nothing_is_touched_without_the_lease(roll):
     world = roll("a b")
     world.run_job("a", "b")

@@ -45,9 +45,12 @@ class World:
     def read(self, watched, progress):
         if self.trouble:
             raise self.trouble
-        self.progress = json.loads(progress) if progress else None
+        self.publish(progress)
         loads = {host: {"pods": 1, "gpus": 1, "long_pods": [pod]} for host, pod in self.jobs.items()}
         return copy.deepcopy({"nodes": self.nodes, "loads": loads, "control": self.control, "held": self.held})
+
+    def publish(self, progress):
+        self.progress = json.loads(progress) if progress else None
 
     def cordon(self, host):
         self.nodes[host] |= {"unschedulable": True, "cordon": cordon() | {"waiting": True}}

@@ -10,7 +10,7 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
-from ....module_utils.cluster.activity import Activity, Load, read_activity
+from ....module_utils.cluster.activity import Activity, Load, publish_progress, read_activity
 from ....module_utils.errors import RolloutError
 from ...ansible.action import Action
 from ...holder import signed
@@ -48,6 +48,13 @@ class Cluster:
         self._loads |= activity["loads"]
         activity["loads"] = self._loads
         return activity
+
+    def publish(self, progress: str) -> None:
+        """Puts the progress on the Lease, for `status`. An empty text removes it."""
+        if self._is_direct:
+            publish_progress(signed({**self._run.kube_args, "progress": progress}))
+        else:
+            self.read([], progress)
 
     def _read_activity(self, args: Mapping[str, Any]) -> Activity:
         """Starting a module takes a second of CPU, which a free slot would have to wait for."""

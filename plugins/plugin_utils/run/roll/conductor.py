@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 
 from ....module_utils.cluster.activity import Activity
@@ -64,7 +65,7 @@ class Conductor:
         progress = self.ledger.progress()
         is_complete = all(status in ("done", "skipped") for status in self.ledger.ended.values())
         if self._cluster:
-            self._cluster.read([], "" if is_complete and not self.ledger.pending else json.dumps(progress))
+            self._cluster.publish("" if is_complete and not self.ledger.pending else json.dumps(progress))
 
     def _look_and_decide(self) -> None:
         ledger = self.ledger
@@ -228,7 +229,10 @@ class Conductor:
         with self._run.edit() as state:
             state["window"]["answer"] = None
         if answer.strip().lower() not in ("y", "yes"):
-            raise RolloutError("Going past the canaries was not confirmed.", "Run the same command again to go on.")
+            raise RolloutError(
+                "Going past the canaries was not confirmed.",
+                "To go on, run again on a terminal and answer yes, or run without rollout_confirm.",
+            )
         self._canaries.confirm()
 
     def _situation(self, allowed: list[Candidate]) -> Situation:
@@ -274,6 +278,10 @@ class Conductor:
         self.ledger.needs_reading |= (
             bool(decision.cordon) or self._has_next_priority(decision) or bool(self._canaries.held)
         )
+        if decision.start and self._cluster and not ledger.needs_reading:
+            # If the run is killed before its next reading, `status` must not list these nodes as not started.
+            with contextlib.suppress(RolloutError):
+                self._cluster.publish(json.dumps(ledger.progress()))
 
     def _has_next_priority(self, decision: Decision) -> bool:
         """Whether those starts were the last of their priority, so that the next has its turn."""

@@ -84,7 +84,10 @@ class Gate:
 
 
 def _has_terminal() -> bool:
-    """A process in the background would be stopped on reading from it."""
+    """Whether someone can type an answer. A process in the background would be stopped on reading."""
+    # ansible-runner sets this for its jobs, and gives them a pseudo-terminal that nobody types on.
+    if "AWX_ISOLATED_DATA_DIR" in os.environ:
+        return False
     try:
         return os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
     except (AttributeError, OSError, ValueError):
