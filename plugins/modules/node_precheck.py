@@ -20,11 +20,12 @@ author: gpufleet.rollout maintainers (@gpufleet)
 options:
   changes:
     description:
-      - What is going to change on the node. V(cdi) and V(reboot) also add their checks.
+      - What is going to change on the node. Each entry is a component, such as V(driver), V(containerd) or V(toolkit),
+        or one of V(kernel), V(cdi), V(mig), V(reboot) and V(hooks).
+      - V(cdi) and V(reboot) also add their checks.
       - V(hooks) may call for a reboot. It adds the same checks, and excuses no fault that a reboot would end.
     type: list
     elements: str
-    choices: [driver, containerd, toolkit, kernel, cdi, mig, reboot, hooks]
     default: []
   baseline:
     description:
@@ -77,13 +78,11 @@ from ..module_utils.node.host import Host
 from ..module_utils.node.verify.precheck import precheck
 from ..module_utils.runner import run_module
 
-_CHANGES = ["driver", "containerd", "toolkit", "kernel", "cdi", "mig", "reboot", "hooks"]
-
 
 def main() -> None:
     module = AnsibleModule(
         argument_spec={
-            "changes": {"type": "list", "elements": "str", "choices": _CHANGES, "default": []},
+            "changes": {"type": "list", "elements": "str", "default": []},
             "baseline": {"type": "bool", "default": False},
             "waived": {"type": "list", "elements": "str", "default": []},
             "matrix_overlay": {"type": "dict"},

@@ -42,6 +42,11 @@ options:
   toolkit:
     description: The line or exact version that every Container Toolkit package has to have. Quote it.
     type: raw
+  versions:
+    description:
+      - The branch, line or exact version of each component, by the component's name. A null entry is not checked.
+      - O(driver), O(containerd) and O(toolkit) say the same of one component each, and go first.
+    type: dict
   gpus:
     description:
       - The GPUs seen before, as C(node.gpus) of M(gpufleet.rollout.node_info), or the least number that must answer.
@@ -155,6 +160,7 @@ def main() -> None:
             "kernel": {"type": "str"},
             "containerd": {"type": "raw"},
             "toolkit": {"type": "raw"},
+            "versions": {"type": "dict"},
             "gpus": {"type": "raw"},
             "extra_modules": {"type": "list", "elements": "str", "default": []},
             "baseline": {"type": "bool", "default": False},

@@ -17,11 +17,9 @@ description:
 author: gpufleet.rollout maintainers (@gpufleet)
 options:
   components:
-    description: What to look for.
+    description: The components to look for, such as V(driver), V(containerd) or V(toolkit). Without it, all of them.
     type: list
     elements: str
-    choices: [driver, containerd, toolkit]
-    default: [driver, containerd, toolkit]
   repositories:
     description:
       - Mirrors, under the keys C(driver), C(toolkit), C(docker), C(containerd_tarball) and C(runc).
@@ -102,15 +100,13 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.node.host import Host
 from ..module_utils.node.offers import read_offers
-from ..module_utils.node.system import System
 from ..module_utils.runner import run_module
 
 
 def main() -> None:
-    components = ["driver", "containerd", "toolkit"]
     module = AnsibleModule(
         argument_spec={
-            "components": {"type": "list", "elements": "str", "choices": components, "default": components},
+            "components": {"type": "list", "elements": "str"},
             "repositories": {"type": "dict"},
             "driver_flavor": {"type": "str", "choices": ["auto", "open", "proprietary"], "default": "auto"},
             "driver_source": {"type": "str", "choices": ["keep", "nvidia", "distro"], "default": "keep"},
@@ -122,7 +118,7 @@ def main() -> None:
     )
 
     def work() -> dict[str, Any]:
-        return {"offers": read_offers(System(Host.of(module)), module.params)}
+        return {"offers": read_offers(Host.of(module), module.params)}
 
     run_module(module, work)
 

@@ -22,6 +22,7 @@ from ..module_utils.cluster.operator.gpu_nodes import opts_out
 from ..module_utils.cluster.operator.settings import keeps_cdi_off
 from ..module_utils.errors import RolloutError
 from ..module_utils.findings import Finding, Waiver
+from ..module_utils.node.components import CHANGE_ORDER, COMPONENTS, facts_of
 from ..module_utils.node.facts import NodeFacts, Offer, Problem
 from ..module_utils.version import find_version
 from .matrix import Matrix, compat_check, load_matrix, read_version
@@ -32,7 +33,6 @@ from .settings.targets import is_named
 from .settings.values import structure
 
 Stack = dict[str, Any]
-NODE_COMPONENTS = ("containerd", "driver", "toolkit")
 POOL_VARIABLES = ("rollout_node_name", "rollout_pool", "rollout_pool_max_unavailable")
 
 
@@ -47,7 +47,7 @@ class Node:
     member: ClusterNode | None
     # The versions and modes that the matrix judges, as they are now.
     stack: Stack = field(default_factory=dict)
-    # Of the driver and the toolkit, those that the GPU Operator's pods provide, or will once they have started.
+    # The components that the GPU Operator's pods provide, or will once they have started.
     from_operator: tuple[str, ...] = ()
     # The Operator's toolkit hands GPUs to containers as an NRI plugin, which needs no runtime in containerd's config.
     uses_nri: bool = False
@@ -228,7 +228,7 @@ class Fleet:
     def _node_settings(self, host: str, variables: Mapping[str, Any]) -> NodeSettings:
         try:
             settings = read_settings(NodeSettings, variables)
-            for component in (*NODE_COMPONENTS, "cuda"):
+            for component in (*CHANGE_ORDER, "cuda"):
                 wanted = getattr(settings, component)
                 if wanted is not None and is_named(wanted):
                     read_version(self.matrix, component, wanted, f"rollout_{component}")
@@ -237,7 +237,8 @@ class Fleet:
         return settings
 
     def _from_operator(self, node: Node) -> tuple[str, ...]:
-        owners = {"driver": node.known["driver"]["owner"], "toolkit": node.known["toolkit"]["owner"]}
+        sections = {name: facts_of(node.known, name) for name in COMPONENTS if COMPONENTS[name].is_operand}
+        owners = {name: section["owner"] for name, section in sections.items() if section}
         labels = node.member["labels"] if node.member else {}
         return tuple(
             name
@@ -285,14 +286,9 @@ def _other_runtime(facts: NodeFacts, member: ClusterNode) -> str | None:
 
 
 def node_versions(facts: NodeFacts) -> dict[str, str]:
-    driver = facts["driver"]
-    versions = {
-        "driver": driver["installed"] or driver["loaded"] or driver["on_disk"],
-        "containerd": facts["containerd"] and facts["containerd"]["version"],
-        "crio": facts["crio"] and facts["crio"]["version"],
-        "toolkit": facts["toolkit"]["version"],
-    }
-    return _readable(versions)
+    """The versions on the node, by their key in the matrix."""
+    versions = {name: item.version(section) for name, item in COMPONENTS.items() if (section := facts_of(facts, name))}
+    return _readable({**versions, "crio": facts["crio"] and facts["crio"]["version"]})
 
 
 def _readable(versions: Mapping[str, Any]) -> dict[str, str]:
@@ -326,6 +322,6 @@ def _goals(matrix: Matrix, settings: FleetSettings) -> dict[str, str]:
         if value is not None:
             goals[component] = read_version(matrix, component, value, key).text
     addons = read_stack(matrix, settings.addons, "rollout_addons").versions
-    if ours := addons.keys() & {*NODE_COMPONENTS, "gpu_operator", "kubernetes", "cuda"}:
+    if ours := addons.keys() & {*COMPONENTS, "gpu_operator", "kubernetes", "cuda"}:
         raise RolloutError(f"rollout_addons: {min(ours)} is not an add-on.", "It has a rollout_ variable of its own.")
     return {**{key: version.text for key, version in addons.items()}, **goals}

@@ -4,7 +4,7 @@
     name: gpufleet.rollout.containerd
     rolespec_validate: false
   vars:
-    containerd_hops: "{{ _rollout_order.containerd }}"
+    containerd_hops: "{{ _rollout_order.components.containerd.hops | default([]) }}"
     containerd_phase: "{{ _rollout_phase }}"
 
 - name: Take the driver to its target
@@ -12,15 +12,15 @@
     name: gpufleet.rollout.driver
     rolespec_validate: false
   vars:
-    driver_target: "{{ _rollout_order.driver }}"
+    driver_target: "{{ _rollout_order.components.driver }}"
     driver_phase: "{{ _rollout_phase }}"
-  when: _rollout_order.driver is not none
+  when: _rollout_order.components.driver is defined
 
 - name: Take the toolkit to its target
   ansible.builtin.import_role:
     name: gpufleet.rollout.container_toolkit
     rolespec_validate: false
   vars:
-    container_toolkit_target: "{{ _rollout_order.toolkit }}"
+    container_toolkit_target: "{{ _rollout_order.components.toolkit }}"
     container_toolkit_phase: "{{ _rollout_phase }}"
-  when: _rollout_order.toolkit is not none
+  when: _rollout_order.components.toolkit is defined

@@ -66,6 +66,21 @@ class KubeletFacts(_OptionalKubeletFacts):
     cgroup_driver: str | None
 
 
+class _OptionalComponentFacts(TypedDict, total=False):
+    source: str | None  # where its packages come from, if rollout_NAME_source offers a choice
+    owner_name: str  # of the package or the other tool that owns it
+    in_lockstep: bool  # False has the plan repair packages that are not all at one version
+
+
+class ComponentFacts(_OptionalComponentFacts):
+    """What the common code reads in any component's section."""
+
+    owner: str  # `none` where it is absent, and `operator` where the GPU Operator provides it
+    packages: dict[str, str]  # name: package version
+    pinned: bool
+    foreign_holds: list[str]
+
+
 class DriverFacts(TypedDict):
     owner: Literal["packages", "operator", "runfile", "none"]
     source: Literal["nvidia", "distro"] | None
@@ -164,12 +179,12 @@ class _BaselineKernel(TypedDict, total=False):
 
 
 class Baseline(_BaselineKernel):
-    """What worked before the first change: `node_verify` holds the node to it, and a rollback returns to it."""
+    """What worked before the first change: `node_verify` holds the node to it, and a rollback returns to it.
 
-    driver: str | None
+    It also maps each component's name to its version: see `components.versions_in`.
+    """
+
     driver_flavor: Flavor | None
-    containerd: str | None
-    toolkit: str | None
     cdi: bool
     gpus: list[GpuFacts]
     extra_modules: list[str]
@@ -286,6 +301,8 @@ class _OptionalNodeFacts(TypedDict, total=False):
 
 
 class NodeFacts(_OptionalNodeFacts):
+    """Each component has a section under its name. Those that other code reads by name are typed here."""
+
     schema: int
     hostname: str
     boot_id: str

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Callable, TypeVar
+from functools import partial
+from typing import Any, Callable, TypeVar
 
 from ..errors import RolloutError
+from .components import COMPONENTS
 from .fabric import is_partitioned
 from .facts import (
     CdiFacts,
-    ContainerdFacts,
-    CrioFacts,
-    DriverFacts,
     GpuHolders,
     Health,
     KernelFacts,
@@ -20,7 +19,6 @@ from .facts import (
     OsFacts,
     Problem,
     RebootFacts,
-    ToolkitFacts,
 )
 from .gpus import GpuSurvey
 from .health import cuda
@@ -28,7 +26,8 @@ from .health.baseline import load_baseline
 from .health.reading import read_health
 from .holders import gpu_holders
 from .host import Host
-from .journal.store import Journal, journal_facts, planned_rollout
+from .journal.store import planned_rollout, public
+from .journal.versions import load_journal
 from .observe import Observer
 from .reboot_requests import RebootRequests, reboot_requests
 from .system import boot_id, cgroup_version, hostname, selinux_mode
@@ -39,27 +38,7 @@ _Part = TypeVar("_Part")
 
 _NO_OS = OsFacts(id="unknown", version="", codename="", name="unknown", family="other", arch="", glibc=None)
 _NO_KUBELET = KubeletFacts(running=False, runs_pods=False, endpoint=None, cgroup_driver=None)
-_NO_TOOLKIT = ToolkitFacts(owner="none", version=None, packages={}, in_lockstep=False, pinned=False, foreign_holds=[])
-_NO_RUNTIME: tuple[ContainerdFacts | None, CrioFacts | None] = (None, None)
 _NO_CDI = CdiFacts(specs=[], duplicates=[], survives_reboot=False, current=False)
-_NO_DRIVER = DriverFacts(
-    owner="none",
-    source=None,
-    loaded=None,
-    loaded_flavor=None,
-    on_disk=None,
-    on_disk_flavor=None,
-    libraries=None,
-    installed=None,
-    packages={},
-    in_lockstep=False,
-    pinned=False,
-    foreign_holds=[],
-    missing_packages=[],
-    extra_modules=[],
-    cdmm=None,
-    smi_error=None,
-)
 
 
 def node_facts(host: Host, is_root: bool = True) -> NodeFacts:
@@ -87,10 +66,14 @@ def node_facts(host: Host, is_root: bool = True) -> NodeFacts:
     if interrupted is None:
         node.packages = None
     node.kubelet = read("node", "the kubelet's settings", lambda: node.kubelet, _NO_KUBELET)
-    node.driver = read("driver", "the driver", lambda: node.driver, _NO_DRIVER)
-    containerd, crio = read("containerd", "the container runtime", lambda: node.runtimes, _NO_RUNTIME)
+    sections = {
+        name: read(name, component.description, partial(component.read, node), component.unread)
+        for name, component in COMPONENTS.items()
+    }
+    node.driver = sections["driver"]
+    crio = None if any(problem["component"] == "containerd" for problem in problems) else node.runtimes[1]
     requests = read("node", "the requests for a reboot", lambda: reboot_requests(host), RebootRequests([]))
-    facts = NodeFacts(
+    found: Any = dict(
         schema=SCHEMA,
         hostname=read("node", "the host name", lambda: hostname(host), ""),
         boot_id=read("node", "the boot ID", lambda: boot_id(host), ""),
@@ -113,16 +96,15 @@ def node_facts(host: Host, is_root: bool = True) -> NodeFacts:
         fabric_partitioned=read("node", "Fabric Manager's settings", lambda: is_partitioned(host), False),
         smi_unreadable=system.survey.unreadable,
         kubelet=node.kubelet,
-        driver=node.driver,
-        containerd=containerd,
+        **sections,
         crio=crio,
-        toolkit=read("toolkit", "the Container Toolkit", lambda: node.toolkit, _NO_TOOLKIT),
         cdi=read("cdi", "the CDI specs", lambda: node.cdi, _NO_CDI),
         reboot=read("node", "whether a reboot is owed", lambda: node.reboot, RebootFacts(owed=False, reasons=[])),
         reboot_requests=requests.reasons,
-        journal=read("node", "the journal", lambda: journal_facts(host), None),
+        journal=read("node", "the journal", lambda: public(load_journal(host).shown), None),
         problems=problems,
     )
+    facts: NodeFacts = found
     if requests.unknown:
         facts["reboot_requests_unknown"] = requests.unknown
     if health := read("node", "the health of the GPUs and links", lambda: _health(node), None):
@@ -131,7 +113,7 @@ def node_facts(host: Host, is_root: bool = True) -> NodeFacts:
         facts["health_baseline"] = baseline
     # A damaged journal is among the problems already.
     with contextlib.suppress(RolloutError, OSError):
-        facts["maintenance"] = Journal.load(host).maintenance
+        facts["maintenance"] = load_journal(host).maintenance
         if planned := planned_rollout(host):
             facts["planned_rollout"] = planned
     if interrupted and packages:

@@ -10,8 +10,9 @@ from ...module_utils.cluster.facts import Control
 from ...module_utils.cluster.operator.facts import runs
 from ...module_utils.cluster.operator.gpu_nodes import opts_out
 from ...module_utils.findings import Finding, finding, unknown
+from ...module_utils.node.components import CHANGE_ORDER
 from ...module_utils.version import Version, find_version
-from ..fleet import NODE_COMPONENTS, Fleet, Stack
+from ..fleet import Fleet, Stack
 from .node import SEE_STATUS
 
 CLUSTER = "cluster"
@@ -44,7 +45,7 @@ def drift(fleet: Fleet, stacks: Mapping[str, Stack]) -> Iterator[Finding]:
     peers: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for host in stacks:
         peers[(*fleet.nodes[host].groups, fleet.nodes[host].kind)].append(host)
-    for hosts, component in product(peers.values(), NODE_COMPONENTS):
+    for hosts, component in product(peers.values(), CHANGE_ORDER):
         versions = {host: stacks[host][component] for host in hosts if component in stacks[host]}
         counts = Counter(versions.values())
         if len(counts) < 2:

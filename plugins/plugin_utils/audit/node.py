@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from ...module_utils.findings import Finding, finding, unknown
+from ...module_utils.node.components import COMPONENTS, facts_of
 from ...module_utils.node.fabric import is_healthy
 from ...module_utils.node.facts import NodeFacts
 from ...module_utils.node.gpus import UNREADABLE_FIX, describe_unreadable
@@ -76,6 +77,10 @@ def node_findings(node: Node, live_holder: str = "") -> Iterator[Finding]:
     for problem in facts["problems"]:
         fix = "Mend the cause, then run again."
         yield unknown("node-unreadable", problem["component"], host, problem["message"], fix)
+    for name in COMPONENTS:
+        if name not in facts:
+            message = f"The snapshot is from a release that did not read {COMPONENTS[name].description}."
+            yield unknown("node-unreadable", name, host, message, "Take a new snapshot.")
     if facts["gpus"]:
         yield from _driver(facts, host, node.from_operator)
         yield from _toolkit(facts, host, node.from_operator)
@@ -201,11 +206,8 @@ def _runtime(facts: NodeFacts, host: str) -> Iterator[Finding]:
 
 
 def _pins(facts: NodeFacts, host: str) -> Iterator[Finding]:
-    for component, state in (
-        ("driver", facts["driver"]),
-        ("containerd", facts["containerd"]),
-        ("toolkit", facts["toolkit"]),
-    ):
+    for component in COMPONENTS:
+        state = facts_of(facts, component)
         if state and state["packages"] and not state["pinned"]:
             message = (
                 f"The {component} packages are not pinned, so any system upgrade can move them under running jobs."

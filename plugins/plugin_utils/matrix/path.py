@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ...module_utils.errors import RolloutError
 from ...module_utils.findings import Finding, Waiver, worst_first
+from ...module_utils.node.components import CHANGE_ORDER
 from ...module_utils.version import Version
 from ..model.steps import UpgradeStep
 from .check import checks_for, judge
@@ -23,7 +24,7 @@ State = tuple[int, ...]
 
 MAX_STATES = 200_000
 # One drain covers a run of these. Where the order is free they go first, in this order.
-NODE_KEYS = ("containerd", "crio", "docker", "podman", "driver", "toolkit")
+NODE_KEYS = tuple(dict.fromkeys(("containerd", "crio", "docker", "podman", *CHANGE_ORDER)))
 _OURS = (*NODE_KEYS, "gpu_operator", *SETTINGS)
 _LAST_KEYS = ("kubernetes", "cuda")
 

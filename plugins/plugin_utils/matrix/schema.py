@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from ...module_utils.errors import RolloutError
 from ...module_utils.findings import SEVERITIES, Severity
+from ...module_utils.node.components import COMPONENTS
 from ...module_utils.version import Version, parse_version
 from .gpus import Gpu, GpuTable, words
 from .inputs import read_choice, read_date, read_fields, read_switch, read_text, shown
@@ -22,7 +23,6 @@ T = TypeVar("T")
 FLAVOURS = ("open", "proprietary")
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 SECTIONS = ("settings", "components", "rules", "generations", "gpus")
-_CHOSEN_FROM_LINES = ("driver", "containerd", "toolkit")
 _RULE_ID = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")
 _PCI_IDS = re.compile(r"([0-9A-Fa-f]{4})(?:-([0-9A-Fa-f]{4}))?")
 
@@ -189,7 +189,7 @@ def _component(key: str, value: object, where: str, components: Collection[str],
     others = [name for name in components if name != key]
     lines = sorted((_line(*item, component, others) for item in entry.table("lines")), key=lambda line: line.version)
     reviewed = {line.version: line for line in lines if line.reviewed}
-    if not reviewed and key in _CHOSEN_FROM_LINES:
+    if not reviewed and key in COMPONENTS:
         raise RolloutError(f"{where}: it needs at least one line.", "Remove single lines, not all of them.")
     return replace(component, lines=reviewed, unreviewed={line.version: line for line in lines if not line.reviewed})
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from ...module_utils.errors import RolloutError
+from ...module_utils.node.components import COMPONENTS
 from ...module_utils.version import Version
 from .check import judge
 from .inputs import plain_name, read_choice
@@ -128,25 +129,26 @@ def _auto_containerd(matrix: Matrix, component: Component, stack: Stack, as_of: 
     )
 
 
-def _auto_toolkit(component: Component, stack: Stack) -> Choice:
-    installed = stack.versions.get("toolkit")
+def _auto_by_floor(component: Component, stack: Stack) -> Choice:
+    """For a component with no support dates: it stays on its line unless that is below the floor."""
+    installed = stack.versions.get(component.key)
     floor = _floor(component, installed) if installed else None
     if installed and (floor is None or installed.head(2) >= floor.head(2)):
         return _on_line(component, installed.head(2), installed, "it is new enough.")
     newest = component.newest.version
-    present = f"{component.label(installed)} is below {floor}" if installed else "No toolkit is installed"
+    present = f"{component.label(installed)} is below {floor}" if installed else f"No {component.key} is installed"
     return _on_line(component, newest, installed, f"{present}; {newest} is the current line.")
 
 
 def choose_target(matrix: Matrix, component: str, wanted: object, stack: Mapping[str, object], as_of: date) -> Choice:
     """The target for `component`. `stack` is the node's present one, with the run's other targets laid over it."""
-    key = read_choice(component, ("driver", "containerd", "toolkit"), "component")
+    key = read_choice(component, COMPONENTS, "component")
     entry, present = matrix.components[key], read_stack(matrix, stack)
     if plain_name(wanted) != "auto":
         return _named(entry, entry.read(wanted, key), present)
     if key == "driver":
         return _auto_driver(entry, present, as_of)
-    return _auto_toolkit(entry, present) if key == "toolkit" else _auto_containerd(matrix, entry, present, as_of)
+    return _auto_containerd(matrix, entry, present, as_of) if key == "containerd" else _auto_by_floor(entry, present)
 
 
 def other_targets(matrix: Matrix, component: str, stack: Mapping[str, object], as_of: date) -> list[Choice]:

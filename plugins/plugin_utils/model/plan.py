@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from ...module_utils.findings import Finding
-from ..fleet import NODE_COMPONENTS
+from ...module_utils.node.components import COMPONENTS
+from ...module_utils.shape import require_shape
+from .documents import read_document
 from .steps import ClusterStep, LaterStep, Step
 
 Goal = Literal["upgrade", "rollback", "stack"]
@@ -109,9 +111,16 @@ class Plan(TypedDict):
     nodes: dict[str, NodePlan]
 
 
+def read_plan(path: str) -> Plan:
+    """Reads a stored plan, and refuses one that is damaged."""
+    document = read_document(path, "plan")
+    require_shape(document, Plan, path)
+    return cast(Plan, document)
+
+
 def end_versions(steps: list[Step]) -> dict[str, str]:
     """Where the steps leave each component that they name."""
-    return {item["component"]: item["to"] for item in steps if item["component"] in NODE_COMPONENTS and item["to"]}
+    return {item["component"]: item["to"] for item in steps if item["component"] in COMPONENTS and item["to"]}
 
 
 def host_versions(steps: list[Step]) -> dict[str, str]:

@@ -41,11 +41,8 @@ class ReportFinding(Finding, total=False):
     fixed_by_plan: bool
 
 
-class Versions(TypedDict):
-    driver: str | None
-    containerd: str | None
-    toolkit: str | None
-    cdi: bool
+# Maps each component's name to its version, and `cdi` to whether a CDI spec is there and none is stale.
+Versions = dict[str, str | bool | None]
 
 
 class ReportGpu(GpuFacts):

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from ...module_utils.cluster.facts import ClusterFacts
 from ...module_utils.findings import Finding
-from ...module_utils.node.facts import NodeFacts, Offer
+from ...module_utils.node.components import COMPONENTS, facts_of, versions_in
+from ...module_utils.node.facts import ComponentFacts, NodeFacts, Offer
+from ...module_utils.shape import require_shape
+from .documents import read_document
 
 
 class SnapshotNode(TypedDict):
@@ -49,3 +52,17 @@ class Snapshot(TypedDict):
     others: NotRequired[dict[str, dict[str, Any]]]
     cluster: ClusterFacts | None
     scan: Scan | None
+
+
+def read_snapshot(path: str) -> Snapshot:
+    """Reads a stored snapshot, and refuses one that is damaged."""
+    snapshot = cast(Snapshot, read_document(path, "snapshot"))
+    require_shape(snapshot, Snapshot, path)
+    for host, entry in snapshot["nodes"].items():
+        if facts := entry["facts"]:
+            place = f"nodes[{host}].facts"
+            for name in COMPONENTS.keys() - NodeFacts.__annotations__.keys():
+                require_shape(facts_of(facts, name), ComponentFacts | None, path, f"{place}.{name}")
+            if journal := facts["journal"]:
+                require_shape(versions_in(journal["before"]), dict[str, str | None], path, f"{place}.journal.before")
+    return snapshot

@@ -8,6 +8,7 @@ from typing import Any
 
 from ...module_utils.cluster.driver_upgrades import OWN_SKIP
 from ...module_utils.findings import Finding, is_blocking
+from ...module_utils.node.components import versions_in
 from ..audit import about, waived
 from ..audit.fleet import CLUSTER
 from ..audit.node import identity_findings, is_silent
@@ -261,6 +262,8 @@ class _Planner:
             self.refusals += about(node.host, [stale])
         if self.approved and drains(steps):
             self.refusals += about(node.host, approval.changed_hooks(fleet, node, self.approved["nodes"][node.host]))
+        is_undone = any(item["action"] == "restore" for item in steps)
+        self.refusals += about(node.host, checks.unknown_change_refusal(node, is_undone) if steps else ())
         stack = checks.end_stack(node, steps, {**cluster.changes, **self.operator.versions(node)})
         self.remaining[node.host] = fleet.judge(stack)
         errors = checks.resulting_errors(fleet, node, steps, stack)
@@ -288,7 +291,7 @@ class _Planner:
     def _exempt(self, node: Node, errors: Iterable[Finding]) -> list[Finding]:
         """A recorded state worked, however old it is. Only the cluster may have moved on since."""
         journal = node.known["journal"]
-        alone = {key: journal["before"].get(key) for key in ("driver", "containerd", "toolkit")} if journal else {}
+        alone = versions_in(journal["before"]) if journal else {}
         own = {item["id"] for item in self.fleet.judge({key: value for key, value in alone.items() if value})}
         return [item for item in errors if not is_about_age(item) and item["id"] not in own]
 

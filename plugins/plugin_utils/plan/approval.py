@@ -9,21 +9,23 @@ from typing import Any
 
 from ...module_utils.errors import RolloutError
 from ...module_utils.findings import Finding, finding
+from ...module_utils.node.components import CHANGE_ORDER, COMPONENTS
 from ...module_utils.version import find_version
-from ..fleet import NODE_COMPONENTS, Fleet, Node
+from ..fleet import Fleet, Node
 from ..model.plan import MAINTENANCE, PACKAGE_ACTIONS, REPLACE, Conditions, NodePlan, Plan, end_versions
 from ..model.steps import ClusterStep, Step
 from ..settings import FleetSettings
 from .steps import is_halfway
 
 PLAN_AGAIN = "Run gpufleet.rollout.plan again and have the new plan approved."
+_OF_COMPONENTS = (*PACKAGE_ACTIONS, "configure", "pin")
 
 
 def relevant_state(node: Node) -> dict[str, Any]:
     facts = node.known
     files = facts["containerd"]["config_files"] if facts["containerd"] else []
     return {
-        **{component: node.stack.get(component) for component in NODE_COMPONENTS},
+        **{component: node.stack.get(component) for component in CHANGE_ORDER},
         "loaded driver": facts["driver"]["loaded"],
         "containerd config": " ".join(file["sha256"][:12] for file in files),
         "GPUs": f"{len(facts['gpus'])} x {'+'.join(node.gpu_ids)}",
@@ -37,6 +39,12 @@ def check_usable(approved: Plan, fleet: Fleet) -> None:
         raise RolloutError(f"The plan is blocked: {approved['blockers'][0]['message']}", PLAN_AGAIN)
     if approved["cluster"] != (fleet.cluster["uid"] if fleet.cluster else None):
         raise RolloutError("The plan was made for another cluster.", "Check the kubeconfig, the context and the file.")
+    steps = (item for entry in approved["nodes"].values() for item in entry["steps"])
+    if unknown := {item["component"] for item in steps if item["action"] in _OF_COMPONENTS} - COMPONENTS.keys():
+        raise RolloutError(
+            f"The plan changes {', '.join(sorted(unknown))}, which this release of gpufleet.rollout does not know.",
+            "Use the release that made the plan, or plan again with this one.",
+        )
 
 
 def approved_builds(approved: Plan | None) -> dict[str, dict[str, list[str]]] | None:
@@ -75,8 +83,8 @@ def staleness(node: Node, steps: list[Step], approved: NodePlan) -> Finding | No
         state = relevant_state(node)
         for name, old in approved["state"].items():
             # The Operator's toolkit is known by its DaemonSet, which an approved cluster step changes.
-            if state.get(name) != old and not (name == "toolkit" and name in node.from_operator):
-                return _stale(f"Its {name} has changed since the plan was made, from {old} to {state.get(name)}.")
+            if state.get(name, old) != old and not (name == "toolkit" and name in node.from_operator):
+                return _stale(f"Its {name} has changed since the plan was made, from {old} to {state[name]}.")
         extra = [item for item in steps if not any(_same_step(item, planned) for planned in approved["steps"])]
     if not extra:
         return None

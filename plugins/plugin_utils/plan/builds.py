@@ -6,10 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from ...module_utils.errors import RolloutError
+from ...module_utils.node.components import CHANGE_ORDER
 from ...module_utils.node.facts import Offer
 from ...module_utils.phrases import some
 from ...module_utils.version import Version, find_version
-from ..fleet import NODE_COMPONENTS, Fleet, Node
+from ..fleet import Fleet, Node
 
 
 def source_of(node: Node, component: str) -> str | None:
@@ -77,7 +78,7 @@ class Builds:
                     key = (node.kind, component, source)
                     self._common[key] = self._common.get(key, set(versions)) & set(versions)
             journal = node.known["journal"]
-            for component in NODE_COMPONENTS:
+            for component in CHANGE_ORDER:
                 if journal and journal["state"] in ("changing", "done") and component in journal["target"]:
                     self._in_use.setdefault((node.kind, component), set()).add(journal["target"][component])
 

@@ -7,11 +7,12 @@ from collections.abc import Collection, Iterable, Iterator
 from ...module_utils.cluster.operator.facts import outdated_nodes_of, runs
 from ...module_utils.cluster.operator.gpu_nodes import opts_out
 from ...module_utils.findings import Finding, Severity, finding
+from ...module_utils.node.components import CHANGE_ORDER, COMPONENTS, facts_of, unknown_change
 from ...module_utils.node.os_family import by_family
 from ...module_utils.phrases import some
 from ...module_utils.version import find_version
 from ..audit import about
-from ..fleet import NODE_COMPONENTS, Fleet, Node, Stack
+from ..fleet import Fleet, Node, Stack
 from ..model.plan import MAINTENANCE, PACKAGE_ACTIONS, changed_components, pod_step
 from ..model.steps import Step
 from ..settings.targets import is_named
@@ -48,7 +49,7 @@ def end_stack(node: Node, steps: list[Step], operator: Stack) -> Stack:
     """The node's stack after the run. `operator` is what the Operator's hops change."""
     stack = {**node.stack, **operator}
     for item in steps:
-        if item["component"] in NODE_COMPONENTS:
+        if item["component"] in COMPONENTS:
             stack[item["component"]] = item["to"]
     if node.settings.cdmm is not None:
         stack["cdmm"] = node.settings.cdmm
@@ -62,7 +63,7 @@ def resulting_errors(fleet: Fleet, node: Node, steps: list[Step], stack: Stack) 
     # The stack has the Operator's version from the moment of its release. A held node only meets it in its turn.
     meets_operator = pod_step(steps) is not None and node.name in outdated_nodes_of(fleet.operator)
     for item in fleet.judge(stack):
-        is_met = meets_operator and "gpu-operator" in item["id"] and item["component"] in NODE_COMPONENTS
+        is_met = meets_operator and "gpu-operator" in item["id"] and item["component"] in COMPONENTS
         if item["severity"] == "error" and (item["id"] not in present or item["component"] in changed or is_met):
             yield item
 
@@ -73,14 +74,21 @@ def platform_refusals(node: Node) -> Iterator[Finding]:
         fix = "Use Debian, Ubuntu, RHEL, Rocky or Alma, or take the host out of the group."
         yield finding("node-unsupported-os", "error", "node", "", f"{facts['os']['name']} is not supported.", fix)
     for problem in facts["problems"]:
-        if problem["component"] in NODE_COMPONENTS:
+        if problem["component"] in COMPONENTS:
             message = f"No safe plan can be made without knowing the {problem['component']}: {problem['message']}"
             yield finding("node-unplannable", "error", problem["component"], "", message, "Mend it, then run again.")
 
 
+def unknown_change_refusal(node: Node, is_undone: bool) -> Iterator[Finding]:
+    """Refuses to finish or undo a later release's upgrade, if that includes a component which is unknown here."""
+    journal = node.known["journal"]
+    if journal and (is_undone or is_halfway(node.known)) and (error := unknown_change(journal)):
+        yield finding("node-unplannable", "error", "node", "", error.cause, error.fix)
+
+
 def unheeded_targets(fleet: Fleet, node: Node, ours: tuple[str, ...]) -> Iterator[Finding]:
-    for component in NODE_COMPONENTS:
-        wanted, state = str(getattr(node.settings, component)), node.known[component]  # type: ignore[literal-required]
+    for component in CHANGE_ORDER:
+        wanted, state = str(getattr(node.settings, component)), facts_of(node.known, component)
         is_heeded = component in ours or (component in node.from_operator and runs(fleet.operator, component))
         if not is_heeded and state and is_named(wanted):
             owner = "the GPU Operator" if state["owner"] in ("operator", "none") else state["owner"]
@@ -189,7 +197,7 @@ def missing_ways_back(node: Node, steps: list[Step]) -> list[str]:
 def hold_forecast(node: Node, steps: list[Step]) -> Iterator[Finding]:
     moved = {item["component"] for item in steps if item["action"] in PACKAGE_ACTIONS and item["from"] != item["to"]}
     for component in sorted(moved):
-        state = node.known[component]  # type: ignore[literal-required]
+        state = facts_of(node.known, component)
         if state and state["foreign_holds"]:
             message = f"Someone else holds {some(state['foreign_holds'])} at one version, so staging would fail."
             fix = "Lift the hold (apt-mark unhold, dnf versionlock delete). The upgrade sets a pin of its own."

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from ...module_utils.findings import Finding, finding
+from ...module_utils.node.components import facts_of
 from ...module_utils.node.facts import Offer
 from ...module_utils.version import parse_version
 from ..fleet import Fleet, Node
@@ -17,7 +18,7 @@ NEWER_BUILD = "-newer-build"
 
 def likeness(node: Node, component: str) -> tuple[object, ...]:
     """Equal for nodes that one answer from the repositories can stand for."""
-    state = node.known[component]  # type: ignore[literal-required]
+    state = facts_of(node.known, component)
     return node.kind, component, state and state.get("source"), id(node.settings)
 
 

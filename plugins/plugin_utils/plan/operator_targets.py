@@ -9,6 +9,7 @@ from ...module_utils.cluster.operator.facts import OperatorFacts, running_versio
 from ...module_utils.cluster.operator.values import lookup
 from ...module_utils.errors import RolloutError
 from ...module_utils.findings import Finding
+from ...module_utils.node.components import versions_in
 from ...module_utils.phrases import some
 from ...module_utils.version import Version, find_version, parse_version
 from ..fleet import Fleet, Node
@@ -142,7 +143,7 @@ class _Chooser:
             elif self.goal == "upgrade" and component == "driver" and is_latest(wanted):
                 yield self._latest_driver(node), node.host
             elif self.goal == "rollback" and component == "driver" and journal and "driver" in journal["target"]:
-                before = find_version(journal["before"]["driver"] or "")
+                before = find_version(versions_in(journal["before"]).get("driver") or "")
                 yield from [(self._as_tag(before), node.host)] if before else ()
 
     def _named(self) -> str | None:

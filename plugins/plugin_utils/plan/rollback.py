@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from ...module_utils.node.components import CHANGE_ORDER, versions_in
 from ...module_utils.node.kernel import kernel_to_restore
-from ..fleet import NODE_COMPONENTS, Node
+from ..fleet import Node
 from ..model.steps import Step, step
 from .operator_roll import OperatorRoll
 from .rollouts import Rollout
@@ -33,14 +34,16 @@ def rollback_steps(node: Node, newest: Rollout | None, operator: OperatorRoll) -
         is_marked = cordon or (node.member and node.member["stale_mark"])
         return [step("node", "unmark", None, None, "It was cordoned and never changed.")] if is_marked else []
     before, reason = journal["before"], f"As recorded before the upgrade of {journal['updated']}."
+    # A component that was added after the journal was written has not been changed under it.
+    recorded = versions_in(before)
     steps = [
-        step(component, "restore", node.stack.get(component), before[component], reason)  # type: ignore[literal-required]
-        for component in NODE_COMPONENTS
-        if component not in node.from_operator and node.stack.get(component) != before[component]  # type: ignore[literal-required]
+        step(name, "restore", node.stack.get(name), recorded[name], reason)
+        for name in CHANGE_ORDER
+        if name in recorded and name not in node.from_operator and node.stack.get(name) != recorded[name]
     ]
     steps.append(step("node", "restore", None, None, "Puts back the recorded configs, pins and sources."))
     driver = node.known["driver"]
-    is_loaded = (driver["loaded"], driver["loaded_flavor"]) == (before["driver"], before["driver_flavor"])
+    is_loaded = (driver["loaded"], driver["loaded_flavor"]) == (recorded.get("driver"), before["driver_flavor"])
     kernel = node.known["kernel"]
     following = kernel_to_restore(journal, kernel)
     reasons = ["Loads the earlier driver."] * (not is_loaded and "driver" not in node.from_operator)

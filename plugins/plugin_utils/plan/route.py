@@ -8,8 +8,9 @@ from itertools import takewhile
 
 from ...module_utils.errors import RolloutError
 from ...module_utils.findings import Finding, finding
+from ...module_utils.node.components import CHANGE_ORDER, COMPONENTS, facts_of
 from ...module_utils.version import Version, find_version, parse_version
-from ..fleet import NODE_COMPONENTS, Fleet, Node, Stack
+from ..fleet import Fleet, Node, Stack
 from ..matrix import Choice, NoPath, choose_target, other_targets, upgrade_path
 from ..model.steps import UpgradeStep
 from ..settings.targets import is_kept, is_latest, is_named
@@ -38,25 +39,23 @@ class Route:
 
 def our_components(fleet: Fleet, node: Node) -> tuple[str, ...]:
     """The components whose version is ours to change. Nothing gets a second copy beside its owner's."""
-    facts = node.known
-    containerd, driver, toolkit = facts["containerd"], facts["driver"]["owner"], facts["toolkit"]["owner"]
-    # Kubespray's next run puts its own version back, so its tarball moves only where the user names a target.
-    owners = ("host", "kubespray") if is_named(node.settings.containerd) else ("host",)
-    ours = {
-        "containerd": containerd["owner"] in owners if containerd else facts["crio"] is None,
-        "driver": driver == "packages" or (driver == "none" and not _may_be_operators(fleet, node)),
-        "toolkit": toolkit == "packages" or (toolkit == "none" and "toolkit" not in node.from_operator),
-    }
-    return tuple(
-        component for component in NODE_COMPONENTS if ours[component] and not is_kept(getattr(node.settings, component))
-    )
+    facts, ours = node.known, []
+    for name in CHANGE_ORDER:
+        wanted = getattr(node.settings, name)
+        # A snapshot from before a component was added says nothing of it.
+        if name not in facts or name in node.from_operator or is_kept(wanted):
+            continue
+        if COMPONENTS[name].is_ours(facts_of(facts, name), facts, is_named(wanted)):
+            ours.append(name)
+    return tuple(name for name in ours if name != "driver" or not _may_be_operators(fleet, node))
 
 
 def _may_be_operators(fleet: Fleet, node: Node) -> bool:
     """A driver pod that is restarting leaves no trace on its node. Beside the Operator's toolkit, one is likely."""
     problems = fleet.cluster["problems"] if fleet.cluster else ()
+    is_absent = node.known["driver"]["owner"] == "none"
     has_traces = "toolkit" in node.from_operator or any(item["component"] == OPERATOR for item in problems)
-    return "driver" in node.from_operator or (has_traces and not fleet.operator and not is_named(node.settings.driver))
+    return is_absent and has_traces and not fleet.operator and not is_named(node.settings.driver)
 
 
 class Router:
@@ -137,7 +136,7 @@ class Router:
         except RolloutError as error:
             return Route(choices, refusals=[refusal("plan-no-path", "node", error)])
         before = _run_of(path, (OPERATOR,))
-        roll = _run_of(path[len(before) :], NODE_COMPONENTS)
+        roll = _run_of(path[len(before) :], CHANGE_ORDER)
         after = _run_of(path[len(before) + len(roll) :], (OPERATOR,))
         later = path[len(before) + len(roll) + len(after) :]
         return Route(choices, before, roll, after, later) if roll else Route(choices, after=before, later=later)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from ...module_utils.errors import RolloutError
 from ...module_utils.findings import Finding
+from ...module_utils.node.components import CHANGE_ORDER, facts_of
 from ...module_utils.node.containerd.config_files import highest_config
 from ...module_utils.node.driver.members import has_precompiled_proprietary
 from ...module_utils.node.driver.resolve import is_prebuilt
@@ -87,7 +88,7 @@ class NodeSteps:
 
     def derive(self) -> list[Step]:
         steps = maintenance_steps(self.node)
-        for component in ("containerd", "driver", "toolkit"):
+        for component in CHANGE_ORDER:
             try:
                 steps += self._component(component)
             except RolloutError as error:
@@ -125,7 +126,7 @@ class NodeSteps:
             steps[-1]["args"] = {"flavor": new}
             if old and old != new:
                 steps[-1]["flavors"] = [old, new]
-        state = self.facts[component]  # type: ignore[literal-required]
+        state = facts_of(self.facts, component)
         waits = any(hop["component"] == component for hop in self.route.later)
         if not steps and component in self.route.choices and state and state["packages"] and not state["pinned"]:
             reason = "Holds it until its turn." if waits else self.route.choices[component].reason
@@ -158,11 +159,11 @@ class NodeSteps:
 
     def _fault(self, component: str, present: str) -> str | None:
         """Why a component that is at its target version still needs the package manager."""
-        state = self.facts[component]  # type: ignore[literal-required]
+        state = facts_of(self.facts, component)
         source = source_of(self.node, component)
-        if source and source != state["source"]:
+        if state and source and source != state.get("source"):
             return f"Moves to the {source} source."
-        if component != "containerd" and not state["in_lockstep"]:
+        if state and not state.get("in_lockstep", True):
             return "Its packages are not all at one version."
         return self._driver_fault(present) if component == "driver" else None
 

@@ -9,12 +9,13 @@ from itertools import product
 from typing import Literal, cast
 
 from ...module_utils.findings import Finding, is_blocking, worst_first
+from ...module_utils.node.components import CHANGE_ORDER, COMPONENTS
 from ...module_utils.node.facts import GpuFacts, NodeFacts
 from ..audit import about, audit, waived
 from ..audit.fleet import CLUSTER, drift
 from ..audit.reboots import KERNEL_PENDING, REBOOT_REQUESTED
 from ..containerd.faults import REPAIRABLE
-from ..fleet import NODE_COMPONENTS, Fleet, Node, node_versions
+from ..fleet import Fleet, Node, node_versions
 from ..matrix import Matrix, deadlines
 from ..model.documents import SCHEMA
 from ..model.plan import NodePlan, end_versions
@@ -30,7 +31,7 @@ _CURED_BY = {
     **dict.fromkeys(("gpu-recovery-action", "gpu-fatal-xid"), "reboot"),
     **dict.fromkeys(("driver-missing", "driver-packages-out-of-step", "driver-packages-missing"), "driver"),
     **dict.fromkeys(("toolkit-missing", "toolkit-packages-out-of-step"), "toolkit"),
-    **{f"{component}-not-pinned": component for component in NODE_COMPONENTS},
+    **{f"{component}-not-pinned": component for component in CHANGE_ORDER},
     "gpu-operator-pods-outdated": "gpu_operator",
     **dict.fromkeys(("node-unfinished", "node-waiting"), "verify"),
 }
@@ -97,12 +98,8 @@ def add_cluster(report: Report, fleet: Fleet) -> None:
 
 def versions_of(facts: NodeFacts) -> Versions:
     versions, specs = node_versions(facts), facts["cdi"]["specs"]
-    return Versions(
-        driver=versions.get("driver"),
-        containerd=versions.get("containerd"),
-        toolkit=versions.get("toolkit"),
-        cdi=bool(specs) and not any(spec["stale"] for spec in specs),
-    )
+    known = {name: versions.get(name) for name in COMPONENTS if name in facts}
+    return {**known, "cdi": bool(specs) and not any(spec["stale"] for spec in specs)}
 
 
 def distinct(findings: Iterable[Finding]) -> list[ReportFinding]:
@@ -176,7 +173,7 @@ def _ended_drift(fleet: Fleet, planned: Planned) -> set[tuple[str, str]]:
         if fleet.nodes[host].facts
     }
     left = {(item["subject"], item["id"]) for item in drift(fleet, stacks)}
-    return set(product(stacks, (f"{component}-drift" for component in NODE_COMPONENTS))) - left
+    return set(product(stacks, (f"{component}-drift" for component in CHANGE_ORDER))) - left
 
 
 def _node(matrix: Matrix, node: Node, status: NodeStatus, entry: NodePlan | None) -> ReportNode:
@@ -204,8 +201,8 @@ def _node(matrix: Matrix, node: Node, status: NodeStatus, entry: NodePlan | None
 def _planned_versions(node: Node, before: Versions, entry: NodePlan) -> Versions:
     after, journal = before.copy(), node.known["journal"]
     for item in entry["steps"]:
-        if item["component"] in NODE_COMPONENTS:
-            after[item["component"]] = item["to"]  # type: ignore[literal-required]
+        if item["component"] in COMPONENTS:
+            after[item["component"]] = item["to"]
         elif item["component"] == "cdi":
             after["cdi"] = True
         elif item["action"] == "restore" and journal:
@@ -229,7 +226,7 @@ def _deadlines(fleet: Fleet) -> list[ReportDeadline]:
     versions = Counter(
         (component, node.stack[component])
         for node in fleet.nodes.values()
-        for component in NODE_COMPONENTS
+        for component in CHANGE_ORDER
         if component in node.stack
     )
     for stack, nodes in [(fleet.stack, 0), *(({key: version}, n) for (key, version), n in versions.items())]:

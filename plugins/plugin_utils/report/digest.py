@@ -11,6 +11,7 @@ from statistics import median
 from typing import Any, Literal, TypeVar
 
 from ...module_utils.findings import SEVERITIES
+from ...module_utils.node.components import COMPONENTS, versions_in
 from ...module_utils.phrases import counted, some
 from ..model.plan import PACKAGE_ACTIONS, AffectedWorkload
 from ..model.report import NodeStatus, Phase, Report, ReportDeadline, ReportFinding, ReportNode, Versions
@@ -20,7 +21,7 @@ from .words import STATUSES, component_name, duration
 Item = TypeVar("Item")
 Mark = Literal["blocking", "open", "fixed", "waived"]
 
-COLUMNS = {"driver": "Driver", "containerd": "containerd", "toolkit": "Toolkit", "cdi": "CDI"}
+COLUMNS = {**{name: component.title for name, component in COMPONENTS.items()}, "cdi": "CDI"}
 MARKS: dict[Mark, str] = {"blocking": "blocking", "open": "open", "fixed": "fixed by the plan", "waived": "waived"}
 # Where the time from cordon to release went.
 PARTS = {
@@ -51,8 +52,8 @@ def version_cells(node: ReportNode) -> tuple[tuple[str, str], ...]:
 def _cells(versions: Versions | None) -> tuple[str, ...]:
     if versions is None:
         return ("?",) * len(COLUMNS)
-    names = (versions["driver"], versions["containerd"], versions["toolkit"])
-    return (*(name or "none" for name in names), "yes" if versions["cdi"] else "no")
+    known = versions_in(versions)
+    return (*(known.get(name, "?") or "none" for name in COMPONENTS), "yes" if versions["cdi"] else "no")
 
 
 @dataclass

@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from functools import lru_cache
 
+from ...module_utils.node.components import versions_in
 from ..model.report import Report, ReportGpu, ReportNode
 from .words import printable
 
@@ -49,7 +50,7 @@ def mig_layout(gpu: ReportGpu) -> str:
 
 def _node_cells(host: str, node: ReportNode) -> list[str]:
     # The GPUs were read before the run, and so was this version.
-    driver = node["before"]["driver"] if node["before"] else None
+    driver = versions_in(node["before"] or {}).get("driver")
     return [_text(value) for value in (host, node["node"], " ".join(node["groups"]), node["system"], driver)]
 
 

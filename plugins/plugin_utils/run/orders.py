@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any, Literal, TypedDict
 
 from ...module_utils.cluster.operator.gpu_pod import WAIVER
+from ...module_utils.node.components import COMPONENTS
 from ...module_utils.node.facts import GpuFacts
 from ...module_utils.node.kernel import kernel_to_restore
-from ..fleet import NODE_COMPONENTS, Fleet, Node
+from ..fleet import Fleet, Node, node_versions
 from ..matrix.waivers import in_force
 from ..model.plan import MAINTENANCE, Goal, NodePlan, changed_components, host_versions, pod_step, pod_versions
 from ..model.steps import Step
@@ -45,9 +46,7 @@ class Order(TypedDict):
     closing: Literal["done", "restored"] | None  # the journal's state once the node is proven
     unmarks: bool
     target: dict[str, str]
-    containerd: list[dict[str, Any]]
-    driver: dict[str, Any] | None
-    toolkit: dict[str, Any] | None
+    components: dict[str, dict[str, Any]]  # by name, what the role of each component that changes is given
     operator: OperatorOrder | None
     cdi: bool
     sharing: Step | None
@@ -62,9 +61,7 @@ def order_for(fleet: Fleet, node: Node, entry: NodePlan, goal: Goal) -> Order:
     steps = [] if restoring else entry["steps"]
     ends, halfway, pods = host_versions(steps), is_halfway(facts), pod_step(entry["steps"])
     provided = pod_versions(pods) if pods and not restoring else {}
-    changed = changed_components(steps) & set(NODE_COMPONENTS)
-    hops = list(dict.fromkeys(item["to"] for item in steps if item["component"] == "containerd"))
-    configure = "containerd" in changed and has_host_toolkit(node, steps)
+    changed = changed_components(steps) & set(COMPONENTS)
     sharing = [item for item in steps if item["component"] in ("mig", "sharing")]
     maintenance = next((item["to"] for item in steps if item["action"] == MAINTENANCE), None)
     # Any hook may install a kernel, and a kernel gets its trial boot only under an open journal.
@@ -77,7 +74,6 @@ def order_for(fleet: Fleet, node: Node, entry: NodePlan, goal: Goal) -> Order:
     expected = _expected(fleet, node, ends, restoring, restores)
     if "driver" in provided:
         expected["driver"] = provided["driver"]
-    migrate = any(migrates(node, item) for item in steps)
     # Holding back a node that is out already, or that only has to prove itself again, would make nothing safer.
     is_checked = not (halfway or node.cordoned_by_us) and (journaled or not node.has_failed)
     return Order(
@@ -96,9 +92,7 @@ def order_for(fleet: Fleet, node: Node, entry: NodePlan, goal: Goal) -> Order:
         closing="done" if journaled else "restored" if restores else None,
         unmarks=any(item["action"] == "unmark" for item in entry["steps"]),
         target={**(facts["journal"]["target"] if facts["journal"] and halfway else {}), **provided, **ends},
-        containerd=[{"version": version, "configure": configure, "migrate": migrate} for version in hops],
-        driver=_driver(fleet, node, ends["driver"]) if "driver" in ends else None,
-        toolkit={"version": ends["toolkit"]} if "toolkit" in ends else None,
+        components={name: _role_arguments(fleet, node, name, version, steps) for name, version in ends.items()},
         operator=_operator(fleet, node, pods is not None),
         cdi=any(item["component"] == "cdi" for item in steps),
         sharing=sharing[0] if sharing else None,
@@ -140,11 +134,16 @@ def _changes(steps: list[Step], has_cdi: bool, has_hooks: bool) -> list[str]:
         "mig": "partition" in actions,
         "cdi": has_cdi,
     }
-    return sorted({*changed_components(steps) & set(NODE_COMPONENTS), *filter(others.get, others)})
+    return sorted({*changed_components(steps) & set(COMPONENTS), *filter(others.get, others)})
 
 
-def _driver(fleet: Fleet, node: Node, version: str) -> dict[str, Any]:
-    return {"version": version, "flavor": driver_flavor(fleet, node, version)}
+def _role_arguments(fleet: Fleet, node: Node, name: str, version: str, steps: list[Step]) -> dict[str, Any]:
+    if name == "containerd":
+        configure = name in changed_components(steps) and has_host_toolkit(node, steps)
+        migrate = any(migrates(node, item) for item in steps)
+        hops = dict.fromkeys(item["to"] for item in steps if item["component"] == name)
+        return {"hops": [{"version": hop, "configure": configure, "migrate": migrate} for hop in hops]}
+    return {"version": version, **({"flavor": driver_flavor(fleet, node, version)} if name == "driver" else {})}
 
 
 def _expected(fleet: Fleet, node: Node, ends: dict[str, str], restoring: bool, restores: bool) -> dict[str, Any]:
@@ -157,11 +156,11 @@ def _expected(fleet: Fleet, node: Node, ends: dict[str, str], restoring: bool, r
     seen: list[GpuFacts] = journal["before"]["gpus"] if journal and is_halfway(facts) else facts["gpus"]
     modules = journal["before"]["extra_modules"] if journal and is_halfway(facts) else facts["driver"]["extra_modules"]
     driver = ends.get("driver") or facts["driver"]["installed"]
+    present = {**node_versions(facts), **ends}
     return {
+        **{name: present.get(name) for name in COMPONENTS},
         "driver": driver,
         "driver_flavor": driver_flavor(fleet, node, driver) if driver and "driver" in ends else None,
-        "containerd": ends.get("containerd") or node.stack.get("containerd"),
-        "toolkit": ends.get("toolkit") or facts["toolkit"]["version"],
         "cdi": "toolkit" in ends or (manages_cdi(node, []) and not restoring),
         "gpus": seen,
         "extra_modules": modules,

@@ -9,13 +9,11 @@ from typing import Any
 
 from ...module_utils.cluster.memory import without_cycle_collection
 from ...module_utils.errors import RolloutError
-from ...module_utils.shape import require_shape
 from ..ansible.action import Action
 from ..fleet import POOL_VARIABLES
-from ..model.documents import read_document
-from ..model.plan import Plan
+from ..model.plan import Plan, read_plan
 from ..model.report import Playbook
-from ..model.snapshot import Snapshot, SnapshotNode
+from ..model.snapshot import SnapshotNode, read_snapshot
 from ..settings import FleetSettings, NodeSettings, check_names, known_names, read_settings, stored
 from .approved import under_conditions, under_plan
 from .context import Run, now, with_full_kubeconfig
@@ -136,9 +134,7 @@ def _check_report_dir(settings: FleetSettings) -> None:
 def _load_plan(run: Run, path: str) -> Plan:
     if run.state["playbook"] != "upgrade":
         raise RolloutError("Only gpufleet.rollout.upgrade carries out a plan.", "Leave rollout_plan out.")
-    document = read_document(path, "plan")
-    require_shape(document, Plan, path)
-    plan: Plan = document  # type: ignore[assignment]
+    plan = read_plan(path)
     if plan["goal"] != "upgrade":
         raise RolloutError(f"{path} plans a {plan['goal']}, not an upgrade.", "Run gpufleet.rollout.plan.")
     run.store.approved.write(plan)
@@ -155,9 +151,7 @@ def _load_snapshot(run: Run, action: Action, path: str, variables: dict[str, Any
         raise RolloutError("A snapshot is for audit and plan: no node is changed from one.", "Leave it out.")
     if not action.play_variable("rollout_snapshot"):
         raise RolloutError("rollout_snapshot is set in the inventory.", "Give it with -e.")
-    document = read_document(path, "snapshot")
-    require_shape(document, Snapshot, path)
-    snapshot: Snapshot = document  # type: ignore[assignment]
+    snapshot = read_snapshot(path)
     inventory, names = set(action.task_vars["groups"]["all"]), known_names(NodeSettings)
     chosen = _chosen(action, snapshot["nodes"], inventory)
     # This task's host may be a GPU node, and what its own groups say must not reach the others.

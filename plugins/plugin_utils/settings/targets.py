@@ -1,4 +1,4 @@
-"""The words that rollout_driver, rollout_containerd and rollout_toolkit take besides a version."""
+"""The words that a component's variable, such as rollout_driver, takes besides a version."""
 
 from __future__ import annotations
 

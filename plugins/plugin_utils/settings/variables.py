@@ -7,6 +7,7 @@ from datetime import date
 from typing import Any
 
 from ...module_utils.findings import Waiver
+from ...module_utils.node.components import MIRRORS
 from ..matrix import read_date, read_waivers
 from ..matrix.inputs import read_switch, read_text
 from ..schedule.windows import Window
@@ -145,9 +146,7 @@ class NodeSettings:
     node_name: str | None = _variable(
         None, read_text, "The host's Node. Unset: found by boot ID, then by name.", stored=True
     )
-    repositories: dict[str, Any] = _variable(
-        {}, mapping("driver", "toolkit", "docker", "containerd_tarball", "runc"), "Mirrors: see air-gaps.md."
-    )
+    repositories: dict[str, Any] = _variable({}, mapping(*MIRRORS), "Mirrors: see air-gaps.md.")
     package_names: dict[str, Any] = _variable({}, mapping(), "Overrides of the driver's package names.")
     pool: str | None = _variable(
         None, read_text, "The pool that the node belongs to. Unset: its GPU model.", stored=True

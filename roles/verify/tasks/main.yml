@@ -1,11 +1,10 @@
 ---
 - name: Prove that the GPUs work
   gpufleet.rollout.node_verify:
-    driver: "{{ verify_expected.driver | default(omit, true) }}"
+    versions: >-
+      {{ verify_expected | dict2items | selectattr('key', 'in', lookup('gpufleet.rollout.components')) | items2dict }}
     flavor: "{{ verify_expected.driver_flavor | default(omit, true) }}"
     kernel: "{{ verify_expected.kernel | default(omit, true) }}"
-    containerd: "{{ verify_expected.containerd | default(omit, true) }}"
-    toolkit: "{{ verify_expected.toolkit | default(omit, true) }}"
     gpus: "{{ verify_expected.gpus | default(omit) }}"
     extra_modules: "{{ verify_expected.extra_modules | default(omit) }}"
     cdi: "{{ verify_expected.cdi | default(true) }}"

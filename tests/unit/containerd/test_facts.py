@@ -5,9 +5,10 @@ import socket
 import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
-from ansible_collections.gpufleet.rollout.plugins.module_utils.node.containerd import backup_paths, runtime_facts
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.containerd import runtime_facts
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.containerd.config_files import Config, write_copy
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.containerd.cri import Cri
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.containerd.rollback import backup_paths
 from tests.unit.node.fake_host import FakeHost
 
 from .support import MAIN

@@ -5,7 +5,8 @@ import tarfile
 import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
-from ansible_collections.gpufleet.rollout.plugins.module_utils.node.containerd import docker_repository, releases
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.containerd import releases
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.containerd.packaged import docker_repository
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.containerd.tarball import unpack
 from ansible_collections.gpufleet.rollout.plugins.module_utils.version import find_version
 

@@ -4,7 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from ansible_collections.gpufleet.rollout.plugins.module_utils.node.containerd import backup_paths, runtime_facts
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.containerd import runtime_facts
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.containerd.rollback import backup_paths
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.host import Output
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.kubelet import kubelet_facts
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.packages.apt import Apt

@@ -18,7 +18,8 @@ from ansible_collections.gpufleet.rollout.plugins.module_utils.node.packages imp
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.packages.delivery import Mode
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.packages.dnf import Dnf
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.system import System
-from ansible_collections.gpufleet.rollout.plugins.module_utils.node.verify.checks import Expected, host_checks
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.verify.checks import host_checks
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.verify.model import Expected
 from ansible_collections.gpufleet.rollout.plugins.module_utils.version import find_version
 from tests.unit.node.fake_host import KERNEL, FakeHost
 from tests.unit.node.gpu_node import GpuNode

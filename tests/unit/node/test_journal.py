@@ -260,7 +260,8 @@ def test_a_rollback_that_cannot_end_does_not_begin(node, lost):
         (lambda text: text.replace('"schema": 1', '"schema": 2'), "schema 2: a newer"),
         (lambda text: text.replace('"done"', '"gone"'), r"current\.state is missing or of the wrong kind"),
         (lambda text: text.replace('"done"', '"staged"'), r"current\.state cannot be staged"),
-        (lambda text: text.replace('"driver",', '"kernel",'), "unknown component"),
+        (lambda text: text.replace('"toolkit": "1.17.8"', '"toolkit": 1.17'), r"current\.before\[toolkit\] is missing"),
+        (lambda text: text.replace('"toolkit": "1.17.8"', '"x": 1'), r"current\.before\.toolkit is missing"),
         (lambda text: text.replace('"address"', '"x"'), r"current\.before\.gpus\[0\]\.address is missing"),
     ],
 )

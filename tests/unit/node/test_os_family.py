@@ -1,8 +1,8 @@
 import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
-from ansible_collections.gpufleet.rollout.plugins.module_utils.node.containerd import docker_repository
-from ansible_collections.gpufleet.rollout.plugins.module_utils.node.driver import driver_repository
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.containerd.packaged import docker_repository
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.driver.names import driver_repository
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.toolkit import toolkit_repository
 
 SLES = {"id": "sles", "version": "15.6", "codename": "", "name": "SLES 15 SP6", "family": "other", "arch": "x86_64"}

@@ -4,8 +4,7 @@ import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.action.driver import choose_flavor
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
-from ansible_collections.gpufleet.rollout.plugins.module_utils.node.driver import driver_repository
-from ansible_collections.gpufleet.rollout.plugins.module_utils.node.driver.names import package_names
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.driver.names import driver_repository, package_names
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.driver.resolve import choose_prebuilt
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.packages.apt import Apt
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.packages.keys import trusted_key

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
-from ansible_collections.gpufleet.rollout.plugins.module_utils.node.driver import driver_repository
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.driver.names import driver_repository
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.packages import fetch, package_manager
 from tests.unit.node.fake_host import FakeHost
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
-from ansible_collections.gpufleet.rollout.plugins.module_utils.node.driver import driver_repository
+from ansible_collections.gpufleet.rollout.plugins.module_utils.node.driver.names import driver_repository
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.packages import apt_sources, dnf_config
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.packages.keys import trusted_key
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.packages.model import Hold, version_order

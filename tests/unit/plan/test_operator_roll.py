@@ -40,9 +40,9 @@ def test_a_default_cluster_reaches_26_7_with_one_drain(start, hops):
 def test_the_order_installs_no_driver_on_the_host():
     whole = fleet(defaults(), rollout_operator="26.7")
     order = order_for(whole, whole.nodes["a"], make_plan(whole, "upgrade").plan["nodes"]["a"], "upgrade")
-    assert (order["driver"], order["toolkit"], order["expected"]["toolkit"]) == (None, None, None)
+    assert (list(order["components"]), order["expected"]["toolkit"]) == (["containerd"], None)
     assert order["expected"]["driver"] == order["target"]["driver"] == "580.178.04"
-    assert order["containerd"] == [{"version": "2.3.7", "configure": False, "migrate": True}]
+    assert order["components"]["containerd"]["hops"] == [{"version": "2.3.7", "configure": False, "migrate": True}]
     assert order["operator"]["replaces"]
 
 

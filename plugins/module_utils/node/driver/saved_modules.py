@@ -11,6 +11,10 @@ from .builds import DKMS_TREE, Build
 from .companions import companions, stale_companions
 
 
+def modules_folder(backup: str) -> str:
+    return f"{backup}/kernel-modules"
+
+
 def save_installed_modules(system: System, version: str, store: str) -> None:
     """Copy what DKMS has installed of this driver and of the modules that link against it, for every kernel."""
     host, saved = system.host, builds.load(system.host, store)

@@ -6,18 +6,19 @@ from collections.abc import Iterable, Mapping
 from typing import Callable
 
 from .. import containerd
-from ..driver.companions import rebuild_companions, stale_companions
+from ..components import COMPONENTS, versions_in
 from ..driver.members import debian_support
 from ..driver.module import boot_kernel
-from ..driver.reuse import install_missing, missing_installs, reusing
-from ..driver.settings import resume_services
+from ..driver.reuse import reusing
+from ..driver.saved_modules import modules_folder
 from ..driver.site_configs import configs_owed, keeping_configs
 from ..kernel_fallback import fall_back, read_fallback
 from ..observe import Observer
 from ..packages import PackageManager, rollback
 from . import files
-from .securing import installed_names, modules_folder, packages_folder
+from .securing import installed_names, packages_folder
 from .store import Record, backup_folder, files_folder
+from .versions import saved_components
 
 
 class Restoration:
@@ -25,10 +26,11 @@ class Restoration:
         self._node, self._host, self._packages, self._record = node, node.host, packages, record
         self.files = files.differing(self._host, record["files"])
         self._wanted = {name: version for item in record["package_sets"] for name, version in item["versions"].items()}
-        components = [name for item in record["package_sets"] for name in item["components"]]
+        components = saved_components(record)
         self._present = packages.versions([*self._wanted, *self._removable(components)])
         self._kernel = self._kernel_to_select()
-        self._has_driver = "driver" in components
+        self._components = [component for name, component in COMPONENTS.items() if name in components]
+        self._versions, self._backup = versions_in(record["before"]), backup_folder(record)
         # Nothing is noted of a containerd that k3s or RKE2 runs.
         self._touches_runtime = bool(record["runtime_paths"]) and self._runtime_differs("containerd" in components)
 
@@ -43,9 +45,8 @@ class Restoration:
             return True
         if self.files or self._wanted != self._present or self._touches_runtime or self._packages.interrupted():
             return True
-        system, store = self._node.system, modules_folder(self._record)
-        lacks_modules = self._has_driver and bool(stale_companions(system) or missing_installs(system, store))
-        return configs_owed(self._host) or lacks_modules
+        is_restored = all(component.is_restored(self._node, self._backup) for component in self._components)
+        return configs_owed(self._host) or not is_restored
 
     def diff(self) -> dict[str, str]:
         """File names only: the contents may hold passwords."""
@@ -74,16 +75,16 @@ class Restoration:
         if self._kernel:
             fall_back(self._host, self._kernel, system.kernel.get("held_back") or boot_kernel(system))
             del system.kernel
-        with reusing(self._node.system, modules_folder(self._record)):
+        with reusing(self._node.system, modules_folder(self._backup)):
             self._put_back(save)
 
     def _put_back(self, save: Callable[[], None]) -> None:
         record = self._record
         record["runtime_owed"] = self._touches_runtime
         save()
-        files.keep_replaced(self._host, self.files, f"{backup_folder(record)}/replaced")
+        files.keep_replaced(self._host, self.files, f"{self._backup}/replaced")
         if self._touches_runtime:
-            containerd.stop(self._host, going_back_to=record["before"]["containerd"])
+            containerd.stop(self._host, going_back_to=self._versions.get("containerd"))
         # Before the packages, whose scripts start the old containerd; and after, since they may bring files too.
         files.put_back(self._host, record["files"], files_folder(record))
         with keeping_configs(self._packages) as reconfigured:
@@ -91,15 +92,13 @@ class Restoration:
                 current = self._removable(item["components"])
                 rollback.restore(self._packages, packages_folder(record, item), item["versions"], current)
         files.put_back(self._host, record["files"], files_folder(record))
-        if self._touches_runtime and record["before"]["containerd"]:
+        if self._touches_runtime and self._versions.get("containerd"):
             containerd.start_and_prove(self._host)
         record["runtime_owed"] = False
         save()
-        if self._has_driver:
-            install_missing(self._node.system, modules_folder(record))
-            resume_services(self._host, record["before"]["driver"], reconfigured)
-            # A failure must not stop the way back. node_verify fails the node if a module that it had does not load.
-            rebuild_companions(self._node.system, self._packages)
+        for component in self._components:
+            version = self._versions[component.name]
+            component.finish_restore(self._node, self._packages, self._backup, version, reconfigured)
 
     def _removable(self, components: Iterable[str]) -> list[str]:
         """Not every record lists Debian's support packages. One that only the new driver needed goes by its mark."""
@@ -114,4 +113,4 @@ class Restoration:
             names = installed_names(self._packages, ["containerd"])
             if any(self._wanted.get(name) != self._present[name] for name in names):
                 return True
-        return bool(record["before"]["containerd"]) and (now is None or now["restart_owed"] or not now["cri_serving"])
+        return bool(self._versions.get("containerd")) and (now is None or now["restart_owed"] or not now["cri_serving"])

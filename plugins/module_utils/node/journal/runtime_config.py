@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 from ...version import find_version
 from ..containerd import toolkit_pod
@@ -41,7 +43,8 @@ class RuntimeConfig:
 
     def is_too_new(self, content: bytes | None, main: bytes | None = None) -> bool:
         """For the containerd that the rollback brings back, or for a drop-in beside this main file."""
-        earlier = find_version(self._record["before"]["containerd"] or "")
+        before: Mapping[str, Any] = self._record["before"]
+        earlier = find_version(before.get("containerd") or "")
         returns = any("containerd" in item["components"] for item in self._record["package_sets"])
         limits = [highest_config(earlier)] if earlier and returns else []
         limits += [declared_version(_text(main))] if main else []

@@ -3,30 +3,19 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Callable
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, cast
 
-from ...errors import RolloutError
-from .. import containerd, driver, toolkit
 from ..cdi.apply import SET_ASIDE
 from ..cdi.refresh import UNITS
 from ..cdi.state import CdiState
-from ..driver.saved_modules import save_installed_modules
+from ..components import COMPONENTS
+from ..containerd.rollback import backup_paths
 from ..facts import Baseline
 from ..observe import Observer
-from ..packages import PackageManager, Repository, rollback
+from ..packages import PackageManager, rollback
 from . import files
 from .store import PackageSet, Record, backup_folder, files_folder, make_private
-
-PACKAGES_OF: dict[str, Callable[[PackageManager], Iterable[str]]] = {
-    "containerd": containerd.containerd_packages,
-    "driver": driver.driver_packages,
-    "toolkit": toolkit.toolkit_packages,
-}
-
-
-def modules_folder(record: Record) -> str:
-    return f"{backup_folder(record)}/kernel-modules"
 
 
 def packages_folder(record: Record, package_set: PackageSet) -> str:
@@ -34,7 +23,7 @@ def packages_folder(record: Record, package_set: PackageSet) -> str:
 
 
 def installed_names(packages: PackageManager, components: Iterable[str]) -> list[str]:
-    return [name for component in components for name in PACKAGES_OF[component](packages)]
+    return [name for component in components for name in COMPONENTS[component].packages(packages)]
 
 
 def package_set(packages: PackageManager, components: Sequence[str]) -> PackageSet:
@@ -46,28 +35,42 @@ def baseline(node: Observer) -> Baseline:
     survey = node.system.survey
     # A GPU that is dead already cannot be asked back.
     working = [gpu for gpu in survey.gpus if gpu in survey.answering or "vfio" in str(gpu["bound_driver"])]
-    return Baseline(
-        # A rollback restores packages, so where an update awaits its reboot it is the packages that count.
-        driver=node.driver["installed"] or node.driver["loaded"],
+    rest = Baseline(
         driver_flavor=node.driver["on_disk_flavor"] or node.driver["loaded_flavor"],
-        containerd=node.containerd["version"] if node.containerd else None,
-        toolkit=node.toolkit["version"],
         cdi=any(spec["devices"] for spec in node.cdi["specs"]) and node.toolkit["owner"] != "none",
         gpus=working if survey.answering else survey.gpus,
         extra_modules=node.driver["extra_modules"],
     )
+    return cast(Baseline, {**versions(node), **rest})
+
+
+def versions(node: Observer) -> dict[str, str | None]:
+    return {name: component.version_to_restore(component.read(node)) for name, component in COMPONENTS.items()}
+
+
+def add_new_components(node: Observer, packages: PackageManager, record: Record, check_mode: bool) -> None:
+    """Adds the versions and the files of components that did not exist when an earlier release made the record."""
+    if new := [name for name in COMPONENTS if name not in record["before"]]:
+        found = files.describe_all(node.host, _paths(node, packages, new) - record["files"].keys())
+        if not check_mode:
+            files.save(node.host, found, files_folder(record))
+        record["files"].update(found)
+        record["before"] = cast(Baseline, {**versions(node), **record["before"]})
+
+
+def _paths(node: Observer, packages: PackageManager, names: Collection[str]) -> set[str]:
+    repositories = [repository for name in names for repository in COMPONENTS[name].repositories]
+    own = (path for name in names for path in COMPONENTS[name].paths(node))
+    return {*packages.managed_paths(names, repositories), *own}
 
 
 def describe_files(node: Observer, packages: PackageManager, record: Record) -> None:
     """Note every file that an upgrade may write or remove, the absent ones too."""
     cdi = CdiState(node.host, node.system.survey)
     specs = {cdi.path, cdi.refresh.output, *(spec.path for spec in cdi.specs)}
-    record["runtime_paths"] = sorted(containerd.backup_paths(node.host, node.containerd))
+    record["runtime_paths"] = sorted(backup_paths(node.host, node.containerd))
     paths = {
-        *packages.managed_paths(),
-        *driver.MANAGED_PATHS,
-        *toolkit.MANAGED_PATHS,
-        *record["runtime_paths"],
+        *_paths(node, packages, COMPONENTS),
         *specs,
         *(path + SET_ASIDE for path in specs),
         *(f"/etc/systemd/system/multi-user.target.wants/{unit}" for unit in UNITS),
@@ -80,7 +83,7 @@ def secure_files(node: Observer, record: Record) -> None:
     files.save(node.host, record["files"], files_folder(record))
     # Also where the packages are as they were at staging: a kernel may have been installed since.
     for wanted in record["package_sets"]:
-        _save_modules(node, record, wanted)
+        _save_more(node, record, wanted)
 
 
 def secure_packages(
@@ -88,9 +91,10 @@ def secure_packages(
 ) -> list[str]:
     """Returns why some could not be secured."""
     make_private(node.host)
-    _save_modules(node, record, wanted)
+    _save_more(node, record, wanted)
     folder = packages_folder(record, wanted)
-    return rollback.secure(packages, wanted["versions"], folder, _repositories(node, wanted["components"], options))
+    origins = [item.origin(node, options) for item in COMPONENTS.values() if item.name in wanted["components"]]
+    return rollback.secure(packages, wanted["versions"], folder, origins)
 
 
 def drop_unused(node: Observer, record: Record) -> None:
@@ -101,23 +105,6 @@ def drop_unused(node: Observer, record: Record) -> None:
         shutil.rmtree(node.host.path(folder))
 
 
-def _save_modules(node: Observer, record: Record, wanted: PackageSet) -> None:
-    if "driver" in wanted["components"] and node.driver["installed"]:
-        save_installed_modules(node.system, node.driver["installed"], modules_folder(record))
-
-
-def _repositories(node: Observer, components: Sequence[str], options: Mapping[str, Any]) -> list[Repository | None]:
-    """The vendor's repository of each component that came from it."""
-    os, found = node.system.os, []
-    if "driver" in components and node.driver["source"] == "nvidia":
-        try:
-            found.append(driver.driver_repository(os, options.get("driver")))
-        except RolloutError:
-            # NVIDIA has none for this system, and the node's own sources may still do.
-            if options.get("driver"):
-                raise
-    if "toolkit" in components and node.toolkit["packages"]:
-        found.append(toolkit.toolkit_repository(os, options.get("toolkit")))
-    if "containerd" in components and node.containerd and node.containerd["source"] == "docker":
-        found.append(containerd.docker_repository(os, options.get("docker")))
-    return found
+def _save_more(node: Observer, record: Record, wanted: PackageSet) -> None:
+    for name in wanted["components"]:
+        COMPONENTS[name].save(node, backup_folder(record))

@@ -6,10 +6,12 @@ import copy
 import time
 from collections.abc import Mapping
 from datetime import datetime, timezone
-from typing import Any
+from typing import Any, cast
 
 from ...errors import RolloutError
+from ...shape import build
 from ...version import parse_version
+from ..components import COMPONENTS, require_known
 from ..facts import PlannedRollout
 from ..host import Host
 from ..kernel import kernel_to_restore
@@ -21,7 +23,8 @@ from . import securing
 from .edits import keeping_edits, start_ledger
 from .files import describe_all
 from .restoring import Restoration
-from .store import Journal, PackageSet, Record, describe_backup, public
+from .store import PackageSet, Record, describe_backup, public
+from .versions import load_journal, refuse_unknown, saved_components
 
 _UNDER_WAY = ("changing", "restoring")
 _MAX_FAILURE = 2000
@@ -58,7 +61,7 @@ class _Keeper:
         self.packages = self._node.packages = require_package_manager(
             host, self._node.system.os, options["lock_timeout"]
         )
-        self.journal = Journal.load(host)
+        self.journal = load_journal(host)
         self.touched_node = False
         self.diff = {"before": "", "after": ""}
 
@@ -75,6 +78,8 @@ class _Keeper:
 
     def changing(self) -> Record:
         record = self.journal.current
+        if record and record["state"] in _UNDER_WAY:
+            refuse_unknown(record)
         if record and record["state"] == "restoring" and (record["runtime_owed"] or self._is_interrupted()):
             # Only the backup holds the packages that a cut-short rollback needs.
             self._restore(record)
@@ -138,11 +143,14 @@ class _Keeper:
         if not self._check_mode:
             self.packages.wait()
         earlier = self.journal.staged
+        if earlier and is_drained and not self._target:
+            refuse_unknown(earlier)
         target = self._target or (earlier["target"] if earlier and is_drained else {})
-        everything = [] if self._options.get("only_target") else list(securing.PACKAGES_OF)
+        everything = [] if self._options.get("only_target") else list(COMPONENTS)
         wanted = securing.package_set(self.packages, list(target) or everything)
         # Since staging, only a change of packages calls for more than a fresh copy of the files.
-        is_secured = bool(earlier and earlier["package_sets"] == [wanted] and (is_drained or not earlier["unsecured"]))
+        is_same = earlier and [build(PackageSet, item) for item in earlier["package_sets"]] == [wanted]
+        is_secured = bool(earlier and is_same and (is_drained or not earlier["unsecured"]))
         record = Record(
             number=self.journal.next_number(self._host),
             state="staged",
@@ -152,13 +160,17 @@ class _Keeper:
             target=target,
             unsecured=earlier["unsecured"] if earlier and is_secured else [],
             failure=None,
-            package_sets=[wanted],
+            package_sets=earlier["package_sets"] if earlier and is_secured else [wanted],
             files={},
             runtime_paths=[],
             runtime_owed=False,
         )
         if rollout := self._rollout or (earlier.get("rollout") if earlier and is_drained else None):
             record["rollout"] = rollout
+        if earlier and is_secured:
+            # It is still the same backup, so a later release's fields about it hold.
+            record = cast(Record, {**{k: v for k, v in earlier.items() if k not in Record.__annotations__}, **record})
+            securing.add_new_components(self._node, self.packages, record, self._check_mode)
         securing.describe_files(self._node, self.packages, record)
         if not self._check_mode:
             securing.secure_files(self._node, record)
@@ -174,8 +186,9 @@ class _Keeper:
 
     def _widen(self, record: Record) -> Record:
         """A resumed upgrade keeps its record. It may aim at a component that it has left alone so far."""
-        covered = {name for item in record["package_sets"] for name in item["components"]}
-        added = sorted(self._target.keys() - covered)
+        refuse_unknown(record)
+        securing.add_new_components(self._node, self.packages, record, self._check_mode)
+        added = sorted(self._target.keys() - saved_components(record))
         if added:
             wanted = securing.package_set(self.packages, added)
             for item in record["package_sets"]:
@@ -194,6 +207,7 @@ class _Keeper:
         return securing.secure_packages(self._node, self.packages, record, wanted, repositories)
 
     def _restore(self, record: Record, failure: str = "") -> None:
+        refuse_unknown(record)
         if not self._check_mode:
             self.packages.wait()
         record["files"] = keeping_edits(self._host, record, self._check_mode)
@@ -221,6 +235,8 @@ class _Keeper:
             if closed == "done" and not self._check_mode:
                 raise RolloutError("No upgrade is under way on this node.", "Record state: changing before it begins.")
             return self.journal.staged
+        if record["state"] == opened:
+            refuse_unknown(record)
         is_unfinished = record["runtime_owed"] or (self.packages.interrupted() and not self._only_kernel_failed(closed))
         if (record["state"] not in (opened, closed) or is_unfinished) and not self._check_mode:
             why = f"its last step, {record['state']}, was cut short" if is_unfinished else f"it is {record['state']}"
@@ -249,8 +265,7 @@ class _Keeper:
 
 
 def _read_target(target: Mapping[str, Any]) -> dict[str, str]:
-    for name in target.keys() - securing.PACKAGES_OF.keys():
-        raise RolloutError(f"target: {name} is not a component.", f"Use {', '.join(securing.PACKAGES_OF)}.")
+    require_known(target, "target")
     return {name: str(parse_version(value, f"target.{name}")) for name, value in target.items() if value is not None}
 
 

@@ -11,7 +11,6 @@ from ...errors import RolloutError
 from ...shape import misfit
 from ..facts import JournalFacts, PlannedRollout
 from ..host import STATE_DIR, Host
-from ..packages.manager import COMPONENTS
 from .files import SavedFile
 
 SCHEMA = 1
@@ -65,11 +64,11 @@ class Journal:
         if not host.exists(JOURNAL):
             return cls()
         if host.path(JOURNAL).stat().st_size > _MAX_BYTES:
-            raise _damaged(f"it is larger than {_MAX_BYTES // 2**20} MiB")
+            raise damaged(f"it is larger than {_MAX_BYTES // 2**20} MiB")
         try:
             document = json.loads(host.path(JOURNAL).read_bytes())
         except (ValueError, RecursionError) as error:
-            raise _damaged(f"it is not valid JSON ({error})") from error
+            raise damaged(f"it is not valid JSON ({error})") from error
         _check(document)
         del document["schema"]
         known = {name: document.pop(name) for name in _Document.__annotations__ if name in document}
@@ -156,19 +155,15 @@ def _check(document: Any) -> None:
             "Upgrade the collection.",
         )
     if schema != SCHEMA or not {"current", "staged"} <= document.keys():
-        raise _damaged("it is not a rollout journal")
+        raise damaged("it is not a rollout journal")
     if fault := misfit(document, _Document):
-        raise _damaged(fault)
+        raise damaged(fault)
     for name, states in (("current", STATES[1:]), ("staged", STATES[:1])):
-        if document[name] is None:
-            continue
-        if document[name]["state"] not in states:
-            raise _damaged(f"{name}.state cannot be {document[name]['state']}")
-        if any(part not in COMPONENTS for item in document[name]["package_sets"] for part in item["components"]):
-            raise _damaged(f"{name}.package_sets names an unknown component")
+        if document[name] and document[name]["state"] not in states:
+            raise damaged(f"{name}.state cannot be {document[name]['state']}")
 
 
-def _damaged(why: str) -> RolloutError:
+def damaged(why: str) -> RolloutError:
     return RolloutError(
         f"The rollback journal {JOURNAL} is damaged: {why}.",
         f"Repair it, or move it away to accept the node as it is now. The old packages and files are in {BACKUPS}.",

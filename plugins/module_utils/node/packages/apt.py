@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ...errors import RolloutError
 from ..host import Output
@@ -13,7 +13,7 @@ from .apt_private import planned, private_config
 from .apt_sources import HEADER, key_path, source_path, stanzas
 from .failures import compiler_errors, script_output
 from .index import Index, refuse_losses
-from .manager import COMPONENTS, REPOSITORIES, PackageManager
+from .manager import PackageManager
 from .model import Request
 from .repository import Repository
 
@@ -31,8 +31,8 @@ class Apt(AptDatabase, PackageManager):
             if "package" in fields
         }
 
-    def managed_paths(self) -> list[str]:
-        return [*map(pin_path, COMPONENTS), *map(source_path, REPOSITORIES), *map(key_path, REPOSITORIES)]
+    def managed_paths(self, components: Iterable[str], repositories: Collection[str]) -> list[str]:
+        return [*map(pin_path, components), *map(source_path, repositories), *map(key_path, repositories)]
 
     def _write_pins(self, component: str, versions: Mapping[str, str]) -> None:
         if versions:

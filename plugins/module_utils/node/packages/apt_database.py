@@ -11,7 +11,6 @@ from .apt_private import planned, private_config
 from .apt_repack import repack
 from .apt_sources import stanzas
 from .database import PackageDatabase
-from .manager import COMPONENTS
 from .model import Hold, Package
 
 # NVIDIA's pinning packages own this file, and a driver change replaces them.
@@ -50,7 +49,7 @@ class AptDatabase(PackageDatabase):
 
     def site_preferences(self) -> list[str]:
         parts = [path for path in self.host.glob("/etc/apt/preferences.d/*") if re.search(r"/[\w-]+$|\.pref$", path)]
-        ours = [_NVIDIA_PIN, *map(pin_path, COMPONENTS)]
+        ours = [_NVIDIA_PIN, *self.host.glob(pin_path("*"))]
         return [path for path in ["/etc/apt/preferences", *parts] if path not in ours and self.host.exists(path)]
 
     def busy(self) -> bool:

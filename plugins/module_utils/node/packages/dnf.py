@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ...errors import RolloutError
 from . import dnf_config as config
 from .dnf_database import OFFLINE, DnfDatabase, explain
 from .dnf_index import DnfIndex, planned
 from .index import Index, refuse_losses
-from .manager import REPOSITORIES, PackageManager
+from .manager import PackageManager
 from .model import Request
 from .repository import Repository
 
@@ -19,8 +19,8 @@ class Dnf(DnfDatabase, PackageManager):
     def pins(self, component: str) -> dict[str, str]:
         return config.our_locks(self.host.read(config.LOCK_LIST) or "", component) if self.can_lock else {}
 
-    def managed_paths(self) -> list[str]:
-        ours = [*map(config.repo_path, REPOSITORIES), *map(config.key_path, REPOSITORIES)]
+    def managed_paths(self, components: Iterable[str], repositories: Collection[str]) -> list[str]:
+        ours = [*map(config.repo_path, repositories), *map(config.key_path, repositories)]
         return [config.LOCK_LIST, config.stream_path("nvidia-driver"), *ours]
 
     def _write_pins(self, component: str, versions: Mapping[str, str]) -> None:

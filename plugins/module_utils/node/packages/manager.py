@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import time
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from ...errors import RolloutError
 from ...version import Version
@@ -16,9 +16,6 @@ from .database import PackageDatabase
 from .index import Index
 from .model import Package, Request, Staged, version_order
 from .repository import Repository
-
-COMPONENTS = ("driver", "containerd", "toolkit")
-REPOSITORIES = ("driver", "toolkit", "docker")
 
 # Names the staged folder while its transaction runs, so that it can be finished after a crash.
 _PENDING = f"{STATE_DIR}/pending-transaction"
@@ -32,8 +29,8 @@ class PackageManager(PackageDatabase):
         """Our pins, as name: package version."""
 
     @abstractmethod
-    def managed_paths(self) -> list[str]:
-        """Every source, key and pin file that we may write, whether it exists or not."""
+    def managed_paths(self, components: Iterable[str], repositories: Collection[str]) -> list[str]:
+        """Every source, key and pin file that we may write for them, whether it exists or not."""
 
     @abstractmethod
     def _write_pins(self, component: str, versions: Mapping[str, str]) -> None: ...

@@ -10,6 +10,7 @@ import json
 from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass
 
+from ...shape import build
 from ..host import STATE_DIR
 from . import cache
 from .database import PackageDatabase
@@ -99,4 +100,4 @@ def _pending(packages: PackageDatabase) -> tuple[str, Marks] | None:
     if text is None:
         return None
     document = json.loads(text)
-    return document["folder"], Marks(**document["marks"])
+    return document["folder"], build(Marks, document["marks"])

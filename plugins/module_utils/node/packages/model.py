@@ -36,7 +36,7 @@ class Hold:
 
 @dataclass(frozen=True)
 class Request:
-    component: str  # driver, containerd or toolkit
+    component: str  # its name
     install: Mapping[str, str | None]  # name: package version, or None for any
     remove: Sequence[str] = ()
     may_remove: Sequence[str] = ()  # globs of what else a conflict may take away; any other loss is refused

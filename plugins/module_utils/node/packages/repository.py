@@ -29,7 +29,7 @@ COMMON_ARGUMENTS: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class Repository:
-    name: str  # names the source and key files: driver, toolkit, docker
+    name: str  # names the source and key files, and is its key in rollout_repositories
     url: str  # once configured, the folder that apt or dnf is pointed at
     key_url: str  # a URL, a path on the node, or a name relative to `url`
     fingerprints: tuple[str, ...]

@@ -10,6 +10,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ...errors import RolloutError
+from ...shape import build
 from . import cache, marks
 from .manager import PackageManager
 from .repository import Repository
@@ -81,8 +82,8 @@ def restore(packages: PackageManager, folder: str, recorded: Mapping[str, str], 
     packages.expect(recorded)
     saved = _record(packages, folder).get("marks")
     if saved:
-        marks.put_back(packages, marks.Marks(**saved), recorded)
-        packages.replace({}, marks.left_over(packages, marks.Marks(**saved)))
+        marks.put_back(packages, build(marks.Marks, saved), recorded)
+        packages.replace({}, marks.left_over(packages, build(marks.Marks, saved)))
 
 
 def _record(packages: PackageManager, folder: str) -> dict[str, Any]:

@@ -2,14 +2,7 @@
 
 from __future__ import annotations
 
-from .install import MANAGED_PATHS, ensure_toolkit, toolkit_offer, toolkit_repository
-from .state import toolkit_facts, toolkit_packages
+from .install import ensure_toolkit, toolkit_repository
+from .state import toolkit_facts
 
-__all__ = [
-    "MANAGED_PATHS",
-    "ensure_toolkit",
-    "toolkit_facts",
-    "toolkit_offer",
-    "toolkit_packages",
-    "toolkit_repository",
-]
+__all__ = ["ensure_toolkit", "toolkit_facts", "toolkit_repository"]

@@ -11,8 +11,8 @@ from ..cdi.state import CdiState, operator_writes_specs
 from ..gpus import UVM_DEVICE
 from ..observe import Observer
 from ..runtime import Runtime
-from .checks import Check
 from .container import list_gpus_with_ctr, list_gpus_with_oci, oci_runtime
+from .model import Check
 
 _OPERATOR_KIND = "management.nvidia.com/gpu"
 _RUN_CDI = "Run gpufleet.rollout.cdi."

@@ -2,87 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from ...errors import RolloutError
-from ...version import Version, find_version, parse_version
-from .. import fabric
-from ..cdi.state import operator_writes_specs
-from ..facts import GpuFacts
-from ..gpus import UNREADABLE_FIX, VERSION_FILE, GpuSurvey, describe_unreadable, kernel_text, loaded_driver
-from ..mig import Layout, check_recorded, counterpart, differences, with_known_layout
+from ...version import parse_version
+from ..components import COMPONENTS, require_known
+from ..mig import check_recorded
 from ..observe import Observer
-from ..system import loaded_modules
-from ..units import is_active, is_enabled
-
-_MANAGEMENT_MODULES = ("mlx5_core", "ib_umad")
+from .model import Check, Expected
 
 
-@dataclass(frozen=True)
-class Check:
-    name: str
-    status: Literal["passed", "failed", "skipped"]
-    message: str
-    fix: str = ""
-    may_settle: bool = False  # a failure that waiting can mend
-    hardware: bool = False  # a failure that no rollback can mend
-    ends_at_reboot: bool = False
-
-
-@dataclass(frozen=True)
-class Expected:
-    driver: Version | None = None
-    flavor: str | None = None
-    containerd: Version | None = None
-    toolkit: Version | None = None
-    gpus: Sequence[Mapping[str, Any]] = ()
-    gpu_count: int = 0
-    modules: Sequence[str] = ()
-    kernel: str | None = None
-
-    @classmethod
-    def read(cls, options: Mapping[str, Any]) -> Expected:
-        def version(key: str) -> Version | None:
-            return None if options.get(key) in (None, "") else parse_version(options[key], key)
-
-        gpus = options.get("gpus")
-        is_count = isinstance(gpus, (int, str)) and str(gpus).strip().isdecimal()
-        if gpus is not None and not is_count and not isinstance(gpus, list):
-            raise RolloutError(f"gpus: {gpus!r} is not a number of GPUs or a list of them.", "Give a count such as 8.")
-        return cls(
-            driver=version("driver"),
-            flavor=options.get("flavor"),
-            kernel=options.get("kernel"),
-            containerd=version("containerd"),
-            toolkit=version("toolkit"),
-            gpus=check_recorded(gpus) if isinstance(gpus, list) else (),
-            gpu_count=int(str(gpus)) if is_count else 0,
-            modules=[name.strip().replace("-", "_") for name in options.get("extra_modules") or ()],
-        )
+def read_expected(options: Mapping[str, Any]) -> Expected:
+    """Reads node_verify's options. A component's own option, where it has one, goes before its entry in `versions`."""
+    given = options.get("versions") or {}
+    require_known(given, "versions")
+    pairs = [*given.items(), *((name, options.get(name)) for name in COMPONENTS)]
+    gpus = options.get("gpus")
+    is_count = isinstance(gpus, (int, str)) and str(gpus).strip().isdecimal()
+    if gpus is not None and not is_count and not isinstance(gpus, list):
+        raise RolloutError(f"gpus: {gpus!r} is not a number of GPUs or a list of them.", "Give a count such as 8.")
+    return Expected(
+        versions={name: parse_version(text, name) for name, text in pairs if text not in (None, "")},
+        flavor=options.get("flavor"),
+        kernel=options.get("kernel"),
+        gpus=check_recorded(gpus) if isinstance(gpus, list) else (),
+        gpu_count=int(str(gpus)) if is_count else 0,
+        modules=[name.strip().replace("-", "_") for name in options.get("extra_modules") or ()],
+    )
 
 
 def host_checks(node: Observer, expected: Expected) -> Iterator[Check]:
     """Everything but the container, which is worth starting only on a node that passes these. All only read."""
     if expected.kernel:
         yield _kernel(node, expected.kernel)
-    driver = _driver(node, expected)
-    yield driver
-    if driver.status == "passed":
-        yield _gpus(node, expected)
-        yield from _fabric(node, expected)
-        yield from _imex(node)
-        yield from _mig(node, expected)
-        yield from _modules(node, expected)
-    yield _runtime(node, expected)
-    if expected.toolkit:
-        yield _toolkit(node, expected.toolkit)
-
-
-def _is(wanted: Version | None, found: str | None) -> bool:
-    version = find_version(found or "")
-    return wanted is None or (version is not None and wanted.covers(version))
+    for component in COMPONENTS.values():
+        yield from component.checks(node, expected)
 
 
 def _kernel(node: Observer, wanted: str) -> Check:
@@ -93,178 +48,3 @@ def _kernel(node: Observer, wanted: str) -> Check:
         )
         return Check("kernel", "failed", f"The node has booted kernel {running}, not {wanted}.", fix)
     return Check("kernel", "passed", f"Kernel {running} is running.")
-
-
-def _driver(node: Observer, expected: Expected) -> Check:
-    version, flavor = loaded_driver(node.host)
-    if version is None and (line := kernel_text(node.host, VERSION_FILE).partition("\n")[0]):
-        return Check("driver", "failed", f"{VERSION_FILE} cannot be parsed: {line!r}.", UNREADABLE_FIX)
-    if version is None:
-        fix = "See `journalctl -k` for why the module did not load."
-        return Check("driver", "failed", "No NVIDIA driver is loaded.", fix, operator_writes_specs(node.host))
-    fix = "Reboot if the driver has just changed. If the node has rebooted, the initramfs may hold the old module."
-    if not _is(expected.driver, version):
-        return Check("driver", "failed", f"Driver {version} is loaded, not {expected.driver}.", fix)
-    if expected.flavor not in (None, flavor):
-        return Check("driver", "failed", f"The {flavor} kernel module is loaded, not the {expected.flavor} one.", fix)
-    survey = node.system.survey
-    # A lost GPU and output that we cannot parse are for the `gpus` check to name.
-    if survey.failure and not survey.answering and not any("error" in gpu for gpu in survey.gpus):
-        fix = "Reboot if the driver has just changed; otherwise see `journalctl -k`."
-        return Check("driver", "failed", f"Driver {version} is loaded but does not work. {survey.failure}", fix)
-    return Check("driver", "passed", f"Driver {version} ({flavor}) is loaded and answers.")
-
-
-def _gpus(node: Observer, expected: Expected) -> Check:
-    survey = node.system.survey
-    if survey.unreadable:
-        return _unreadable("gpus", survey)
-    # A GPU that is passed through to a virtual machine is present, but is not this driver's.
-    lent = [gpu for gpu in survey.gpus if _is_lent(gpu)]
-    excluded = [gpu for gpu in survey.gpus if gpu["address"] in survey.excluded]
-    known = expected.gpus or ([] if expected.gpu_count else survey.gpus)
-    wanted = [gpu for gpu in known if not counterpart(gpu, excluded)]
-    missing = [gpu for gpu in wanted if not counterpart(gpu, survey.gpus if _is_lent(gpu) else survey.answering)]
-    fix = "See `journalctl -k` for Xid errors. A GPU that fell off the bus needs a power cycle."
-    uuids = {gpu.get("uuid") for gpu in wanted}
-    slots = {gpu["address"]: gpu["uuid"] for gpu in survey.answering if gpu["uuid"] not in uuids}
-    if missing and all(gpu["address"] in slots for gpu in missing):
-        swaps = ", ".join(f"{gpu['address']} is {slots[gpu['address']]}, not {gpu.get('uuid')}" for gpu in missing)
-        return Check("gpus", "failed", f"GPUs have been replaced: {swaps}.", "Check that this is meant.", hardware=True)
-    if missing:
-        names = ", ".join(f"{gpu['address']} ({gpu.get('uuid') or 'no UUID'})" for gpu in missing)
-        message = f"{len(missing)} of {len(wanted)} GPUs are missing: {names}. {survey.failure or ''}"
-        return Check("gpus", "failed", message.strip(), fix)
-    if len(survey.answering) < max(expected.gpu_count, 1):
-        return Check("gpus", "failed", f"{len(survey.answering)} GPUs answer, not {expected.gpu_count or 1}.", fix)
-    if survey.error:
-        return Check("gpus", "failed", survey.error, fix)
-    others = {"passed through": lent, "excluded by NVreg_ExcludedGpus": excluded}
-    rest = "".join(f", and {len(gpus)} are {how}" for how, gpus in others.items() if gpus)
-    return Check("gpus", "passed", f"{len(survey.answering)} GPUs answer{rest}.")
-
-
-def _is_lent(gpu: Mapping[str, Any]) -> bool:
-    return "vfio" in str(gpu.get("bound_driver"))
-
-
-def _unreadable(name: str, survey: GpuSurvey) -> Check:
-    return Check(name, "failed", describe_unreadable(survey.unreadable), UNREADABLE_FIX)
-
-
-def _fabric(node: Observer, expected: Expected) -> Iterator[Check]:
-    """nvidia-smi looks fine on a node whose fabric is down, and every CUDA program fails."""
-    survey = node.system.survey
-    switched = (node.system.nvswitch or node.system.nvlink5) and not fabric.is_nvlink_disabled(node.host)
-    recorded = [gpu for gpu in expected.gpus if fabric.reports_fabric(gpu.get("fabric"))]
-    reporting = [gpu for gpu in survey.answering if gpu["fabric"]]
-    if not (switched or recorded or reporting):
-        return
-    if survey.unreadable and any(not _is_lent(gpu) and gpu not in survey.answering for gpu in survey.gpus):
-        yield _unreadable("fabric", survey)
-    elif not survey.answering:
-        yield Check("fabric", "skipped", "No GPU answers, so the fabric cannot be checked.")
-    elif failure := _fabric_failure(node, switched, recorded):
-        yield Check("fabric", "failed", *failure, may_settle=True)
-    elif not reporting:
-        yield Check("fabric", "passed", "Fabric Manager is running. These GPUs report no fabric state of their own.")
-    elif all(fabric.is_healthy(str(gpu["fabric"]), partitioned=False) for gpu in reporting):
-        yield Check("fabric", "passed", "Every GPU has joined the fabric.")
-    else:
-        yield Check("fabric", "passed", "Fabric Manager is running. GPUs join when their partition is activated.")
-
-
-def _fabric_failure(node: Observer, switched: bool, recorded: list[Mapping[str, Any]]) -> tuple[str, str] | None:
-    """What is wrong with the fabric, and how to fix it."""
-    host, gpus = node.host, node.system.survey.answering
-    absent = [name for name in _MANAGEMENT_MODULES if switched and node.system.nvlink5 and not _has_module(node, name)]
-    if absent:
-        message = f"This NVLink 5 system has not loaded {' or '.join(absent)}, so its fabric cannot be managed."
-        return message, "Install the modules and list them in /etc/modules-load.d."
-    fix = "See `journalctl -u nvidia-fabricmanager`. Fabric Manager has to be at the driver's exact version."
-    if not switched:
-        fix = "This node has no switch of its own. See `journalctl -k`, and the fabric's manager on the switch tray."
-    partitioned = switched and fabric.is_partitioned(host)
-    reporting = [gpu for gpu in gpus if gpu["fabric"]]
-    if unready := [gpu for gpu in reporting if not fabric.is_healthy(str(gpu["fabric"]), partitioned)]:
-        return f"The fabric is not ready: {_states(unready)}.", fix
-    # A GPU whose fabric is broken can read N/A, just as one that never had a fabric does.
-    silent = [gpu for gpu in gpus if not gpu["fabric"]]
-    if dropped := [gpu for before in recorded if (gpu := counterpart(before, silent))]:
-        return f"GPUs that had a fabric before report none now: {_states(dropped)}.", fix
-    models = {gpu["device_id"] for gpu in reporting}
-    if any(gpu["device_id"] in models for gpu in silent) or (switched and node.system.nvlink5 and not reporting):
-        return f"Not every GPU reports a fabric: {_states(gpus)}.", fix
-    # Before Hopper a GPU reports no fabric state. Later ones go on saying Completed after the manager has stopped.
-    needs_manager = switched and (partitioned or not reporting or is_enabled(host, fabric.MANAGER))
-    if needs_manager and not fabric.manager_runs(host):
-        return "Fabric Manager is not running on this NVSwitch system.", fix
-    return None
-
-
-def _imex(node: Observer) -> Iterator[Check]:
-    if not fabric.uses_imex(node.host):
-        return
-    if is_active(node.host, fabric.IMEX):
-        yield Check("imex", "passed", "IMEX is running.")
-    else:
-        message = "IMEX is enabled and has peers, but is not running. GPUs cannot share memory with other nodes."
-        fix = "See `journalctl -u nvidia-imex`. IMEX has to match the driver, and may be waiting for its peers."
-        yield Check("imex", "failed", message, fix, may_settle=True)
-
-
-def _states(gpus: Sequence[GpuFacts]) -> str:
-    return ", ".join(f"{gpu['address']} is {gpu['fabric'] or 'N/A'}" for gpu in gpus)
-
-
-def _mig(node: Observer, expected: Expected) -> Iterator[Check]:
-    survey = node.system.survey
-    changed = differences(expected.gpus, survey.answering)
-    sliced = [gpu for gpu in expected.gpus if gpu.get("mig_mode") == "enabled"]
-    unknown = [gpu["address"] for gpu in sliced if not counterpart(gpu, with_known_layout(survey))]
-    if changed:
-        message = "; ".join(f"{gpu['address']} has {Layout.of(gpu)}, not {wanted}" for gpu, wanted in changed)
-        yield Check("mig", "failed", f"The MIG layout has changed: {message}.", "Run gpufleet.rollout.mig_layout.")
-    elif unknown and survey.unreadable:
-        yield _unreadable("mig", survey)
-    elif unknown:
-        yield Check("mig", "skipped", f"The MIG layout of {', '.join(unknown)} cannot be read.")
-    elif sliced:
-        yield Check("mig", "passed", "The MIG layout is as it was.")
-
-
-def _has_module(node: Observer, name: str) -> bool:
-    return name in loaded_modules(node.host) or node.host.exists(f"/sys/module/{name}")
-
-
-def _modules(node: Observer, expected: Expected) -> Iterator[Check]:
-    absent = [name for name in expected.modules if not _has_module(node, name)]
-    if absent:
-        fix = "Check that each builds for this driver and kernel, and is listed in /etc/modules-load.d."
-        yield Check("modules", "failed", f"These kernel modules are not loaded: {', '.join(absent)}.", fix)
-    elif expected.modules:
-        yield Check("modules", "passed", f"Loaded: {', '.join(expected.modules)}.")
-
-
-def _runtime(node: Observer, expected: Expected) -> Check:
-    runtime = node.runtime
-    if runtime is None:
-        return Check("runtime", "failed", "Neither containerd nor CRI-O is installed.", "Install one of them.")
-    versions = " and ".join(map(str, runtime.versions)) or "of an unknown version"
-    if not runtime.cri_serving:
-        fix = f"See `journalctl -u {runtime.name}`: a config error can stop CRI while the service stays active."
-        return Check("runtime", "failed", f"{runtime.title} {versions} does not serve CRI.", fix, True)
-    is_expected = runtime.name == "containerd" and all(_is(expected.containerd, str(v)) for v in runtime.versions)
-    if expected.containerd and not (is_expected and runtime.versions):
-        message = f"The runtime is {runtime.title} {versions}, not containerd {expected.containerd}."
-        return Check("runtime", "failed", message, "Run gpufleet.rollout.containerd, which also restarts it.")
-    return Check("runtime", "passed", f"{runtime.title} {versions} serves CRI.")
-
-
-def _toolkit(node: Observer, wanted: Version) -> Check:
-    toolkit = node.toolkit
-    others = sorted({version for version in toolkit["packages"].values() if not _is(wanted, version)})
-    if others or not _is(wanted, toolkit["version"]):
-        message = f"The Container Toolkit is {' and '.join(others) or toolkit['version'] or 'absent'}, not {wanted}."
-        return Check("toolkit", "failed", message, "Run gpufleet.rollout.container_toolkit.")
-    return Check("toolkit", "passed", f"The Container Toolkit is {toolkit['version']}.")

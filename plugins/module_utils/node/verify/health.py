@@ -12,7 +12,7 @@ from ..health import cuda
 from ..health.faults import Fault, is_active, new_ecc_errors, present_faults, worse_gpu_links, worse_ports
 from ..health.rdma import is_on_bus
 from ..observe import Observer
-from .checks import Check
+from .model import Check
 
 # The checks that can fail for what the GPUs and links have been through, and not for the software on the node.
 OF_THE_MACHINE = ("ecc", "row-remap", "recovery", "pcie", "nvlink", "xid", "rdma", "health")

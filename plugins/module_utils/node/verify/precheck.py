@@ -12,40 +12,35 @@ from typing import Any
 from ...errors import RolloutError
 from ..cdi.apply import SchemaTable, ensure_spec, generate
 from ..cdi.state import CdiState, operator_writes_specs
+from ..components import COMPONENTS, require_known
 from ..driver.boot import check_unattended
 from ..driver.initramfs import no_room_for_initramfs, unreadable_initramfs
-from ..driver.members import is_versioned, stem
-from ..gpus import VERSION_FILE
 from ..health.baseline import baseline_of, load_baseline, save_baseline
 from ..health.cuda import has_uvm_device
 from ..health.reading import read_health
-from ..host import NOT_FOUND, Host
+from ..host import Host
 from ..mig import check_recorded
 from ..observe import Observer
-from ..packages import Package
 from ..reboot import Wanted, prepare_reboot
 from ..runtime import Runtime
 from .cdi import NO_CONTAINER, can_start_container, check_cdi, start_container
-from .checks import Check, Expected, host_checks
+from .checks import host_checks, read_expected
 from .health import check_cuda, health_checks
+from .model import Check
 from .results import result_of
 from .run import without_mig
 
-# nvidia-smi's exit codes for "driver not loaded", "NVML library not found" and "driver/library version mismatch".
-_BROKEN_INSTALL = (9, 12, 18, NOT_FOUND)
-_MISMATCH = 18
-_PACKAGES_OF = {
-    "fabric": ("nvidia-fabricmanager", "libnvidia-fmdrv", "nvlsm", "infiniband-diags"),
-    "imex": ("nvidia-imex", "libnvidia-imex"),
-}
+# What `changes` may name besides components.
+_OTHER_CHANGES = ("kernel", "cdi", "mig", "reboot", "hooks")
 # The kernel module lists GPU instances here, whatever the state of the libraries.
 _GPU_INSTANCES = "/proc/driver/nvidia/capabilities/gpu*/mig/gi*"
 
 
 def precheck(host: Host, options: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
     node, changes = Observer(host), options["changes"]
+    require_known(changes, "changes", _OTHER_CHANGES)
     gpus = node.system.survey.gpus
-    expected = Expected.read(without_mig({"gpus": gpus}))
+    expected = read_expected(without_mig({"gpus": gpus}))
     checks = [_unless_fixed(node, check, changes) for check in host_checks(node, expected)]
     if "reboot" in changes or "hooks" in changes:
         checks += [*_mig(host, gpus, changes), _boot(node, changes)]
@@ -96,33 +91,10 @@ def _fixed(check: Check) -> Check:
 def _unless_fixed(node: Observer, check: Check, changes: Collection[str]) -> Check:
     if check.status != "failed":
         return check
-    is_fixed = (check.ends_at_reboot and "reboot" in changes) or _is_fixed(node, check.name, changes)
+    is_fixed = (check.ends_at_reboot and "reboot" in changes) or any(
+        component.is_fixed_by(changes, node, check.name) for component in COMPONENTS.values()
+    )
     return _fixed(check) if is_fixed else check
-
-
-def _is_fixed(node: Observer, name: str, changes: Collection[str]) -> bool:
-    """Only where the node's state explains the failure. A new driver is no cure for a lost GPU or unknown output."""
-    if name == "driver" and "reboot" in changes:
-        exit_code = node.system.survey.smi_rc
-        if not node.host.exists(VERSION_FILE):
-            return "driver" in changes or node.reboot["owed"]
-        return exit_code == _MISMATCH or ("driver" in changes and exit_code in _BROKEN_INSTALL)
-    if name in ("fabric", "imex") and "driver" in changes:
-        return _cannot_run(node, _PACKAGES_OF[name])
-    return name == "runtime" and "containerd" in changes and (node.runtime is None or _cri_is_off(node))
-
-
-def _cannot_run(node: Observer, stems: Collection[str]) -> bool:
-    """Whether one of a daemon's own packages is missing, or is not of the loaded driver's version."""
-    driver = node.driver
-    own = (Package(name, version) for name, version in driver["packages"].items() if stem(name) in stems)
-    out_of_step = any(is_versioned(package) and str(package.upstream) != driver["loaded"] for package in own)
-    return out_of_step or any(stem(name) in stems for name in driver["missing_packages"])
-
-
-def _cri_is_off(node: Observer) -> bool:
-    """A runtime that no kubelet uses yet, such as Docker's with its stock config, is set up by the change."""
-    return not node.kubelet["runs_pods"] or (node.containerd is not None and node.containerd["restart_owed"])
 
 
 def _mig(host: Host, gpus: list[Any], changes: Collection[str]) -> Iterator[Check]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from ...errors import RolloutError
-from .checks import Check
+from .model import Check
 
 
 def failures(checks: Sequence[Check], waived: Collection[str]) -> list[Check]:

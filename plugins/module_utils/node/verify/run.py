@@ -18,8 +18,9 @@ from ..kernel_fallback import end_trial
 from ..observe import Observer
 from ..system import boot_id, running_kernel
 from .cdi import NO_CONTAINER, can_start_container, check_cdi
-from .checks import Check, Expected, host_checks
+from .checks import host_checks, read_expected
 from .health import check_cuda, health_checks
+from .model import Check, Expected
 from .results import failures, result_of
 
 _POLL_SECONDS = 2
@@ -27,7 +28,7 @@ _POLL_SECONDS = 2
 
 def verify(host: Host, options: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
     waived = options.get("waived") or ()
-    expected = Expected.read(without_mig(options) if "mig" in waived else options)
+    expected = read_expected(without_mig(options) if "mig" in waived else options)
     baseline = load_baseline(host) if options.get("baseline") else None
     if not check_mode:
         end_trial(host, running_kernel(host))

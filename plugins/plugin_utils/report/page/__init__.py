@@ -22,6 +22,8 @@ _FOLDER = Path(__file__).parent
 
 def report_html(report: Report) -> str:
     style, script = ((_FOLDER / name).read_text("utf-8") for name in ("page.css", "page.js"))
+    # The grid has widths of its own for the first two columns and for CDI.
+    style += f":root {{ --other-columns: {len(COLUMNS) - 3}; }}\n"
     policy = (
         f"default-src 'none'; style-src '{_hash(style)}'; script-src '{_hash(script)}'; "
         "base-uri 'none'; form-action 'none'"
