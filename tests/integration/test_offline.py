@@ -85,3 +85,9 @@ def test_a_pattern_in_the_inventory_is_refused(play, tmp_path):
 def test_the_example_inventory_holds_only_valid_settings(play):
     report = play("audit", "-i", CHECKOUT / "examples/inventory", rollout_snapshot=SNAPSHOT, rollout_fail_on="never")
     assert report["error"] is None
+
+
+def test_a_broken_template_is_named_by_its_variable(play):
+    error = play("plan", rollout_snapshot=SNAPSHOT, rollout_driver="{{ site_driver }}")["error"]
+    assert "rollout_driver" in error
+    assert "'site_driver' is undefined" in error

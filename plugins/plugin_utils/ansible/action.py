@@ -8,6 +8,7 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
+from ansible.utils.vars import transform_to_native_types
 
 from ...module_utils.errors import RolloutError
 from ..credentials import HOLDERS, encoded, masked, secrets_in
@@ -18,19 +19,8 @@ _LOST_IS_FAILED = "_rollout_lost_is_failed"
 
 
 def plain(value: Any) -> Any:
-    """A copy without Ansible's lazy containers and tagged scalars."""
-    if isinstance(value, Mapping):
-        return {plain(key): plain(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [plain(item) for item in value]
-    if isinstance(value, bool):
-        return value
-    if isinstance(value, str):
-        return "".join(value.splitlines(keepends=True)) if type(value) is not str else value
-    for kind in (int, float):
-        if isinstance(value, kind):
-            return kind(value)
-    return value
+    """A copy without Ansible's lazy containers and tagged scalars. Vaulted values are decrypted."""
+    return transform_to_native_types(value, redact=False)
 
 
 def is_omit(value: object) -> bool:
@@ -116,17 +106,21 @@ class Action(ActionBase):
 
     def variable(self, name: str, default: Any = None) -> Any:
         """A variable of the task's host, templated."""
-        return plain(self._templar.template(self.task_vars[name])) if name in self.task_vars else default
+        with _templating(name):
+            return plain(self._templar.template(self.task_vars[name])) if name in self.task_vars else default
 
     def variables(self, names: Iterable[str]) -> dict[str, Any]:
         """Those of the names that are set for the task's host."""
-        with _templating():
-            return {name: self.variable(name) for name in names if name in self.task_vars}
+        return {name: self.variable(name) for name in names if name in self.task_vars}
 
     def variables_of(self, host: str, names: Iterable[str]) -> dict[str, Any]:
         theirs = self.task_vars["hostvars"][host]
-        with _templating():
-            return {name: plain(theirs[name]) for name in names if name in theirs}
+        values = {}
+        for name in names:
+            with _templating(f"{name} of {host}"):
+                if name in theirs:
+                    values[name] = plain(theirs[name])
+        return values
 
     def play_variable(self, name: str) -> Any:
         """A variable as a play's `hosts` sees it: from -e or the play, never from the inventory."""
@@ -182,11 +176,11 @@ class Action(ActionBase):
 
 
 @contextmanager
-def _templating() -> Iterator[None]:
+def _templating(name: str) -> Iterator[None]:
     try:
         yield
     except AnsibleError as error:
-        cause = f"A variable cannot be evaluated: {error.message.rstrip('.')}."
+        cause = f"{name} cannot be evaluated: {error.message.rstrip('.')}."
         raise RolloutError(cause, "Fix its template.") from None
 
 
