@@ -5,7 +5,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.containerd.redaction import Secrets
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.credentials import encoded, masked, secrets_in
+from ansible_collections.gpufleet.rollout.plugins.module_utils.url_credentials import encoded, masked, secrets_in
 
 PASSWORDS = [
     "Zq8plain",
@@ -61,3 +61,8 @@ def test_a_containerd_config_or_hosts_file_keeps_them_on_the_node(line, password
     secrets, text = Secrets(), line.format(password)
     redacted = secrets.redact(text)
     assert ("Zq8" in redacted, "@mirror" in redacted, secrets.restore(redacted)) == (False, True, text)
+
+
+def test_a_holder_named_after_an_address_is_no_password():
+    message = "https://10.0.0.1:6443: the Lease is held by ops@bastion."
+    assert masked(message) == message

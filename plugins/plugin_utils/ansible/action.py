@@ -11,7 +11,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.vars import transform_to_native_types
 
 from ...module_utils.errors import RolloutError
-from ..credentials import HOLDERS, encoded, masked, secrets_in
+from ...module_utils.url_credentials import HOLDERS, encoded, masked, secrets_in
 from .output import VERDICT, show
 
 # Set by our playbooks. Ansible runs no rescue for an unreachable host, so they need it reported as a failure.

@@ -15,9 +15,8 @@ import yaml
 from ...module_utils.errors import RolloutError
 from ...module_utils.node.containerd.releases import is_absent
 from ...module_utils.node.packages import fetch
-from ...module_utils.node.packages.credentials import redact_url, split_credentials, with_credentials
 from ...module_utils.shape import misfit
-from ..credentials import masked, secrets_in
+from ...module_utils.url_credentials import masked, redact_url, secrets_in, split_credentials, with_credentials
 
 MAX_BYTES = 8 << 20
 

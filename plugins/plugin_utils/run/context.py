@@ -10,8 +10,8 @@ from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import Any
 
+from ...module_utils.url_credentials import masked
 from ..ansible.action import Action
-from ..credentials import masked
 from ..fleet import Fleet
 from ..model.plan import Goal
 from ..model.snapshot import Snapshot

@@ -7,8 +7,8 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from ...module_utils.errors import RolloutError
+from ...module_utils.url_credentials import masked, secrets_in
 from ..ansible.action import Action, plain
-from ..credentials import masked, secrets_in
 from ..model.report import NodeStatus, PhaseName, Seconds
 from ..report.build import versions_of
 from .context import Run

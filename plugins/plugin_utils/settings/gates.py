@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from ...module_utils.errors import RolloutError
-from ..credentials import encoded
+from ...module_utils.url_credentials import encoded
 from ..matrix.inputs import read_fields
 from .values import structure
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...errors import RolloutError
+from ...url_credentials import redact
 from ...version import Version, find_version, parse_version
 from ..facts import OsFacts
 from ..packages import fetch
-from ..packages.credentials import redact
 
 _CONTAINERD = "https://github.com/containerd/containerd/releases/download"
 _RUNC = "https://github.com/opencontainers/runc/releases/download"

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from ...errors import RolloutError
+from ...url_credentials import redact, split_credentials
 from ..host import Output
 from .apt_database import AptDatabase
 from .apt_private import planned, private_config
@@ -21,7 +22,6 @@ from .apt_sources import (
     source_path,
     stanzas,
 )
-from .credentials import redact, split_credentials
 from .index import Index
 from .keys import trusted_key
 from .model import Package, Request, Transaction, matches

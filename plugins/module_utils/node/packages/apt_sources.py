@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from ...errors import RolloutError
+from ...url_credentials import redact
 from ..host import Host
-from .credentials import redact
 from .repository import Repository, same_place
 
 HEADER = "# Written by gpufleet.rollout.\n"

@@ -14,9 +14,9 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 from ...errors import RolloutError
+from ...url_credentials import redact
 from ..host import Host, Output
 from . import cache
-from .credentials import redact
 from .model import Hold, Package
 from .repository import LOCK_TIMEOUT
 

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from ...errors import RolloutError
+from ...url_credentials import redact, split_credentials, with_credentials
 from ..host import Output
 from . import dnf_config as config
-from .credentials import redact, split_credentials, with_credentials
 from .dnf_database import DnfDatabase, explain
 from .dnf_variables import expand_variables, literal
 from .index import Index

@@ -8,10 +8,10 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from ...errors import RolloutError
+from ...url_credentials import holds_secret
 from ...version import Version
 from ..host import STATE_DIR
 from . import cache, marks
-from .credentials import holds_secret
 from .database import PackageDatabase
 from .index import Index
 from .model import Package, Request, Staged, version_order

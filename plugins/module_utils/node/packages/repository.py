@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from ...errors import RolloutError
-from .credentials import redact, redact_url, split_credentials, with_credentials
+from ...url_credentials import redact, redact_url, split_credentials, with_credentials
 
 LOCK_TIMEOUT = 600
 KEY_LIMIT = 1 << 20

@@ -1,4 +1,4 @@
-"""Passwords and tokens in the URLs that users give: how to spell them for a program, and how to keep them unseen."""
+"""Passwords and tokens in URLs: how to spell them for a program, and how to keep them unseen."""
 
 from __future__ import annotations
 
@@ -11,11 +11,45 @@ from urllib.parse import quote, unquote
 HOLDERS = ("repository", "repositories", "selinux_metrics")
 
 # People paste passwords as they are, so everything up to the last @ counts, unless it has a path before any colon.
-_USERINFO = re.compile(r"\s*(?:\w+://)?(?!\w+://)([^/:]*(?::.*)?)@", re.DOTALL)
+_USERINFO = re.compile(r"\s*(?:[\w+]+://)?(?![\w+]+://)([^/:]*(?::.*)?)@", re.DOTALL)
 # A token with a slash, or DOMAIN/user:password, cannot be told from a path with an @. It is sent as typed, but hidden.
 _PERHAPS_USERINFO = re.compile(r"\s*https?://([^/.:]+/.*|.*:.*)@", re.DOTALL)
-_IN_TEXT = re.compile(r"(?<=://)[^\s/:]*(?::\S*)?@")
+# In a URL from a source file, the credentials end at the last @. One that follows a host, or a host and its port, is
+# a part of the path.
+_URL = re.compile(r"([\w+]+://)(?!\[)([^/:]*)(?::((?!\d+/).*))?@(.*)", re.DOTALL)
+# In a program's output, a password with spaces is taken to reach the last @ on its line, but not into the next URL.
+_IN_OUTPUT = re.compile(r"(?<=://)(?!\[)[^\s/:]*(?::(?!\d+[/\s])(?:(?!\s\S*://).)*|:\S*)?@")
+# In our messages it ends at a space, since they name users as user@host. Those with spaces are known beforehand.
+_IN_MESSAGE = re.compile(r"(?<=://)[^\s/:]*(?::\S*)?@")
+_QUERY = re.compile(r"(://[^\s?]*\?)[^\s'\"]*[^\s'\".,:)]")
 _MASK = "***"
+
+
+def split_credentials(url: str) -> tuple[str, str | None, str]:
+    """The URL without its credentials, and its user and password with their escapes decoded."""
+    match = _URL.fullmatch(url)
+    return (match[1] + match[4], unquote(match[2]), unquote(match[3] or "")) if match else (url, None, "")
+
+
+def with_credentials(url: str, user: str | None, password: str) -> str:
+    return url if user is None else url.replace("://", f"://{quote(user, safe='')}:{quote(password, safe='')}@", 1)
+
+
+def holds_secret(config: str) -> bool:
+    """Whether a source file for apt or dnf has to be kept from other users."""
+    return redact(config) != config or "\npassword=" in config
+
+
+def redact(text: str) -> str:
+    """`text` without the credentials of any URL in it, or its query, which may be a token."""
+    return _QUERY.sub(r"\1***", _IN_OUTPUT.sub("***@", text))
+
+
+def redact_url(text: str) -> str:
+    """The same for what is meant to be one URL, however it is mistyped."""
+    match = _USERINFO.match(text)
+    hidden = text[: match.start(1)] + _MASK + text[match.end(1) :] if match else text
+    return re.sub(r"\?.+", "?***", hidden, flags=re.DOTALL)
 
 
 def encoded(value: Any) -> Any:
@@ -52,7 +86,7 @@ def masked(value: Any, secrets: Collection[str] = ()) -> Any:
     def mask(text: str) -> str:
         for secret in secrets:
             text = text.replace(secret, f"?{_MASK}" if secret.startswith("?") else f"{_MASK}@")
-        return _IN_TEXT.sub(f"{_MASK}@", text)
+        return _IN_MESSAGE.sub(f"{_MASK}@", text)
 
     return _mapped(value, mask)
 
