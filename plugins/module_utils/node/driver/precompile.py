@@ -23,7 +23,6 @@ from .builds import INPUTS, Build
 from .companions import companions
 from .members import COMPONENT, is_versioned
 from .module import boot_kernel, is_driver_file, module_for, read_module
-from .reuse import reusing
 from .sandbox import Sandbox
 from .settings import extra_modules
 from .signing import ENROL, dkms_key_files, signature_problem
@@ -77,12 +76,6 @@ exit 0
 
 def store_for(version: Version) -> str:
     return f"{_STORES}/{version}"
-
-
-def reusing_staged(system: System) -> contextlib.AbstractContextManager[None]:
-    """For finishing a transaction that was cut short: DKMS takes the newest staged driver's modules as they are."""
-    staged = cache.load_all(system.host, COMPONENT)
-    return reusing(system, store_for(staged[-1].version)) if staged else contextlib.nullcontext()
 
 
 class Precompilation:
