@@ -1,41 +1,65 @@
-"""Installed as a user would, outside the checkout and with no Galaxy, the collection upgrades a node."""
+"""The collection, installed as a user would: outside the checkout, with no Galaxy, on each allowed ansible-core."""
 
 import pytest
+from packaging.specifiers import SpecifierSet
 
 from tests.integration.rollout.support import assert_new
-from tests.lab import cache, conda
 from tests.lab.errors import call
 from tests.lab.lab import CHECKOUT
 
+from .controllers import OLDEST_REQUIREMENTS, REQUIREMENTS, REQUIRES_ANSIBLE, assert_rolled, controller, prepare_roll
 
-def controller(requirement):
-    """The programs of an environment with that ansible-core, and only the libraries that users are told to install."""
-    python = conda.environment("controller-python", "python 3.13.*") / "bin/python"
-    libraries = (CHECKOUT / "requirements.txt").read_text()
+# Each release of ansible-core, with the oldest Python that it runs on.
+PYTHONS = {"2.19": "3.11", "2.20": "3.12", "2.21": "3.12", "2.22": "3.13"}
+OLDEST, *_, NEWEST = PYTHONS
 
-    def build(folder):
-        call(python, "-m", "venv", folder)
-        call(folder / "bin/python", "-m", "pip", "install", "-q", requirement, "-r", CHECKOUT / "requirements.txt")
 
-    return cache.entry("controller", build, (requirement, libraries)) / "bin"
+def controller_of(core):
+    """The oldest release comes in its first version, with the oldest libraries. The others have the newest."""
+    if core == OLDEST:
+        return controller(PYTHONS[core], f"ansible-core=={core}.0", *OLDEST_REQUIREMENTS)
+    return controller(PYTHONS[core], f"ansible-core=={core}.*", *REQUIREMENTS)
+
+
+def upgrade(lab, binaries, origin):
+    env = {"ANSIBLE_COLLECTIONS_PATH": str(lab.folder / "collections"), "PYTHONPATH": ""}
+    options = {"env": env, "cwd": lab.folder}
+    # The lab's network has no way out, so Galaxy cannot be reached.
+    lab.run(binaries / "ansible-galaxy", "collection", "install", origin, check=True, **options)
+    listed = lab.run(binaries / "ansible-playbook", "gpufleet.rollout.upgrade", "--list-tasks", **options)
+    assert str(lab.folder / "collections") in listed.stdout
+    result = lab.run(binaries / "ansible-playbook", "gpufleet.rollout.upgrade", **options)
+    return result.returncode, result.stdout + result.stderr
+
+
+def test_exactly_the_tested_releases_are_allowed():
+    assert list(SpecifierSet(REQUIRES_ANSIBLE).filter(f"2.{minor}" for minor in range(99))) == list(PYTHONS)
 
 
 @pytest.mark.parametrize(
-    ("source", "requirement"),
-    [pytest.param("tarball", "ansible-core", marks=pytest.mark.sample), ("git", "ansible-core==2.19.*")],
-    ids=["tarball on the newest ansible-core", "git URL on ansible-core 2.19"],
+    "core", [pytest.param(core, marks=[pytest.mark.sample] if core in (OLDEST, NEWEST) else []) for core in PYTHONS]
 )
-def test_an_installed_collection_upgrades_a_node(make_lab, tarball, tmp_path, source, requirement):
-    lab, programs = make_lab(gpu1="outdated"), controller(requirement)
-    env = {"ANSIBLE_COLLECTIONS_PATH": str(tmp_path / "collections"), "PYTHONPATH": ""}
-    origin = tarball if source == "tarball" else f"git+file://{CHECKOUT}"
-    # The lab's network has no way out, so Galaxy cannot be reached.
-    lab.run(programs / "ansible-galaxy", "collection", "install", origin, env=env, cwd=tmp_path, check=True)
-    result = lab.run(programs / "ansible-playbook", "gpufleet.rollout.upgrade", env=env, cwd=tmp_path)
-    output = result.stdout + result.stderr
-    assert result.returncode == 0, output[-8000:]
-    assert ("gpu1 done" in output, "skipping:" in output) == (True, False)
-    listed = lab.run(programs / "ansible-playbook", "gpufleet.rollout.upgrade", "--list-tasks", env=env, cwd=tmp_path)
-    assert str(tmp_path / "collections") in listed.stdout
-    assert "DEPRECATION WARNING" not in output
+def test_a_roll_on_each_release(make_lab, tarball, core):
+    lab, binaries = make_lab(api_only=True), controller_of(core)
+    prepare_roll(lab, binaries)
+    code, output = upgrade(lab, binaries, tarball)
+    assert_rolled(lab, output)
+    assert code == 2
+
+
+@pytest.mark.parametrize(
+    ("source", "core"), [pytest.param("tarball", NEWEST, marks=pytest.mark.sample), ("git", OLDEST)]
+)
+def test_an_installed_collection_upgrades_a_node(make_lab, tarball, source, core):
+    lab = make_lab(gpu1="outdated")
+    code, output = upgrade(lab, controller_of(core), tarball if source == "tarball" else f"git+file://{CHECKOUT}")
+    assert code == 0, output[-8000:]
+    assert ("gpu1 done" in output, "skipping:" in output, "DEPRECATION WARNING" in output) == (True, False, False)
     assert_new(lab, "gpu1")
+
+
+@pytest.mark.usefixtures("_lab_machine")
+def test_the_oldest_libraries_pass_the_unit_tests_of_cluster_access():
+    binaries = controller(PYTHONS[OLDEST], f"ansible-core=={OLDEST}.*", "pytest", "hypothesis", *OLDEST_REQUIREMENTS)
+    result = call(binaries / "pytest", "-q", "-p", "no:cacheprovider", "tests/unit/cluster", cwd=CHECKOUT, check=False)
+    assert result.returncode == 0, result.stdout[-6000:]
