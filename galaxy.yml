@@ -1,7 +1,7 @@
 ---
 namespace: gpufleet
 name: rollout
-version: 1.0.0
+version: 2.0.0
 readme: README.md
 description: Safe, rolling upgrades of NVIDIA GPU Kubernetes nodes
 authors:

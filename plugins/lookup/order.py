@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = """
 name: order
 short_description: Internal. What the plan has for a host to do
-version_added: 1.0.0
+version_added: 2.0.0
 description:
   - For this collection's playbooks and roles. It may change in any release.
 author: gpufleet.rollout maintainers (@gpufleet)

@@ -8,7 +8,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: cluster_activity
 short_description: Internal. Read what the scheduler needs, and publish its progress
-version_added: 1.0.0
+version_added: 2.0.0
 description:
   - The one call that a rollout repeats while its nodes roll. It may change in any release.
 author: gpufleet.rollout maintainers (@gpufleet)

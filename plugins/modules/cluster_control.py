@@ -8,7 +8,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: cluster_control
 short_description: Show, pause, resume or abort a cluster's rollout
-version_added: 1.0.0
+version_added: 2.0.0
 description:
   - Works through the Lease of M(gpufleet.rollout.cluster_lease) and the annotations on the Nodes, so it can run on any
     machine with cluster access, during a run and after a crash.
@@ -56,6 +56,7 @@ RETURN = r"""
 rollout:
   description:
     - C(holder) and C(since) name the live run. C(holder) is empty if there is none.
+    - C(silent_seconds) is the age of the Lease's last renewal. It is there only once the run has missed two.
     - C(paused) and C(aborted) are null, or say who asked for that (C(by)) and when (C(since)).
   returned: success
   type: dict

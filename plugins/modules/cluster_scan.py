@@ -6,6 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: cluster_scan
 short_description: Find what a Kubernetes or add-on upgrade will break
+version_added: 1.0.0
 description:
   - Reads a live cluster, or manifests on the controller, and names each object that a move to other versions breaks.
   - Decides whether any placement of any declared workload can conflict once volumes are mounted with an SELinux label,

@@ -8,7 +8,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: gpu_operands
 short_description: Start the GPU Operator's pods on a drained node, and wait until it offers its GPUs
-version_added: 1.0.0
+version_added: 2.0.0
 description:
   - Resumes the pods that M(gpufleet.rollout.node_maintenance) has paused. The node stays cordoned.
   - Waits for the driver and toolkit pods, and for the GPUs that the node offered before its drain.

@@ -8,7 +8,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: node_precheck
 short_description: Run an upgrade's checks before the drain
-version_added: 1.0.0
+version_added: 2.0.0
 description:
   - Runs on a node that still serves every check of M(gpufleet.rollout.node_verify) and
     M(gpufleet.rollout.boot_check) that its present state allows, so that none of them meets the node for the first

@@ -10,6 +10,7 @@ import ansible_test
 import pytest
 
 from .conftest import BIN
+from .controllers import VERSION
 
 # The checks that ansible-test runs without building an environment of its own, which takes a download.
 OFFLINE_CHECKS = (
@@ -58,7 +59,7 @@ def test_sanity(unpacked):
 def test_validate_modules(unpacked):
     folder = Path(ansible_test.__file__).parent / "_util/controller/sanity/validate-modules"
     modules = sorted(str(path.relative_to(unpacked)) for path in unpacked.glob("plugins/modules/*.py"))
-    collection = ["--collection", "ansible_collections/gpufleet/rollout", "--collection-version", "1.0.0"]
+    collection = ["--collection", "ansible_collections/gpufleet/rollout", "--collection-version", VERSION]
     command = [sys.executable, folder / "validate.py", "--format", "json", "--arg-spec", *collection, *modules]
     result = run(unpacked, *command)
     errors = {path: [item["msg"] for item in found["errors"]] for path, found in json.loads(result.stdout).items()}
