@@ -1,4 +1,4 @@
-"""The one shape in which every check reports."""
+"""The type of a finding, in which every check reports. plugin_utils/catalog lists their ids."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class _RequiredFields(TypedDict):
 
 class Finding(_RequiredFields, total=False):
     waived: Waiver
-    # Set where the finding says that something could not be read or judged.
+    # Set where the finding says that something could not be read or evaluated.
     unknown: bool
     # Set where one finding stands for several subjects. `subject` is the first of them.
     subjects: list[str]
@@ -48,7 +48,7 @@ def finding(
 
 
 def unknown(id: str, component: str, subject: str, message: str, fix: str, source: str = "") -> Finding:
-    """What could not be read or judged: a warning, and never a pass."""
+    """Makes a finding for what could not be read or evaluated. It is a warning, and never a pass."""
     result = finding(id, "warning", component, subject, message, fix, source)
     result["unknown"] = True
     return result

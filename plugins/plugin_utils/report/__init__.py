@@ -17,9 +17,9 @@ from .terminal import plan_lines, summary_lines
 __all__ = ["plan_lines", "summary_lines", "write_file", "write_metrics", "write_reports"]
 
 
-def write_file(folder: str, name: str, text: str, unless: str | None = None) -> Path:
-    """Write one file of the report folder, `unless` it is that file or lies in that folder."""
-    path = Path(folder).expanduser().resolve() / name
+def write_file(directory: str, name: str, text: str, unless: str | None = None) -> Path:
+    """Write one file of the report directory, `unless` it is that file or lies in that directory."""
+    path = Path(directory).expanduser().resolve() / name
     if unless and Path(unless).expanduser().resolve() in (path, path.parent):
         return path
     try:
@@ -30,14 +30,14 @@ def write_file(folder: str, name: str, text: str, unless: str | None = None) -> 
     return path
 
 
-def write_reports(report: Report, folder: str) -> Path:
+def write_reports(report: Report, directory: str) -> Path:
     """Returns the page to open."""
-    write_file(folder, "report.json", to_json(report))
-    write_file(folder, "report.md", report_md(report))
+    write_file(directory, "report.json", to_json(report))
+    write_file(directory, "report.md", report_md(report))
     if report["nodes"]:
-        write_file(folder, "gpus.csv", gpus_csv(report))
-    return write_file(folder, "report.html", report_html(report))
+        write_file(directory, "gpus.csv", gpus_csv(report))
+    return write_file(directory, "report.html", report_html(report))
 
 
-def write_metrics(report: Report, folder: str, running: bool, progress: Progress | None = None) -> None:
-    write_file(folder, "rollout.prom", rollout_prom(report, running, progress))
+def write_metrics(report: Report, directory: str, running: bool, progress: Progress | None = None) -> None:
+    write_file(directory, "rollout.prom", rollout_prom(report, running, progress))

@@ -22,7 +22,7 @@ _MOMENTS = {
 
 
 def decision_rows(digest: Digest, arrow: str = "->") -> dict[str, list[str]]:
-    """By label, without the empty ones. There are none for a report that is not of a plan which can be carried out."""
+    """Returns the rows that have content, by label. Only a plan that can be carried out has any."""
     report = digest.report
     if not digest.is_plan or "conditions" not in report or report["error"] or digest.marked("blocking"):
         return {}
@@ -42,13 +42,13 @@ def decision_rows(digest: Digest, arrow: str = "->") -> dict[str, list[str]]:
         "Expected": _expected(digest),
         "When": _conditions(digest) if steps or report["cluster_steps"] else iter(()),
         "Rollback": _rollback(digest),
-        "Newer builds": _newer_builds(digest),
+        "Newer versions": _newer_versions(digest),
     }
     return {label: _cut(lines, label) for label, row in rows.items() if (lines := list(row))}
 
 
 def _cut(lines: list[str], label: str) -> list[str]:
-    """What runs as root is never cut."""
+    """Shortens a long row. Hooks run as root, so they are always listed in full."""
     if len(lines) <= _MAX_LINES or label == "Hooks":
         return lines
     return [*lines[: _MAX_LINES - 1], f"And {len(lines) - _MAX_LINES + 1:,} more, in report.json."]
@@ -114,9 +114,9 @@ def _disruption(digest: Digest) -> Iterator[str]:
     nodes = [digest.report["nodes"][host] for wave in digest.report["waves"] for host in wave]
     if nodes:
         reboots = sum(node["reboots"] for node in nodes)
-        yield f"{counted(len(nodes), 'drain')} and {counted(reboots, 'reboot')}, with {digest.budgets}"
+        yield f"{counted(len(nodes), 'drain')} and {counted(reboots, 'reboot')}, with {digest.limits}"
     if blocked := sum(node["note"].startswith(EXPECTED_DEFERRAL) for node in nodes):
-        yield f"{blocked:,} of those drains would be blocked as things stand"
+        yield f"{blocked:,} of those drains would be blocked at present"
     fates = Counter((item["awaited"], item["job"]) for item in digest.workloads)
     parts = {
         f"{counted(fates[False, True], 'job')} interrupted": fates[False, True],
@@ -127,7 +127,7 @@ def _disruption(digest: Digest) -> Iterator[str]:
     if fates:
         yield ", ".join(text for text, count in parts.items() if count)
     if digest.has_forecast and not digest.forecast:
-        yield "Nothing is known that would hold up a drain."
+        yield "Nothing is known that would block a drain."
 
 
 def _expected(digest: Digest) -> Iterator[str]:
@@ -150,14 +150,14 @@ def _conditions(digest: Digest) -> Iterator[str]:
 def _rollback(digest: Digest) -> Iterator[str]:
     report = digest.report
     if report["waves"] and report["playbook"] in ("plan", "upgrade"):
-        hooks = " What hooks did stays." if report.get("hooks") else ""
+        hooks = " It does not undo what hooks did." if report.get("hooks") else ""
         yield f"gpufleet.rollout.rollback restores a node's earlier packages, configs and kernel.{hooks}"
-    if hosts := {host for hosts in digest.no_way_back.values() for host in hosts}:
+    if hosts := {host for hosts in digest.rollback_gaps.values() for host in hosts}:
         yield f"It would be incomplete on {counted(len(hosts), 'node')}."
     yield from _caveats(digest, "kernel-no-fallback")
 
 
-def _newer_builds(digest: Digest) -> Iterator[str]:
+def _newer_versions(digest: Digest) -> Iterator[str]:
     variants = (
         each for group in digest.marked("open") if group.first["id"].endswith(NEWER_BUILD) for each in group.variants
     )

@@ -1,4 +1,4 @@
-"""A report with like nodes and like findings put together, which is how every format for people shows it."""
+"""Groups a report's identical nodes and findings, for the terminal, the Markdown and the page."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ Mark = Literal["blocking", "open", "fixed", "waived"]
 
 COLUMNS = {**{name: component.title for name, component in COMPONENTS.items()}, "cdi": "CDI"}
 MARKS: dict[Mark, str] = {"blocking": "blocking", "open": "open", "fixed": "fixed by the plan", "waived": "waived"}
-# Where the time from cordon to release went.
+# Where the time from cordon to uncordon went.
 PARTS = {
     "waiting": "waiting for jobs",
     "drain": "drain",
@@ -83,7 +83,7 @@ class NodeGroup:
 
     @property
     def cordoned(self) -> str:
-        """The shortest and the longest time from cordon to release."""
+        """The shortest and the longest time from cordon to uncordon."""
         times = [node["seconds"]["cordoned"] for node in self.nodes.values() if node["seconds"]]
         return "-".join(dict.fromkeys((duration(min(times)), duration(max(times))))) if times else ""
 
@@ -96,7 +96,7 @@ class NodeGroup:
 
 @dataclass
 class Variant:
-    """One wording of a finding, and whom it is about."""
+    """One message of a finding, and the subjects that have it."""
 
     finding: ReportFinding
     subjects: list[str]
@@ -159,7 +159,7 @@ class Digest:
     def mark_of(self, item: ReportFinding) -> Mark:
         if item.get("blocks"):
             return "blocking"
-        # A real run keeps the plan's promises only where it could not look again, and then they prove nothing.
+        # After a real run, this flag is left only where the fleet could not be read again, so nothing verified the fix.
         is_fixed = item.get("fixed_by_plan") and self.report["dry_run"]
         return "waived" if "waived" in item else "fixed" if is_fixed else "open"
 
@@ -177,13 +177,13 @@ class Digest:
 
     @cached_property
     def forecast(self) -> list[Variant]:
-        """What would hold up a drain."""
+        """The findings that say what would block a drain."""
         groups = (group for group in self.marked("open") if group.first["component"] == "drain")
         return [variant for group in groups for variant in group.variants]
 
     @property
     def has_forecast(self) -> bool:
-        """Whether drains were forecast, so that an empty forecast means that they are free."""
+        """Whether drains were forecast, so that an empty forecast means that nothing blocks them."""
         return self.report["dry_run"] and bool(self.report["cluster"] and self.report["waves"])
 
     @property
@@ -192,7 +192,7 @@ class Digest:
 
     @property
     def shows_selinux(self) -> bool:
-        """A plan has it only where something is wrong or unproven."""
+        """A plan shows the SELinux verdict only if it is not `safe`."""
         selinux = self.report["selinux"]
         return selinux is not None and not (self.is_plan and selinux["verdict"] == "safe")
 
@@ -203,7 +203,7 @@ class Digest:
         return [due for due in self.report["deadlines"] if not self.is_plan or due["date"] <= horizon]
 
     @property
-    def no_way_back(self) -> dict[str, list[str]]:
+    def rollback_gaps(self) -> dict[str, list[str]]:
         """Each reason why a rollback would be incomplete, with its hosts."""
         gaps = ((gap, host) for host, node in self.report["nodes"].items() for gap in node["no_way_back"])
         return {like[0][0]: [host for _, host in like] for like in grouped(gaps, lambda pair: pair[0])}
@@ -249,15 +249,15 @@ class Digest:
         return [] if self.timed else self.report.get("workloads", [])
 
     @property
-    def budgets(self) -> str:
-        """Pools are named only where their budget is the tighter one."""
+    def limits(self) -> str:
+        """Says how many nodes may be unavailable. A pool is named only if its own limit is the lower one."""
         total = self.report["max_unavailable"] or 0
         pools = [
             f"{pool['max_unavailable']:,} of {name}"
             for name, pool in self.report.get("pools", {}).items()
             if pool["max_unavailable"] < min(total, pool["size"])
         ]
-        return f"at most {counted(total, 'GPU node')} out at once" + (
+        return f"at most {counted(total, 'GPU node')} unavailable at once" + (
             f", and at most {some(pools, 4)}" if pools else ""
         )
 

@@ -8,7 +8,7 @@ from ..model.report import Phase
 
 
 def idle_gpu_seconds(phases: Sequence[Phase], gpus: int, now: float) -> float:
-    """From the drain to the uncordon, all of a node's GPUs count. The wait for jobs is counted as it goes."""
+    """Counts all of a node's GPUs from its drain to its uncordon. The scheduler counts the wait for jobs."""
     seconds, cordoned_until = 0.0, None
     for phase in phases:
         end = now if phase["end"] is None else phase["end"]

@@ -9,7 +9,7 @@ from ...module_utils.phrases import counted, some
 from ..model.report import Report
 from .decision import decision_rows
 from .digest import COLUMNS, MARKS, PARTS, Digest, FindingGroup, NodeGroup
-from .words import STATUSES, component_name, duration, fate, move, printable, shortened, size_of, step_name, title
+from .words import STATUSES, component_name, duration, move, outcome_of, printable, shortened, size_of, step_name, title
 
 _ROWS, _GROUPS, _NAMES, _VARIANTS, _DIFFS, _DIFF_LINES, _TEXT = 30, 15, 10, 3, 4, 80, 700
 _ARROW = "\N{RIGHTWARDS ARROW}"
@@ -31,7 +31,7 @@ def report_md(report: Report) -> str:
         "Workloads": _workloads(digest),
         "Drain forecast": _forecast(digest),
         "Time cordoned": _cordoned(digest),
-        "Incomplete rollbacks": _way_back(digest),
+        "Incomplete rollbacks": _rollback_gaps(digest),
         "Left for later": _later(report),
         "SELinux volumes": _selinux(report) if digest.shows_selinux else (),
         "Findings": _findings(digest),
@@ -45,7 +45,7 @@ def report_md(report: Report) -> str:
 
 
 def text(value: object) -> str:
-    """Words that stay words, whatever they hold. Never put them at the start of a line."""
+    """Escapes a value so that Markdown shows it as plain text. At the start of a line, add `_at_line_start`."""
     words = printable(shortened(str(value), _TEXT)).split()
     return " ".join(code(word) if _ACTIVE_WORD.search(word) else _MARKUP.sub(r"\\\g<0>", word) for word in words)
 
@@ -90,7 +90,7 @@ def _bullets(label: str, items: Sequence[object]) -> list[str]:
 def _opening(digest: Digest) -> Iterator[str]:
     report = digest.report
     yield f"**{'Verdict' if report['verdict']['ok'] else 'Verdict (failed)'}:** {text(report['verdict']['headline'])}"
-    facts = [f"Made {text(report['created'])}, judged as of {text(report['as_of'])}."]
+    facts = [f"Made {text(report['created'])}, evaluated as of {text(report['as_of'])}."]
     if cluster := report["cluster"]:
         versions = text(", ".join([counted(cluster["gpu_nodes"], "GPU node"), *digest.cluster_versions]))
         facts.append(f"Cluster {code(cluster['server'])}: {versions}.")
@@ -166,13 +166,15 @@ def _cluster_steps(report: Report) -> Iterator[str]:
 
 def _waves(digest: Digest) -> Iterator[str]:
     if waves := digest.report["waves"]:
-        yield f"The expected order, with {text(digest.budgets)}. A node starts as soon as a slot is free."
+        yield f"The expected order, with {text(digest.limits)}. A node starts as soon as a slot is free."
         rows = ([str(number), f"{len(wave):,}", _names(wave)] for number, wave in enumerate(waves, 1))
         yield from _table(["Wave", "Nodes", "Hosts"], rows)
 
 
 def _workloads(digest: Digest) -> Iterator[str]:
-    rows = ([code(item["name"]), fate(item), size_of(item), _names(item["hosts"], 3)] for item in digest.workloads)
+    rows = (
+        [code(item["name"]), outcome_of(item), size_of(item), _names(item["hosts"], 3)] for item in digest.workloads
+    )
     yield from _table(["Workload", "Will be", "Size", "Hosts"], rows)
     for heading, by_host in (("Evicted pods", digest.evicted), ("Awaited pods", digest.awaited)):
         yield from _table(["Host", heading], ([code(host), _names(pods)] for host, pods in by_host.items()))
@@ -182,7 +184,7 @@ def _forecast(digest: Digest) -> list[str]:
     rows = [
         [_names(each.subjects, 3), text(each.finding["message"]), text(each.finding["fix"])] for each in digest.forecast
     ]
-    return _table(["Nodes", "What would hold up the drain", "Fix"], rows)
+    return _table(["Nodes", "What would block the drain", "Fix"], rows)
 
 
 def _cordoned(digest: Digest) -> list[str]:
@@ -192,8 +194,8 @@ def _cordoned(digest: Digest) -> list[str]:
     return [*_table(header, [[duration(seconds[key]) for key in columns]] if seconds else []), *idle]
 
 
-def _way_back(digest: Digest) -> Iterator[str]:
-    rows = ([_names(hosts, 3), text(gap)] for gap, hosts in digest.no_way_back.items())
+def _rollback_gaps(digest: Digest) -> Iterator[str]:
+    rows = ([_names(hosts, 3), text(gap)] for gap, hosts in digest.rollback_gaps.items())
     yield from _table(["Nodes", "Why a rollback would be incomplete"], rows)
 
 
@@ -202,7 +204,7 @@ def _later(report: Report) -> list[str]:
         [
             text(f"{component_name(step['component'])} {move(step, _ARROW)}"),
             counted(len(step["hosts"]), "node") if step["hosts"] else "cluster",
-            "a later run" if step["ours"] else "**not ours**",
+            "a later run" if step["ours"] else "**your own tool**",
             text(step["reason"]),
         ]
         for step in report["later"]
@@ -215,7 +217,7 @@ def _selinux(report: Report) -> Iterator[str]:
         conflicts = len(selinux.get("conflicts", ()))
         pointer = f" The findings describe {counted(conflicts, 'conflict')}." if conflicts else ""
         yield f"Verdict: **{text(selinux['verdict'])}**.{pointer}"
-        for key, label in (("reasons", "Because"), ("missing", "Not proven"), ("assumptions", "Assumes")):
+        for key, label in (("reasons", "Because"), ("missing", "Not verified"), ("assumptions", "Assumes")):
             yield from _bullets(label, selinux.get(key, ()))
 
 

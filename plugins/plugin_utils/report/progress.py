@@ -57,7 +57,7 @@ def counts_line(progress: Progress) -> str:
 
 
 def progress_lines(progress: Progress, now: datetime, limit: int) -> Iterator[str]:
-    """The nodes that have been in their phase longest come first, `limit` each of the working and the waiting."""
+    """Lists up to `limit` nodes in progress and as many waiting ones, the longest in their phase first."""
     yield f"{counts_line(progress)}."
     if progress["hold"]:
         yield f"  {progress['hold']}"

@@ -17,7 +17,7 @@ _ROWS = 200
 
 
 def read_progress(text: str) -> Progress | None:
-    """None also for what another release, or a person, has written."""
+    """Parses the progress on the Lease. Returns None if another release, or a person, has written something else."""
     try:
         return build(Progress, json.loads(text))
     except (ValueError, RecursionError):
@@ -48,13 +48,13 @@ def status_lines(
     elif progress:
         counts = counts_line({**progress, "estimate": None})
         yield f"The last {progress['playbook']} did not finish. {ago(progress['updated'])} ago it had {counts}."
-        yield from (f"  {node['host']} was cut off in the phase {node['phase']}." for node in progress["nodes"])
+        yield from (f"  {node['host']} was interrupted in the phase {node['phase']}." for node in progress["nodes"])
     if progress and progress["queued"]:
         more = progress["queued"] - len(progress["left"])
         yield f"Not started: {some(progress['left'], len(progress['left']))}{f' and {more:,} more' if more else ''}."
     moving = {node["node"] for node in progress["nodes"]} if is_live and progress else set()
     if others := sorted(cordons.keys() - moving):
-        yield f"{counted(len(others), 'node')} with a rollout's cordon:"
+        yield f"{counted(len(others), 'node')} cordoned by a rollout:"
     for name in others[:_ROWS]:
         yield f"  {name}, for {ago(cordons[name]['since'])}: {_why(cordons[name])}"
 

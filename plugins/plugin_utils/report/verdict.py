@@ -129,7 +129,7 @@ def _of_run(report: Report) -> Verdict:
 
 
 def _left_outdated(report: Report) -> list[str]:
-    """The finished nodes whose GPU Operator pods are still outdated, because its own upgrades are on hold."""
+    """The finished nodes whose GPU Operator pods are still outdated because its own upgrades are on hold."""
     found = {(item["id"], item["subject"]) for item in report["findings"] if "waived" not in item}
     if report["playbook"] == "rollback" or (NODES_HELD, CLUSTER) not in found or _commit(report):
         return []

@@ -33,7 +33,7 @@ PHASE_NAMES: dict[PhaseName, str] = {
     "drain": "drain",
     "packages": "packages",
     "reboot": "reboot",
-    "verify": "checks",
+    "verify": "verification",
     "uncordon": "uncordon",
     "rollback": "rollback",
     "failed": "left cordoned",
@@ -43,7 +43,7 @@ _TITLES = {
     "plan": "GPU fleet upgrade plan",
     "upgrade": "GPU fleet upgrade",
     "rollback": "GPU fleet rollback",
-    "stack": "GPU stack change",
+    "stack": "GPU Operator change",
     "cluster_audit": "Cluster audit",
 }
 _COMPONENTS = {
@@ -74,20 +74,21 @@ def component_name(component: str) -> str:
 
 
 def step_name(step: Mapping[str, Any]) -> str:
-    """`upgrade driver`, `reboot`."""
+    """Names a step, as in `upgrade driver` or `reboot`."""
     return str(
         step["action"] if step["component"] == "node" else f"{step['action']} {component_name(step['component'])}"
     )
 
 
 def move(step: Mapping[str, Any], arrow: str = "->") -> str:
-    """A step's from and to."""
+    """Gives a step's versions, as in `1.7.24 -> 2.3.7`."""
     start, end = step["from"], step["to"]
     text = f"{start or 'none'} {arrow} {end or 'none'}" if start != end else str(end or "")
-    return f"{text} (build unresolved)" if step.get("unresolved") else text
+    return f"{text} (exact version unresolved)" if step.get("unresolved") else text
 
 
-def fate(workload: AffectedWorkload) -> str:
+def outcome_of(workload: AffectedWorkload) -> str:
+    """What the drains will do to a workload."""
     return "awaited" if workload["awaited"] else "interrupted" if workload["job"] else "evicted"
 
 
@@ -97,7 +98,7 @@ def size_of(workload: AffectedWorkload) -> str:
 
 
 def printable(value: object) -> str:
-    """One line in which nothing can move a cursor, change the writing direction or hide."""
+    """Makes a value one line of text, and escapes what could move the cursor, change direction or hide text."""
     text = str(value)
     if text.isprintable():
         return text
@@ -124,5 +125,5 @@ def duration(seconds: float) -> str:
 
 
 def rough_duration(seconds: float) -> str:
-    """To the minute."""
+    """A duration, rounded to the minute."""
     return duration(60 * max(1, round(seconds / 60))).removesuffix("00s")

@@ -57,7 +57,7 @@ def decide(run: Run, action: Action) -> dict[str, Any]:
     if planned.plan["blockers"]:
         run.stop("The plan is blocked.")
     elif _has_work(planned):
-        action.say(plan_lines(report))
+        action.say(plan_lines(report, action.diff_mode))
         forks = int(action.task_vars["ansible_forks"])
         _hand_out(run, fleet, planned, forks)
         write_progress(run)

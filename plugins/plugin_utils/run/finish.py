@@ -61,7 +61,7 @@ def _uncordon_waiting_nodes(run: Run, action: Action, roll: Roll) -> ClusterFact
     """Uncordons the nodes that are still waiting for their jobs, and returns the cluster as it then is."""
     parts = ["nodes", "addons", "operator"]
     cluster = read_cluster(run, action, roll["members"], parts)
-    waiting = {name for name, member in cluster["nodes"].items() if is_waiting(member)}
+    waiting = {name for name, node in cluster["nodes"].items() if is_waiting(node)}
     left = [host for host, node in roll["nodes"].items() if node["name"] in waiting and host not in run.state["kept"]]
     for host in left:
         Cluster(run, action, roll).uncordon(host)
@@ -73,17 +73,17 @@ def _uncordon_waiting_nodes(run: Run, action: Action, roll: Roll) -> ClusterFact
 @without_cycle_collection()
 def finish(run: Run, action: Action) -> dict[str, Any]:
     """Writes the reports, prints the summary and the verdict, and fails unless the verdict is a pass."""
-    report, folder = current_report(run), run.settings.report_dir
+    report, directory = current_report(run), run.settings.report_dir
     report["verdict"] = verdict(report, run.settings.fail_on)
     if run.state["playbook"] == "plan" and not run.store.report.exists():
-        _rename_old_plan(folder)
+        _rename_old_plan(directory)
     run.store.clear()
     headline, ok = report["verdict"]["headline"], report["verdict"]["ok"]
-    lines = summary_lines(report)
+    lines = summary_lines(report, action.diff_mode)
     try:
-        lines += ["", f"Report: {write_reports(report, folder)}"]
+        lines += ["", f"Report: {write_reports(report, directory)}"]
         if not report["dry_run"]:
-            write_metrics(report, folder, running=False)
+            write_metrics(report, directory, running=False)
     except RolloutError as error:
         headline, ok = (headline if report["error"] else f"{headline} {error}"), False
     headline = printable(headline)
@@ -95,8 +95,8 @@ def finish(run: Run, action: Action) -> dict[str, Any]:
     return {"msg": headline}
 
 
-def _rename_old_plan(folder: str) -> None:
+def _rename_old_plan(directory: str) -> None:
     """Renames an earlier plan.json after a `plan` that made none, so that nobody approves it by mistake."""
-    old = Path(folder).expanduser() / "plan.json"
+    old = Path(directory).expanduser() / "plan.json"
     with contextlib.suppress(OSError):
         old.replace(old.with_name("plan.earlier.json"))

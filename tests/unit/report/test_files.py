@@ -82,7 +82,8 @@ def test_the_example_is_planned_offline_by_the_real_playbook(tmp_path):
         text=True,
     )
     assert result.returncode == 0, result.stdout
-    assert "\n18 nodes: train-a100-01, " in result.stdout
+    assert "\n18     to change " in result.stdout
+    assert len(result.stdout.splitlines()) <= 45
     report = validate(tmp_path / "rollout-report/report.json")
     assert report["verdict"]["headline"].startswith("Ready: 43 of 60 nodes to change")
     assert len((tmp_path / "rollout-report/gpus.csv").read_text().splitlines()) == 1 + 356

@@ -55,14 +55,14 @@ def test_the_status_of_a_live_run():
         "  a: reboot, for 3m10s",
         "  b: has waited 42m00s for ml/llm-3, running for 5h12m",
         "Not started: d, e and 11 more.",
-        "1 node with a rollout's cordon:",
+        "1 node cordoned by a rollout:",
         "  c, for 1h00m: failed. It lost a GPU.",
     ]
 
 
 def test_after_a_crash_nothing_is_said_to_be_under_way():
     text = "\n".join(status_lines(NOBODY, PROGRESS, {"a": cordon()}, NOW))
-    assert ("No rollout is running" in text, "a was cut off in the phase reboot" in text, "about" in text) == (
+    assert ("No rollout is running" in text, "a was interrupted in the phase reboot" in text, "about" in text) == (
         True,
         True,
         False,

@@ -185,7 +185,7 @@ class Page:
         for number, variant in enumerate(variants):
             for subject in variant.subjects:
                 about[subject].append(number)
-        # Like nodes share their facts, which keeps the page small.
+        # Identical nodes share their facts, which keeps the page small.
         texts: dict[tuple[str, str], int] = {}
         nodes = []
         for host, (_, group) in self.places.items():
@@ -215,7 +215,7 @@ def _facts(host: str, node: ReportNode) -> dict[str, str]:
         ),
         "Waited for": ", ".join(node.get("awaited", ())),
         "Evicted": ", ".join(node.get("evicted", ())),
-        "No way back": "; ".join(node["no_way_back"]),
+        "Incomplete rollback": "; ".join(node["no_way_back"]),
     }
 
 
