@@ -50,6 +50,7 @@ bench: setup  ## Every benchmark (those on the lab need root)
 docs: setup  ## Write the generated pages again
 	PYTHONPATH=$(ANSIBLE_COLLECTIONS_PATH) python -m tools.matrix_tables
 	PYTHONPATH=$(ANSIBLE_COLLECTIONS_PATH) python -m tools.variables_page
+	PYTHONPATH=$(ANSIBLE_COLLECTIONS_PATH) python -m tools.findings_page
 	PYTHONPATH=$(ANSIBLE_COLLECTIONS_PATH) python -m tools.example_fleet
 
 refresh-matrix: setup  ## Update the shipped matrix from upstream's feeds, or from FEEDS='NAME=LOCATION ...'

@@ -74,6 +74,13 @@ def test_an_option_that_would_skip_tasks_is_refused_in_one_line(play):
     assert "Origin:" not in result.stderr
 
 
+def test_a_misspelt_waiver_is_pointed_out_and_changes_no_exit_code(play):
+    waivers = [{"id": id, "reason": "Later"} for id in ("toolkit-cves", "drain-budget")]
+    result = play("plan", *OFFLINE, "-e", json.dumps({"rollout_waivers": waivers}))
+    warnings = " ".join(result.stderr.split()).split("[WARNING]")[1:]
+    assert (result.returncode, ["Did you mean toolkit-cve?" in text for text in warnings]) == (0, [True])
+
+
 def test_the_minimal_callback_shows_the_verdict_in_its_own_form(play):
     result = play("audit", *OFFLINE, ANSIBLE_STDOUT_CALLBACK="minimal")
     assert result.returncode == 2

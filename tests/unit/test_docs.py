@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tools import variables_page
+from tools import findings_page, variables_page
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -13,14 +13,8 @@ def test_the_variables_page_is_current():
     assert variables_page.PAGE.read_text() == variables_page.render(), "Run make docs"
 
 
-def test_every_finding_of_the_audit_and_the_planner_is_listed():
-    sources = "".join(
-        path.read_text() for folder in ("audit", "plan") for path in ROOT.glob(f"plugins/plugin_utils/{folder}/*.py")
-    )
-    made = re.findall(r'\b(?:finding|unknown|error|refusal)\(\s*f?"((?:\{component\}|[a-z]+)-[a-z-]+)"', sources)
-    page = (ROOT / "docs/findings.md").read_text()
-    assert len(made) > 30
-    assert [id for id in made if f"`{id.replace('{component}', 'X')}`" not in page] == []
+def test_the_findings_page_is_current():
+    assert findings_page.PAGE.read_text() == findings_page.render(), "Run make docs"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -30,6 +24,16 @@ def test_links_and_variables_exist(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
     known = variables_page.render()
     assert {name for name in re.findall(r"\brollout_[a-z_]+", text) if f"`{name}`" not in known} == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_linked_sections_exist(page):
+    def anchors(path):
+        headings = re.findall(r"^#+ (.+)", path.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    links = re.findall(r"\]\(([\w./-]+\.md)?#([^)]+)\)", page.read_text())
+    assert [(file, name) for file, name in links if name not in anchors(page.parent / (file or page.name))] == []
 
 
 def test_the_readme_lists_every_page():

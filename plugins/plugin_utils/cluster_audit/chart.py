@@ -33,7 +33,7 @@ _EXPORTERS_OWN_FILES = ("/etc/dcgm-exporter/default-counters.csv", "/etc/dcgm-ex
 
 
 @cache
-def _overrides() -> list[Json]:
+def override_rules() -> list[Json]:
     rules: list[Json] = yaml.safe_load(
         Path(__file__).with_name("data").joinpath("overrides.yml").read_text(encoding="utf-8")
     )
@@ -68,7 +68,7 @@ class ChartJudge:
 
     def _crossed(self) -> list[Json]:
         crosses = self._version_range.crosses
-        return [rule for rule in _overrides() if crosses(OPERATOR, parse_version(rule["since"], "since").parts)]
+        return [rule for rule in override_rules() if crosses(OPERATOR, parse_version(rule["since"], "since").parts)]
 
     def _misfits(self) -> Iterator[Finding]:
         is_certain = OPERATOR in self._version_range.present and self._found["known_from"] != "rendered"

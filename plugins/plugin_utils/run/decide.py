@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
 from ...module_utils.cluster.blockers import CONSENTS
 from ...module_utils.cluster.memory import without_cycle_collection
+from ...module_utils.errors import RolloutError
 from ...module_utils.findings import Finding
 from ...module_utils.phrases import counted
 from ..ansible.action import Action
+from ..catalog import known_ids, useless_waivers
 from ..fleet import Fleet, Node, has_failed
 from ..gpu_operator.handover import COMMIT_NEEDED, VALUES_FILE, values_text
 from ..model.documents import to_json
@@ -45,6 +48,7 @@ def decide(run: Run, action: Action) -> dict[str, Any]:
         snapshot["nodes"].update(answered)
         run.store.snapshot.write(snapshot)
     fleet, state = run.fleet(snapshot), run.state
+    _warn_of_useless_waivers(run, action, fleet)
     planned = make_plan(fleet, run.goal, run.store.approved.find()) if run.goal else None
     if planned and _has_work(planned) and not run.settings.snapshot:
         try_gates(run, planned)
@@ -63,6 +67,18 @@ def decide(run: Run, action: Action) -> dict[str, Any]:
         write_progress(run)
         _mind_forks(action, planned.plan, forks)
     return {}
+
+
+def _warn_of_useless_waivers(run: Run, action: Action, fleet: Fleet) -> None:
+    if not fleet.waivers:
+        return
+    # A snapshot keeps the findings of a site's rules, but not the rules.
+    scanned = scan["findings"] if (scan := fleet.snapshot["scan"]) else []
+    # Rules that cannot be read must not stop a run that does not use them, such as a rollback.
+    with suppress(RolloutError):
+        known = known_ids(fleet.matrix, run.settings.scan_rules) | {item["id"] for item in scanned}
+        for warning in useless_waivers((waiver["id"] for waiver in fleet.waivers), known):
+            action.warn(warning)
 
 
 def _has_work(planned: Planned) -> bool:

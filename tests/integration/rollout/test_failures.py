@@ -37,6 +37,7 @@ def test_a_bad_driver_is_rolled_back_and_stops_the_rollout(make_lab, fault):
     assert report["nodes"]["gpu1"]["note"]
     assert watch.ever_out == {"gpu1"}
     assert_old(lab, "gpu1")
+    assert report["output"].partition("PLAY RECAP")[0].strip().endswith(f"\n{report['verdict']['headline']}")
 
 
 def test_a_driver_that_does_not_compile_costs_no_drain(make_lab):

@@ -11,7 +11,6 @@ import yaml
 
 from ansible_collections.gpufleet.rollout.plugins.filter.matrix import FilterModule
 from tests.unit.matrix.helpers import check
-from tests.unit.matrix.test_rules import BOUNDARIES
 from tools import matrix_tables
 
 ROOT = matrix_tables.ROOT
@@ -89,11 +88,4 @@ def test_the_overlay_in_the_manual_does_what_it_says():
 
 
 def test_the_page_of_tables_is_current():
-    assert matrix_tables.PAGE.read_text() == matrix_tables.render(), "Run .venv/bin/python tools/matrix_tables.py"
-
-
-def test_the_page_explains_every_finding_id():
-    listed = re.findall(r"^\| `([A-Za-z-]+)` \|", matrix_tables.render(), re.MULTILINE)
-    pattern = re.compile("|".join(re.sub("[A-Z]+", "[a-z-]+", id) for id in listed))
-    seen = {item["id"] for _, _, rest, key, bad, _ in BOUNDARIES for item in check({**rest, key: bad})}
-    assert [id for id in seen if not pattern.fullmatch(id)] == []
+    assert matrix_tables.PAGE.read_text() == matrix_tables.render(), "Run make docs"

@@ -19,7 +19,9 @@ class Ansible(SimpleNamespace):
             "ansible_limit": limit,
             "ansible_forks": 50,
         }
-        super().__init__(inventory=inventory, extra=extra, host=playing[0], task_vars=task_vars, check_mode=False)
+        super().__init__(
+            inventory=inventory, extra=extra, host=playing[0], task_vars=task_vars, check_mode=False, diff_mode=False
+        )
 
     def say(self, lines):
         self.said = list(lines)
