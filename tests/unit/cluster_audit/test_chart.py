@@ -244,7 +244,7 @@ def test_an_early_chart_has_the_strategy_among_its_defaults(tmp_path, start, is_
 )
 def test_what_the_upgrade_itself_mends_is_no_finding(options, goal, expected):
     run = SimpleNamespace(goal=goal, settings=SimpleNamespace(operator="26.3", operator_options=options))
-    values = _scan_values(run, SimpleNamespace(operator={"managed_by": "helm", "settings": {}}))
+    values = _scan_values(run, SimpleNamespace(operator_owner="helm", operator={"settings": {}}))
     assert set(audit_live(installed({**ENVVAR, "toolkit.version": "v1.17.8"}), values=values)) == expected
 
 
