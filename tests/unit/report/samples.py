@@ -29,10 +29,10 @@ def report_of(snapshot, playbook="plan"):
     report = empty_report(playbook, playbook in ("audit", "plan", "cluster_audit"), fleets.CREATED, fleets.AS_OF)
     goal = {"audit": None, "cluster_audit": None, "plan": "upgrade"}.get(playbook, playbook)
     add_fleet(report, fleet, make_plan(fleet, goal) if goal else None)
-    return judged(report)
+    return with_verdict(report)
 
 
-def judged(report):
+def with_verdict(report):
     return report | {"verdict": verdict(report, "error")}
 
 
@@ -79,14 +79,14 @@ def upgrade():
     first["idle_gpu_hours"], second["idle_gpu_hours"], report["seconds"] = 0.1056, 0.1389, 1100
     third.update(status="rolled_back", after=third["before"], note="Verify: nvidia-smi sees 1 of 2 GPUs.")
     fourth.update(status="not_started", after=fourth["before"])
-    return judged(report | {"error": "1 node failed, and rollout_max_failures is 0."})
+    return with_verdict(report | {"error": "1 node failed, and rollout_max_failures is 0."})
 
 
 @cache
 def rollback():
     report = report_of(fleets.snapshot({"a": fleets.current_facts("a", journal=fleets.journal())}), "rollback")
     report["nodes"]["a"]["status"] = "done"
-    return judged(report)
+    return with_verdict(report)
 
 
 @cache
@@ -97,7 +97,7 @@ def cluster_audit():
 @cache
 def early_failure():
     report = empty_report("upgrade", False, fleets.CREATED, fleets.AS_OF)
-    return judged(report | {"error": "No host matches 'gpu_nodes'. Check -i and --limit."})
+    return with_verdict(report | {"error": "No host matches 'gpu_nodes'. Check -i and --limit."})
 
 
 def hostile(text):

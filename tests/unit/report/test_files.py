@@ -1,4 +1,4 @@
-"""The report folder, its schema and the example fleet."""
+"""The report directory, its schema and the example fleet."""
 
 import json
 import os

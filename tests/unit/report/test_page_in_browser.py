@@ -45,12 +45,12 @@ document.title = JSON.stringify(seen);
 
 @pytest.fixture(scope="module")
 def seen(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("browser")
+    directory = tmp_path_factory.mktemp("browser")
     digest = base64.b64encode(hashlib.sha256(READER.encode()).digest()).decode()
     page = report_html(samples.plan()).replace("script-src ", f"script-src 'sha256-{digest}' ", 1)
-    (folder / "report.html").write_text(page.replace("</body>", f"<script>{READER}</script></body>"))
+    (directory / "report.html").write_text(page.replace("</body>", f"<script>{READER}</script></body>"))
     options = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--dump-dom"]
-    command = [CHROMIUM, *options, f"--user-data-dir={folder}/profile", (folder / "report.html").as_uri()]
+    command = [CHROMIUM, *options, f"--user-data-dir={directory}/profile", (directory / "report.html").as_uri()]
     result = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
     return json.loads(html.unescape(re.search("<title>(.*?)</title>", result.stdout)[1]))
 

@@ -29,7 +29,7 @@ def after_a_bad_run(report):
             node.update(status="done", evicted=[f"web/{host}"])
         if number % 10 == 0:
             node.update(status="failed", note=f"Verify: {host} has lost a GPU.")
-    return samples.judged(report)
+    return samples.with_verdict(report)
 
 
 @pytest.mark.parametrize("size", [60, 2000])
@@ -48,7 +48,7 @@ def test_the_summaries_do_not_grow_with_the_fleet_and_name_every_error(size):
 
 def test_no_error_is_left_out_to_save_room():
     errors = [finding(f"site-rule-{number}", "error", "node", "a", "It is bad.", "Fix it.") for number in range(300)]
-    text = flowing(summary_lines(samples.judged(samples.audit() | {"findings": errors})))
+    text = flowing(summary_lines(samples.with_verdict(samples.audit() | {"findings": errors})))
     assert [item["id"] for item in errors if f"{item['id']} (a)" not in text] == []
     assert "It is bad. Fix it." in text
 
@@ -91,7 +91,7 @@ def test_failed_nodes_whose_reasons_do_not_fit_are_still_named():
 def test_a_node_that_was_cut_off_is_not_shown_as_unchanged():
     report = samples.report_of(samples.outdated(1), "upgrade")
     report["nodes"]["gpu-0001"].update(status="in_progress", after=None)
-    assert "in progress 535.183.01 -> ?" in flowing(summary_lines(samples.judged(report)))
+    assert "in progress 535.183.01 -> ?" in flowing(summary_lines(samples.with_verdict(report)))
 
 
 def test_each_blocker_is_said_once_between_summary_and_headline():
