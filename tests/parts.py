@@ -14,7 +14,7 @@ LINT, REST = "lint", "rest"
 # A test belongs to the first part with a prefix of its id below tests/. REST takes those that no part claims.
 PREFIXES = {
     "unit": ["unit/"],
-    "packaging": ["integration/packaging/"],
+    "packaging": ["integration/packaging/", "integration/runner/"],
     "cluster": ["integration/cluster/", "integration/cluster_audit/"],
     "node": ["integration/containerd/", "integration/modules/", "integration/node/"],
     "packages": ["integration/packages/"],

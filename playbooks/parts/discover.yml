@@ -18,6 +18,10 @@
       gpufleet.rollout.run.configure:
       run_once: true
 
+    - name: Keep the reports current
+      gpufleet.rollout.run.keep_reports:
+      run_once: true
+
     - name: Take the cluster's Lease, so that no other rollout runs
       gpufleet.rollout.run.take_lease:
       delegate_to: "{{ _rollout_settings.kube_host }}"

@@ -20,3 +20,7 @@
     - name: Write the reports
       gpufleet.rollout.run.finish:
       run_once: true
+
+    - name: Give the verdict
+      gpufleet.rollout.run.give_verdict:
+      run_once: true

@@ -64,7 +64,8 @@ def test_an_expected_failure_ends_with_its_verdict(play, playbook, args, verdict
     assert result.returncode == 2
     assert verdict in last_line(result)
     assert CRASH.findall(result.stdout + result.stderr) == []
-    assert result.stdout.count(last_line(result)) == 1
+    # With -v, Ansible also prints the result that holds the run's statistic.
+    assert result.stdout.count(last_line(result)) - result.stdout.count('"headline": ') == 1
 
 
 def test_an_option_that_would_skip_tasks_is_refused_in_one_line(play):

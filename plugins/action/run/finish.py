@@ -4,4 +4,3 @@ from ...plugin_utils.run.step import Step
 
 class ActionModule(Step):
     step = staticmethod(finish)
-    gives_verdict = True

@@ -8,7 +8,7 @@ from ..shape import build
 from .client import Kube
 from .clock import timestamp
 from .facts import Control, Request
-from .lease import ABORTED, PAUSED, PROGRESS, annotations_of, live_holder, read_lease
+from .lease import ABORTED, PAUSED, PROGRESS, annotations_of, live_holder, read_lease, silent_seconds
 
 
 def read_control(kube: Kube) -> tuple[Control, str]:
@@ -21,6 +21,8 @@ def read_control(kube: Kube) -> tuple[Control, str]:
         paused=_read_request(annotations.get(PAUSED)),
         aborted=_read_request(annotations.get(ABORTED)) if holder else None,
     )
+    if holder and (seconds := silent_seconds(kube, lease)):
+        control["silent_seconds"] = seconds
     return control, annotations.get(PROGRESS, "")
 
 

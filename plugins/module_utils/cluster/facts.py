@@ -75,7 +75,11 @@ class Request(TypedDict):
     since: str
 
 
-class Control(TypedDict):
+class _OptionalControl(TypedDict, total=False):
+    silent_seconds: int  # since the holder last renewed the Lease; only there once it has missed renewals
+
+
+class Control(_OptionalControl):
     """What the Lease says of the cluster's rollouts."""
 
     holder: str  # empty where none is running

@@ -54,6 +54,12 @@ def live_holder(kube: Kube, lease: Json) -> str:
     return _holder(lease) if lease and _age(kube, lease) <= _duration(lease) else ""
 
 
+def silent_seconds(kube: Kube, lease: Json) -> int:
+    """The age of the last renewal, once two in a row have been missed. Otherwise 0."""
+    age = _age(kube, lease)
+    return round(age) if age > 3 * RENEWAL_SECONDS else 0
+
+
 def annotate(kube: Kube, changes: Callable[[Json], Mapping[str, str | None]]) -> bool:
     """Set or remove the annotations that `changes` derives from the Lease. Returns whether that changed it."""
     for _attempt in range(_MAX_CONFLICTS):

@@ -120,6 +120,7 @@ class Report(TypedDict):
     as_of: str
     verdict: Verdict
     error: str | None  # why the run ended early
+    stale_after: NotRequired[str]  # only in a live run, which replaces the report before then
     cluster: ReportCluster | None
     findings: list[ReportFinding]
     nodes: dict[str, ReportNode]

@@ -35,7 +35,7 @@ def rollout_prom(report: Report, running: bool, progress: Progress | None) -> st
     idle = sum(node.get("idle_gpu_hours", 0) for node in nodes) * 3600
     estimate = progress["estimate"] if progress else None
     gauges: list[tuple[str, str, Mapping[str, float]]] = [
-        ("running", "1 until the run ends. It stays 1 if the run is killed.", {"": running}),
+        ("running", "1 until the run ends. It stays 1 if its container or machine is killed.", {"": running}),
         ("success", "1 if the run has ended with the fleet as asked.", {"": report["verdict"]["ok"]}),
         ("start_time_seconds", "When the run began.", {"": started}),
         ("update_time_seconds", "When this file was written.", {"": started + report.get("seconds", 0)}),

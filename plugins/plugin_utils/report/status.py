@@ -8,6 +8,7 @@ from datetime import datetime
 
 from ...module_utils.cluster.clock import seconds_between
 from ...module_utils.cluster.facts import Control, Cordon
+from ...module_utils.cluster.lease import DURATION_SECONDS
 from ...module_utils.phrases import counted, some
 from ...module_utils.shape import build
 from .progress import Progress, counts_line, progress_lines
@@ -37,6 +38,9 @@ def status_lines(
         yield f"{name} is live: {control['holder']} has run it for {ago(control['since'])}."
     else:
         yield "No rollout is running."
+    if silent := control.get("silent_seconds"):
+        left = duration(max(0, DURATION_SECONDS - silent))
+        yield f"It may have been killed: it has not renewed its Lease for {duration(silent)}, which expires in {left}."
     if request := control["paused"]:
         yield f"Paused by {request['by']} for {ago(request['since'])}. Nothing starts until gpufleet.rollout.resume."
     if request := control["aborted"]:
@@ -48,7 +52,9 @@ def status_lines(
     elif progress:
         counts = counts_line({**progress, "estimate": None})
         yield f"The last {progress['playbook']} did not finish. {ago(progress['updated'])} ago it had {counts}."
-        yield from (f"  {node['host']} was interrupted in the phase {node['phase']}." for node in progress["nodes"])
+        yield from (
+            f"  {node['host']} was interrupted; its last known phase is {node['phase']}." for node in progress["nodes"]
+        )
     if progress and progress["queued"]:
         more = progress["queued"] - len(progress["left"])
         yield f"Not started: {some(progress['left'], len(progress['left']))}{f' and {more:,} more' if more else ''}."

@@ -123,6 +123,7 @@ def _of_run(report: Report) -> Verdict:
     commit = _commit(report) if ok else ""
     ok = ok and not commit
     opening = f"Stopped. {report['error']}" if report["error"] else "Done." if ok else "Not finished."
+    opening = opening.removeprefix("Stopped. ") if "stale_after" in report else opening
     return Verdict(
         ok=ok, headline=f"{opening} Of {counted(len(report['nodes']), 'node')}: {counts}{_later(report)}{commit}"
     )

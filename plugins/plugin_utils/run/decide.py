@@ -26,9 +26,9 @@ from ..report import plan_lines, write_file
 from ..report.build import add_fleet, empty_report
 from .context import Run
 from .gates import try_gates
+from .live_report import write_progress
 from .model import ClusterSteps, Roll, RollNode
 from .orders import Order, order_for
-from .reports import write_progress
 
 _PASSED_OVER = (
     "-not-ours",

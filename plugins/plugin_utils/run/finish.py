@@ -14,11 +14,13 @@ from ...module_utils.errors import RolloutError
 from ..ansible.action import Action
 from ..audit import audit
 from ..fleet import is_waiting
+from ..model.report import Report, Verdict
 from ..report import summary_lines, write_metrics, write_reports
 from ..report.build import add_cluster, distinct
 from ..report.verdict import verdict
 from ..report.words import printable
 from .context import Run
+from .live_report import last_reports
 from .model import Roll
 from .observe import read_cluster
 from .outcomes import edit_outcome, set_phase
@@ -72,27 +74,50 @@ def _uncordon_waiting_nodes(run: Run, action: Action, roll: Roll) -> ClusterFact
 
 @without_cycle_collection()
 def finish(run: Run, action: Action) -> dict[str, Any]:
-    """Writes the reports, prints the summary and the verdict, and fails unless the verdict is a pass."""
+    """Writes the reports and prints the summary. It does not fail, since Ansible drops a failed task's statistics."""
     report, directory = current_report(run), run.settings.report_dir
     report["verdict"] = verdict(report, run.settings.fail_on)
     if run.state["playbook"] == "plan" and not run.store.report.exists():
         _rename_old_plan(directory)
-    run.store.clear()
     headline, ok = report["verdict"]["headline"], report["verdict"]["ok"]
     lines = summary_lines(report, action.diff_mode)
-    try:
-        lines += ["", f"Report: {write_reports(report, directory)}"]
-        if not report["dry_run"]:
-            write_metrics(report, directory, running=False)
-    except RolloutError as error:
-        headline, ok = (headline if report["error"] else f"{headline} {error}"), False
-    headline = printable(headline)
-    if not ok:
+    with last_reports(run):
+        try:
+            lines += ["", f"Report: {write_reports(report, directory)}"]
+            if not report["dry_run"]:
+                write_metrics(report, directory, running=False)
+        except RolloutError as error:
+            headline, ok = (headline if report["error"] else f"{headline} {error}"), False
+    outcome = Verdict(ok=ok, headline=printable(headline))
+    run.store.verdict.write(outcome)
+    action.say(lines)
+    data = {"gpufleet_rollout": _statistic(report, outcome, directory)}
+    return {"ansible_stats": {"data": data, "per_host": False, "aggregate": False}}
+
+
+def give_verdict(run: Run, action: Action) -> dict[str, Any]:
+    """Prints the verdict, and fails unless it is a pass."""
+    outcome = run.store.verdict.read()
+    run.store.clear()
+    if not outcome["ok"]:
         # The failed task sets the exit code, and the callback prints its message.
-        action.say(lines)
-        raise RolloutError(headline)
-    action.say([*lines, headline])
-    return {"msg": headline}
+        raise RolloutError(outcome["headline"])
+    action.say([outcome["headline"]])
+    return {"msg": outcome["headline"]}
+
+
+def _statistic(report: Report, outcome: Verdict, directory: str) -> dict[str, Any]:
+    """The result as `set_stats` would give it, which AWX keeps as the job's artifacts."""
+    nodes: dict[str, list[str]] = {}
+    for host, node in report["nodes"].items():
+        nodes.setdefault(node["status"], []).append(host)
+    return {
+        "playbook": report["playbook"],
+        "dry_run": report["dry_run"],
+        **outcome,
+        "nodes": nodes,
+        "report_dir": str(Path(directory).expanduser().resolve()),
+    }
 
 
 def _rename_old_plan(directory: str) -> None:

@@ -6,25 +6,10 @@ from datetime import date
 from itertools import chain
 
 from ..model.report import Report, ReportNode
-from ..report import write_metrics, write_reports
 from ..report.build import distinct, empty_report
 from ..report.idle import idle_gpu_seconds
-from ..report.progress import Progress
-from ..report.verdict import verdict
 from .context import Run
 from .model import Outcome
-
-
-def write_progress(run: Run, progress: Progress | None = None) -> None:
-    """Written at the start and as nodes move, so that a run that is killed still leaves a true report."""
-    report = current_report(run)
-    if progress and not run.store.report.exists():
-        # Ansible has removed the store on its way out, as after Ctrl-C. The last report is the best there is.
-        return
-    report["error"] = "The run is under way, or was cut off."
-    report["verdict"] = verdict(report, run.settings.fail_on)
-    write_reports(report, run.settings.report_dir)
-    write_metrics(report, run.settings.report_dir, running=True, progress=progress)
 
 
 def current_report(run: Run) -> Report:

@@ -18,8 +18,8 @@ from ..settings import FleetSettings, NodeSettings, check_names, known_names, re
 from .approved import under_conditions, under_plan
 from .context import Run, now, with_full_kubeconfig
 from .hooks import HOOKS, read_hooks
+from .live_report import write_progress
 from .model import Hosts, State, Window
-from .reports import write_progress
 from .store import Store
 
 _READ_ONLY = ("audit", "plan", "cluster_audit", "status")

@@ -20,7 +20,7 @@ from ...module_utils.findings import Finding
 from ..ansible.process import local_tmp
 from ..model.documents import write_bytes
 from ..model.plan import Plan
-from ..model.report import Report
+from ..model.report import Report, Verdict
 from ..model.snapshot import Snapshot, SnapshotNode
 from .model import Afterwards, CheckedHook, ClusterSteps, Hosts, Outcome, Question, Roll, State
 from .orders import Order
@@ -83,6 +83,7 @@ class Store:
         self.lasting_findings: Document[list[Finding]] = Document(folder / "lasting-findings")
         self.cluster_steps: Document[ClusterSteps] = Document(folder / "cluster-steps")
         self.roll: Document[Roll] = Document(folder / "roll")
+        self.verdict: Document[Verdict] = Document(folder / "verdict")
         self.hook_digests: Folder[CheckedHook] = Folder(folder / "hook-digests")
         self.variables: Folder[Variables] = Folder(folder / "variables")
         self.approved_variables: Folder[Variables] = Folder(folder / "approved-variables")

@@ -50,6 +50,10 @@ class Job:
         (stats,) = (event for event in self.events if event["event"] == "playbook_on_stats")
         return stats["event_data"]["artifact_data"]["gpufleet_rollout"]
 
+    def has_started(self, host, action):
+        started = (event["event_data"] for event in self.events if event["event"] == "runner_on_start")
+        return any(data["host"] == host and data["task_action"].endswith(f".{action}") for data in started)
+
     def reach(self, what, is_there):
         wait_for(what, lambda: is_there() or self._process.poll() is not None, timeout=600)
         assert self._process.poll() is None, self.output[-6000:]

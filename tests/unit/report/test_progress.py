@@ -60,9 +60,19 @@ def test_the_status_of_a_live_run():
     ]
 
 
+def test_a_run_that_has_stopped_renewing_its_lease_is_in_doubt():
+    control = NOBODY | {"holder": "ops", "since": "2026-12-18T21:00:00Z", "silent_seconds": 50}
+    doubt = "It may have been killed: it has not renewed its Lease for 50s, which expires in 1m10s."
+    assert list(status_lines(control, None, {}, NOW))[1] == doubt
+
+
 def test_after_a_crash_nothing_is_said_to_be_under_way():
     text = "\n".join(status_lines(NOBODY, PROGRESS, {"a": cordon()}, NOW))
-    assert ("No rollout is running" in text, "a was interrupted in the phase reboot" in text, "about" in text) == (
+    assert (
+        "No rollout is running" in text,
+        "a was interrupted; its last known phase is reboot" in text,
+        "about" in text,
+    ) == (
         True,
         True,
         False,

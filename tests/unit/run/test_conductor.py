@@ -1,8 +1,8 @@
 import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.live_report import write_progress
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.node import end_drain, note_failure
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.reports import write_progress
 from tests.fleets import cordon, member
 
 from .world import REQUEST, World, ours

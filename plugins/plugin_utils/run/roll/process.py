@@ -15,7 +15,7 @@ from ...ansible.action import Action
 from ...ansible.process import Playbook, spawn
 from ...report.progress import progress_lines
 from ..context import Run, now
-from ..reports import write_progress
+from ..live_report import write_progress
 from ..step import stopping_on_error
 from .cluster import Cluster
 from .conductor import Conductor
@@ -74,8 +74,6 @@ class _Loop:
             if self._conductor.is_finished:
                 break
             if not self._rest():
-                # ansible-playbook was killed. Which nodes that has cut off is the last thing to tell.
-                self._write(at_once=True)
                 return
         with contextlib.suppress(RolloutError):
             self._conductor.publish_last_progress()
@@ -105,9 +103,9 @@ class _Loop:
                 self._ledger.say(*progress_lines(self._ledger.progress(), now(), limit=5))
             self._ledger.revision += 1
 
-    def _write(self, at_once: bool = False) -> None:
+    def _write(self) -> None:
         began = time.monotonic()
-        if self._ledger.revision != self._written and (at_once or began >= self._next_write):
+        if self._ledger.revision != self._written and began >= self._next_write:
             self._written = self._ledger.revision
             # A folder that cannot be written is reported at the end, and is no reason to leave nodes undone.
             with contextlib.suppress(RolloutError):
