@@ -46,5 +46,5 @@ def assert_rolled(lab, output):
     b, c = (report["nodes"][host]["phases"] for host in "bc")
     assert max(b[0]["start"], c[0]["start"]) < min(b[-1]["end"], c[-1]["end"])
     assert [text for text in ("c done in", '"msg": "shown"', "\nNot finished.") if text not in output] == [], output
-    unwanted = ("skipping:", "WARNING", "Traceback", "Write the reports", "report.yml")
+    unwanted = ("skipping:", "WARNING", "Traceback", "Give the verdict", "report.yml")
     assert [text for text in unwanted if text in output] == [], output
