@@ -10,11 +10,11 @@ from ansible_collections.gpufleet.rollout.plugins.module_utils.findings import F
 from ansible_collections.gpufleet.rollout.plugins.module_utils.version import Version
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix import Matrix, compat_check
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix.check import checks_for
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix.hops import unsupported_hop
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix.model import Component
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix.ranges import Range
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix.rules import judge_rule
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix.rules import evaluate_rule
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix.stack import Stack
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix.upgrade_steps import unsupported_step
 from tools.matrix_tables import all_lines
 
 _LONG_AGO, _FAR_AHEAD = date(2000, 1, 1), date(2100, 1, 1)
@@ -52,7 +52,7 @@ def _of_one_component(matrix: Matrix) -> Iterator[Finding]:
                 yield from compat_check(matrix, {key: version}, day)
         yield from compat_check(matrix, {key: "9999.0.0-rc1"}, _LONG_AGO)
         if component.hops != "any":
-            yield unsupported_hop(component, component.newest.version, component.oldest.version)
+            yield unsupported_step(component, component.newest.version, component.oldest.version)
 
 
 def _of_two_components(matrix: Matrix) -> Iterator[Finding]:
@@ -61,22 +61,24 @@ def _of_two_components(matrix: Matrix) -> Iterator[Finding]:
             check = next(each for each in checks_for(matrix, (key, other), _LONG_AGO) if each.keys == (key, other))
             tables = [table for line in component.lines.values() for table in (line.supports, line.recommends)]
             others = _versions(matrix.components[other], *(table[other] for table in tables if other in table))
-            for ours, theirs in product(_versions(component), others):
-                yield from check.run(Stack({key: ours, other: theirs}, {}, None))
+            for first, second in product(_versions(component), others):
+                yield from check.run(Stack({key: first, other: second}, {}, None))
 
 
 def _of_rules(matrix: Matrix) -> Iterator[Finding]:
     for rule in matrix.rules:
         settings = {key: values[0] for key, values in rule.settings.items()}
         for versions in product(*(_around(_ends(wanted)) for wanted in rule.versions.values())):
-            yield from judge_rule(matrix, rule, Stack(dict(zip(rule.versions, versions, strict=True)), settings, None))
+            yield from evaluate_rule(
+                matrix, rule, Stack(dict(zip(rule.versions, versions, strict=True)), settings, None)
+            )
 
 
 def of_cuda_and_drivers(matrix: Matrix) -> Iterator[Finding]:
     cuda, driver = matrix.components["cuda"], matrix.components["driver"]
     checks = [each for each in checks_for(matrix, ("cuda",), _LONG_AGO) if "driver" in each.keys]
-    for check, ours, theirs, ptx in product(checks, _versions(cuda), _versions(driver), ("true", "false")):
-        yield from check.run(Stack({"cuda": ours, "driver": theirs}, {"cuda_ptx": ptx}, None))
+    for check, first, second, ptx in product(checks, _versions(cuda), _versions(driver), ("true", "false")):
+        yield from check.run(Stack({"cuda": first, "driver": second}, {"cuda_ptx": ptx}, None))
 
 
 def _of_gpus(matrix: Matrix) -> Iterator[Finding]:

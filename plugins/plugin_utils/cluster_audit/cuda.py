@@ -12,7 +12,7 @@ from ...module_utils.findings import SEVERITIES, Finding, finding, unknown
 from ...module_utils.phrases import some
 from ...module_utils.version import find_version
 from ..matrix import Matrix
-from ..matrix.cuda import judge_cuda
+from ..matrix.cuda import evaluate_cuda
 from ..matrix.stack import read_stack
 from .wording import declared_in
 
@@ -41,7 +41,7 @@ class CudaJudge:
                 fix = f"Use an image with CUDA {stack.gpu.last_cuda}.x, or keep the workload to newer GPUs."
                 findings.append(finding("cuda-too-new-for-gpu", "error", "cuda", "", message, fix, stack.gpu.source))
             elif "driver" in stack:
-                findings += judge_cuda(matrix, stack)
+                findings += evaluate_cuda(matrix, stack)
         return findings if findings or is_known else None
 
     def findings(self, uses: list[Json]) -> Iterator[Finding]:

@@ -61,7 +61,7 @@ _REMOVED_USES: dict[str, tuple[tuple[int, ...], str, str]] = {
 }
 SHIM_USES = {LINUX_V1: "runtime-v1", RUNC_V1: "runtime-runc-v1"}
 # The daemon's warnings about keys that we read in the files ourselves.
-_READ_BY_US = (
+_CHECKED_IN_CONFIG = (
     *("cri-systemd-cgroup-v1", "cri-untrusted-workload-runtime", "cri-default-runtime"),
     *("cri-runtime-engine", "cri-runtime-root", "cri-criu-path"),
 )
@@ -128,16 +128,20 @@ def removed_features(
 
 def deprecations(uses: Sequence[str]) -> Iterator[Finding]:
     for use in uses:
-        if use not in _REMOVED_USES and use not in _READ_BY_US:
+        if use not in _REMOVED_USES and use not in _CHECKED_IN_CONFIG:
             fix = _DEPRECATED.get(use, "See `ctr deprecations list` on the node.")
             yield report("containerd-deprecated", "warning", f"containerd reports {use} as deprecated.", fix, RELEASES)
 
 
 def changed_settings(
-    before: Mapping[Key, Any], after: Mapping[Key, Any], ours: Iterable[Key], target: Version, spelt: Mapping[Key, Key]
+    before: Mapping[Key, Any],
+    after: Mapping[Key, Any],
+    edited_keys: Iterable[Key],
+    target: Version,
+    spelt: Mapping[Key, Key],
 ) -> Iterator[Finding]:
     """Any setting, other than ours, that would stop or start to apply."""
-    prefixes = tuple(ours)
+    prefixes = tuple(edited_keys)
     changed = [
         key
         for key in dict.fromkeys([*before, *after])
@@ -235,7 +239,7 @@ def pull_problems(values: Mapping[Key, Any], current: Version | None, target: Ve
             "to pull it from registry.k8s.io.",
             "Where nodes cannot reach that registry, name the image in the config first.",
         )
-    if registry.loses_hosts_folders(values, target):
+    if registry.loses_hosts_directories(values, target):
         yield report(
             "containerd-registry-path-list",
             "warning",

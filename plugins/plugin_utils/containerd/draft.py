@@ -19,7 +19,7 @@ class Draft:
         self.documents = list(documents)
         self.target = target
         self.hosts_files: list[Document] = []
-        self.ours: set[Key] = set()
+        self.edited_keys: set[Key] = set()
 
     @property
     def values(self) -> Values:
@@ -31,7 +31,7 @@ class Draft:
             groups.setdefault(key[:5] if key[:4] == RUNTIMES else key, {})[key] = value
         for table, group in groups.items():
             self._set(table, group)
-        self.ours.update(settings)
+        self.edited_keys.update(settings)
 
     def delete(self, key: Key) -> None:
         for index, document in enumerate(self.documents):
@@ -39,7 +39,7 @@ class Draft:
                 self.documents[index] = self.documents[index].delete(
                     spelling.as_in(document, layout.place(key, version))
                 )
-        self.ours.add(key)
+        self.edited_keys.add(key)
 
     def _set(self, table: Key, group: Values) -> None:
         """The likeliest place is tried first, and is right if the settings apply there and no other is lost.

@@ -30,7 +30,7 @@ from .effective import (
 from .layout import CDI_DIRS, CNI_DIR, CNI_DIRS, CRI, DEFAULT_RUNTIME, DISABLED, ENABLE_CDI, RUNC_V2, RUNTIMES
 
 NVIDIA_BINARY = "/usr/bin/nvidia-container-runtime"
-_CDI_FOLDERS = (("/etc/cdi",), ("/var/run/cdi", "/run/cdi"))
+_CDI_DIRECTORIES = (("/etc/cdi",), ("/var/run/cdi", "/run/cdi"))
 _DEBIAN_CNI = "/usr/lib/cni"
 _BINARY: Key = ("options", "BinaryName")
 _SYSTEMD: Key = ("options", "SystemdCgroup")
@@ -42,7 +42,7 @@ class Wanted:
     cgroup_driver: str | None
     default_runtime: bool
     migrate: bool
-    # Debian builds containerd with another default folder for CNI plugins.
+    # Debian builds containerd with another default directory for CNI plugins.
     leaves_debian_build: bool
     # Docker's package has its own runc, so a move to or from it may remove the one at these paths.
     lost_runc: tuple[str, ...] = ()
@@ -59,18 +59,18 @@ def edit(
     target = wanted.target
     enabled = [_with_cri_enabled(document) for document in documents]
     draft = Draft(_at_one_version(enabled, wanted, _all_apply(documents, current)), target)
-    draft.ours.add(DISABLED)
+    draft.edited_keys.add(DISABLED)
     if target.parts >= (2,):
         draft.documents = [_keeping_snapshotter(document.without_bom(), before) for document in draft.documents]
     # On 1.x the old default_runtime table would overrule the name that we set.
     if target.parts >= (2,) or (wanted.default_runtime and default_runtime_name(before, target) == "default"):
         _replace_removed(draft, before, current or target)
     draft.set({(*RUNTIMES, name, *_BINARY): "runc" for name in losing_runc(draft.values, wanted)})
-    _keep_cni_folder(draft, wanted)
+    _keep_cni_directory(draft, wanted)
     _convert_registries(draft)
     if current and current.parts < (2, 1):
-        draft.ours.add(registry.LOCAL_PULL)  # also where an interrupted upgrade has set it
-        draft.set({registry.LOCAL_PULL: True} if registry.loses_hosts_folders(draft.values, target) else {})
+        draft.edited_keys.add(registry.LOCAL_PULL)  # also where an interrupted upgrade has set it
+        draft.set({registry.LOCAL_PULL: True} if registry.loses_hosts_directories(draft.values, target) else {})
     # The kubelet's driver is the one to keep where CRI was off until now, or where containerd begins to dictate it.
     takes_kubelets = current is None or cri_disabled(before) or current.parts < (2,) <= target.parts
     if wanted.cgroup_driver == "systemd":
@@ -137,7 +137,7 @@ def _replace_removed(draft: Draft, before: Mapping[Key, Any], current: Version) 
         draft.delete(key)
 
 
-def _keep_cni_folder(draft: Draft, wanted: Wanted) -> None:
+def _keep_cni_directory(draft: Draft, wanted: Wanted) -> None:
     if wanted.target.parts >= (2, 4):
         for index, document in enumerate(draft.documents):
             if document.values.get(CNI_DIR):
@@ -145,18 +145,18 @@ def _keep_cni_folder(draft: Draft, wanted: Wanted) -> None:
     if wanted.leaves_debian_build and CNI_DIRS not in draft.values:
         takes_list = wanted.target.parts >= (2, 1)
         draft.set({CNI_DIRS: [_DEBIAN_CNI, "/opt/cni/bin"]} if takes_list else {CNI_DIR: _DEBIAN_CNI})
-        draft.ours.add(CNI_DIRS)
+        draft.edited_keys.add(CNI_DIRS)
 
 
 def _convert_registries(draft: Draft) -> None:
     settings = below(draft.values, layout.REGISTRY)
     if not registry.needs_hosts_files(settings, draft.target):
         return
-    folder = posixpath.join(posixpath.dirname(draft.documents[0].path), registry.HOSTS_FOLDER)
-    draft.hosts_files = registry.hosts_files(settings, folder)
+    directory = posixpath.join(posixpath.dirname(draft.documents[0].path), registry.HOSTS_DIRECTORY)
+    draft.hosts_files = registry.hosts_files(settings, directory)
     for key in registry.inline_tables(settings):
         draft.delete(layout.REGISTRY + key)
-    draft.set({(*layout.REGISTRY, "config_path"): folder})
+    draft.set({(*layout.REGISTRY, "config_path"): directory})
 
 
 def _enable_cdi(draft: Draft) -> None:
@@ -164,10 +164,10 @@ def _enable_cdi(draft: Draft) -> None:
     if draft.target.parts >= (1, 7) and not has_cdi(values, draft.target):
         draft.set({ENABLE_CDI: True})
     if CDI_DIRS in values:
-        present = {folder.rstrip("/") for folder in values[CDI_DIRS]}
-        missing = [names[0] for names in _CDI_FOLDERS if not present.intersection(names)]
+        present = {directory.rstrip("/") for directory in values[CDI_DIRS]}
+        missing = [names[0] for names in _CDI_DIRECTORIES if not present.intersection(names)]
         if missing:
-            # Later folders win, so the site's own stay last.
+            # Later directories win, so the site's own stay last.
             draft.set({CDI_DIRS: [*missing, *values[CDI_DIRS]]})
 
 
@@ -177,7 +177,7 @@ def _use_systemd(draft: Draft, may_switch: bool) -> None:
     name = cgroup_runtime(values, draft.target) or "runc"
     if uses_systemd(found.get(name, {})):
         # It may not have applied so far, as in a file without a `version`, and is what the kubelet needs.
-        draft.ours.add((*RUNTIMES, name, *_SYSTEMD))
+        draft.edited_keys.add((*RUNTIMES, name, *_SYSTEMD))
     elif name in found and may_switch:
         runtime_type = found[name].get(("runtime_type",)) or RUNC_V2
         draft.set({(*RUNTIMES, name, "runtime_type"): runtime_type, (*RUNTIMES, name, *_SYSTEMD): True})

@@ -302,6 +302,6 @@ def comparable(values: Mapping[Key, Any]) -> Values:
     for key in (("version",), ("imports",)):
         result.pop(key, None)
     if CNI_DIR in result:
-        folder = result.pop(CNI_DIR)
-        result.update({CNI_DIRS: [folder]} if folder else {})
+        directory = result.pop(CNI_DIR)
+        result.update({CNI_DIRS: [directory]} if directory else {})
     return result

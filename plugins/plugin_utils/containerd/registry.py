@@ -12,7 +12,7 @@ from .document import ConfigError, Document, Key, Values, below, new_document
 from .layout import IMAGES, REGISTRY
 
 # Not certs.d: files that lie there unused would come into effect with ours.
-HOSTS_FOLDER = "hosts.d"
+HOSTS_DIRECTORY = "hosts.d"
 LOCAL_PULL: Key = (*IMAGES, "use_local_image_pull")
 # With another value for one of these, containerd goes back to pulling without the transfer service.
 _TRANSFER_DEFAULTS = {
@@ -28,21 +28,21 @@ _HOST = re.compile(r"[A-Za-z0-9\[][\w.:\[\]-]*")
 def needs_hosts_files(settings: Mapping[Key, Any], target: Version) -> bool:
     """Whether inline settings would stop working. Raises where they contradict a `config_path` of the site's."""
     has_mirrors, has_tls = bool(_mirrors(settings)), bool(_tls_hosts(settings))
-    folder = settings.get(("config_path",))
-    if folder and not has_mirrors and target.parts >= (2,):
+    directory = settings.get(("config_path",))
+    if directory and not has_mirrors and target.parts >= (2,):
         return False  # 1.x did not load with both, and 2.x passes over the TLS settings
-    if folder and (has_mirrors or has_tls):
+    if directory and (has_mirrors or has_tls):
         table = "registry.mirrors" if has_mirrors else "registry.configs.*.tls"
         raise ConfigError(
             "containerd-registry-conflict",
             f"The config sets both {table} and registry.config_path. With containerd {target} CRI does not load.",
-            f"Move {table} into hosts.toml files under {folder}, or remove config_path.",
+            f"Move {table} into hosts.toml files under {directory}, or remove config_path.",
         )
     # 2.x has no inline TLS settings. 2.2.0 and 2.2.1 always fill in a config_path, which CRI refuses beside mirrors.
     return (has_tls and target.parts >= (2,)) or (has_mirrors and target.parts in ((2, 2, 0), (2, 2, 1)))
 
 
-def loses_hosts_folders(values: Mapping[Key, Any], target: Version) -> bool:
+def loses_hosts_directories(values: Mapping[Key, Any], target: Version) -> bool:
     """From 2.1 pulls go through the transfer service, which takes a list in `config_path` for one directory's name."""
     settings = below(values, REGISTRY)
     pulls_locally = any(key[0] in ("mirrors", "configs", "auths") for key in settings) or any(
@@ -56,7 +56,7 @@ def inline_tables(settings: Mapping[Key, Any]) -> list[Key]:
     return [("mirrors",), *(("configs", host, "tls") for host in _tls_hosts(settings))]
 
 
-def hosts_files(settings: Mapping[Key, Any], folder: str) -> list[Document]:
+def hosts_files(settings: Mapping[Key, Any], directory: str) -> list[Document]:
     mirrors = _mirrors(settings)
     files = []
     for registry in dict.fromkeys([*mirrors, *_tls_hosts(settings)]):
@@ -78,7 +78,7 @@ def hosts_files(settings: Mapping[Key, Any], folder: str) -> list[Document]:
                 # An inline endpoint's path is the whole API root, whereas hosts.toml would add /v2.
                 entry["override_path",] = True
             values.update({("host", url, *key): value for key, value in entry.items()})
-        path = f"{folder}/{'_default' if registry == '*' else registry}/hosts.toml"
+        path = f"{directory}/{'_default' if registry == '*' else registry}/hosts.toml"
         files.append(new_document(path, values, "Converted from containerd's inline registry settings."))
     return files
 

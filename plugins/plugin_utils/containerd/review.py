@@ -117,7 +117,7 @@ def version_in_effect(facts: ContainerdFacts) -> Version | None:
 
 def is_debian_build(facts: ContainerdFacts) -> bool:
     return facts["source"] == "distro" and any(
-        mark in facts["packages"].get("containerd", "") for mark in ("~ds", "+ds")
+        suffix in facts["packages"].get("containerd", "") for suffix in ("~ds", "+ds")
     )
 
 
@@ -132,7 +132,7 @@ def _plan(node: _Node, wanted: Wanted, configure: bool) -> ConfigPlan:
     findings: list[Finding] = []
     changes: list[Change] = []
     try:
-        for item in _judge(node, wanted, configure, changes):
+        for item in _evaluate(node, wanted, configure, changes):
             findings.append(item)
     except ConfigError as error:
         findings.append(checks.report(error.id, "error", error.cause, error.fix))
@@ -141,7 +141,7 @@ def _plan(node: _Node, wanted: Wanted, configure: bool) -> ConfigPlan:
     return ConfigPlan(tuple(changes), tuple(findings), "".join(map(_diff, changes)))
 
 
-def _judge(node: _Node, wanted: Wanted, configure: bool, changes: list[Change]) -> Iterator[Finding]:
+def _evaluate(node: _Node, wanted: Wanted, configure: bool, changes: list[Change]) -> Iterator[Finding]:
     target = wanted.target
     owner, current = node.owner, node.current
     if owner.kind != "host" and current != target:
@@ -151,8 +151,8 @@ def _judge(node: _Node, wanted: Wanted, configure: bool, changes: list[Change]) 
     documents: Sequence[Document] = node.documents or [Document(node.config_path, "")]
     before = _in_effect(documents, current)
     # The Operator's toolkit will write its drop-in at the new containerd's config version.
-    is_new_line = current is not None and current.parts[:2] != target.parts[:2] and target.parts >= (2,)
-    if is_new_line and checks.has_operator_runtime(before, target):
+    is_new_minor = current is not None and current.parts[:2] != target.parts[:2] and target.parts >= (2,)
+    if is_new_minor and checks.has_operator_runtime(before, target):
         wanted = replace(wanted, migrate=True)
     if wanted.migrate and any(document.version > documents[0].version for document in documents):
         # A newer drop-in has made containerd ignore the main file's settings, which are to apply again.
@@ -160,7 +160,7 @@ def _judge(node: _Node, wanted: Wanted, configure: bool, changes: list[Change]) 
     yield from checks.deprecations(node.deprecations)
     if (configure or wanted.migrate) and not owner.writes_config:
         draft = edit(documents, before, current, wanted, with_nvidia=configure)
-        after, ours = draft.values, draft.ours
+        after, edited_keys = draft.values, draft.edited_keys
         pairs = [
             *((Document(new.path, ""), new) for new in draft.hosts_files),
             *zip(documents, draft.documents, strict=True),
@@ -168,13 +168,13 @@ def _judge(node: _Node, wanted: Wanted, configure: bool, changes: list[Change]) 
         changes += [Change(new.path, old.text, new.text) for old, new in pairs if old != new]
         documents = draft.documents
     else:
-        after, ours = effective(documents, target), set()
+        after, edited_keys = effective(documents, target), set()
         yield from _unedited(after, current, wanted)
         if owner.writes_config:
             yield from owners.config_advice(owner, after, target, wanted.default_runtime)
-    yield from _removed(node, before, after, ours, target)
+    yield from _removed(node, before, after, edited_keys, target)
     spelt = keys_as_written(node.documents)
-    yield from checks.changed_settings(before, after, ours, target, spelt)
+    yield from checks.changed_settings(before, after, edited_keys, target, spelt)
     # What the target is the first to pass over has been reported as removed.
     written = as_written(documents)
     was_known = {key for key in written if legacy.is_unknown(key, target) != legacy.is_unknown(key, current or target)}
@@ -191,9 +191,9 @@ def _judge(node: _Node, wanted: Wanted, configure: bool, changes: list[Change]) 
     yield from checks.operator_drop_in(documents, after, target)
 
 
-def _removed(node: _Node, before: Values, after: Values, ours: set[Key], target: Version) -> Iterator[Finding]:
+def _removed(node: _Node, before: Values, after: Values, edited_keys: set[Key], target: Version) -> Iterator[Finding]:
     """The removed features that the edit has not replaced."""
-    left = {key: value for key, value in before.items() if not any(key[: len(own)] == own for own in ours)}
+    left = {key: value for key, value in before.items() if not any(key[: len(own)] == own for own in edited_keys)}
     old, new = (
         {runtime.get(("runtime_type",)) for runtime in runtimes(values, version).values()}
         for values, version in ((before, node.current or target), (after, target))
@@ -236,7 +236,7 @@ def _unedited(values: Values, current: Version | None, wanted: Wanted) -> Iterat
             "containerd-settings-would-change",
             "error",
             "Only Debian's build of containerd looks for CNI plugins in /usr/lib/cni by default.",
-            "Name the folder in the config's cni table.",
+            "Name the directory in the config's cni table.",
         )
 
 

@@ -12,8 +12,8 @@ from ...module_utils.errors import RolloutError
 from ...module_utils.findings import Finding, Waiver, worst_first
 from ...module_utils.shape import misfit
 from ..matrix import Matrix, apply_waivers
-from ..matrix.hops import hop_id, supported_hops
 from ..matrix.inputs import read_fields
+from ..matrix.upgrade_steps import supported_steps, unsupported_step_id
 from ..matrix.waivers import in_force
 from ..model.steps import ClusterArgs
 from .context import OPERATOR, Context, DesiredState
@@ -39,7 +39,9 @@ def plan_direct(
 ) -> tuple[list[PlannedChange], list[Finding]]:
     context = Context(matrix, OperatorRequest(cluster, {}, as_of, waived=in_force(waivers, as_of)), options)
     if desired.version and not (context.facts and context.facts["deckhouse"]):
-        charts = _versions_to(context, desired.version, hop_id(matrix.component(OPERATOR)) in context.request.waived)
+        charts = _versions_to(
+            context, desired.version, unsupported_step_id(matrix.component(OPERATOR)) in context.request.waived
+        )
         context.request = replace(context.request, versions_before=charts)
     steps = plan_desired_state(context, desired, is_asked=bool(desired.args()))
     return [*steps.before, *steps.after], worst_first(apply_waivers(context.findings, waivers, as_of))
@@ -57,9 +59,9 @@ def _versions_to(context: Context, wanted: str, may_skip: bool) -> list[str]:
     if target.head(2) < position.head(2):
         raise RolloutError(
             f"GPU Operator {installed} is installed, and NVIDIA supports no downgrade to {target}.",
-            f"Use `helm rollback`, or waive {hop_id(component)} in rollout_waivers.",
+            f"Use `helm rollback`, or waive {unsupported_step_id(component)} in rollout_waivers.",
         )
-    following = supported_hops(component, position, target)
+    following = supported_steps(component, position, target)
     while position != target:
         position = following[position][0]
         charts.append(position.text)

@@ -8,29 +8,29 @@ from functools import partial
 
 from ...module_utils.findings import Finding, Waiver, is_blocking, worst_first
 from ...module_utils.version import Version
-from .cuda import judge_cuda
-from .hardware import judge_gpu
-from .lifecycle import judge_age, judge_prerelease, judge_version
+from .cuda import evaluate_cuda
+from .hardware import evaluate_gpu
+from .lifecycle import evaluate_age, evaluate_prerelease, evaluate_version
 from .model import Component, Matrix, highest_at
-from .rules import judge_rule, rule_keys
+from .rules import evaluate_rule, rule_keys
 from .stack import Check, Stack, read_stack
-from .support import judge_recommendation, judge_support
+from .support import evaluate_recommendation, evaluate_support
 from .waivers import apply_waivers, read_waivers
 
 
 def _alone(matrix: Matrix, component: Component, as_of: date, stack: Stack) -> list[Finding]:
     version = stack.versions.get(component.key)
-    return judge_version(matrix, component, version, as_of) if version else []
+    return evaluate_version(matrix, component, version, as_of) if version else []
 
 
 def _pair(owner: Component, other: Component, stack: Stack) -> list[Finding]:
     if owner.key not in stack.versions or other.key not in stack.versions:
         return []
-    return judge_support(owner, other, stack.versions) + judge_recommendation(owner, other, stack.versions)
+    return evaluate_support(owner, other, stack.versions) + evaluate_recommendation(owner, other, stack.versions)
 
 
 def _cuda(matrix: Matrix, stack: Stack) -> list[Finding]:
-    return judge_cuda(matrix, stack) if "cuda" in stack and "driver" in stack else []
+    return evaluate_cuda(matrix, stack) if "cuda" in stack and "driver" in stack else []
 
 
 def checks_for(matrix: Matrix, keys: Collection[str], as_of: date) -> Iterator[Check]:
@@ -43,14 +43,14 @@ def checks_for(matrix: Matrix, keys: Collection[str], as_of: date) -> Iterator[C
                     yield Check((key, other), partial(_pair, component, matrix.components[other]))
     for rule in matrix.rules:
         if all(key in keys for key in rule.versions):
-            yield Check(rule_keys(rule), partial(judge_rule, matrix, rule))
+            yield Check(rule_keys(rule), partial(evaluate_rule, matrix, rule))
     if "cuda" in keys:
         yield Check(("cuda", "driver", "cuda_ptx", "cuda_forward_compat"), partial(_cuda, matrix))
     if "gpu" in keys:
-        yield Check(("driver", "cuda", "mig"), judge_gpu)
+        yield Check(("driver", "cuda", "mig"), evaluate_gpu)
 
 
-def judge(matrix: Matrix, stack: Stack, as_of: date) -> list[Finding]:
+def evaluate_stack(matrix: Matrix, stack: Stack, as_of: date) -> list[Finding]:
     checks = checks_for(matrix, {*stack.versions, *stack.settings}, as_of)
     return [item for check in checks for item in check.run(stack)]
 
@@ -60,8 +60,8 @@ def compat_check(
 ) -> list[Finding]:
     """All findings about `stack` on that day, worst first."""
     parsed = read_stack(matrix, stack)
-    findings = judge(matrix, parsed, as_of) + judge_age(matrix, parsed, as_of)
-    findings += [judge_prerelease(matrix.components[key], parsed.versions[key]) for key in parsed.prereleases]
+    findings = evaluate_stack(matrix, parsed, as_of) + evaluate_age(matrix, parsed, as_of)
+    findings += [evaluate_prerelease(matrix.components[key], parsed.versions[key]) for key in parsed.prereleases]
     for item in findings:
         item["subject"] = subject
     return worst_first(apply_waivers(findings, read_waivers(list(waivers)), as_of))

@@ -88,7 +88,7 @@ def driver_branch(matrix: Matrix, driver: object) -> str:
     return matrix.components["driver"].read(driver, "driver").head(1).text
 
 
-def judge_cuda(matrix: Matrix, stack: Stack) -> list[Finding]:
+def evaluate_cuda(matrix: Matrix, stack: Stack) -> list[Finding]:
     component, cuda, driver = matrix.components["cuda"], stack.versions["cuda"], stack.versions["driver"]
     support, source = _support(matrix, driver, cuda, None), component.source
     native = _native_driver(matrix, cuda)

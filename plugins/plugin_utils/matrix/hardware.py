@@ -15,7 +15,7 @@ from .schema import FLAVOURS
 from .stack import Stack
 
 
-def judge_gpu(stack: Stack) -> list[Finding]:
+def evaluate_gpu(stack: Stack) -> list[Finding]:
     gpu, driver, cuda = stack.gpu, stack.versions.get("driver"), stack.versions.get("cuda")
     if gpu is None:
         message = f"The GPU {shown(stack.settings['gpu'])} is unknown to the matrix, so its limits were not judged."

@@ -61,12 +61,12 @@ def _inherited(component: Component, version: Version, line: Line) -> Finding:
     return finding(f"{component.slug}-ranges-inherited", "info", component.key, "", sentence(message), fix, line.source)
 
 
-def judge_prerelease(component: Component, version: Version) -> Finding:
+def evaluate_prerelease(component: Component, version: Version) -> Finding:
     message = f"This is a pre-release of {component.label(version)}, and may lack that release's fixes."
     return unknown(f"{component.slug}-unknown", component.key, "", message, "Use a release.", component.source)
 
 
-def _move_on(component: Component, version: Version, as_of: date, warn_days: int) -> str:
+def _upgrade_advice(component: Component, version: Version, as_of: date, warn_days: int) -> str:
     if component.advice:
         return component.advice
     lasting = [
@@ -100,7 +100,7 @@ def _support(matrix: Matrix, component: Component, version: Version, line: Line,
         message = f"{label} is a feature branch, with no promised support period."
     else:
         return []
-    fix = _move_on(component, version, as_of, matrix.warn_days)
+    fix = _upgrade_advice(component, version, as_of, matrix.warn_days)
     return [finding(f"{component.slug}-{name}", severity, component.key, "", message, fix, line.source)]
 
 
@@ -149,7 +149,7 @@ def _outside_the_data(matrix: Matrix, component: Component, version: Version, as
     return [_unknown(component, version)]
 
 
-def judge_version(matrix: Matrix, component: Component, version: Version, as_of: date) -> list[Finding]:
+def evaluate_version(matrix: Matrix, component: Component, version: Version, as_of: date) -> list[Finding]:
     findings = _advisories(component, version)
     lines = component.lines_of(version)
     if not lines:
@@ -170,7 +170,7 @@ def judge_version(matrix: Matrix, component: Component, version: Version, as_of:
     return findings + _support(matrix, component, version, line, as_of) + _floor(component, version, line)
 
 
-def judge_age(matrix: Matrix, stack: Stack, as_of: date) -> list[Finding]:
+def evaluate_age(matrix: Matrix, stack: Stack, as_of: date) -> list[Finding]:
     """One warning if the data that this stack was judged by is old."""
     checked = {}
     for key, version in stack.versions.items():

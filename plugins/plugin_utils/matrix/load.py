@@ -18,7 +18,7 @@ from ...module_utils.version import parse_version
 from .inputs import plain_name, read_fields, shown, suggestion
 from .model import Matrix
 from .schema import SECTIONS, build_matrix
-from .upstream import news_in
+from .upstream import updates_in
 
 DATA = Path(__file__).parent / "data"
 # What tools/refresh_matrix.py has read from feeds. People write the other files.
@@ -70,7 +70,7 @@ def _plain(value: object, where: str, parent: str, depth: int, seen: Iterator[in
 
 def with_upstream(document: Mapping[str, Any], upstream: object, where: str) -> dict[str, Any]:
     components = document["components"]
-    return {**document, "components": dict_merge(components, news_in(upstream, components, where).components)}
+    return {**document, "components": dict_merge(components, updates_in(upstream, components, where).components)}
 
 
 @lru_cache(maxsize=1)

@@ -13,10 +13,10 @@ from ...module_utils.findings import Finding, Waiver, worst_first
 from ...module_utils.node.components import CHANGE_ORDER
 from ...module_utils.version import Version
 from ..model.steps import UpgradeStep
-from .check import checks_for, judge
-from .hops import hop_id, hop_reason, supported_hops, unsupported_hop
+from .check import checks_for, evaluate_stack
 from .model import SETTINGS, Matrix
 from .stack import Stack, read_stack
+from .upgrade_steps import step_reason, supported_steps, unsupported_step, unsupported_step_id
 from .waivers import in_force, read_waivers
 
 Value = Version | str | None
@@ -25,7 +25,7 @@ State = tuple[int, ...]
 MAX_STATES = 200_000
 # One drain covers a run of these. Where the order is free they go first, in this order.
 NODE_KEYS = tuple(dict.fromkeys(("containerd", "crio", "docker", "podman", *CHANGE_ORDER)))
-_OURS = (*NODE_KEYS, "gpu_operator", *SETTINGS)
+_MANAGED_KEYS = (*NODE_KEYS, "gpu_operator", *SETTINGS)
 _LAST_KEYS = ("kubernetes", "cuda")
 
 
@@ -45,27 +45,27 @@ class _Track:
 
     key: str
     values: list[Value]
-    hops: list[list[int]]
+    next_indexes: list[list[int]]
     # Whether the hop from the first value straight to the last is there only by a waiver.
     waived: bool = False
 
     def __post_init__(self) -> None:
-        self.hops_left = [0] * len(self.values)
+        self.steps_left = [0] * len(self.values)
         for index in reversed(range(len(self.values) - 1)):
-            self.hops_left[index] = 1 + min(self.hops_left[following] for following in self.hops[index])
+            self.steps_left[index] = 1 + min(self.steps_left[following] for following in self.next_indexes[index])
 
 
 class _Move(NamedTuple):
     track: int
     start: int
     end: int
-    cured: frozenset[str]
+    fixed: frozenset[str]
 
 
 class _Route(NamedTuple):
     """The start of a path. Routes compare by their first five fields, so those say what "best" means."""
 
-    least_hops: int
+    least_steps: int
     worsenings: int
     # Minus the position of each step that someone else must make: the later they come, the more one run gets done.
     handovers: tuple[int, ...]
@@ -83,14 +83,14 @@ def _track(matrix: Matrix, key: str, start: Value, end: Value, waived: Mapping[s
     component = matrix.components[key]
     if component.hops != "any" and min(len(start.parts), len(end.parts)) < component.line_fields:
         raise RolloutError(f"{key}: a path from {start} to {end} needs both minor versions.", "Write them like '2.3'.")
-    hops = supported_hops(component, start, end)
-    values: list[Value] = [*hops, end]
-    indexes = [[values.index(following) for following in ends] for ends in hops.values()]
-    if end not in hops[start] and hop_id(component) in waived:
+    steps = supported_steps(component, start, end)
+    values: list[Value] = [*steps, end]
+    indexes = [[values.index(following) for following in ends] for ends in steps.values()]
+    if end not in steps[start] and unsupported_step_id(component) in waived:
         indexes[0].insert(0, len(values) - 1)
         return _Track(key, values, [*indexes, []], waived=True)
     if not indexes[0]:
-        raise NoPath([unsupported_hop(component, start, end)])
+        raise NoPath([unsupported_step(component, start, end)])
     return _Track(key, values, [*indexes, []])
 
 
@@ -121,39 +121,41 @@ class _Search:
     def difference(self, checks: Iterable[int], before: State, after: State) -> tuple[list[Finding], frozenset[str]]:
         """The errors that `after` adds, and the ids of those that it cures."""
         added: list[Finding] = []
-        cured: list[str] = []
+        fixed: list[str] = []
         for number in checks:
             old, new = self.errors(number, before), self.errors(number, after)
             if old or new:
                 added += [item for id, item in new.items() if id not in old]
-                cured += [id for id in old if id not in new]
-        return added, frozenset(cured)
+                fixed += [id for id in old if id not in new]
+        return added, frozenset(fixed)
 
     def moves(self, state: State) -> Iterator[tuple[_Move, State, list[Finding]]]:
         for index, track in enumerate(self.tracks):
-            for end in track.hops[state[index]]:
+            for end in track.next_indexes[state[index]]:
                 after = (*state[:index], end, *state[index + 1 :])
-                added, cured = self.difference(self.read_by[index], state, after)
-                yield _Move(index, state[index], end, cured), after, added
+                added, fixed = self.difference(self.read_by[index], state, after)
+                yield _Move(index, state[index], end, fixed), after, added
 
-    def hops_left(self, state: State) -> int:
-        return sum(track.hops_left[index] for track, index in zip(self.tracks, state, strict=True))
+    def steps_left(self, state: State) -> int:
+        return sum(track.steps_left[index] for track, index in zip(self.tracks, state, strict=True))
 
     def worsens(self, move: _Move, after: State) -> bool:
         """Whether this hop moves one side of a broken pair while the side that would cure it still has hops to make."""
-        waiting = {t.key for i, t in enumerate(self.tracks) if i != move.track and t.hops_left[after[i]]}
+        waiting = {t.key for i, t in enumerate(self.tracks) if i != move.track and t.steps_left[after[i]]}
         errors = (item for number in self.read_by[move.track] for item in self.errors(number, after).values())
         return any(item["component"] in waiting for item in errors)
 
     def extended(self, route: _Route, move: _Move, after: State) -> _Route:
         on_node, position = self.on_node[move.track], len(route.moves)
         rolls = route.rolls + (on_node and not route.rolling)
-        owes_roll = not on_node and any(t.hops_left[after[i]] for i, t in enumerate(self.tracks) if self.on_node[i])
+        needs_roll = not on_node and any(t.steps_left[after[i]] for i, t in enumerate(self.tracks) if self.on_node[i])
         return _Route(
-            least_hops=position + 1 + self.hops_left(after),
+            least_steps=position + 1 + self.steps_left(after),
             worsenings=route.worsenings + (self.starts_broken and self.worsens(move, after)),
-            handovers=route.handovers if self.tracks[move.track].key in _OURS else (*route.handovers, -position),
-            least_rolls=rolls + owes_roll,
+            handovers=route.handovers
+            if self.tracks[move.track].key in _MANAGED_KEYS
+            else (*route.handovers, -position),
+            least_rolls=rolls + needs_roll,
             order=(*route.order, move.track),
             rolls=rolls,
             state=after,
@@ -181,7 +183,7 @@ class _Search:
                     heapq.heappush(queue, self.extended(route, move, after))
         if queue:
             raise RolloutError(f"The search gave up after {MAX_STATES} states.", "Move fewer components at once.")
-        nearest = min((state for state, _ in seen), key=lambda state: (self.hops_left(state), state))
+        nearest = min((state for state, _ in seen), key=lambda state: (self.steps_left(state), state))
         raise NoPath({item["message"]: item for _, _, added in self.moves(nearest) for item in added}.values())
 
     def unblocks(self, path: list[_Move], position: int) -> str:
@@ -210,7 +212,11 @@ def _changes(matrix: Matrix, start: Stack, target: Stack, as_of: date) -> dict[s
         present = start.versions.get(key)
         if present and key in changes and line.covers(present):
             moved, kept = (
-                {item["id"] for item in judge(matrix, start.changed(values), as_of) if item["severity"] == "error"}
+                {
+                    item["id"]
+                    for item in evaluate_stack(matrix, start.changed(values), as_of)
+                    if item["severity"] == "error"
+                }
                 for values in (changes, {**changes, key: present})
             )
             release = matrix.components[key].newest_release(line)
@@ -232,12 +238,12 @@ def _step(matrix: Matrix, search: _Search, path: list[_Move], position: int) -> 
     track = search.tracks[move.track]
     start, end = track.values[move.start], track.values[move.end]
     reasons = [search.unblocks(path, position)]
-    if move.cured:
-        reasons.append(f"Cures {', '.join(sorted(move.cured))}.")
+    if move.fixed:
+        reasons.append(f"Cures {', '.join(sorted(move.fixed))}.")
     is_last = move.end == len(track.values) - 1
     if isinstance(end, Version) and not isinstance(start, str):
         is_waived = track.waived and is_last and move.start == 0
-        reasons.append(hop_reason(matrix.components[track.key], start, end, is_last, is_waived))
+        reasons.append(step_reason(matrix.components[track.key], start, end, is_last, is_waived))
     origin = None if start is None else str(start)
     return {
         "component": track.key,

@@ -28,7 +28,7 @@ def _has_setting(stack: Stack, key: str, values: tuple[str, ...]) -> bool:
     return _setting(stack, key) in values
 
 
-def judge_rule(matrix: Matrix, rule: Rule, stack: Stack) -> list[Finding]:
+def evaluate_rule(matrix: Matrix, rule: Rule, stack: Stack) -> list[Finding]:
     doubtful = []
     for key, wanted in rule.versions.items():
         holds = key in stack.versions and wanted.holds(matrix.components[key].span(stack.versions[key]))

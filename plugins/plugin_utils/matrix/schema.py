@@ -88,7 +88,7 @@ def _flavour(value: object, where: str) -> str:
     return read_choice(value, FLAVOURS, where)
 
 
-def _build_of(line: Version) -> Callable[[object, str], Version]:
+def _version_in(line: Version) -> Callable[[object, str], Version]:
     def read(value: object, where: str) -> Version:
         version = parse_version(value, where)
         if version == line or not line.covers(version):
@@ -120,7 +120,7 @@ def _line(key: object, value: object, where: str, owner: Component, components: 
         example = "580" if owner.line_fields == 1 else "'1.36'"
         raise RolloutError(f"{where}: {version} is not a line.", f"Write it like {example}; builds go under releases.")
     entry = _Entry(value, where, _LINE)
-    build = _build_of(version)
+    full_version = _version_in(version)
     line = Line(
         version=version,
         kind=entry.choice("kind", ("regular", "lts", "production", "feature"), "regular"),
@@ -128,9 +128,9 @@ def _line(key: object, value: object, where: str, owner: Component, components: 
         end_of_life=entry.get("end_of_life", read_date),
         planned=entry.need("planned", read_switch, False),
         released=entry.get("released", read_date),
-        latest=entry.get("latest", build),
-        floor=entry.get("floor", build),
-        install_floor=entry.get("install_floor", build),
+        latest=entry.get("latest", full_version),
+        floor=entry.get("floor", full_version),
+        install_floor=entry.get("install_floor", full_version),
         supports=entry.ranges("supports", components),
         recommends=entry.ranges("recommends", components),
         releases=(),
@@ -144,7 +144,9 @@ def _line(key: object, value: object, where: str, owner: Component, components: 
         source=entry.need("source", read_text, owner.source),
         checked=entry.need("checked", read_date, owner.checked),
     )
-    releases = [_release(build(name, at), item, at, line, components) for name, item, at in entry.table("releases")]
+    releases = [
+        _release(full_version(name, at), item, at, line, components) for name, item, at in entry.table("releases")
+    ]
     return replace(line, releases=tuple(sorted(releases, key=lambda item: item.version))) if releases else line
 
 

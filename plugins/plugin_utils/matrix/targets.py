@@ -9,7 +9,7 @@ from datetime import date
 from ...module_utils.errors import RolloutError
 from ...module_utils.node.components import COMPONENTS
 from ...module_utils.version import Version
-from .check import judge
+from .check import evaluate_stack
 from .inputs import plain_name, read_choice
 from .lifecycle import sentence
 from .model import Component, Line, Matrix
@@ -101,10 +101,10 @@ def _auto_driver(component: Component, stack: Stack, as_of: date) -> Choice:
 
 def _fits(matrix: Matrix, stack: Stack, line: Version, as_of: date) -> bool:
     """Whether some build of this containerd line is within what the rest of the stack needs and recommends."""
-    others = {item["id"] for item in judge(matrix, stack.changed({"containerd": None}), as_of)}
+    others = {item["id"] for item in evaluate_stack(matrix, stack.changed({"containerd": None}), as_of)}
     return not any(
         item["id"] not in others and (item["severity"] == "error" or item["id"].endswith("-for-kubernetes"))
-        for item in judge(matrix, stack.changed({"containerd": line}), as_of)
+        for item in evaluate_stack(matrix, stack.changed({"containerd": line}), as_of)
     )
 
 

@@ -23,14 +23,14 @@ _RELEASE = ("released", "bundles", "from_chart", "reviewed", *_ORIGIN)
 
 
 @dataclass
-class News:
+class Updates:
     """`components` has the shape of the data, and holds only what changes. The rest is for people."""
 
     components: Json = field(default_factory=dict)
     changes: list[str] = field(default_factory=list)
     to_review: list[str] = field(default_factory=list)
 
-    def take(self, path: tuple[str, ...], values: Mapping[str, Any], change: str = "") -> None:
+    def add(self, path: tuple[str, ...], values: Mapping[str, Any], change: str = "") -> None:
         place = self.components
         for key in path:
             place = place.setdefault(key, {})
@@ -38,17 +38,17 @@ class News:
         self.changes += [change] if change else []
 
 
-def news_in(upstream: object, components: Mapping[str, Any], where: str) -> News:
+def updates_in(upstream: object, components: Mapping[str, Any], where: str) -> Updates:
     """What `upstream` adds to `components`, which is valid data. An entry or field that is null there stays so."""
-    news = News()
+    updates = Updates()
     for key, value in read_fields(upstream, components, where).items():
-        said, ours = read_fields(value, ("lines", "advisories"), f"{where}.{key}"), components[key]
-        for version, line, at in _by_version(said, "lines", f"{where}.{key}"):
-            _line(news, key, ours, version, read_fields(line, _LINE, at), at)
-        for name, advisory in _table(said, "advisories", f"{where}.{key}").items():
+        feed, existing = read_fields(value, ("lines", "advisories"), f"{where}.{key}"), components[key]
+        for version, line, at in _by_version(feed, "lines", f"{where}.{key}"):
+            _line(updates, key, existing, version, read_fields(line, _LINE, at), at)
+        for name, advisory in _table(feed, "advisories", f"{where}.{key}").items():
             at = f"{where}.{key}.advisories.{name}"
-            _advisory(news, key, ours, name, read_fields(advisory, ("affected", *_ORIGIN), at), at)
-    return news
+            _advisory(updates, key, existing, name, read_fields(advisory, ("affected", *_ORIGIN), at), at)
+    return updates
 
 
 def _table(entry: Mapping[str, Any], name: str, where: str = "") -> Json:
@@ -75,93 +75,95 @@ def _only(entry: Mapping[str, Any], *names: str) -> Json:
     return {name: entry[name] for name in names if name in entry}
 
 
-def _line(news: News, key: str, component: Json, version: Version, said: Json, where: str) -> None:
+def _line(updates: Updates, key: str, component: Json, version: Version, feed: Json, where: str) -> None:
     lines, path = _table(component, "lines"), (key, "lines", version.text)
     title = component.get("title", key)
     label = f"{title} {'R' if len(version.parts) == 1 else ''}{version}"
     if version.text not in lines and lines and _is_past_review(version, component, "lines"):
-        since = f", released {said['released']}" if "released" in said else ""
-        news.take(path, {**_only(said, "kind", "released", *_ORIGIN), "reviewed": False}, f"+ {label}{since}")
-        ours: Json = {"reviewed": False}
+        since = f", released {feed['released']}" if "released" in feed else ""
+        updates.add(path, {**_only(feed, "kind", "released", *_ORIGIN), "reviewed": False}, f"+ {label}{since}")
+        existing: Json = {"reviewed": False}
     elif lines.get(version.text) is None:
         return
     else:
-        ours = lines[version.text]
-    if not ours.get("reviewed", True):
-        news.to_review.append(f"{label} is judged as unknown until someone adds what it supports and needs.")
-    _end_of_life(news, path, label, ours, said, where)
-    _latest(news, path, label, ours, said, where)
-    for release, entry, at in _by_version(said, "releases", where):
-        _release(news, path, f"{title} {release}", ours, release, read_fields(entry, _RELEASE, at))
+        existing = lines[version.text]
+    if not existing.get("reviewed", True):
+        updates.to_review.append(f"{label} is judged as unknown until someone adds what it supports and needs.")
+    _end_of_life(updates, path, label, existing, feed, where)
+    _latest(updates, path, label, existing, feed, where)
+    for release, entry, at in _by_version(feed, "releases", where):
+        _release(updates, path, f"{title} {release}", existing, release, read_fields(entry, _RELEASE, at))
 
 
-def _end_of_life(news: News, path: tuple[str, ...], label: str, ours: Json, said: Json, where: str) -> None:
-    present = read_date(ours["end_of_life"], where) if ours.get("end_of_life") else None
-    if present is None and ("end_of_life" in ours or ours.get("status") == "ended"):
+def _end_of_life(updates: Updates, path: tuple[str, ...], label: str, existing: Json, feed: Json, where: str) -> None:
+    present = read_date(existing["end_of_life"], where) if existing.get("end_of_life") else None
+    if present is None and ("end_of_life" in existing or existing.get("status") == "ended"):
         return
-    if "end_of_life" not in said:
-        if present is None and "status" in said:
-            news.take(path, {"status": read_choice(said["status"], ("ended",), where)}, f"+ {label}: has ended")
+    if "end_of_life" not in feed:
+        if present is None and "status" in feed:
+            updates.add(path, {"status": read_choice(feed["status"], ("ended",), where)}, f"+ {label}: has ended")
         return
-    day = read_date(said["end_of_life"], f"{where}.end_of_life")
-    # Where a vendor names only a month, endoflife.date picks a day in it. That is no news.
+    day = read_date(feed["end_of_life"], f"{where}.end_of_life")
+    # Where a vendor names only a month, endoflife.date picks a day in it. That is not a change.
     is_same_month = present is not None and (day.year, day.month) == (present.year, present.month)
     if present is None:
-        news.take(path, {"end_of_life": day.isoformat()}, f"+ {label}: end of life {day}")
+        updates.add(path, {"end_of_life": day.isoformat()}, f"+ {label}: end of life {day}")
     elif day < present and not is_same_month:
-        news.take(
+        updates.add(
             path, {"end_of_life": day.isoformat(), "planned": False}, f"~ {label}: end of life {present} -> {day}"
         )
     elif not is_same_month:
-        news.to_review.append(f"{label}: a feed ends it on {day}. The earlier date, {present}, stays.")
+        updates.to_review.append(f"{label}: a feed ends it on {day}. The earlier date, {present}, stays.")
 
 
-def _latest(news: News, path: tuple[str, ...], label: str, ours: Json, said: Json, where: str) -> None:
-    if "latest" not in said:
+def _latest(updates: Updates, path: tuple[str, ...], label: str, existing: Json, feed: Json, where: str) -> None:
+    if "latest" not in feed:
         return
-    latest = parse_version(said["latest"], f"{where}.latest")
-    if not ours.get("latest"):
-        news.take(path, {"latest": latest.text}, f"+ {label}: latest release {latest}")
-    elif latest > parse_version(ours["latest"], where):
-        news.take(path, {"latest": latest.text}, f"~ {label}: latest release {ours['latest']} -> {latest}")
+    latest = parse_version(feed["latest"], f"{where}.latest")
+    if not existing.get("latest"):
+        updates.add(path, {"latest": latest.text}, f"+ {label}: latest release {latest}")
+    elif latest > parse_version(existing["latest"], where):
+        updates.add(path, {"latest": latest.text}, f"~ {label}: latest release {existing['latest']} -> {latest}")
 
 
-def _release(news: News, line_path: tuple[str, ...], label: str, line: Json, version: Version, said: Json) -> None:
+def _release(
+    updates: Updates, line_path: tuple[str, ...], label: str, line: Json, version: Version, feed: Json
+) -> None:
     releases, path = _table(line, "releases"), (*line_path, "releases", version.text)
-    bundles, ours = _table(said, "bundles", label), releases.get(version.text)
+    bundles, existing = _table(feed, "bundles", label), releases.get(version.text)
     if not bundles:
         return
     if version.text not in releases and _is_past_review(version, line, "releases"):
-        since = f", released {said['released']}" if "released" in said else ""
+        since = f", released {feed['released']}" if "released" in feed else ""
         listed = ", ".join(f"{name} {tag}" for name, tag in bundles.items())
-        news.take(
-            path, {**_only(said, "released", "bundles", *_ORIGIN), "reviewed": False}, f"+ {label}{since}: {listed}"
+        updates.add(
+            path, {**_only(feed, "released", "bundles", *_ORIGIN), "reviewed": False}, f"+ {label}{since}: {listed}"
         )
-    elif ours is not None and not (ours.get("bundles") and ours.get("from_chart", True)):
-        before = _table(ours, "bundles")
+    elif existing is not None and not (existing.get("bundles") and existing.get("from_chart", True)):
+        before = _table(existing, "bundles")
         moves = [
             f"{name} {before.get(name, 'unknown')} -> {tag}" for name, tag in bundles.items() if before.get(name) != tag
         ]
         change = f"~ {label}, from its chart: {', '.join(moves) or 'as the matrix had it'}"
-        news.take(path, {**_only(said, "released", "bundles"), "from_chart": True}, change)
+        updates.add(path, {**_only(feed, "released", "bundles"), "from_chart": True}, change)
 
 
-def _advisory(news: News, key: str, component: Json, name: str, said: Json, where: str) -> None:
+def _advisory(updates: Updates, key: str, component: Json, name: str, feed: Json, where: str) -> None:
     advisories, label = _table(component, "advisories"), f"{component.get('title', key)} {name}"
-    ours = advisories.get(name, {})
-    if ours is None:
+    existing = advisories.get(name, {})
+    if existing is None:
         return
-    present = _ranges(ours.get("affected", []), where)
+    present = _ranges(existing.get("affected", []), where)
     known = read_range(present, where) if present else None
     added = [
         text
-        for text in _ranges(said.get("affected"), f"{where}.affected")
+        for text in _ranges(feed.get("affected"), f"{where}.affected")
         if not (known and all(known.holds(span) for span in read_range(text, where).spans))
     ]
     if added:
-        values = {"affected": present + added, **({} if ours else _only(said, *_ORIGIN))}
-        change = f"~ {label}: also affects" if ours else f"+ {label}: affects"
-        news.take((key, "advisories", name), values, f"{change} {' or '.join(added)}")
+        values = {"affected": present + added, **({} if existing else _only(feed, *_ORIGIN))}
+        change = f"~ {label}: also affects" if existing else f"+ {label}: affects"
+        updates.add((key, "advisories", name), values, f"{change} {' or '.join(added)}")
 
 
 def _ranges(value: object, where: str) -> list[str]:

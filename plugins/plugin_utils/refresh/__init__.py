@@ -13,7 +13,7 @@ from ...module_utils.errors import RolloutError
 from ...module_utils.version import find_version
 from ..matrix.load import UPSTREAM, with_upstream
 from ..matrix.schema import build_matrix
-from ..matrix.upstream import Json, news_in
+from ..matrix.upstream import Json, updates_in
 from .feeds import FEEDS
 from .source import Source
 
@@ -45,10 +45,10 @@ def refresh(base: Mapping[str, Any], earlier: Iterable[object], locations: Mappi
     upstream: Json = {}
     for section in filter(None, earlier):
         known = with_upstream(base, upstream, UPSTREAM)["components"]
-        upstream = dict_merge(upstream, news_in(section, known, f"overlay.{UPSTREAM}").components)
+        upstream = dict_merge(upstream, updates_in(section, known, f"overlay.{UPSTREAM}").components)
     changes: list[str] = []
     to_review: list[str] = []
-    dates, faults = {}, []
+    dates, errors = {}, []
     for name, feed in FEEDS.items():
         location = locations.get(name) if locations else _PUBLIC
         if location is None:
@@ -56,18 +56,18 @@ def refresh(base: Mapping[str, Any], earlier: Iterable[object], locations: Mappi
         document = with_upstream(base, upstream, UPSTREAM)
         try:
             source = Source(feed.url if location == _PUBLIC else location)
-            said = feed.read(source, build_matrix(document, "matrix").components[feed.component])
-            news = news_in({feed.component: said.entry}, document["components"], UPSTREAM)
-            build_matrix(dict_merge(document, {"components": news.components}), "matrix")
+            data = feed.read(source, build_matrix(document, "matrix").components[feed.component])
+            updates = updates_in({feed.component: data.entry}, document["components"], UPSTREAM)
+            build_matrix(dict_merge(document, {"components": updates.components}), "matrix")
         except RolloutError as error:
-            faults.append(f"Feed {name}: {error.cause}")
+            errors.append(f"Feed {name}: {error.cause}")
             continue
-        upstream, dates[name] = dict_merge(upstream, news.components), said.date
-        changes += news.changes
-        to_review += news.to_review + said.notes
-    if faults:
+        upstream, dates[name] = dict_merge(upstream, updates.components), data.date
+        changes += updates.changes
+        to_review += updates.to_review + data.notes
+    if errors:
         raise RolloutError(
-            "\n".join(faults),
+            "\n".join(errors),
             "Nothing was changed. Save the feed again, or check its address in rollout_matrix_feeds and the proxy in"
             " https_proxy. To do without a feed, list only the others there.",
         )

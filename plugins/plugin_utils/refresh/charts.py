@@ -14,7 +14,7 @@ from ...module_utils.version import Version
 from ..matrix.inputs import shown
 from ..matrix.model import Component
 from ..matrix.upstream import Json
-from .said import Said, day_in, release_in, require_a_known_line
+from .feed_data import FeedData, day_in, release_in, require_a_known_line
 from .source import MAX_BYTES, Absent, Source
 
 INDEX = "https://nvidia.github.io/gpu-operator/stable/index.yaml"
@@ -46,7 +46,7 @@ class _Image(TypedDict):
     version: str
 
 
-def read(source: Source, component: Component) -> Said:
+def read(source: Source, component: Component) -> FeedData:
     index: _Index = source.yaml(source.read(), _Index, "a Helm index")
     listed: list[_Entry] = source.shaped(index["entries"].get(_CHART, []), list[_Entry], "a Helm index")
     entries = {version: entry for entry in listed if (version := release_in(source, entry["version"]))}
@@ -72,7 +72,7 @@ def read(source: Source, component: Component) -> Said:
         line["releases"][version.text] = {**origin, "bundles": bundles}
     if missing:
         raise RolloutError(f"The chart of each new release must be beside the index. {' '.join(missing)}")
-    return Said({"lines": lines}, max(days.values()), notes)
+    return FeedData({"lines": lines}, max(days.values()), notes)
 
 
 def _is_wanted(component: Component, version: Version) -> bool:
@@ -105,11 +105,11 @@ def _bundles(index: Source, entry: _Entry) -> dict[str, str]:
 
 def _values(chart: Source, archive: bytes) -> bytes:
     try:
-        with tarfile.open(fileobj=io.BytesIO(archive), mode="r:gz") as members:
-            for member in members:
+        with tarfile.open(fileobj=io.BytesIO(archive), mode="r:gz") as tar:
+            for member in tar:
                 if member.size > MAX_BYTES or member.offset > _MAX_UNPACKED:
                     raise RolloutError(f"{chart} has a file over {MAX_BYTES} bytes, or over {_MAX_UNPACKED} in all.")
-                if member.name == f"{_CHART}/values.yaml" and member.isfile() and (file := members.extractfile(member)):
+                if member.name == f"{_CHART}/values.yaml" and member.isfile() and (file := tar.extractfile(member)):
                     return file.read()
     except (tarfile.TarError, zlib.error, OSError, EOFError):
         raise RolloutError(f"{chart} is not a chart archive.") from None

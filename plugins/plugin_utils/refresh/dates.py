@@ -10,7 +10,7 @@ from ...module_utils.version import Version, parse_version
 from ..matrix.inputs import shown
 from ..matrix.model import Component
 from ..matrix.upstream import Json
-from .said import Said, day_in, release_in, require_a_known_line
+from .feed_data import FeedData, day_in, release_in, require_a_known_line
 from .source import Source
 
 SITE = "https://endoflife.date"
@@ -39,7 +39,7 @@ class _Response(TypedDict):
     result: _Product
 
 
-def read(product: str, source: Source, component: Component) -> Said:
+def read(product: str, source: Source, component: Component) -> FeedData:
     response: _Response = source.json(_Response, "a product from endoflife.date's /api/v1/products/")
     if response["result"]["name"] != product:
         raise RolloutError(f"{source} is about {shown(response['result']['name'])}, not {product}.")
@@ -56,7 +56,7 @@ def read(product: str, source: Source, component: Component) -> Said:
                 f"{source} has {shown(release['name'])} where a line such as 1.36 or r580-linux belongs."
             )
     require_a_known_line(source, component, lines)
-    return Said({"lines": {line.text: entry for line, entry in lines.items()}}, modified)
+    return FeedData({"lines": {line.text: entry for line, entry in lines.items()}}, modified)
 
 
 def _line(source: Source, line: Version, release: _Release) -> Json:

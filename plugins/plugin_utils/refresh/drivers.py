@@ -9,7 +9,7 @@ from ...module_utils.version import Version
 from ..matrix.inputs import shown
 from ..matrix.model import Component
 from ..matrix.upstream import Json
-from .said import Said, day_in, release_in, require_a_known_line
+from .feed_data import FeedData, day_in, release_in, require_a_known_line
 from .source import Source
 
 RELEASES = "https://docs.nvidia.com/datacenter/tesla/drivers/releases.json"
@@ -25,7 +25,7 @@ class _Branch(TypedDict):
     driver_info: list[_Driver]
 
 
-def read(source: Source, component: Component) -> Said:
+def read(source: Source, component: Component) -> FeedData:
     branches: dict[str, _Branch] = source.json(dict[str, _Branch], "NVIDIA's releases.json")
     lines: dict[Version, Json] = {}
     for name, branch in branches.items():
@@ -46,4 +46,4 @@ def read(source: Source, component: Component) -> Said:
             }
     require_a_known_line(source, component, lines)
     newest = day_in(source, max(entry["checked"] for entry in lines.values()))
-    return Said({"lines": {line.text: entry for line, entry in lines.items()}}, newest)
+    return FeedData({"lines": {line.text: entry for line, entry in lines.items()}}, newest)

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from ..matrix.model import Component
 from . import charts, dates, drivers, vulnerabilities
-from .said import Said
+from .feed_data import FeedData
 from .source import Source
 
 
 class Feed(NamedTuple):
     component: str
     url: str
-    read: Callable[[Source, Component], Said]
+    read: Callable[[Source, Component], FeedData]
 
 
 def _dates(component: str, product: str) -> Feed:

@@ -42,12 +42,12 @@ class Source:
         return Path(url2pathname(urlsplit(self.location).path) if is_file_url else self.location).expanduser()
 
     def below(self, path: str) -> Source:
-        """A file in the folder that this source is. A query, which may be a token, goes with it."""
+        """A file in the directory that this source is. A query, which may be a token, goes with it."""
         if not self._is_url:
             return Source(str(self._path / path))
         address, user, password = split_credentials(self.location)
-        folder, mark, query = address.partition("?")
-        return Source(with_credentials(f"{folder.rstrip('/')}/{path}{mark}{query}", user, password))
+        directory, separator, query = address.partition("?")
+        return Source(with_credentials(f"{directory.rstrip('/')}/{path}{separator}{query}", user, password))
 
     def linked(self, link: str) -> Source:
         """A file that this one links to. One on another server is looked for beside this one, as a mirror has it."""
@@ -55,10 +55,10 @@ class Source:
         if not self._is_url:
             return Source(str(self._path.parent / name))
         address, user, password = split_credentials(self.location)
-        ours, theirs = urlsplit(address), urlsplit(urljoin(address, link))
-        if theirs[:2] != ours[:2]:
-            theirs = ours._replace(path=posixpath.join(posixpath.dirname(ours.path), name))
-        return Source(with_credentials(theirs._replace(query=theirs.query or ours.query).geturl(), user, password))
+        own, linked = urlsplit(address), urlsplit(urljoin(address, link))
+        if linked[:2] != own[:2]:
+            linked = own._replace(path=posixpath.join(posixpath.dirname(own.path), name))
+        return Source(with_credentials(linked._replace(query=linked.query or own.query).geturl(), user, password))
 
     def read(self) -> bytes:
         content = self._download() if self._is_url else self._open()

@@ -11,7 +11,7 @@ from ...module_utils.version import Version, find_version
 from ..matrix.inputs import shown
 from ..matrix.model import Component
 from ..matrix.ranges import at_least
-from .said import Said, day_in
+from .feed_data import FeedData, day_in
 from .source import Source
 
 DATABASE = "https://vuln.go.dev"
@@ -50,7 +50,7 @@ class _Entry(TypedDict):
     affected: list[_Affected]
 
 
-def read(source: Source, component: Component) -> Said:
+def read(source: Source, component: Component) -> FeedData:
     index = source.below("index/modules.json")
     modules: list[_Module] = index.json(list[_Module], "the Go vulnerability database's index of modules")
     ids = sorted({item["id"] for module in modules if _MODULE.fullmatch(module["path"]) for item in module["vulns"]})
@@ -76,7 +76,7 @@ def read(source: Source, component: Component) -> Said:
             current = [(first, fixed) for first, fixed in spans if component.oldest.version < fixed]
             affected = [f">={first}, <{fixed}" if first else f"<{fixed}" for first, fixed in current]
             advisories[name] = {"affected": affected, "source": page, "checked": days[-1].isoformat()}
-    return Said({"advisories": advisories}, max(days), notes)
+    return FeedData({"advisories": advisories}, max(days), notes)
 
 
 def _fixed_spans(file: Source, entry: _Entry) -> Iterator[tuple[Version | None, Version]]:

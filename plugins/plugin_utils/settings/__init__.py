@@ -43,11 +43,11 @@ def _is_stored(name: str) -> bool:
 
 def check_names(names: Iterable[str]) -> list[str]:
     """The `rollout_*` names that are not ours. One that looks like a slip of the hand is an error."""
-    strangers = sorted(name for name in names if name.lower().startswith(PREFIX) and name not in _FIELDS)
+    unknown = sorted(name for name in names if name.lower().startswith(PREFIX) and name not in _FIELDS)
     endings = [name.removeprefix(PREFIX) for name in _FIELDS]
-    for name in strangers:
+    for name in unknown:
         ending = name.lower().removeprefix(PREFIX)
         for spelling in (ending, ending.removesuffix("_version").removesuffix("_branch")):
             if near := difflib.get_close_matches(spelling, endings, n=1, cutoff=_NEAR_MATCH):
                 raise RolloutError(f"There is no variable {name}.", f"Did you mean {PREFIX}{near[0]}?")
-    return strangers
+    return unknown

@@ -36,7 +36,7 @@ def whole_number(value: Any, key: str) -> int:
     return int(value)
 
 
-def share(value: Any, key: str) -> str:
+def count_or_percentage(value: Any, key: str) -> str:
     """A number of nodes or a percentage, as `3` or `10%`."""
     match = re.fullmatch(r"([0-9]{1,9})|([0-9]{1,3}(?:\.[0-9]+)?)\s*%", str(value).strip())
     if not match or (match[2] and float(match[2]) > 100):
@@ -44,15 +44,15 @@ def share(value: Any, key: str) -> str:
     return match[1] or f"{match[2]}%"
 
 
-def positive_share(value: Any, key: str) -> str:
-    result = share(value, key)
+def positive_count_or_percentage(value: Any, key: str) -> str:
+    result = count_or_percentage(value, key)
     if float(result.rstrip("%")) == 0:
         raise RolloutError(f"{key}: with {value!r} no node could ever start.", "Give at least 1, or a percentage.")
     return result
 
 
 def nodes_of(amount: str, total: int) -> int:
-    """What a `share` comes to. A percentage above zero is rounded down, to at least 1."""
+    """What a `count_or_percentage` comes to. A percentage above zero is rounded down, to at least 1."""
     if not amount.endswith("%"):
         return int(amount)
     percent = float(amount[:-1])

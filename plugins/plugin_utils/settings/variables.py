@@ -58,9 +58,14 @@ class FleetSettings:
         {}, mapping(), 'Add-on versions to check against, such as `{cilium: "1.20"}`.', stored=True
     )
     max_unavailable: str = _variable(
-        "10%", values.positive_share, "GPU nodes that may be out at once, whoever took them out.", stored=True
+        "10%",
+        values.positive_count_or_percentage,
+        "GPU nodes that may be out at once, whoever took them out.",
+        stored=True,
     )
-    max_failures: str = _variable("0", values.share, "Failed or unreachable nodes after which the run goes on.")
+    max_failures: str = _variable(
+        "0", values.count_or_percentage, "Failed or unreachable nodes after which the run goes on."
+    )
     topology_label: str | None = _variable(None, read_text, "Node label that names a zone or rack.", stored=True)
     max_unavailable_per_topology: int = _variable(
         1, values.positive_count, "Nodes that may be out per value of that label.", stored=True
@@ -153,7 +158,7 @@ class NodeSettings:
     )
     pool_max_unavailable: str | None = _variable(
         None,
-        values.positive_share,
+        values.positive_count_or_percentage,
         "Nodes of its pool that may be out at once. Unset: `rollout_max_unavailable`, read against the pool's size.",
         stored=True,
     )

@@ -20,7 +20,7 @@ from .source import Source
 
 
 @dataclass
-class Said:
+class FeedData:
     # One component of the `upstream` section.
     entry: Json
     date: datetime.date

@@ -17,16 +17,19 @@ _POLICIES = {
 }
 
 
-def hop_id(component: Component) -> str:
+def unsupported_step_id(component: Component) -> str:
     return f"{component.slug}-unsupported-hop"
 
 
-def unsupported_hop(component: Component, start: Version, end: Version) -> Finding:
+def unsupported_step(component: Component, start: Version, end: Version) -> Finding:
     message = f"{component.label(start)} to {end} is not a supported hop: it moves up {_POLICIES[component.hops]}."
     if start < end and component.is_older_than_data(start):
         message += f" The matrix does not list the lines before {component.oldest.version}."
-    fix = f"Choose another target, add missing lines in an overlay, or waive {hop_id(component)} to hop directly."
-    return finding(hop_id(component), "error", component.key, "", sentence(message), fix, component.source)
+    fix = (
+        "Choose another target, add the missing minor versions in a matrix overlay, or waive"
+        f" {unsupported_step_id(component)} to go to the target directly."
+    )
+    return finding(unsupported_step_id(component), "error", component.key, "", sentence(message), fix, component.source)
 
 
 def _counts_by_one(component: Component) -> bool:
@@ -50,7 +53,7 @@ def _lines_between(component: Component, start: Version, end: Version) -> list[V
     return sorted(lines)
 
 
-def supported_hops(component: Component, start: Version, end: Version) -> dict[Version, list[Version]]:
+def supported_steps(component: Component, start: Version, end: Version) -> dict[Version, list[Version]]:
     """For each version on the way from `start` to `end`, where it may go next. The longest hop comes first."""
     first, last = start.head(component.line_fields), end.head(component.line_fields)
     if component.hops == "any" or first == last:
@@ -61,21 +64,21 @@ def supported_hops(component: Component, start: Version, end: Version) -> dict[V
     # A stop on the way is the line's newest release where the matrix lists releases, as a chart needs an exact one.
     stops = {line: release.version if (release := component.newest_release(line)) else line for line in lines}
     stops.update({first: start, last: end})
-    hops = {stops[line]: [stops[following]] for line, following in pairwise(lines)}
+    steps = {stops[line]: [stops[following]] for line, following in pairwise(lines)}
     if component.hops == "next_line_or_lts":
         lts = [line for line in lines if line in component.lines and component.lines[line].kind == "lts"]
         for line, following in pairwise(lts):
-            if stops[following] not in hops[stops[line]]:
-                hops[stops[line]].insert(0, stops[following])
-    return hops
+            if stops[following] not in steps[stops[line]]:
+                steps[stops[line]].insert(0, stops[following])
+    return steps
 
 
-def hop_reason(component: Component, start: Version | None, end: Version, is_last: bool, is_waived: bool) -> str:
+def step_reason(component: Component, start: Version | None, end: Version, is_last: bool, is_waived: bool) -> str:
     """Why this hop is in the path, and what to look at before it."""
     if start is None:
         reason = "First install."
     elif is_waived:
-        reason = f"A direct hop that the vendor does not support; {hop_id(component)} is waived."
+        reason = f"A direct hop that the vendor does not support; {unsupported_step_id(component)} is waived."
     else:
         reason = "The target." if is_last else sentence(f"{component.title} moves {_POLICIES[component.hops]}.")
     if component.lines and not component.lines_of(end):
