@@ -83,7 +83,7 @@ errors:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.cluster.client import KUBE_ARGUMENTS
-from ..module_utils.cluster.steering import steer
+from ..module_utils.cluster.rollout_commands import run_rollout_command
 from ..module_utils.runner import run_module
 
 
@@ -97,7 +97,7 @@ def main() -> None:
         },
         supports_check_mode=True,
     )
-    run_module(module, lambda: steer(module.params, module.check_mode))
+    run_module(module, lambda: run_rollout_command(module.params, module.check_mode))
 
 
 if __name__ == "__main__":

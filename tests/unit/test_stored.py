@@ -10,11 +10,11 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.marks import (
+from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.node_annotations import (
     CORDON,
     DEFERRED,
     deferral_annotation,
-    read_mark,
+    read_cordon_annotation,
 )
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.journal.store import JOURNAL, Record
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.journal.versions import load_journal
@@ -67,8 +67,8 @@ def test_a_journal_is_saved_again_with_nothing_lost(folder, tmp_path):
 
 def test_a_node_annotation_is_written_again_with_nothing_lost(folder):
     annotations = load(folder, "annotations")
-    mark = read_mark({"metadata": {"name": "gpu1", "annotations": annotations}})
-    assert json.loads(annotations[CORDON]).items() <= json.loads(mark.annotation()).items()
+    annotation = read_cordon_annotation({"metadata": {"name": "gpu1", "annotations": annotations}})
+    assert json.loads(annotations[CORDON]).items() <= json.loads(annotation.to_json()).items()
 
 
 def test_an_approved_plan_still_fits_its_snapshot(folder):
@@ -125,7 +125,7 @@ def test_node_annotations_keep_the_fields_of_a_later_release(folder):
     cordon = json.loads(load(folder, "annotations")[CORDON]) | LATER
     deferral = {"schema": 1, "since": "then", "reason": "old"} | LATER
     node = {"metadata": {"name": "gpu1", "annotations": {CORDON: json.dumps(cordon), DEFERRED: json.dumps(deferral)}}}
-    assert LATER.items() <= json.loads(replace(read_mark(node), failure="new").annotation()).items()
+    assert LATER.items() <= json.loads(replace(read_cordon_annotation(node), failure="new").to_json()).items()
     assert json.loads(deferral_annotation(node, "now", "new")) == deferral | {"reason": "new"}
 
 

@@ -49,14 +49,17 @@ def _addons(workload: Json) -> Iterator[tuple[str, Version | None]]:
         **((template.get("metadata") or {}).get("labels") or {}),
     }
     for container in (template.get("spec") or {}).get("containers") or []:
-        folder, slash, last = str(container.get("image", "")).partition("@")[0].rpartition("/")
+        directory, slash, last = str(container.get("image", "")).partition("@")[0].rpartition("/")
         name, _colon, tag = last.partition(":")
-        match = _IMAGE.search(folder + slash + name)
+        match = _IMAGE.search(directory + slash + name)
         if match and match.lastgroup:
-            yield match.lastgroup, _release(tag) or _release(str(labels.get("app.kubernetes.io/version", "")))
+            yield (
+                match.lastgroup,
+                _dotted_version(tag) or _dotted_version(str(labels.get("app.kubernetes.io/version", ""))),
+            )
 
 
-def _release(text: str) -> Version | None:
+def _dotted_version(text: str) -> Version | None:
     version = find_version(text)
     # A lone number is a build counter or a date.
     return version if version and len(version.parts) > 1 else None

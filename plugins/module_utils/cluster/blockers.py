@@ -16,7 +16,7 @@ CONSENTS = {"evict_jobs": "job", "evict_bare_pods": "bare-pod", "delete_emptydir
 
 
 @dataclass(frozen=True)
-class Budget:
+class Pdb:
     key: str  # namespace/name
     selector: Selector
     spec: Json
@@ -36,39 +36,39 @@ class Budget:
         return bool(self.status.get("currentHealthy", 0) >= self.status.get("expectedPods", 0))
 
 
-class Budgets:
+class PdbIndex:
     """PodDisruptionBudgets, filed by label so that a pod is compared with few of them."""
 
     def __init__(self, items: Iterable[Json]) -> None:
-        self._by_label: dict[tuple[str, str, str], list[Budget]] = defaultdict(list)
-        self._broad: dict[str, list[Budget]] = defaultdict(list)
+        self._by_label: dict[tuple[str, str, str], list[Pdb]] = defaultdict(list)
+        self._broad: dict[str, list[Pdb]] = defaultdict(list)
         for item in items:
             namespace, spec = item["metadata"]["namespace"], item.get("spec") or {}
             # A missing selector matches nothing; an empty one, the whole namespace.
             if spec.get("selector") is not None:
                 wanted = label_selector(spec["selector"])
                 key = f"{namespace}/{item['metadata']['name']}"
-                self._file(namespace, Budget(key, wanted, spec, item.get("status") or {}))
+                self._index(namespace, Pdb(key, wanted, spec, item.get("status") or {}))
 
     @classmethod
-    def read(cls, kube: Kube, namespaces: Iterable[str | None] = (None,)) -> Budgets:
+    def read(cls, kube: Kube, namespaces: Iterable[str | None] = (None,)) -> PdbIndex:
         return cls(
             item for name in namespaces for item in kube.list(api_path("policy/v1", "poddisruptionbudgets", name))
         )
 
-    def _file(self, namespace: str, budget: Budget) -> None:
+    def _index(self, namespace: str, pdb: Pdb) -> None:
         choices = [
             [(namespace, requirement.key, value) for value in set(requirement.values)]
-            for requirement in budget.selector
+            for requirement in pdb.selector
             if requirement.operator == "In"
         ]
         if not choices:
-            self._broad[namespace].append(budget)
+            self._broad[namespace].append(pdb)
             return
         for label in min(choices, key=lambda labels: sum(len(self._by_label.get(label, ())) for label in labels)):
-            self._by_label[label].append(budget)
+            self._by_label[label].append(pdb)
 
-    def guarding(self, pod: Pod) -> list[Budget]:
+    def matching(self, pod: Pod) -> list[Pdb]:
         """The budgets that an eviction of this pod has to satisfy."""
         if pod.phase == "Pending" or pod.finished or pod.terminating:
             return []
@@ -76,19 +76,19 @@ class Budgets:
         candidates = [*self._broad.get(namespace, ())]
         for key, value in labels.items():
             candidates += self._by_label.get((namespace, key, value), ())
-        return sorted((budget for budget in candidates if matches(budget.selector, labels)), key=lambda b: b.key)
+        return sorted((pdb for pdb in candidates if matches(pdb.selector, labels)), key=lambda b: b.key)
 
 
-def blockers_of(pod: Pod, budgets: Budgets) -> list[DrainBlocker]:
+def blockers_of(pod: Pod, pdbs: PdbIndex) -> list[DrainBlocker]:
     """Everything that stands in the way of evicting this pod now, if no consent is given."""
     if pod.stays or pod.finished or pod.terminating:
         return []
     found = []
-    guards = budgets.guarding(pod)
-    if len(guards) > 1:
-        found.append(DrainBlocker(kind="several-budgets", pod=pod.key, budgets=[budget.key for budget in guards]))
-    elif guards and guards[0].refuses(pod):
-        found.append(DrainBlocker(kind="budget", pod=pod.key, budgets=[guards[0].key]))
+    pod_pdbs = pdbs.matching(pod)
+    if len(pod_pdbs) > 1:
+        found.append(DrainBlocker(kind="several-budgets", pod=pod.key, budgets=[pdb.key for pdb in pod_pdbs]))
+    elif pod_pdbs and pod_pdbs[0].refuses(pod):
+        found.append(DrainBlocker(kind="budget", pod=pod.key, budgets=[pod_pdbs[0].key]))
     if pod.is_job:
         found.append(DrainBlocker(kind="job", pod=pod.key, budgets=[]))
     if pod.controller is None:

@@ -209,8 +209,8 @@ class Kube:
             faulty = reply.status in (500, 502, 503, 504) and waited < (self._patience or _SERVER_ERROR_SECONDS)
             if not (warming_up or (retry_refusals and (throttled or faulty))):
                 raise self._refusal(method, url.partition("?")[0], reply.status, _parse(reply.data) or {})
-            advice = reply.headers.get("Retry-After", "")
-            time.sleep(min(int(advice), 10) if advice.isdigit() and int(advice) else pause)
+            retry_after = reply.headers.get("Retry-After", "")
+            time.sleep(min(int(retry_after), 10) if retry_after.isdigit() and int(retry_after) else pause)
             pause = min(pause * 2, 4)
 
     def _reach(self, method: str, url: str, headers: dict[str, str], body: bytes | None) -> Any:
@@ -300,15 +300,15 @@ class Kube:
             return
 
     def _refusal(self, method: str, path: str, status: int, body: Json) -> ApiError:
-        said = str(body.get("message") or f"HTTP {status}").rstrip(".")
+        message = str(body.get("message") or f"HTTP {status}").rstrip(".")
         if status == 401:
             cause = f"No cluster access: {self.server} does not accept the kubeconfig's credentials."
             return ApiError(cause, "Log in again, or get a new kubeconfig.", status, body)
         if status == 403:
-            fix = "Grant it: examples/rbac in the collection has the roles." if " cannot " in said else ""
-            return Forbidden(f"The cluster refused {method} {path}: {said}.", fix, status, body)
+            fix = "Grant it: examples/rbac in the collection has the roles." if " cannot " in message else ""
+            return Forbidden(f"The cluster refused {method} {path}: {message}.", fix, status, body)
         kind = {404: NotFound, 409: Conflict}.get(status, ApiError)
-        return kind(f"{method} {path} failed: {said}.", "", status, body)
+        return kind(f"{method} {path} failed: {message}.", "", status, body)
 
     # Last, because below it the name would hide the built-in in annotations.
     def list(

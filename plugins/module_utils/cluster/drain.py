@@ -9,14 +9,14 @@ from typing import Callable
 from ..errors import RolloutError
 from ..phrases import some
 from . import operands
-from .blockers import Budgets, blockers_of
+from .blockers import PdbIndex, blockers_of
 from .client import Json, Unreachable
 from .clock import Deadline, timestamp
 from .dra import DRA_GPU, claimed_devices, published_devices
 from .eviction import Blocked, Obstacle, evict
 from .lease import LeaseLost
-from .managed_node import ManagedNode, marked
-from .marks import DEFERRED, Mark, deferral_annotation, other_cordoners
+from .managed_node import ManagedNode, annotation_patch
+from .node_annotations import DEFERRED, CordonAnnotation, deferral_annotation, other_cordon_managers
 from .pods import Pod
 
 # After a reboot the kubelet reports the new boot, or the node turns NotReady, within this time.
@@ -91,7 +91,7 @@ class Drain:
             **self._report,
             "changed": result["changed"] or bool(evicted),
             "evicted": evicted,
-            "allocatable": mark.gpus if (mark := self._node.mark) else {},
+            "allocatable": annotation.gpus if (annotation := self._node.annotation) else {},
             "diff": diff,
         }
 
@@ -110,16 +110,16 @@ class Drain:
             return
         awaited = {pod.uid for pod in (*self._selected(), *self._jobs(pods))}
         leaving = [pod for pod in pods if not self._stays(pod)]
-        self._refuse_permanent([pod for pod in leaving if pod.uid not in awaited], self._budgets(leaving))
+        self._refuse_permanent([pod for pod in leaving if pod.uid not in awaited], self._pdbs(leaving))
         self._cordon(pods)
         if node.check_mode:
-            self._rehearse(leaving, awaited)
+            self._dry_run(leaving, awaited)
             return
         if not self._wait_for_work():
             return
         self._stop_waiting()
         deadline = self._deadline(self._options.timeout)
-        self._wait_for_budgets(deadline)
+        self._wait_for_pdbs(deadline)
         self._stop_operands(operands.CLIENTS, deadline)
         self._evict_all(deadline)
         self._stop_operands(operands.DRA_DRIVER, deadline)
@@ -127,7 +127,7 @@ class Drain:
 
     def _drain_without_kubelet(self) -> None:
         """No kubelet is there to end pods, and the repair must not wait for one. They still need their consents."""
-        if not self._own_mark().emptied and not self._node.check_mode:
+        if not self._require_own_cordon().emptied and not self._node.check_mode:
             if not self._wait_for_work():
                 return
             self._evict_all(self._deadline(self._options.timeout), until_gone=False)
@@ -159,13 +159,13 @@ class Drain:
         )
 
     def _was_drained(self) -> bool:
-        mark = self._node.our_cordon
-        return mark is not None and (mark.drained or mark.failure is not None)
+        annotation = self._node.our_cordon
+        return annotation is not None and (annotation.drained or annotation.failure is not None)
 
     def _refuse_others_cordon(self) -> None:
         node = self._node
         if node.cordoned and not node.our_cordon:
-            who = ", ".join(other_cordoners(node.raw))
+            who = ", ".join(other_cordon_managers(node.raw))
             raise Blocked(
                 f"Node {node.name} was cordoned by someone else{f' (with {who})' if who else ''}.",
                 "It is left alone. Run again once they have uncordoned it.",
@@ -175,29 +175,33 @@ class Drain:
         holder = self._options.holder
 
         def decide() -> Json | None:
-            mark = self._node.our_cordon
-            return marked(replace(mark, holder=holder)) if mark and holder and holder != mark.holder else None
+            annotation = self._node.our_cordon
+            return (
+                annotation_patch(replace(annotation, holder=holder))
+                if annotation and holder and holder != annotation.holder
+                else None
+            )
 
         self._node.change(decide)
         # Only bookkeeping: a second run on a drained node has changed nothing.
         self._node.changed = False
 
-    def _own_mark(self) -> Mark:
-        mark = self._node.our_cordon
-        if mark is None:
+    def _require_own_cordon(self) -> CordonAnnotation:
+        annotation = self._node.our_cordon
+        if annotation is None:
             raise Blocked(
                 f"Someone lifted or took over the cordon of {self._node.name} during its drain.",
                 "Find out why, then run again.",
             )
-        return mark
+        return annotation
 
-    def _budgets(self, pods: Collection[Pod]) -> Budgets:
-        return Budgets.read(self._node.kube, sorted({pod.namespace for pod in pods}))
+    def _pdbs(self, pods: Collection[Pod]) -> PdbIndex:
+        return PdbIndex.read(self._node.kube, sorted({pod.namespace for pod in pods}))
 
-    def _refuse_permanent(self, pods: Collection[Pod], budgets: Budgets) -> None:
+    def _refuse_permanent(self, pods: Collection[Pod], pdbs: PdbIndex) -> None:
         """No wait helps against these."""
         options = self._options
-        passable = {
+        allowed = {
             "budget": True,
             "job": options.evict_jobs,
             "bare-pod": options.force,
@@ -206,8 +210,8 @@ class Drain:
         found = [
             Obstacle(**item)
             for pod in pods
-            for item in blockers_of(pod, budgets)
-            if not passable.get(item["kind"]) and not (item["kind"] == "job" and pod.uid in self._overdue)
+            for item in blockers_of(pod, pdbs)
+            if not allowed.get(item["kind"]) and not (item["kind"] == "job" and pod.uid in self._overdue)
         ]
         if found:
             raise Blocked.by(self._node.name, found)
@@ -219,31 +223,37 @@ class Drain:
             self._refuse_others_cordon()
             if node.our_cordon:
                 return None
-            options, stale = self._options, node.mark
+            options, stale = self._options, node.annotation
             if stale and (stale.paused or stale.failure is not None or options.recheck):
                 # With its operands paused or its driver changed, the node's present counts say nothing.
-                mark = stale
+                annotation = stale
             elif options.recheck:
-                mark = Mark.for_gpus(options.earlier)
+                annotation = CordonAnnotation.for_gpus(options.earlier)
             else:
                 offered = {**node.allocatable, DRA_GPU: published_devices(node.kube, node.name).get(node.name, 0)}
-                mark = replace(Mark.for_gpus(offered), plugins=operands.serving(operands.PLUGINS, pods))
-            mark = replace(mark, since=timestamp(node.kube.now()), holder=options.holder, rollout=options.rollout)
-            waiting = not (options.recheck or mark.paused or mark.failure is not None)
-            return marked(replace(mark, waiting=waiting, drained=options.recheck, emptied=False), cordoned=True)
+                annotation = replace(
+                    CordonAnnotation.for_gpus(offered), plugins=operands.serving(operands.PLUGINS, pods)
+                )
+            annotation = replace(
+                annotation, since=timestamp(node.kube.now()), holder=options.holder, rollout=options.rollout
+            )
+            waiting = not (options.recheck or annotation.paused or annotation.failure is not None)
+            return annotation_patch(
+                replace(annotation, waiting=waiting, drained=options.recheck, emptied=False), cordoned=True
+            )
 
         if node.change(decide):
             node.event("RolloutCordoned", f"Cordoned for maintenance by {self._options.holder or 'gpufleet.rollout'}.")
 
-    def _rehearse(self, leaving: Collection[Pod], awaited: Collection[str]) -> None:
+    def _dry_run(self, leaving: Collection[Pod], awaited: Collection[str]) -> None:
         """Budgets that refuse now may relent in a real run, so they are only listed."""
         self._report["awaited"] = sorted(pod.key for pod in leaving if pod.uid in awaited)
         if self._options.only_cordon:
             return
-        budgets = self._budgets(leaving)
+        pdbs = self._pdbs(leaving)
         self._evicted = {pod.uid: pod for pod in leaving if pod.uid not in awaited and not pod.terminating}
         self._report["blockers"] = [
-            item for pod in self._evicted.values() for item in blockers_of(pod, budgets) if item["kind"] == "budget"
+            item for pod in self._evicted.values() for item in blockers_of(pod, pdbs) if item["kind"] == "budget"
         ]
         self._pause([*operands.CLIENTS, *operands.DRA_DRIVER])
 
@@ -293,41 +303,45 @@ class Drain:
             if not (running := find()):
                 break
             self._node.refresh()
-            self._own_mark()
+            self._require_own_cordon()
         self._report["wait_seconds"] += round(deadline.elapsed, 1)
         return running
 
     def _stop_waiting(self) -> None:
         def decide() -> Json | None:
-            mark = self._own_mark()
-            return marked(replace(mark, waiting=False, rollout=self._options.rollout)) if mark.waiting else None
+            annotation = self._require_own_cordon()
+            return (
+                annotation_patch(replace(annotation, waiting=False, rollout=self._options.rollout))
+                if annotation.waiting
+                else None
+            )
 
         self._node.change(decide)
 
     def _leaving(self) -> list[Pod]:
         """The pods that have yet to go, as long as the cordon is ours."""
         self._node.refresh()
-        self._own_mark()
+        self._require_own_cordon()
         # A replacement that lands on a cordoned node tolerates the cordon or names the node, and would do so again.
         replaced = {pod.controller["uid"] for pod in self._evicted.values() if pod.controller}
         leaving = [pod for pod in self._node.pods() if not self._stays(pod)]
         self._seen.update(pod.uid for pod in leaving if not pod.controller or pod.controller["uid"] not in replaced)
         return [pod for pod in leaving if pod.uid in self._seen]
 
-    def _wait_for_budgets(self, deadline: Deadline) -> None:
+    def _wait_for_pdbs(self, deadline: Deadline) -> None:
         """Disturb nothing while a budget refuses although all its pods are healthy.
 
         It is still worth the wait: some operators answer a cordon by moving their primary or adding a replica.
         """
         for _attempt in deadline.attempts():
             pods = self._leaving()
-            budgets = self._budgets(pods)
-            self._refuse_permanent(pods, budgets)
+            pdbs = self._pdbs(pods)
+            self._refuse_permanent(pods, pdbs)
             stuck = [
-                Obstacle("budget", pod.key, [budget.key])
+                Obstacle("budget", pod.key, [pdb.key])
                 for pod in pods
-                for budget in budgets.guarding(pod)
-                if budget.refuses(pod) and budget.all_healthy
+                for pdb in pdbs.matching(pod)
+                if pdb.refuses(pod) and pdb.all_healthy
             ]
             if not stuck:
                 return
@@ -335,18 +349,18 @@ class Drain:
 
     def _pause(self, group: Sequence[str]) -> None:
         def decide() -> Json | None:
-            mark = self._own_mark()
+            annotation = self._require_own_cordon()
             running = operands.labelled(self._node.labels, group, "true")
             if not running or not self._options.pause_operands:
                 return None
             labels = dict.fromkeys(running, operands.PAUSED)
-            return marked(replace(mark, paused=sorted({*mark.paused, *running})), labels=labels)
+            return annotation_patch(replace(annotation, paused=sorted({*annotation.paused, *running})), labels=labels)
 
         self._node.change(decide)
 
     def _stop_operands(self, group: Sequence[str], deadline: Deadline) -> None:
         self._pause(group)
-        paused = [label for label in self._own_mark().paused if label in group]
+        paused = [label for label in self._require_own_cordon().paused if label in group]
         if not (paused and self._options.pause_operands):
             return
         for _attempt in deadline.attempts():
@@ -372,15 +386,15 @@ class Drain:
 
     def _evict(self, pods: Collection[Pod]) -> list[Obstacle]:
         """Pods under a budget go first: if one is refused to the end, the others have not been lost for nothing."""
-        budgets = self._budgets(pods)
-        self._refuse_permanent(pods, budgets)
-        guards = {pod.uid: [budget.key for budget in budgets.guarding(pod)] for pod in pods}
+        pdbs = self._pdbs(pods)
+        self._refuse_permanent(pods, pdbs)
+        pod_pdbs = {pod.uid: [pdb.key for pdb in pdbs.matching(pod)] for pod in pods}
         refusals: list[Obstacle] = []
-        for guarded in (True, False):
+        for has_pdb in (True, False):
             for pod in pods:
-                if bool(guards[pod.uid]) != guarded:
+                if bool(pod_pdbs[pod.uid]) != has_pdb:
                     continue
-                if refusal := evict(self._node.kube, pod, guards[pod.uid]):
+                if refusal := evict(self._node.kube, pod, pod_pdbs[pod.uid]):
                     refusals.append(refusal)
                 else:
                     self._evicted[pod.uid] = pod
@@ -392,9 +406,9 @@ class Drain:
         node = self._node
 
         def decide() -> Json | None:
-            mark = self._own_mark()
-            done = replace(mark, drained=True, emptied=True)
-            return None if mark == done else marked(done, annotations={DEFERRED: None})
+            annotation = self._require_own_cordon()
+            done = replace(annotation, drained=True, emptied=True)
+            return None if annotation == done else annotation_patch(done, annotations={DEFERRED: None})
 
         staying = [pod for pod in node.pods() if not pod.finished]
         claimed = claimed_devices(node.kube) if any("resourceClaims" in pod.spec for pod in staying) else {}

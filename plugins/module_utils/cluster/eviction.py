@@ -10,7 +10,7 @@ from .client import ApiError, Kube, api_path
 from .pods import Pod
 
 # By kind: what is the matter, and what to do about it.
-_WORDS = {
+_MESSAGES = {
     "budget": ("is protected by the disruption budget {budgets}", "Add a replica or loosen the budget."),
     "several-budgets": (
         "is under several disruption budgets ({budgets}), so the API server never evicts it",
@@ -43,8 +43,8 @@ class Obstacle(NamedTuple):
     detail: str = ""
 
     def __str__(self) -> str:
-        matter = _WORDS[self.kind][0].format(budgets=", ".join(self.budgets))
-        return f"pod {self.pod} {matter}" + (f" ({self.detail})" if self.detail else "")
+        problem = _MESSAGES[self.kind][0].format(budgets=", ".join(self.budgets))
+        return f"pod {self.pod} {problem}" + (f" ({self.detail})" if self.detail else "")
 
 
 class Blocked(RolloutError):
@@ -60,11 +60,11 @@ class Blocked(RolloutError):
         if len(obstacles) > len(named):
             named.append(f"and {len(obstacles) - len(named)} more")
         waited = "" if after is None else f" after {after:g} s"
-        fixes = dict.fromkeys(_WORDS[item.kind][1] for item in obstacles)
+        fixes = dict.fromkeys(_MESSAGES[item.kind][1] for item in obstacles)
         return cls(f"The drain of {node} is blocked{waited}: {'; '.join(named)}.", " ".join(fixes), obstacles)
 
 
-def evict(kube: Kube, pod: Pod, budgets: Sequence[str]) -> Obstacle | None:
+def evict(kube: Kube, pod: Pod, pdbs: Sequence[str]) -> Obstacle | None:
     """None if the pod is on its way out, or gone. `budgets` are those known to guard it."""
     body = {
         "apiVersion": "policy/v1",
@@ -76,22 +76,22 @@ def evict(kube: Kube, pod: Pod, budgets: Sequence[str]) -> Obstacle | None:
     try:
         kube.request("POST", api_path("v1", "pods", pod.namespace, pod.name) + "/eviction", body, retry_refusals=False)
     except ApiError as error:
-        return _obstacle(error, pod, budgets)
+        return _obstacle(error, pod, pdbs)
     return None
 
 
-def _obstacle(error: ApiError, pod: Pod, budgets: Sequence[str]) -> Obstacle | None:
-    said = error.message
+def _obstacle(error: ApiError, pod: Pod, pdbs: Sequence[str]) -> Obstacle | None:
+    message = error.message
     causes = {cause.get("reason") for cause in error.body.get("details", {}).get("causes", ())}
-    if error.status == 404 or (error.status == 409 and "UID" in said):
+    if error.status == 404 or (error.status == 409 and "UID" in message):
         return None
-    if error.status == 401 or (error.status == 403 and "cannot create resource" in said):
+    if error.status == 401 or (error.status == 403 and "cannot create resource" in message):
         raise error
-    if error.status == 500 and "more than one PodDisruptionBudget" in said:
-        return Obstacle("several-budgets", pod.key, budgets)
+    if error.status == 500 and "more than one PodDisruptionBudget" in message:
+        return Obstacle("several-budgets", pod.key, pdbs)
     if "NamespaceTerminating" in causes:
         return Obstacle("terminating", pod.key, detail="its namespace is being deleted")
-    if "DisruptionBudget" in causes or (error.status == 403 and "poddisruptionbudget" in said.lower()):
-        return Obstacle("budget", pod.key, budgets)
+    if "DisruptionBudget" in causes or (error.status == 403 and "poddisruptionbudget" in message.lower()):
+        return Obstacle("budget", pod.key, pdbs)
     # Throttling, a webhook, a busy server: all may pass.
-    return Obstacle("refused", pod.key, budgets, said or f"HTTP {error.status}")
+    return Obstacle("refused", pod.key, pdbs, message or f"HTTP {error.status}")

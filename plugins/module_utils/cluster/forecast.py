@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from .blockers import Budgets, blockers_of
+from .blockers import PdbIndex, blockers_of
 from .client import Json
 from .dra import DRA_GPU
 from .facts import ClusterNode, DrainBlocker, Workload
-from .placement import Demand, Placement, Room, demand_of
+from .placement import Demand, Placement, SpareCapacity, demand_of
 from .pods import Pod
 
 
@@ -41,7 +41,7 @@ class Forecast:
 
 
 def forecast_drains(
-    fleet: Fleet, pods: Iterable[Json], budgets: Budgets, claimed: Mapping[str, int], awaited: Container[str] = ()
+    fleet: Fleet, pods: Iterable[Json], pdbs: PdbIndex, claimed: Mapping[str, int], awaited: Container[str] = ()
 ) -> Forecast:
     """No pod is kept, so `pods` may be a stream. `awaited` are the UIDs of pods that will be left to finish."""
     result = Forecast()
@@ -64,23 +64,23 @@ def forecast_drains(
         result.count(pod, node, sum(gpus.values()), pod.uid in awaited)
         if pod.uid in awaited:
             continue
-        if found := blockers_of(pod, budgets):
+        if found := blockers_of(pod, pdbs):
             result.blockers.setdefault(node, []).extend(found)
         # Nothing replaces a bare pod, so it needs no room.
         if pod.controller and any(gpus.values()):
             demand = demand_of(pod, gpus)
             moving[node][pod.key] = demands.setdefault(demand, demand)
 
-    placement = Placement(_rooms(fleet, used))
+    placement = Placement(_spares(fleet, used))
     for node, leaving in moving.items():
-        for key in placement.homeless(node, leaving):
+        for key in placement.unschedulable(node, leaving):
             result.blockers.setdefault(node, []).append(DrainBlocker(kind="no-room", pod=key, budgets=[]))
     return result
 
 
-def _rooms(fleet: Fleet, used: Mapping[str, Counter[str]]) -> Iterable[Room]:
+def _spares(fleet: Fleet, used: Mapping[str, Counter[str]]) -> Iterable[SpareCapacity]:
     for name, node in fleet.nodes.items():
         if node["ready"] and not node["unschedulable"]:
             offered = {**node["allocatable"], DRA_GPU: fleet.devices.get(name, 0)}
             free = {resource: count - used[name][resource] for resource, count in offered.items()}
-            yield Room(name, node["labels"], fleet.taints.get(name, ()), free)
+            yield SpareCapacity(name, node["labels"], fleet.taints.get(name, ()), free)

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from ..errors import RolloutError
 from ..node.facts import Problem
 from .addons import installed_addons
-from .blockers import Budgets
+from .blockers import PdbIndex
 from .client import BadSelector, Forbidden, Json, Kube, Unreachable
 from .control import read_control
 from .dra import claimed_devices, published_devices
@@ -16,8 +16,8 @@ from .driver_upgrades import driver_upgrade
 from .facts import ClusterFacts, ClusterNode, Cordon
 from .forecast import Fleet, forecast_drains
 from .gpu_labels import has_gpu_label
-from .marks import is_cordoned, our_cordon, read_deferral, read_mark
 from .memory import without_cycle_collection
+from .node_annotations import is_cordoned, our_cordon, read_cordon_annotation, read_deferral
 from .operator.monitoring import prometheus_kinds
 from .operator.observe import operator_facts
 from .pods import RUNNING, is_ready, nvidia_resources, selected_pods
@@ -92,16 +92,16 @@ def read_fleet(kube: Kube, hosts: Collection[str], problems: list[Problem]) -> F
         if upgrade := driver_upgrade(node["labels"]):
             node["driver_upgrade"] = upgrade
         with _noting(problems, "node", f"A cordon of {name} counts as someone else's"):
-            if mark := our_cordon(item):
+            if annotation := our_cordon(item):
                 node["cordon"] = Cordon(
-                    since=mark.since,
-                    holder=mark.holder,
-                    allocatable=mark.allocatable,
-                    failure=mark.failure,
-                    rollout=mark.rollout,
-                    waiting=mark.waiting,
+                    since=annotation.since,
+                    holder=annotation.holder,
+                    allocatable=annotation.allocatable,
+                    failure=annotation.failure,
+                    rollout=annotation.rollout,
+                    waiting=annotation.waiting,
                 )
-            elif stale := read_mark(item):
+            elif stale := read_cordon_annotation(item):
                 node["stale_mark"], node["stale_failure"] = True, stale.failure
         nodes[name], taints[name] = node, item.get("spec", {}).get("taints", ())
     return Fleet(nodes, taints, devices)
@@ -134,7 +134,7 @@ def _add_forecast(kube: Kube, facts: ClusterFacts, fleet: Fleet, awaited: str | 
     result = forecast_drains(
         fleet,
         kube.list("/api/v1/pods", field_selector=RUNNING),
-        Budgets.read(kube),
+        PdbIndex.read(kube),
         claimed_devices(kube) if fleet.devices else {},
         selected_pods(kube, awaited) if awaited else (),
     )

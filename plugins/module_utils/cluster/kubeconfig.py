@@ -42,7 +42,7 @@ class _Context:
     where: str  # the kubeconfig's files
     cluster: dict[str, Any]
     user: dict[str, Any]
-    user_folder: str
+    user_directory: str
 
 
 def load_access(kubeconfig: str | None, context: str | None) -> Access:
@@ -91,18 +91,18 @@ def _from_files(kubernetes: Any, paths: list[str], context: str) -> Access:
             else "It defines none: get a kubeconfig from the cluster's administrator.",
         )
     chosen = contexts[name][1]
-    cluster_folder, cluster = _entries(files, "cluster").get(str(chosen.get("cluster")), ("", {}))
-    user_folder, user = _entries(files, "user").get(str(chosen.get("user")), (cluster_folder, {}))
+    cluster_directory, cluster = _entries(files, "cluster").get(str(chosen.get("cluster")), ("", {}))
+    user_directory, user = _entries(files, "user").get(str(chosen.get("user")), (cluster_directory, {}))
     if not isinstance(cluster.get("server"), str):
         raise RolloutError(f"Context {name!r} of the kubeconfig {where} names no cluster with a server.", _CHECK)
-    _locate(cluster, cluster_folder, "certificate-authority")
+    _locate(cluster, cluster_directory, "certificate-authority")
     for key in ("client-certificate", "client-key", "tokenFile"):
-        _locate(user, user_folder, key)
+        _locate(user, user_directory, key)
 
     if "tokenFile" in user and os.path.getsize(user["tokenFile"]):
         user.pop("token", None)  # kubectl prefers the file, and the library the token.
 
-    source = functools.partial(_load_context, kubernetes, _Context(name, where, cluster, user, user_folder))
+    source = functools.partial(_load_context, kubernetes, _Context(name, where, cluster, user, user_directory))
     configuration, credentials = _open(kubernetes, source)
     if "proxy-url" in cluster:
         # NO_PROXY only limits the environment's proxy.
@@ -161,7 +161,7 @@ def _load_context(kubernetes: Any, context: _Context, configuration: Any) -> flo
                 "clusters": [{"name": name, "cluster": context.cluster}],
                 "users": [{"name": name, "user": user}],
             }
-            loader = kubernetes.config.kube_config.KubeConfigLoader(only, name, config_base_path=context.user_folder)
+            loader = kubernetes.config.kube_config.KubeConfigLoader(only, name, config_base_path=context.user_directory)
             loader.load_and_set(configuration)
             expiry = loader.expiry.timestamp() if hasattr(loader, "expiry") else None
     except Exception:
@@ -215,9 +215,9 @@ def _entries(files: dict[str, dict[str, Any]], kind: str) -> dict[str, tuple[str
     return found
 
 
-def _locate(settings: dict[str, Any], folder: str, key: str) -> None:
+def _locate(settings: dict[str, Any], directory: str, key: str) -> None:
     if key in settings and f"{key}-data" not in settings:
-        settings[key] = os.path.join(folder, str(settings[key]))
+        settings[key] = os.path.join(directory, str(settings[key]))
         if not os.access(settings[key], os.R_OK):
             raise RolloutError(f"The file that the kubeconfig names as {key} is missing or unreadable.", _CHECK)
 

@@ -7,15 +7,15 @@ from dataclasses import replace
 from typing import Any, Callable
 
 from ..errors import RolloutError
+from .after_drain import leave_cordoned, resume_operands, return_to_service
 from .client import Json, Kube, api_path
 from .clock import Deadline
 from .dra import DRA_GPU
 from .drain import Drain, DrainOptions
 from .leased import LeasedKube
 from .managed_node import ManagedNode
-from .marks import Mark
+from .node_annotations import CordonAnnotation
 from .pods import NVIDIA
-from .release import fail, release, resume
 
 # Long enough for an API server to restart, also when that happens just as the task begins.
 _PATIENCE_SECONDS = (10, 120)
@@ -36,13 +36,13 @@ def maintain(params: Mapping[str, Any], check_mode: bool, warn: Callable[[str], 
         # No pod can be put on a Node that does not exist.
         return {"deferred": False, "msg": f"The cluster has no Node {name} at present."}
     node = ManagedNode(kube, name, check_mode)
-    fresh = replace(Mark.for_gpus(allocatable), holder=options.holder, rollout=options.rollout)
+    fresh = replace(CordonAnnotation.for_gpus(allocatable), holder=options.holder, rollout=options.rollout)
     steps: dict[str, Callable[[], Json]] = {
         "cordoned": lambda: Drain(node, replace(options, leave_waiting=True, only_cordon=True)).run(),
         "drained": lambda: Drain(node, options).run(),
-        "resumed": lambda: resume(node),
-        "released": lambda: release(node, options.boot_id, allocatable, options.timeout),
-        "failed": lambda: fail(node, params["reason"] or "", fresh if params["cordon"] else None),
+        "resumed": lambda: resume_operands(node),
+        "released": lambda: return_to_service(node, options.boot_id, allocatable, options.timeout),
+        "failed": lambda: leave_cordoned(node, params["reason"] or "", fresh if params["cordon"] else None),
     }
     try:
         return steps[params["state"]]()

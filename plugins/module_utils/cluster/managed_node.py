@@ -12,7 +12,7 @@ from . import operands
 from .client import FIELD_MANAGER, ApiError, Conflict, Json, Kube, api_path
 from .clock import timestamp
 from .lease import LeaseLost
-from .marks import CORDON, Mark, is_cordoned, our_cordon, read_mark
+from .node_annotations import CORDON, CordonAnnotation, is_cordoned, our_cordon, read_cordon_annotation
 from .pods import Pod, is_ready, nvidia_resources, pods_on
 
 _MAX_CONFLICTS = 20
@@ -41,7 +41,7 @@ class ManagedNode:
     def refresh(self) -> None:
         """A task goes on when its ansible-playbook is killed. It must not undo the work of the run that resumes."""
         node = self._read()
-        known, found = self.mark, read_mark(node)
+        known, found = self.annotation, read_cordon_annotation(node)
         if known and found and known.holder != found.holder:
             raise RolloutError(
                 f"Another run ({found.holder}) has taken over the maintenance of {self.name}.", "Leave the node to it."
@@ -69,11 +69,11 @@ class ManagedNode:
         return is_cordoned(self.raw)
 
     @property
-    def mark(self) -> Mark | None:
-        return read_mark(self.raw)
+    def annotation(self) -> CordonAnnotation | None:
+        return read_cordon_annotation(self.raw)
 
     @property
-    def our_cordon(self) -> Mark | None:
+    def our_cordon(self) -> CordonAnnotation | None:
         return our_cordon(self.raw)
 
     def pods(self, label_selector: str | None = None) -> list[Pod]:
@@ -88,7 +88,7 @@ class ManagedNode:
             metadata = {**patch["metadata"], "resourceVersion": self.raw["metadata"]["resourceVersion"]}
             patch = {**patch, "metadata": metadata}
             try:
-                self.raw = _rehearse(self.raw, patch) if self.check_mode else self.kube.patch(self._path, patch)
+                self.raw = _merge_patch(self.raw, patch) if self.check_mode else self.kube.patch(self._path, patch)
             except Conflict:
                 self.refresh()
             else:
@@ -102,29 +102,31 @@ class ManagedNode:
 
     def _restore(self, group: Collection[str]) -> None:
         def decide() -> Json | None:
-            mark = self.mark
-            ours = [label for label in mark.paused if label in group] if mark else []
-            if not mark or not ours:
+            annotation = self.annotation
+            paused = [label for label in annotation.paused if label in group] if annotation else []
+            if not annotation or not paused:
                 return None
             # A label that someone has set to something else since is theirs now.
-            labels = dict.fromkeys(operands.labelled(self.labels, ours, operands.PAUSED), "true")
-            return marked(replace(mark, paused=[label for label in mark.paused if label not in ours]), labels=labels)
+            labels = dict.fromkeys(operands.labelled(self.labels, paused, operands.PAUSED), "true")
+            return annotation_patch(
+                replace(annotation, paused=[label for label in annotation.paused if label not in paused]), labels=labels
+            )
 
         self.change(decide)
 
     def uncordon(self) -> bool:
         """Remove our mark, and the cordon if it is ours. Returns whether it was."""
-        ours = False
+        is_own = False
 
         def decide() -> Json | None:
-            nonlocal ours
-            if not self.mark:
+            nonlocal is_own
+            if not self.annotation:
                 return None
-            ours = self.our_cordon is not None
-            return marked(None, cordoned=False if ours else None)
+            is_own = self.our_cordon is not None
+            return annotation_patch(None, cordoned=False if is_own else None)
 
         self.change(decide)
-        return ours
+        return is_own
 
     def event(self, reason: str, message: str, *, warning: bool = False) -> None:
         """Shown by `kubectl describe node`. An Event that cannot be written stops nothing."""
@@ -162,35 +164,35 @@ class ManagedNode:
         }
 
     def _summary(self) -> Json:
-        mark = self.mark
+        annotation = self.annotation
         return {
             "node": self.name,
             "cordoned": self.cordoned,
-            "paused_operands": mark.paused if mark else [],
-            "failure": mark.failure if mark else None,
+            "paused_operands": annotation.paused if annotation else [],
+            "failure": annotation.failure if annotation else None,
         }
 
 
-def marked(
-    mark: Mark | None,
+def annotation_patch(
+    annotation: CordonAnnotation | None,
     *,
     cordoned: bool | None = None,
     labels: Mapping[str, str] | None = None,
     annotations: Mapping[str, str | None] | None = None,
 ) -> Json:
     """A patch that writes or removes the mark, together with the changes that it describes."""
-    metadata: Json = {"annotations": {CORDON: mark.annotation() if mark else None, **(annotations or {})}}
+    metadata: Json = {"annotations": {CORDON: annotation.to_json() if annotation else None, **(annotations or {})}}
     if labels:
         metadata["labels"] = labels
     return {"metadata": metadata, **({} if cordoned is None else {"spec": {"unschedulable": cordoned or None}})}
 
 
-def _rehearse(target: Json, patch: Json) -> Json:
+def _merge_patch(target: Json, patch: Json) -> Json:
     """What the API server makes of a merge patch."""
     result = dict(target)
     for key, value in patch.items():
         if value is None:
             result.pop(key, None)
         else:
-            result[key] = _rehearse(result.get(key, {}), value) if isinstance(value, dict) else value
+            result[key] = _merge_patch(result.get(key, {}), value) if isinstance(value, dict) else value
     return result

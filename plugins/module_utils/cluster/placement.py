@@ -24,7 +24,7 @@ class Demand(NamedTuple):
     tolerations: tuple[Toleration, ...]
 
 
-class Room(NamedTuple):
+class SpareCapacity(NamedTuple):
     """A node that takes new pods."""
 
     name: str
@@ -38,52 +38,52 @@ def demand_of(pod: Pod, gpus: Mapping[str, int]) -> Demand:
 
 
 class Placement:
-    def __init__(self, rooms: Iterable[Room]) -> None:
-        self._rooms = [
-            room._replace(labels={**room.labels, NODE_NAME: room.name})
-            for room in rooms
-            if any(count > 0 for count in room.free.values())
+    def __init__(self, spares: Iterable[SpareCapacity]) -> None:
+        self._spares = [
+            spare._replace(labels={**spare.labels, NODE_NAME: spare.name})
+            for spare in spares
+            if any(count > 0 for count in spare.free.values())
         ]
-        self._taints = {room.name: hard_taints(room.taints) for room in self._rooms}
-        self._by_label: dict[tuple[str, str], list[Room]] = defaultdict(list)
-        for room in self._rooms:
-            for label in room.labels.items():
-                self._by_label[label].append(room)
-        self._suitable: dict[Demand, list[Room]] = {}
+        self._taints = {spare.name: hard_taints(spare.taints) for spare in self._spares}
+        self._by_label: dict[tuple[str, str], list[SpareCapacity]] = defaultdict(list)
+        for spare in self._spares:
+            for label in spare.labels.items():
+                self._by_label[label].append(spare)
+        self._suitable: dict[Demand, list[SpareCapacity]] = {}
 
-    def homeless(self, node: str, pods: Mapping[str, Demand]) -> list[str]:
+    def unschedulable(self, node: str, pods: Mapping[str, Demand]) -> list[str]:
         """The pods that are left over if this node alone is drained. The largest are placed first."""
         taken: Counter[tuple[str, str]] = Counter()
         left = []
         for pod, demand in sorted(pods.items(), key=lambda item: -sum(dict(item[1].gpus).values())):
-            for room in self._rooms_for(demand):
-                if room.name != node and all(
-                    room.free.get(name, 0) - taken[room.name, name] >= count for name, count in demand.gpus
+            for spare in self._spares_for(demand):
+                if spare.name != node and all(
+                    spare.free.get(name, 0) - taken[spare.name, name] >= count for name, count in demand.gpus
                 ):
-                    taken.update({(room.name, name): count for name, count in demand.gpus})
+                    taken.update({(spare.name, name): count for name, count in demand.gpus})
                     break
             else:
                 left.append(pod)
         return sorted(left)
 
-    def _rooms_for(self, demand: Demand) -> list[Room]:
+    def _spares_for(self, demand: Demand) -> list[SpareCapacity]:
         if demand not in self._suitable:
             self._suitable[demand] = [
-                room
+                spare
                 for term in demand.terms
-                for room in self._candidates(term)
-                if all(room.free.get(name, 0) >= count for name, count in demand.gpus)
-                and matches(term, room.labels)
-                and tolerates(demand.tolerations, self._taints[room.name])
+                for spare in self._candidates(term)
+                if all(spare.free.get(name, 0) >= count for name, count in demand.gpus)
+                and matches(term, spare.labels)
+                and tolerates(demand.tolerations, self._taints[spare.name])
             ]
         return self._suitable[demand]
 
-    def _candidates(self, term: Selector) -> Iterable[Room]:
+    def _candidates(self, term: Selector) -> Iterable[SpareCapacity]:
         """The fewest rooms that one requirement narrows the search to."""
         choices = [
             [self._by_label.get((requirement.key, value), []) for value in requirement.values]
             for requirement in term
             if requirement.operator == "In"
         ]
-        groups = min(choices, key=lambda groups: sum(map(len, groups)), default=[self._rooms])
-        return (room for group in groups for room in group)
+        groups = min(choices, key=lambda groups: sum(map(len, groups)), default=[self._spares])
+        return (spare for group in groups for spare in group)

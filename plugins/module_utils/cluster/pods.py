@@ -111,8 +111,10 @@ class Pod:
     @property
     def _distributed_job(self) -> str | None:
         # Kueue reads its key from either.
-        marks = {**(self.raw["metadata"].get("annotations") or {}), **self.labels}
-        names = (f"{kind}/{self.namespace}/{marks[key]}" for key, kind in _DISTRIBUTED_JOBS.items() if key in marks)
+        metadata = {**(self.raw["metadata"].get("annotations") or {}), **self.labels}
+        names = (
+            f"{kind}/{self.namespace}/{metadata[key]}" for key, kind in _DISTRIBUTED_JOBS.items() if key in metadata
+        )
         return next(names, None)
 
     @property

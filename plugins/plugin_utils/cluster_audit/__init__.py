@@ -13,10 +13,10 @@ from ...module_utils.cluster.scan.objects import Json
 from ...module_utils.cluster.scan.survey import Queries, Survey
 from ...module_utils.cluster.scan.version_range import range_to
 from ...module_utils.findings import Finding, worst_first
-from .addons import judge_addons, judge_runtimes, unknown_addons
+from .addons import addon_findings, runtime_findings, unknown_addons
 from .cert_manager import cert_manager_findings
-from .chart import ChartJudge
-from .cuda import CudaJudge
+from .chart import ChartAudit
+from .cuda import CudaAudit
 from .gaps import malformed_findings, unreadable_findings
 from .gpu_operator import operator_findings
 from .ingress_nginx import ingress_findings
@@ -48,11 +48,11 @@ def _survey_manifests(request: Request) -> tuple[Json, list[Finding]]:
         (survey.see_patch if is_patch else survey.see)(body, origin)
     survey.selinux.observed.read_from(request.metrics, None)
     result = survey.result()
-    result["malformed"] = manifests.at_fault(result["malformed"]) + manifests.untyped
+    result["malformed"] = manifests.unexplained(result["malformed"]) + manifests.untyped
     for rule in request.rules:
         # Ours fail only on a field of the wrong shape. A site's may fail for reasons that no placeholder explains.
         if rule.is_shipped:
-            result[rule.key]["failures"] = manifests.at_fault(result[rule.key]["failures"])
+            result[rule.key]["failures"] = manifests.unexplained(result[rule.key]["failures"])
     result["selinux"]["missed"] += manifests.missed()
     return result, list(manifests.findings())
 
@@ -81,16 +81,16 @@ def _evaluate(survey: Json, request: Request, values: Mapping[str, Any]) -> Iter
     yield from cert_manager_findings(survey["cert_manager"], version_range)
     yield from selinux_findings(survey["selinux"], version_range)
     yield from unknown_addons(survey["addons"], version_range)
-    yield from judge_addons(matrix, version_range, survey, request.as_of)
+    yield from addon_findings(matrix, version_range, survey, request.as_of)
     # The node audit judges the runtimes of the nodes that it has read.
     runtimes = {
         runtime: [name for name in names if name not in request.nodes]
         for runtime, names in survey["kubelets"]["runtimes"].items()
     }
-    yield from judge_runtimes(matrix, version_range, runtimes, request.as_of)
-    yield from CudaJudge(matrix, version_range).findings(survey["cuda"])
+    yield from runtime_findings(matrix, version_range, runtimes, request.as_of)
+    yield from CudaAudit(matrix, version_range).findings(survey["cuda"])
     yield from operator_findings(survey["operator"])
-    yield from ChartJudge(matrix, version_range, survey, values).findings()
+    yield from ChartAudit(matrix, version_range, survey, values).findings()
 
 
 def scan(action: ModuleCaller, args: Mapping[str, Any], values: Mapping[str, Any] | None = None) -> dict[str, Any]:

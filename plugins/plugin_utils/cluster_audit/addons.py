@@ -19,7 +19,7 @@ def _identity(item: Finding) -> tuple[str, str]:
     return item["id"], item["message"]
 
 
-def judge_addons(matrix: Matrix, version_range: VersionRange, survey: Json, as_of: date) -> Iterator[Finding]:
+def addon_findings(matrix: Matrix, version_range: VersionRange, survey: Json, as_of: date) -> Iterator[Finding]:
     """The stack at the end of the version range. A finding's subject is the workload that runs its component."""
     stack: dict[str, object] = {
         key: version_range.end(key) for key in {**version_range.present, **version_range.targets}
@@ -70,7 +70,7 @@ def unknown_addons(found: Json, version_range: VersionRange) -> Iterator[Finding
             yield unknown("addon-version-unknown", key, subject, message, fix)
 
 
-def judge_runtimes(
+def runtime_findings(
     matrix: Matrix, version_range: VersionRange, runtimes: Mapping[str, list[str]], as_of: date
 ) -> Iterator[Finding]:
     """Only what a runtime and Kubernetes rule out together. The node audit says the rest."""

@@ -40,7 +40,7 @@ def override_rules() -> list[Json]:
     return rules
 
 
-class ChartJudge:
+class ChartAudit:
     def __init__(self, matrix: Matrix, version_range: VersionRange, survey: Json, values: Mapping[str, Any]) -> None:
         """`values` are those that the upgrade will merge over the release's."""
         self._matrix, self._version_range, self._survey = matrix, version_range, survey
@@ -55,7 +55,7 @@ class ChartJudge:
     def findings(self) -> list[Finding]:
         if not self._version_range.rises(OPERATOR):
             return []
-        return [*self._misfits(), *self._pins(), *self._unread(), *self._pods(), *self._queries()]
+        return [*self._incompatible_values(), *self._pins(), *self._unknown_values(), *self._pods(), *self._queries()]
 
     @property
     def _release(self) -> Version:
@@ -70,7 +70,7 @@ class ChartJudge:
         crosses = self._version_range.crosses
         return [rule for rule in override_rules() if crosses(OPERATOR, parse_version(rule["since"], "since").parts)]
 
-    def _misfits(self) -> Iterator[Finding]:
+    def _incompatible_values(self) -> Iterator[Finding]:
         is_certain = OPERATOR in self._version_range.present and self._found["known_from"] != "rendered"
         for rule in self._crossed():
             if self._holds(rule["when"]):
@@ -104,7 +104,7 @@ class ChartJudge:
                 "gpu-operator-version-pinned", "warning", OPERATOR, self._found["subject"], message, fix, source
             )
 
-    def _unread(self) -> Iterator[Finding]:
+    def _unknown_values(self) -> Iterator[Finding]:
         if self._found["known_from"] == "rendered" and self._crossed():
             message = (
                 f"{self._found['subject']} comes from a chart whose values were not read, so pinned images were not"

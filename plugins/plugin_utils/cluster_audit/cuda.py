@@ -17,13 +17,13 @@ from ..matrix.stack import read_stack
 from .wording import declared_in
 
 
-class CudaJudge:
+class CudaAudit:
     def __init__(self, matrix: Matrix, version_range: VersionRange) -> None:
         self._matrix = matrix
         self._driver = str(version_range.targets.get("driver") or "")
-        self._judge = cache(self._judge_hardware)
+        self._evaluate = cache(self._evaluate_hardware)
 
-    def _judge_hardware(
+    def _evaluate_hardware(
         self, cuda: str, compat: bool, ptx: bool, driver: str, gpus: tuple[str, ...]
     ) -> list[Finding] | None:
         """None where the driver or a GPU is not known and nothing else rules the pair out."""
@@ -51,7 +51,7 @@ class CudaJudge:
             hits: dict[str, list[tuple[Finding, Json]]] = {}
             for group in nodes:
                 driver, gpus = self._driver or group["driver"], tuple(group["gpus"])
-                found = self._judge(use["cuda"], use["forward_compat"], use["ptx"], driver, gpus)
+                found = self._evaluate(use["cuda"], use["forward_compat"], use["ptx"], driver, gpus)
                 if found is None and use["asks_for_gpu"]:
                     undecided[f"{use['workload']} (CUDA {use['cuda']})"] = None
                 for item in {item["id"]: item for item in found or ()}.values():

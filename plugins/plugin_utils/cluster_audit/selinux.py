@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ...module_utils.cluster.scan.objects import Json
+from ...module_utils.cluster.scan.selinux.analysis import Conflict, Party
 from ...module_utils.cluster.scan.selinux.labels import DEFAULT_USER, UNLABELLED
-from ...module_utils.cluster.scan.selinux.proof import Conflict, Party
 from ...module_utils.cluster.scan.selinux.users import REASON_ANNOTATION
 from ...module_utils.cluster.scan.version_range import VersionRange, since
 from ...module_utils.findings import Finding, Severity, finding, unknown
@@ -25,7 +25,7 @@ def selinux_summary(found: Json) -> Json:
     conflicts = [
         {
             **{key: conflict[key] for key in conflict if key not in ("agreed_label", "changing")},
-            "remedy": _remedy(conflict),
+            "remedy": _fix_for(conflict),
         }
         for conflict in found["conflicts"]
     ]
@@ -78,7 +78,7 @@ def _how_to_get(label: str) -> str:
     return f'securityContext.seLinuxOptions: {{{user}level: "{level}"}}'
 
 
-def _remedy(conflict: Conflict) -> str:
+def _fix_for(conflict: Conflict) -> str:
     label, changing = conflict["agreed_label"], conflict["changing"]
     workloads = list(dict.fromkeys(party["workload"] for party in changing if not party["revisions"]))
     revisions = [revision for party in changing for revision in party["revisions"]]
@@ -112,7 +112,7 @@ def _conflict_finding(conflict: Conflict, version_range: VersionRange) -> Findin
     if conflict["kind"] == "within-pod":
         message = f"{_who(parties[0])} on {claims}, within one pod. {when}, such a pod cannot start."
         subject = parties[0]["workload"]
-        return finding("selinux-pod-conflict", severity, "selinux", subject, message, _remedy(conflict), SOURCE)
+        return finding("selinux-pod-conflict", severity, "selinux", subject, message, _fix_for(conflict), SOURCE)
     nodes = some(conflict["nodes"])
     # A volume that does not exist yet is named after its claim.
     volume = "" if conflict["volume"].endswith(claims) else f" ({conflict['volume']})"
@@ -123,7 +123,7 @@ def _conflict_finding(conflict: Conflict, version_range: VersionRange) -> Findin
         + f" {when}, the later pod on a node stays in ContainerCreating."
     )
     subject = conflict["claims"][0]
-    return finding("selinux-volume-conflict", severity, "selinux", subject, message, _remedy(conflict), SOURCE)
+    return finding("selinux-volume-conflict", severity, "selinux", subject, message, _fix_for(conflict), SOURCE)
 
 
 def _reasons(found: Json) -> list[str]:

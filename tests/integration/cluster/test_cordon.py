@@ -5,9 +5,9 @@ import time
 
 import pytest
 
+from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.after_drain import return_to_service
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.drain import Drain, DrainOptions
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.managed_node import ManagedNode
-from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.release import release
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
 
 from .scene import GPU, MARK, NOT_READY, READY, meanwhile, soon
@@ -133,7 +133,7 @@ def test_a_task_left_over_from_a_killed_run_does_not_release_a_resumed_node(scen
     assert scene.maintain(name, "drained", holder="new run")["changed"] is False
 
     with pytest.raises(RolloutError, match="new run"):
-        release(left_over, None, None, 0)
+        return_to_service(left_over, None, None, 0)
     assert scene.cordoned(name)
     assert operand_labels(scene, name)[PLUGIN] == PAUSED
 

@@ -2,17 +2,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.blockers import Budgets
+from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.blockers import PdbIndex
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.forecast import Fleet, forecast_drains
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.pods import Pod
 
-from .objects import GPU, budget, container, node, pod
+from .objects import GPU, container, node, pdb, pod
 
 TAINT = {"key": "team", "value": "a", "effect": "NoSchedule"}
 
 
 def blockers(nodes, pods, taints=None):
-    result = forecast_drains(Fleet(nodes, taints or {}, {}), iter(pods), Budgets([]), {})
+    result = forecast_drains(Fleet(nodes, taints or {}, {}), iter(pods), PdbIndex([]), {})
     return [(item["kind"], item["pod"]) for item in result.blockers.get("a", [])]
 
 
@@ -104,8 +104,8 @@ SELECTORS = st.fixed_dictionaries({"matchLabels": LABELS, "matchExpressions": st
 @settings(derandomize=True, deadline=None, database=None)
 @given(st.lists(SELECTORS, max_size=6), LABELS)
 def test_the_index_finds_exactly_the_budgets_that_select_a_pod(selectors, labels):
-    budgets = Budgets(
-        budget(str(number), selector, namespace=namespace)
+    pdbs = PdbIndex(
+        pdb(str(number), selector, namespace=namespace)
         for number, selector in enumerate(selectors)
         for namespace in ("ns", "elsewhere")
     )
@@ -115,4 +115,4 @@ def test_the_index_finds_exactly_the_budgets_that_select_a_pod(selectors, labels
         if selector["matchLabels"].items() <= labels.items()
         and all(RULES[item["operator"]](labels, item["key"], item["values"]) for item in selector["matchExpressions"])
     ]
-    assert [found.key for found in budgets.guarding(Pod(pod("web", labels=labels)))] == expected
+    assert [found.key for found in pdbs.matching(Pod(pod("web", labels=labels)))] == expected

@@ -10,15 +10,15 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ...errors import RolloutError
+from ..after_drain import why_not_ready
 from ..client import Json, api_path
 from ..clock import Deadline
 from ..dra import DRA_GPU
 from ..driver_upgrades import ENABLED, reassessment
 from ..leased import LeasedKube
 from ..managed_node import ManagedNode
-from ..marks import Mark
+from ..node_annotations import CordonAnnotation
 from ..pods import is_ready
-from ..release import not_back
 from .gpu_nodes import allocatable_gpus
 from .gpu_pod import GpuPod, trouble_of
 from .operand_pods import (
@@ -66,9 +66,9 @@ class _Operands:
             self._delete_outdated(self._daemon_sets)
         # Only NVIDIA's own checks are new to a node: an exporter that never worked must not keep it cordoned.
         roles = ("driver", "container-toolkit", *(("operator-validator", "dra-validator") if replace else ()))
-        mark = node.mark or Mark.for_gpus({})
-        self._wait(lambda: [*self._unready(roles), *not_back(node, mark, None, None)], self._timeout)
-        resources = list(allocatable_gpus(node.raw))[:1] or [DRA_GPU] * bool(mark.devices)
+        annotation = node.annotation or CordonAnnotation.for_gpus({})
+        self._wait(lambda: [*self._unready(roles), *why_not_ready(node, annotation, None, None)], self._timeout)
+        resources = list(allocatable_gpus(node.raw))[:1] or [DRA_GPU] * bool(annotation.devices)
         if gpu_pod and resources:
             GpuPod(node.kube, self._namespace, node.name).run(resources, self._timeout)
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 
 from ...errors import RolloutError
 from ...phrases import some
-from ..blockers import CONSENTS, Budgets, blockers_of
+from ..blockers import CONSENTS, PdbIndex, blockers_of
 from ..client import Conflict, Json, Kube, NotFound, api_path
 from ..dra import DRA_GPU
 from ..eviction import Obstacle, evict
@@ -37,23 +37,23 @@ def _holders(users: GpuUsers) -> list[Pod]:
 def refuse_protected(kube: Kube, users: GpuUsers) -> None:
     """Raises unless each PodDisruptionBudget allows evicting all of its GPU pods at once: no replacement can start."""
     running = [pod for pod in _holders(users) if pod.phase == "Running"]
-    for budget in kube.list(api_path("policy/v1", "poddisruptionbudgets")):
-        namespace, terms = budget["metadata"]["namespace"], budget["spec"].get("selector")
+    for pdb in kube.list(api_path("policy/v1", "poddisruptionbudgets")):
+        namespace, terms = pdb["metadata"]["namespace"], pdb["spec"].get("selector")
         if terms is None:
             continue
         wanted = label_selector(terms)
         covered = [pod.key for pod in running if pod.namespace == namespace and matches(wanted, pod.labels)]
-        if len(covered) > (lookup(budget, "status.disruptionsAllowed") or 0):
+        if len(covered) > (lookup(pdb, "status.disruptionsAllowed") or 0):
             raise RolloutError(
                 f"The mode change must evict {len(covered)} GPU pods, such as {min(covered)}, and the "
-                f"PodDisruptionBudget {_name(budget)} does not allow that. Nothing was changed.",
+                f"PodDisruptionBudget {_name(pdb)} does not allow that. Nothing was changed.",
                 "Scale that workload to zero first.",
             )
 
 
 def refuse_losses(users: GpuUsers, consents: Collection[str]) -> None:
     """Raises for pods that need a consent, as in a drain. `consents` are the kinds of blocker that are accepted."""
-    found = [item for pod in _holders(users) for item in blockers_of(pod, Budgets([])) if item["kind"] not in consents]
+    found = [item for pod in _holders(users) for item in blockers_of(pod, PdbIndex([])) if item["kind"] not in consents]
     if found:
         named = some([str(Obstacle(**item)) for item in found], separator="; ")
         needed = " and ".join(dict.fromkeys(f"{_CONSENTS[item['kind']]}: true" for item in found))

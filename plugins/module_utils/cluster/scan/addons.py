@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from ...version import Version, find_version
 from ..addons import addons_in
 from ..fields import entries, part, text
-from .collector import Collector, Want
+from .collector import Collector, ListRequest
 from .objects import CLUSTER_POLICY, DAEMON_SET, DEPLOYMENT, NODE, Item, Json, Kind, labels_of
 from .version_range import VersionRange
 from .workloads import Owners
@@ -31,8 +31,8 @@ def _labelled_operator(item: Item) -> Version | None:
     labels = labels_of(part(item.body, "metadata"))
     if labels.get("olm.owner", "").startswith("gpu-operator"):
         return find_version(labels["olm.owner"].partition(".")[2])
-    is_ours = labels.get("helm.sh/chart", "").startswith("gpu-operator-")
-    return find_version(labels.get("app.kubernetes.io/version", "")) if is_ours else None
+    is_operator_chart = labels.get("helm.sh/chart", "").startswith("gpu-operator-")
+    return find_version(labels.get("app.kubernetes.io/version", "")) if is_operator_chart else None
 
 
 def addons_of(item: Item) -> dict[str, Version | None]:
@@ -55,7 +55,7 @@ def _declared_plugin(policy: Item) -> dict[str, Version | None]:
     return {"device_plugin": find_version(text(plugin["version"]))}
 
 
-def _calico_lines(item: Item) -> Iterator[Version | None]:
+def _calico_minors(item: Item) -> Iterator[Version | None]:
     """For each Tigera operator that `item` runs, the Calico that it installs."""
     for container in entries(part(item.spec, "template", "spec"), "containers"):
         if match := _TIGERA_IMAGE.search(text(container.get("image"))):
@@ -71,15 +71,15 @@ class AddonCollector(Collector):
     def __init__(self, version_range: VersionRange, owners: Owners) -> None:
         super().__init__(version_range, owners)
         self._installations: list[Json] = []
-        self._nameless: list[tuple[str, str]] = []
+        self._without_version: list[tuple[str, str]] = []
         self._tigera_operators: list[tuple[Version | None, str]] = []
         self._tigera_installations: list[Item] = []
         self._has_calico_node = False
         self._chart: tuple[Version, str] | None = None
         self._unsettled_calico: list[str] = []
 
-    def wants(self) -> Iterable[Want]:
-        return [Want(DAEMON_SET), Want(DEPLOYMENT)]
+    def needs(self) -> Iterable[ListRequest]:
+        return [ListRequest(DAEMON_SET), ListRequest(DEPLOYMENT)]
 
     def see(self, item: Item) -> None:
         if item.kind == _INSTALLATION:
@@ -92,11 +92,11 @@ class AddonCollector(Collector):
         self._has_calico_node |= "calico" in found
         for key, version in found.items():
             if version is None:
-                self._nameless.append((key, str(item.ref)))
+                self._without_version.append((key, str(item.ref)))
             else:
                 self._add(key, version, str(item.ref))
         if item.origin and item.kind == DEPLOYMENT:
-            self._tigera_operators += [(line, str(item.ref)) for line in _calico_lines(item)]
+            self._tigera_operators += [(minor, str(item.ref)) for minor in _calico_minors(item)]
 
     def _add(self, key: str, version: Version, subject: str) -> None:
         self._installations.append({"component": key, "version": str(version), "subject": subject})
@@ -105,26 +105,26 @@ class AddonCollector(Collector):
     def finish(self) -> None:
         if self._chart and "gpu_operator" not in self.version_range.present:
             self._add("gpu_operator", *self._chart)
-            self._nameless = [entry for entry in self._nameless if entry[0] != "gpu_operator"]
-        self._settle_calico()
+            self._without_version = [entry for entry in self._without_version if entry[0] != "gpu_operator"]
+        self._infer_calico()
 
-    def _settle_calico(self) -> None:
+    def _infer_calico(self) -> None:
         """Manifests lack the DaemonSet that the Tigera operator builds, unless they are a dump of a cluster."""
         if self._has_calico_node:
             return
         installations = self._tigera_installations
         # Calico Enterprise comes from the same operator, and has versions of its own.
         is_calico = all(text(item.spec.get("variant")) in ("", "Calico") for item in installations)
-        for line, subject in self._tigera_operators or [(None, str(item.ref)) for item in installations]:
-            if line and is_calico:
-                self._add("calico", line, subject)
+        for minor, subject in self._tigera_operators or [(None, str(item.ref)) for item in installations]:
+            if minor and is_calico:
+                self._add("calico", minor, subject)
             else:
                 self._unsettled_calico.append(subject)
 
     def result(self) -> Json:
         return {
             "installations": self._installations,
-            "without_version": [{"component": key, "subject": subject} for key, subject in self._nameless],
+            "without_version": [{"component": key, "subject": subject} for key, subject in self._without_version],
             "unsettled_calico": self._unsettled_calico,
         }
 

@@ -7,14 +7,20 @@ from collections.abc import Iterable
 from typing import TypedDict
 
 from ..fields import entries, part, text
-from .collector import Collector, Want
+from .collector import Collector, ListRequest
 from .objects import Item, Json, Kind, annotations_of
 from .version_range import VersionRange, since
 from .workloads import Owners
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # These field managers are upgraded with Kubernetes.
-_ITS_OWN = ("api-priority-and-fairness-", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet")
+_BUILT_IN_MANAGERS = (
+    "api-priority-and-fairness-",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "kubelet",
+)
 
 
 class RemovedApi(TypedDict):
@@ -32,7 +38,7 @@ def _writers(item: Item, api_version: str) -> list[str]:
         applied = json.loads(text(annotations_of(item.body).get(_LAST_APPLIED)))["apiVersion"]
     except (ValueError, LookupError, TypeError, RecursionError):
         applied = None
-    writers = sorted(manager for manager in managers if not manager.startswith(_ITS_OWN))
+    writers = sorted(manager for manager in managers if not manager.startswith(_BUILT_IN_MANAGERS))
     return writers or ["kubectl apply"] * (applied == api_version)
 
 
@@ -52,10 +58,10 @@ class ApiVersionCollector(Collector):
     def _is_ahead(self, api: RemovedApi) -> bool:
         return self.version_range.crosses(self.component, tuple(api["removed_in"]))
 
-    def wants(self) -> Iterable[Want]:
+    def needs(self) -> Iterable[ListRequest]:
         """A version that the cluster does not serve is not listed, and no client can be using it."""
         return [
-            Want(kind._replace(version=api["api_version"].partition("/")[2]))
+            ListRequest(kind._replace(version=api["api_version"].partition("/")[2]))
             for kind, apis in self._apis.items()
             for api in apis
             if self._is_ahead(api)

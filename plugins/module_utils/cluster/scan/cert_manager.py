@@ -10,7 +10,7 @@ from ..client import Kube
 from ..fields import entries, part, text
 from ..helm_releases import helm_releases
 from .addons import addons_of
-from .collector import Collector, Want
+from .collector import Collector, ListRequest
 from .objects import DEPLOYMENT, Item, Json, Kind, Ref, annotations_of, flag_values
 from .version_range import VersionRange, since
 from .workloads import Owners
@@ -47,7 +47,7 @@ class _Binding(NamedTuple):
 
 
 # Manifests often hold the issuers but not the chart.
-_USUAL = _Controller("cert-manager", "cert-manager", "cert-manager", "cert-manager")
+_DEFAULT_CONTROLLER = _Controller("cert-manager", "cert-manager", "cert-manager", "cert-manager")
 
 
 def _accounts(spec: Json) -> dict[str, str]:
@@ -90,11 +90,15 @@ class CertManagerCollector(Collector):
     def _meets(self) -> bool | None:
         return self.version_range.meets(self.component, since(*CHANGED_IN))
 
-    def wants(self) -> Iterable[Want]:
-        return [] if self._meets is False else [Want(kind) for kind in (DEPLOYMENT, *_ISSUERS)]
+    def needs(self) -> Iterable[ListRequest]:
+        return [] if self._meets is False else [ListRequest(kind) for kind in (DEPLOYMENT, *_ISSUERS)]
 
-    def then_wants(self) -> Iterable[Want]:
-        return [Want(kind) for kind in (*_ROLES, *_BINDINGS)] if any(self._suspects()) else []
+    def needs_next(self) -> Iterable[ListRequest]:
+        return (
+            [ListRequest(kind) for kind in (*_ROLES, *_BINDINGS)]
+            if any(self._issuers_using_controller_account())
+            else []
+        )
 
     def see(self, item: Item) -> None:
         ref = item.ref
@@ -125,9 +129,9 @@ class CertManagerCollector(Collector):
             if controller.release:
                 self._releases.append(_release(kube, controller))
 
-    def _suspects(self) -> Iterator[tuple[_Issuer, _Controller, list[str]]]:
+    def _issuers_using_controller_account(self) -> Iterator[tuple[_Issuer, _Controller, list[str]]]:
         for issuer in self._issuers:
-            for controller in self._controllers or [_USUAL]:
+            for controller in self._controllers or [_DEFAULT_CONTROLLER]:
                 places = [place for place, account in issuer.accounts.items() if account == controller.account]
                 if places and (issuer.ref.namespace or controller.cluster_namespace) == controller.namespace:
                     yield issuer, controller, places
@@ -158,7 +162,7 @@ class CertManagerCollector(Collector):
                 "account": f"{controller.namespace}/{controller.account}",
                 "fields": places,
             }
-            for issuer, controller, places in self._suspects()
+            for issuer, controller, places in self._issuers_using_controller_account()
             if not self._has_own_grant(controller)
         ]
         return {"issuers": issuers, "releases": self._releases}

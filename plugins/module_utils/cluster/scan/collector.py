@@ -12,7 +12,7 @@ from .version_range import VersionRange
 from .workloads import Owners, PodSource
 
 
-class Want(NamedTuple):
+class ListRequest(NamedTuple):
     """A list to read from a live cluster."""
 
     kind: Kind
@@ -34,11 +34,11 @@ class Collector(ABC):
         self.owners = owners
         self.missed: list[str] = []
 
-    def wants(self) -> Iterable[Want]:
+    def needs(self) -> Iterable[ListRequest]:
         """What to list first. Nothing, if it lies outside the version range."""
-        return [Want(kind) for kind in self.kinds]
+        return [ListRequest(kind) for kind in self.kinds]
 
-    def then_wants(self) -> Iterable[Want]:
+    def needs_next(self) -> Iterable[ListRequest]:
         """What is worth listing only given what the first lists held. These kinds are among `kinds`."""
         return ()
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from ..fields import entries, part, text
 from ..tolerations import Toleration, tolerations_of
-from .collector import Collector, Want
-from .gpu_nodes import PASSING_TAINTS, GpuNodes, is_gpu_node
+from .collector import Collector, ListRequest
+from .gpu_nodes import TRANSIENT_TAINTS, GpuNodes, is_gpu_node
 from .objects import NODE, Item, Json, Ref
 from .placement import Placement, placement_of
 from .version_range import VersionRange
@@ -80,8 +80,8 @@ class CudaCollector(Collector):
         self._uses: dict[_Use, set[str | tuple[Placement, tuple[Toleration, ...]]]] = defaultdict(set)
         self._origins: dict[Ref, str] = {}
 
-    def wants(self) -> Iterable[Want]:
-        return [Want(kind) for kind in (NODE, *WORKLOAD_KINDS)]
+    def needs(self) -> Iterable[ListRequest]:
+        return [ListRequest(kind) for kind in (NODE, *WORKLOAD_KINDS)]
 
     def see(self, item: Item) -> None:
         known = self._known.get(item.ref.name, {})
@@ -105,7 +105,7 @@ class CudaCollector(Collector):
                 if node:
                     places.add(node)
                 if not node or source.is_foreign:
-                    places.add((placement_of(source), tolerations_of(source.spec, PASSING_TAINTS)))
+                    places.add((placement_of(source), tolerations_of(source.spec, TRANSIENT_TAINTS)))
 
     def result(self) -> list[Json]:
         nodes = self._nodes

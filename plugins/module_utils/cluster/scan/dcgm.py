@@ -11,7 +11,7 @@ from typing import Any
 
 from ..fields import part, text
 from ..operator.names import PART_LABEL
-from .collector import Collector, Want
+from .collector import Collector, ListRequest
 from .dcgm_names import RENAMED, RENAMED_FROM
 from .objects import Item, Json, Kind, labels_of
 from .operands import is_operand
@@ -122,8 +122,8 @@ class DcgmCollector(Collector):
         self._uses: list[tuple[str, str, dict[str, set[str]]]] = []
         self._recorded: set[str] = set()
 
-    def wants(self) -> Iterable[Want]:
-        return super().wants() if self.version_range.crosses(self.component, RENAMED_FROM) else []
+    def needs(self) -> Iterable[ListRequest]:
+        return super().needs() if self.version_range.crosses(self.component, RENAMED_FROM) else []
 
     def see(self, item: Item) -> None:
         # The upgrade replaces ours and the Operator's rules. Its ServiceMonitor has the site's relabelings.

@@ -14,7 +14,7 @@ from .placement import Placement
 
 _NVIDIA = "nvidia.com/"
 # These come and go with a node's health, or are tolerated by admission on a pod's behalf.
-PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", _NVIDIA)
+TRANSIENT_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", _NVIDIA)
 
 
 class Hardware(NamedTuple):
@@ -58,7 +58,7 @@ class GpuNodes:
         self._undescribed |= 0 if node else bit
         for key, value in {**labels, NODE_NAME: name}.items():
             self._by_label[key][value] |= bit
-        for taint in hard_taints(entries(node.spec, "taints"), PASSING_TAINTS) if node else ():
+        for taint in hard_taints(entries(node.spec, "taints"), TRANSIENT_TAINTS) if node else ():
             self._by_taint[taint] |= bit
 
     @property

@@ -64,9 +64,9 @@ class IngressCollector(Collector):
 
     def result(self) -> Json:
         classes = {entry.ref: entry.origin for entry in self._classes if entry.controller in self._controller_names}
-        is_ours = {entry.ref.name: entry.ref in classes for entry in self._classes}
+        is_nginx = {entry.ref.name: entry.ref in classes for entry in self._classes}
         if defaults := [entry.ref in classes for entry in self._classes if entry.is_default]:
-            is_ours[""] = any(defaults)
+            is_nginx[""] = any(defaults)
         return {
             "controllers": [
                 {"subject": str(ref), "origin": origin} for ref, origin in (self._controllers or classes).items()
@@ -74,6 +74,6 @@ class IngressCollector(Collector):
             "ingresses": [
                 {"subject": str(ingress.ref), "origin": ingress.origin, "has_annotations": ingress.annotations > 0}
                 for ingress in self._ingresses
-                if is_ours.get(ingress.class_name, ingress.class_name in self._watched or ingress.annotations > 0)
+                if is_nginx.get(ingress.class_name, ingress.class_name in self._watched or ingress.annotations > 0)
             ],
         }

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..client import ApiError, Forbidden, Kube, NotFound, api_path
 from ..memory import without_cycle_collection
-from .collector import Collector, Want
+from .collector import Collector, ListRequest
 from .objects import Json, Kind
 from .selinux.policy import apply_policy, policy_objects
 from .survey import Survey
@@ -19,8 +19,8 @@ class _Reader:
     def __init__(self, kube: Kube, survey: Survey) -> None:
         self._kube = kube
         self._survey = survey
-        self._outcomes: dict[Want, ApiError | None] = {}
-        self._unchecked: dict[Want, dict[str, None]] = defaultdict(dict)
+        self._outcomes: dict[ListRequest, ApiError | None] = {}
+        self._unchecked: dict[ListRequest, dict[str, None]] = defaultdict(dict)
 
     def _paths(self, kind: Kind) -> dict[str, str]:
         """Where each served version of `kind` is, the preferred one first."""
@@ -32,17 +32,17 @@ class _Reader:
                     paths[version] = api_path(api_version, resource["name"])
         return paths
 
-    def _list(self, want: Want, collector: Collector) -> None:
-        paths = self._paths(want.kind)
+    def _list(self, request: ListRequest, collector: Collector) -> None:
+        paths = self._paths(request.kind)
         preferred = next(iter(paths), "")
-        path = paths.get(want.kind.version or preferred)
+        path = paths.get(request.kind.version or preferred)
         if path is None:
             return
-        if want.fields or want.kind.version not in ("", preferred):
-            for body in self._kube.list(path, field_selector=want.fields):
+        if request.fields or request.kind.version not in ("", preferred):
+            for body in self._kube.list(path, field_selector=request.fields):
                 self._survey.see(body, only=[collector])
             return
-        whole = Want(want.kind._replace(version=""))
+        whole = ListRequest(request.kind._replace(version=""))
         if whole not in self._outcomes:
             self._outcomes[whole] = None
             try:
@@ -53,31 +53,31 @@ class _Reader:
         if refusal := self._outcomes[whole]:
             raise refusal
 
-    def read(self, wants: Iterable[Want], collector: Collector) -> None:
-        for want in wants:
+    def read(self, needs: Iterable[ListRequest], collector: Collector) -> None:
+        for request in needs:
             try:
-                self._list(want, collector)
+                self._list(request, collector)
             except NotFound:
                 # Its CRD went away after discovery.
                 continue
             except ApiError as error:
                 if error.status == 401:
                     raise
-                self._outcomes[want] = error
-                if collector.title not in self._unchecked[want]:
-                    self._unchecked[want][collector.title] = None
-                    collector.miss(str(want.kind))
+                self._outcomes[request] = error
+                if collector.title not in self._unchecked[request]:
+                    self._unchecked[request][collector.title] = None
+                    collector.miss(str(request.kind))
 
     def unreadable(self) -> list[Json]:
         return [
             {
-                "kind": str(want.kind),
+                "kind": str(request.kind),
                 "needed_by": list(titles),
                 "cause": error.cause,
                 "is_forbidden": isinstance(error, Forbidden),
             }
-            for want, titles in self._unchecked.items()
-            if (error := self._outcomes[want])
+            for request, titles in self._unchecked.items()
+            if (error := self._outcomes[request])
         ]
 
 
@@ -100,9 +100,9 @@ def scan_cluster(kube: Kube, params: dict[str, Any], check_mode: bool) -> Json:
     survey = Survey(version_range, params["rules"], params["nodes"] or {}, is_live=True)
     reader = _Reader(kube, survey)
     for collector in survey.collectors:
-        reader.read(collector.wants(), collector)
+        reader.read(collector.needs(), collector)
     for collector in survey.collectors:
-        reader.read(collector.then_wants(), collector)
+        reader.read(collector.needs_next(), collector)
         collector.ask(kube)
     survey.unreadable += reader.unreadable()
     survey.selinux.observed.read_from(params["selinux_metrics"] or [], params)

@@ -84,7 +84,9 @@ def can_share_a_node(first: Placement, second: Placement) -> bool:
     return any(_can_all_hold(one + other) for one in first.terms for other in second.terms)
 
 
-def repels(placement: Placement, namespace: str, labels: Mapping[str, str], varying: Collection[str]) -> bool:
+def has_anti_affinity_to(
+    placement: Placement, namespace: str, labels: Mapping[str, str], varying: Collection[str]
+) -> bool:
     """Whether `placement` surely keeps away from pods with these labels. The keys in `varying` prove nothing."""
     return any(
         (rule.namespaces is None or namespace in rule.namespaces)

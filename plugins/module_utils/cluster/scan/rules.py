@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, TypedDict
 
-from .collector import Collector, Want
+from .collector import Collector, ListRequest
 from .expressions import compile_expression
 from .objects import Item, Json, Kind, Ref
 from .version_range import Spans, VersionRange
-from .workloads import WORKLOAD_KINDS, Owners, PodSource, Sighting
+from .workloads import WORKLOAD_KINDS, Occurrence, Owners, PodSource
 
 POD_SPEC = Kind("", "PodSpec")
 # Wherever a pod's volumes are declared: in a pod spec, or loose in a custom resource.
@@ -52,15 +52,15 @@ class RuleCollector(Collector):
         self.kinds = list(dict.fromkeys(kind._replace(version="") for kind in self._resources))
         self.reads_pods = len(self._resources) < len(rule["resources"])
         self._matched: dict[Ref, dict[str, None]] = defaultdict(dict)
-        self._sightings: dict[Ref, Sighting] = defaultdict(Sighting)
+        self._occurrences: dict[Ref, Occurrence] = defaultdict(Occurrence)
         self._failures: dict[tuple[Ref, str], None] = {}
 
-    def wants(self) -> Iterable[Want]:
+    def needs(self) -> Iterable[ListRequest]:
         if self.version_range.meets(self.component, self._rule["versions"]) is False:
             return []
         fields = f"metadata.name={self._rule['name']}" if self._rule["name"] else ""
-        return [Want(kind, fields) for kind in self._resources] + [
-            Want(kind) for kind in WORKLOAD_KINDS if self.reads_pods
+        return [ListRequest(kind, fields) for kind in self._resources] + [
+            ListRequest(kind) for kind in WORKLOAD_KINDS if self.reads_pods
         ]
 
     def _hit(self, ref: Ref, origin: str, value: Any) -> bool:
@@ -78,23 +78,23 @@ class RuleCollector(Collector):
         version = str(item.body["apiVersion"]).rpartition("/")[2]
         is_meant = item.kind in self._resources or item.kind._replace(version=version) in self._resources
         if is_meant and self._rule["name"] in ("", item.ref.name) and self._hit(item.ref, item.origin, item.body):
-            self._sightings[item.ref].origins[item.origin] = None
+            self._occurrences[item.ref].origins[item.origin] = None
 
     def see_pods(self, source: PodSource) -> None:
         if self._hit(source.reported_as, source.item.origin, source.spec):
-            self._sightings[source.reported_as].add(source)
+            self._occurrences[source.reported_as].add(source)
 
     def see_volumes(self, item: Item, volumes: list[Json]) -> None:
         if self._reads_volumes and self._hit(item.ref, item.origin, {"volumes": volumes}):
-            self._sightings[item.ref].origins[item.origin] = None
+            self._occurrences[item.ref].origins[item.origin] = None
 
     def result(self) -> Json:
         matched: dict[Ref, dict[str, None]] = defaultdict(dict)
-        sightings: dict[Ref, Sighting] = defaultdict(Sighting)
+        occurrences: dict[Ref, Occurrence] = defaultdict(Occurrence)
         for ref, matches in self._matched.items():
-            subject = self.owners.top(ref) if self._sightings[ref].stages else ref
+            subject = self.owners.top(ref) if self._occurrences[ref].stages else ref
             matched[subject].update(matches)
-            sightings[subject].merge(self._sightings[ref])
+            occurrences[subject].merge(self._occurrences[ref])
         hits = [
             {
                 "subject": str(subject),
@@ -103,7 +103,7 @@ class RuleCollector(Collector):
                 "place": seen.place(subject),
                 "is_history": seen.is_history,
             }
-            for subject, seen in sightings.items()
+            for subject, seen in occurrences.items()
         ]
         failures = [{"subject": str(ref), "origin": origin} for ref, origin in self._failures]
         return {"hits": hits, "failures": failures, "missed": self.missed}

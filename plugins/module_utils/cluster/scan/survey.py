@@ -47,7 +47,7 @@ def _loosely(kind: Kind) -> Kind:
     return kind._replace(name="".join(letters))
 
 
-class _Faults:
+class _ShapeErrors:
     """Catches what a field of the wrong shape raises in one collector, so that the others still see the object.
 
     The API server validates its built-in kinds. Nothing has validated a manifest.
@@ -55,7 +55,7 @@ class _Faults:
 
     first = ""
 
-    def __enter__(self) -> _Faults:
+    def __enter__(self) -> _ShapeErrors:
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> bool:
@@ -102,8 +102,8 @@ class Survey:
     def see(self, body: Json, origin: str = "", only: Sequence[Collector] | None = None) -> None:
         """`only` is for a second list of a kind, which the other collectors must not count again."""
         self._objects += 1
-        subject, faults = text(body["kind"]), _Faults()
-        with faults:
+        subject, shape_errors = text(body["kind"]), _ShapeErrors()
+        with shape_errors:
             item = _item(body, origin)
             subject = str(item.ref)
             if origin and (meant := self._spellings.get(_loosely(item.kind), item.kind)) != item.kind:
@@ -111,36 +111,38 @@ class Survey:
             if origin and not item.kind.group and item.kind.name in self._groups:
                 raise Malformed(f"its apiVersion must be {self._groups[item.kind.name]}/v1")
             for collector in self._by_kind.get(item.kind, ()) if only is None else only:
-                with faults:
+                with shape_errors:
                     collector.see(item)
             if only is None and may_declare_pods(item.kind):
-                self._see_pods(item, self._pod_readers, faults)
-        if faults.first:
-            self._malformed.append({"subject": subject, "origin": origin, "detail": faults.first})
+                self._see_pods(item, self._pod_readers, shape_errors)
+        if shape_errors.first:
+            self._malformed.append({"subject": subject, "origin": origin, "detail": shape_errors.first})
             self.selinux.miss(subject)
 
     def see_patch(self, body: Json, origin: str) -> None:
         """A patch need not have the shape of a whole object, so what cannot be read of it is left out."""
-        with _Faults() as faults:
+        with _ShapeErrors() as shape_errors:
             item = _item(body, origin)
             for collector in self._by_kind.get(item.kind, ()):
                 if collector.reads_patches:
                     collector.see(item)
             if may_declare_pods(item.kind):
-                self._see_pods(item, [collector for collector in self._pod_readers if collector.reads_patches], faults)
+                self._see_pods(
+                    item, [collector for collector in self._pod_readers if collector.reads_patches], shape_errors
+                )
 
-    def _see_pods(self, item: Item, readers: Sequence[Collector], faults: _Faults) -> None:
+    def _see_pods(self, item: Item, readers: Sequence[Collector], shape_errors: _ShapeErrors) -> None:
         sources = pod_sources(item)
         for source in sources:
             self._owners.note(source)
             for collector in readers:
-                with faults:
+                with shape_errors:
                     collector.see_pods(source)
         if item.kind.group in ("", "apps", "batch"):
             return
         if volumes := list(loose_volumes(item.body.get("spec"))):
             for collector in readers:
-                with faults:
+                with shape_errors:
                     collector.see_volumes(item, volumes)
         if item.origin and self.selinux in readers:
             self.selinux.users.see_opaque(item, sources)

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from ..fields import entries, part, text
-from .collector import Collector, Want
+from .collector import Collector, ListRequest
 from .cuda import requests_gpu
 from .objects import Json, Ref
 from .operands import is_operand
 from .version_range import VersionRange
-from .workloads import WORKLOAD_KINDS, Owners, PodSource, Sighting
+from .workloads import WORKLOAD_KINDS, Occurrence, Owners, PodSource
 
 # The first GPU Operator that turns CDI on, and with it no longer makes its runtime the default.
 CDI_FROM = (25, 10)
@@ -25,7 +25,7 @@ def _names_devices(container: Json) -> bool:
     )
 
 
-def _has_another_way(source: PodSource) -> bool:
+def _has_runtime_class_or_cdi(source: PodSource) -> bool:
     annotations = part(source.metadata, "annotations")
     return bool(source.spec.get("runtimeClassName")) or any(
         text(key).startswith(_CDI_ANNOTATIONS) for key in annotations
@@ -41,12 +41,12 @@ class VisibleDevicesCollector(Collector):
     def __init__(self, version_range: VersionRange, owners: Owners) -> None:
         super().__init__(version_range, owners)
         self._containers: dict[Ref, set[str]] = defaultdict(set)
-        self._sightings: dict[Ref, Sighting] = defaultdict(Sighting)
+        self._occurrences: dict[Ref, Occurrence] = defaultdict(Occurrence)
         self._operands: set[Ref] = set()
         self._with_served_pods: set[Ref] = set()
 
-    def wants(self) -> Iterable[Want]:
-        return [Want(kind) for kind in WORKLOAD_KINDS if self.version_range.crosses(self.component, CDI_FROM)]
+    def needs(self) -> Iterable[ListRequest]:
+        return [ListRequest(kind) for kind in WORKLOAD_KINDS if self.version_range.crosses(self.component, CDI_FROM)]
 
     def see_pods(self, source: PodSource) -> None:
         if self.component not in self.version_range.targets or source.stage == "old revision":
@@ -56,18 +56,18 @@ class VisibleDevicesCollector(Collector):
             return
         if is_operand(source.item):
             self._operands.add(source.reported_as)
-        elif not _has_another_way(source):
+        elif not _has_runtime_class_or_cdi(source):
             self._containers[source.reported_as].update(names)
-            self._sightings[source.reported_as].add(source)
+            self._occurrences[source.reported_as].add(source)
         elif source.is_live:
             self._with_served_pods.add(source.reported_as)
 
     def result(self) -> list[Json]:
         containers: dict[Ref, set[str]] = defaultdict(set)
-        sightings: dict[Ref, Sighting] = defaultdict(Sighting)
+        occurrences: dict[Ref, Occurrence] = defaultdict(Occurrence)
         for ref, names in self._containers.items():
             containers[self.owners.top(ref)] |= names
-            sightings[self.owners.top(ref)].merge(self._sightings[ref])
+            occurrences[self.owners.top(ref)].merge(self._occurrences[ref])
         # Where only the template lacks a runtime class, admission adds it to the pods.
         served = {self.owners.top(ref) for ref in self._with_served_pods}
         return [
@@ -77,6 +77,6 @@ class VisibleDevicesCollector(Collector):
                 "place": seen.place(ref),
                 "origin": seen.origin,
             }
-            for ref, seen in sightings.items()
+            for ref, seen in occurrences.items()
             if ref not in self._operands and (seen.pods or ref not in served)
         ]

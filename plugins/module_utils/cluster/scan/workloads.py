@@ -164,7 +164,7 @@ class Owners:
         return ref
 
 
-class Sighting:
+class Occurrence:
     """Where one thing was seen in a workload: in its template, its pods or its history."""
 
     __slots__ = ("origins", "pods", "stages")
@@ -181,7 +181,7 @@ class Sighting:
         if source.item.origin and (source.reported_as == source.ref or not self.origins):
             self.origins[source.item.origin] = None
 
-    def merge(self, other: Sighting) -> None:
+    def merge(self, other: Occurrence) -> None:
         self.pods += other.pods
         self.stages |= other.stages
         self.origins.update(other.origins)

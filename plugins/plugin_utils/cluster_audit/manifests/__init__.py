@@ -174,7 +174,7 @@ class Manifests:
             self._skipped.add(Reason.RELEASE, origin)
         return body.get("$patch") != "delete"
 
-    def at_fault(self, failures: list[Json]) -> list[Json]:
+    def unexplained(self, failures: list[Json]) -> list[Json]:
         """Of the objects that could not be checked, those that no placeholder, patch or encryption explains."""
         for failure in failures:
             if explanation := self._unfinished.get(failure["origin"]):

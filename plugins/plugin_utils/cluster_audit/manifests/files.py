@@ -23,9 +23,11 @@ def _matches(pattern: Sequence[str], parts: Sequence[str]) -> bool:
     return fnmatchcase(parts[0], pattern[0]) and _matches(pattern[1:], parts[1:])
 
 
-def _holds_libraries(folder: Path) -> bool:
+def _holds_libraries(directory: Path) -> bool:
     """What npm or Go has copied in. Their test data is nobody's manifests."""
-    return folder.name == "node_modules" or (folder.name == "vendor" and os.path.exists(folder / "modules.txt"))
+    return directory.name == "node_modules" or (
+        directory.name == "vendor" and os.path.exists(directory / "modules.txt")
+    )
 
 
 class Files:
@@ -62,15 +64,17 @@ class Files:
             self._unreadable[os.path.relpath(error.filename, root)] = refusal
 
         self._is_new(root)
-        for folder, folders, files in os.walk(root, onerror=cannot_list, followlinks=True):
-            for names in (folders, files):
-                names[:] = sorted(n for n in names if n[0] != "." and not self._is_excluded(root, Path(folder, n)))
-            if "templates" in folders and os.path.exists(Path(folder, "Chart.yaml")):
-                folders.remove("templates")
-                self._skipped.add(Reason.CHART, str(Path(folder, "templates").relative_to(root)))
-            folders[:] = [n for n in folders if not _holds_libraries(Path(folder, n)) and self._is_new(Path(folder, n))]
+        for directory, directories, files in os.walk(root, onerror=cannot_list, followlinks=True):
+            for names in (directories, files):
+                names[:] = sorted(n for n in names if n[0] != "." and not self._is_excluded(root, Path(directory, n)))
+            if "templates" in directories and os.path.exists(Path(directory, "Chart.yaml")):
+                directories.remove("templates")
+                self._skipped.add(Reason.CHART, str(Path(directory, "templates").relative_to(root)))
+            directories[:] = [
+                n for n in directories if not _holds_libraries(Path(directory, n)) and self._is_new(Path(directory, n))
+            ]
             for name in files:
-                path = Path(folder, name)
+                path = Path(directory, name)
                 if not (name.lower().endswith(_SUFFIXES) or name in KUSTOMIZATION_NAMES or has_template_suffix(name)):
                     continue
                 # Unlike Path's methods, these do not raise in a directory that cannot be entered.

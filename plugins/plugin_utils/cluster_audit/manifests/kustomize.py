@@ -78,8 +78,8 @@ def _overlay(body: Json, namespace_key: str) -> Overlay:
     )
 
 
-def _real(folder: Path, name: str = "") -> str:
-    return os.path.realpath(folder / name.replace("\0", ""))
+def _real(directory: Path, name: str = "") -> str:
+    return os.path.realpath(directory / name.replace("\0", ""))
 
 
 class Kustomizations:
@@ -92,12 +92,12 @@ class Kustomizations:
 
     def add(self, path: Path, body: Json) -> bool:
         """Takes a kustomization file. Returns whether building it does more than is followed here."""
-        overlay, folder = _overlay(body, "namespace"), path.parent
-        included = [_real(folder, text(entry)) for key in _INCLUDES for entry in _listed(body, key)]
+        overlay, directory = _overlay(body, "namespace"), path.parent
+        included = [_real(directory, text(entry)) for key in _INCLUDES for entry in _listed(body, key)]
         for target in included:
-            self._includers[target].append((overlay, _real(folder)))
+            self._includers[target].append((overlay, _real(directory)))
         for entry in (entry for key in _PATCHES for entry in _listed(body, key)):
-            self._patches.add(_real(folder, text(entry.get("path") if isinstance(entry, dict) else entry)))
+            self._patches.add(_real(directory, text(entry.get("path") if isinstance(entry, dict) else entry)))
         return any(body.get(key) for key in _NOT_APPLIED) or not all(map(os.path.exists, included))
 
     def add_flux(self, path: Path, spec: Json) -> bool:
@@ -116,10 +116,10 @@ class Kustomizations:
     def is_commented_out(self, path: Path) -> bool:
         """Whether a kustomization above a file has commented it out, and nothing else builds it."""
         file = Path(_real(path))
-        folder = self._commented_out.get(str(file))
-        if folder is None or folder not in file.parents or self.is_patch(path):
+        directory = self._commented_out.get(str(file))
+        if directory is None or directory not in file.parents or self.is_patch(path):
             return False
-        return not any(str(each) in self._includers for each in (file, *file.parents) if folder in each.parents)
+        return not any(str(each) in self._includers for each in (file, *file.parents) if directory in each.parents)
 
     def is_patch(self, path: Path) -> bool:
         return _real(path) in self._patches
@@ -128,9 +128,9 @@ class Kustomizations:
         if target not in self._overlays:
             found = {
                 own.inside(outer): None
-                for own, folder in self._includers.get(target, ())
-                if folder not in trail and len(trail) <= MAX_DEPTH
-                for outer in (self._overlays_of(folder, (*trail, target)) if folder else [Overlay()])
+                for own, directory in self._includers.get(target, ())
+                if directory not in trail and len(trail) <= MAX_DEPTH
+                for outer in (self._overlays_of(directory, (*trail, target)) if directory else [Overlay()])
             }
             if len(trail) > MAX_DEPTH or len(found) > MAX_OVERLAYS:
                 raise RolloutError(

@@ -9,14 +9,14 @@ from functools import cached_property
 from ....phrases import some
 from ...client import ApiError, Kube
 from ...fields import entries, part
-from ..collector import Collector, Want
+from ..collector import Collector, ListRequest
 from ..objects import NODE, Item, Json, Kind, Ref, annotations_of
 from ..version_range import VersionRange
-from ..workloads import WORKLOAD_KINDS, Owners, PodSource, Sighting
+from ..workloads import WORKLOAD_KINDS, Occurrence, Owners, PodSource
+from .analysis import Analysis
 from .groups import claim_ref, gather
 from .observed import Observed
 from .policy import enforced_claims
-from .proof import Proof
 from .storage import CLAIM, CLASS, DRIVER, VOLUME, Storage
 from .users import Users
 
@@ -42,8 +42,8 @@ class SelinuxCollector(Collector):
         self.users = Users()
         self.observed = Observed()
 
-    def wants(self) -> Iterable[Want]:
-        return [Want(kind) for kind in (*self.kinds, *WORKLOAD_KINDS)]
+    def needs(self) -> Iterable[ListRequest]:
+        return [ListRequest(kind) for kind in (*self.kinds, *WORKLOAD_KINDS)]
 
     def see(self, item: Item) -> None:
         if item.kind == NODE:
@@ -65,14 +65,14 @@ class SelinuxCollector(Collector):
     def ask(self, kube: Kube) -> None:
         if self._is_off:
             return
-        if self.proof.foreign:
+        if self.analysis.foreign:
             try:
-                self._enforced = enforced_claims(kube, self.proof.contracts)
+                self._enforced = enforced_claims(kube, self.analysis.contracts)
             except ApiError as error:
                 self.observed.not_read.append(f"The admission policy: {error.cause}")
         self.observed.ask_events(kube)
-        suspects = {node for conflict in self.proof.conflicts for node in conflict["nodes"]}
-        nodes = [node for node in self.proof.nodes if self._nodes.get(node) and self._states.get(node) != "disabled"]
+        suspects = {node for conflict in self.analysis.conflicts for node in conflict["nodes"]}
+        nodes = [node for node in self.analysis.nodes if self._nodes.get(node) and self._states.get(node) != "disabled"]
         self.observed.ask_kubelets(kube, sorted(nodes, key=lambda node: (node not in suspects, node)))
 
     @cached_property
@@ -90,26 +90,26 @@ class SelinuxCollector(Collector):
         return is_complete and 0 < len(self._nodes) == self._node_counts["disabled"]
 
     @cached_property
-    def proof(self) -> Proof:
-        proof = Proof(self.owners, self.users.opaque)
+    def analysis(self) -> Analysis:
+        analysis = Analysis(self.owners, self.users.opaque)
         for group in () if self._is_off else gather(self.users, self._storage, self._assigning):
-            proof.add(group)
+            analysis.add(group)
         for claim in self.users.opaque:
             if claim not in self.users.by_claim:
-                proof.add_opaque(claim, self._storage.resolve(*claim))
-        proof.finish()
-        return proof
+                analysis.add_opaque(claim, self._storage.resolve(*claim))
+        analysis.finish()
+        return analysis
 
     @cached_property
     def _gaps(self) -> dict[Ref, str]:
         # Without these lists every claim would be a gap, and all for one reason.
         if any(str(kind) in self.missed for kind in (CLAIM, VOLUME, CLASS)):
             return {}
-        gaps = dict(self.proof.gaps)
+        gaps = dict(self.analysis.gaps)
         # Where no pod wants a label, it does not matter which declaration holds.
         for ref, origin in self._storage.ambiguous.items() if self._assigning or self.users.may_want_labels() else ():
             gaps[ref] = f"the manifests declare it again, and differently, in {origin}"
-        for operator, claims in self.proof.foreign.items():
+        for operator, claims in self.analysis.foreign.items():
             if free := sorted(set(claims) - self._enforced):
                 names = some(map(claim_ref, free))
                 gaps.setdefault(operator, f"an operator builds its pods for {names}, so no template shows the next one")
@@ -117,34 +117,34 @@ class SelinuxCollector(Collector):
 
     @cached_property
     def _opt_outs(self) -> list[Json]:
-        sightings: dict[Ref, Sighting] = defaultdict(Sighting)
-        for ref, sighting in self.users.opt_outs.items():
-            sightings[self.owners.top(ref)].merge(sighting)
+        occurrences: dict[Ref, Occurrence] = defaultdict(Occurrence)
+        for ref, occurrence in self.users.opt_outs.items():
+            occurrences[self.owners.top(ref)].merge(occurrence)
         reasons = {self.owners.top(ref): reason for ref, reason in self.users.reasons.items()}
         return [
-            {"workload": str(workload), "reason": reasons.get(workload), "origin": sighting.origin}
-            for workload, sighting in sorted(sightings.items())
-            if not sighting.is_history
+            {"workload": str(workload), "reason": reasons.get(workload), "origin": occurrence.origin}
+            for workload, occurrence in sorted(occurrences.items())
+            if not occurrence.is_history
         ]
 
     def result(self) -> Json:
-        proof = self.proof
+        analysis = self.analysis
         return {
             "is_live": self._is_live,
             "is_off": self._is_off,
             "nodes": self._node_counts,
             "drivers": sorted(name for name, takes_label in self._storage.drivers.items() if takes_label),
-            "counts": {name: proof.counts[name] for name in ("volumes", "in_scope", "shared")},
+            "counts": {name: analysis.counts[name] for name in ("volumes", "in_scope", "shared")},
             "conflicts": [
                 {**conflict, "claims": sorted(set(conflict["claims"])), "nodes": sorted(set(conflict["nodes"]))}
-                for conflict in proof.conflicts
+                for conflict in analysis.conflicts
             ],
             "missed": self.missed,
             "gaps": {str(workload): gap for workload, gap in self._gaps.items()},
             "opt_outs": self._opt_outs,
-            "contracts": dict(proof.contracts),
-            "departing": sorted(map(str, proof.departing)),
-            "separated": proof.separated,
+            "contracts": dict(analysis.contracts),
+            "departing": sorted(map(str, analysis.departing)),
+            "separated": analysis.separated,
             "observed": self.observed.summary(),
             "unreadable_metrics": self.observed.unreadable,
         }

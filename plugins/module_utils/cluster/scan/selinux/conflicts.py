@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..objects import Ref
-from ..placement import Placement, can_share_a_node, repels
+from ..placement import Placement, can_share_a_node, has_anti_affinity_to
 from .labels import RANDOM
 from .users import Use
 
@@ -19,7 +19,7 @@ class TooComplex(Exception):
     pass
 
 
-class Member(NamedTuple):
+class Mount(NamedTuple):
     """A use of a volume, through one claim."""
 
     use: Use
@@ -45,8 +45,8 @@ class _Profile(NamedTuple):
     single_pod_claim: tuple[str, str] | None
 
 
-def _profile(member: Member, keys: set[str]) -> _Profile:
-    use, pods = member.use, member.use.pods
+def _profile(mount: Mount, keys: set[str]) -> _Profile:
+    use, pods = mount.use, mount.use.pods
     return _Profile(
         pods.placement,
         pods.ref.namespace,
@@ -54,8 +54,8 @@ def _profile(member: Member, keys: set[str]) -> _Profile:
         pods.varying & keys,
         pods.is_pinned,
         use.is_inline,
-        (use.holder, member.claim) if use.holder else None,
-        member.claim if member.is_single_pod else None,
+        (use.holder, mount.claim) if use.holder else None,
+        mount.claim if mount.is_single_pod else None,
     )
 
 
@@ -66,7 +66,10 @@ def _can_meet(one: _Profile, other: _Profile) -> bool:
     if not (one.is_pinned or other.is_pinned):
         if one.single_pod_claim and one.single_pod_claim == other.single_pod_claim:
             return False
-        if any(repels(a.placement, b.namespace, dict(b.labels), b.varying) for a, b in ((one, other), (other, one))):
+        if any(
+            has_anti_affinity_to(a.placement, b.namespace, dict(b.labels), b.varying)
+            for a, b in ((one, other), (other, one))
+        ):
             return False
     return can_share_a_node(one.placement, other.placement)
 
@@ -90,22 +93,22 @@ def _neighbourhoods(profiles: list[_Profile]) -> list[list[_Profile]]:
     return list(parts.values())
 
 
-def differ(members: list[Member]) -> bool:
-    first = members[0].use.label
+def differ(mounts: list[Mount]) -> bool:
+    first = mounts[0].use.label
     if first == RANDOM:
-        return len(members) > 1 or members[0].is_many
-    return any(member.use.label != first for member in members)
+        return len(mounts) > 1 or mounts[0].is_many
+    return any(mount.use.label != first for mount in mounts)
 
 
-def _conflicting(groups: dict[_Profile, list[Member]]) -> Iterator[Member]:
-    labels = {profile: {member.use.label for member in members} for profile, members in groups.items()}
+def _conflicting(groups: dict[_Profile, list[Mount]]) -> Iterator[Mount]:
+    labels = {profile: {mount.use.label for mount in mounts} for profile, mounts in groups.items()}
     comparisons = 0
     for neighbours in _neighbourhoods(list(groups)):
         by_label = defaultdict(list)
         for profile in neighbours:
             by_label[frozenset(labels[profile])].append(profile)
         for profile in neighbours:
-            own, members = labels[profile], groups[profile]
+            own, mounts = labels[profile], groups[profile]
             met: set[str] = set()
             rivals = (
                 other for key, others in by_label.items() if len(own | key) > 1 or RANDOM in key for other in others
@@ -114,34 +117,34 @@ def _conflicting(groups: dict[_Profile, list[Member]]) -> Iterator[Member]:
                 comparisons += 1
                 if comparisons > MAX_COMPARISONS:
                     raise TooComplex
-                if (other is not profile or differ(members)) and _can_meet(profile, other):
+                if (other is not profile or differ(mounts)) and _can_meet(profile, other):
                     met |= labels[other]
                     if len(met) > 1 or RANDOM in met or not met & own:
                         break
             if met:
-                yield from (member for member in members if RANDOM in met or met != {member.use.label})
+                yield from (mount for mount in mounts if RANDOM in met or met != {mount.use.label})
 
 
-def conflicting(members: list[Member]) -> list[Member]:
+def conflicting(mounts: list[Mount]) -> list[Mount]:
     """The members that some placement brings into conflict. Only hard separation excuses a pair."""
     keys = {
-        entry.key for member in members for rule in member.use.pods.placement.anti_affinities for entry in rule.selector
+        entry.key for mount in mounts for rule in mount.use.pods.placement.anti_affinities for entry in rule.selector
     }
     groups = defaultdict(list)
-    for member in members:
-        groups[_profile(member, keys)].append(member)
+    for mount in mounts:
+        groups[_profile(mount, keys)].append(mount)
     return list(_conflicting(groups))
 
 
-def clashing_now(members: list[Member]) -> dict[str, list[Member]]:
+def clashing_now(mounts: list[Mount]) -> dict[str, list[Mount]]:
     """The nodes on which live pods want different labels today, whatever was meant to keep them apart."""
     by_node = defaultdict(list)
-    for member in members:
-        for node in member.nodes:
+    for mount in mounts:
+        for node in mount.nodes:
             if node:
-                by_node[node].append(member._replace(nodes=[node]))
+                by_node[node].append(mount._replace(nodes=[node]))
     return {
         node: present
         for node, present in by_node.items()
-        if differ(present) and not all(member.use.is_inline for member in present)
+        if differ(present) and not all(mount.use.is_inline for mount in present)
     }

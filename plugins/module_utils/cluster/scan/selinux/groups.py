@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from ..objects import Ref
 from ..workloads import Owners
-from .conflicts import Member, TooComplex, clashing_now, conflicting, differ
+from .conflicts import Mount, TooComplex, clashing_now, conflicting, differ
 from .labels import RANDOM, UNLABELLED
 from .storage import Identity, Resolved, Storage
 from .users import Users
@@ -21,51 +21,51 @@ class Group:
     """Everything that may mount one volume."""
 
     volume: Resolved
-    members: list[Member] = field(default_factory=list)
+    mounts: list[Mount] = field(default_factory=list)
     # Templates whose pods get another label than the one they show.
-    unreliable: list[Member] = field(default_factory=list)
-    in_conflict: list[Member] = field(default_factory=list)
+    unreliable: list[Mount] = field(default_factory=list)
+    in_conflict: list[Mount] = field(default_factory=list)
     nodes: list[str] = field(default_factory=list)  # on which the conflict exists today
     is_too_complex: bool = False
 
-    def judge(self) -> None:
-        if self.volume.takes_label is False or not self.members or not differ(self.members):
+    def evaluate(self) -> None:
+        if self.volume.takes_label is False or not self.mounts or not differ(self.mounts):
             return
-        today = clashing_now(self.members)
+        today = clashing_now(self.mounts)
         self.nodes = sorted(today)
         try:
-            self.in_conflict = conflicting(self.members)
+            self.in_conflict = conflicting(self.mounts)
         except TooComplex:
             self.is_too_complex = True
-        known = {member.use for member in self.in_conflict}
-        clashing = {member.use for members in today.values() for member in members} - known
-        self.in_conflict += [member for member in self.members if member.use in clashing]
+        known = {mount.use for mount in self.in_conflict}
+        clashing = {mount.use for mounts in today.values() for mount in mounts} - known
+        self.in_conflict += [mount for mount in self.mounts if mount.use in clashing]
 
     @property
     def claims(self) -> list[ClaimName]:
-        return sorted({member.claim for member in self.members + self.unreliable if member.claim})
+        return sorted({mount.claim for mount in self.mounts + self.unreliable if mount.claim})
 
     @property
     def is_shared(self) -> bool:
         """Whether two pods may ever hold it at once."""
-        members = self.members + self.unreliable
-        first = members[0]
-        if all(member.claim == first.claim for member in members):
-            is_private = first.use.holder and all(member.use.holder == first.use.holder for member in members)
-            is_exclusive = first.is_single_pod and not (self.in_conflict and any(m.use.pods.is_pinned for m in members))
+        mounts = self.mounts + self.unreliable
+        first = mounts[0]
+        if all(mount.claim == first.claim for mount in mounts):
+            is_private = first.use.holder and all(mount.use.holder == first.use.holder for mount in mounts)
+            is_exclusive = first.is_single_pod and not (self.in_conflict and any(m.use.pods.is_pinned for m in mounts))
             if is_exclusive or (is_private and not first.use.pods.is_foreign):
                 return False
-        return len(members) > 1 or first.is_many or first.use.pods.is_foreign
+        return len(mounts) > 1 or first.is_many or first.use.pods.is_foreign
 
     @property
     def is_separated(self) -> bool:
         """Its users want different labels, and only their placement keeps it safe."""
-        return bool(self.members) and not (self.in_conflict or self.is_too_complex) and differ(self.members)
+        return bool(self.mounts) and not (self.in_conflict or self.is_too_complex) and differ(self.mounts)
 
     def agreed_label(self, owners: Owners) -> str:
         """The label that takes the fewest changes. A tie goes to a real label, which keeps the protection."""
-        current = [member for member in self.members if member.use.pods.stage != "old revision"] or self.members
-        votes = {(owners.top(member.use.pods.ref), member.use.label) for member in current}
+        current = [mount for mount in self.mounts if mount.use.pods.stage != "old revision"] or self.mounts
+        votes = {(owners.top(mount.use.pods.ref), mount.use.label) for mount in current}
         counts = Counter(label for _workload, label in votes if label != RANDOM)
         return min(counts, key=lambda label: (-counts[label], label == UNLABELLED, label), default=UNLABELLED)
 
@@ -77,20 +77,20 @@ def gather(users: Users, storage: Storage, assigning: Collection[str]) -> Iterat
     for claim in users.by_claim:
         resolved = storage.resolve(*claim, users.claim_templates.get(claim))
         claims[resolved.identity].append((claim, resolved))
-    for identity, ways_in in claims.items():
-        group = Group(ways_in[0][1])
-        members = [
-            Member(use, claim, resolved.is_single_pod, nodes)
-            for claim, resolved in ways_in
+    for identity, volume_claims in claims.items():
+        group = Group(volume_claims[0][1])
+        mounts = [
+            Mount(use, claim, resolved.is_single_pod, nodes)
+            for claim, resolved in volume_claims
             for use, nodes in users.by_claim[claim].items()
         ]
-        members += [Member(use, None, False, nodes) for use, nodes in users.inline.get(identity, {}).items()]
-        for member in members:
-            use, namespace = member.use, member.use.pods.ref.namespace
+        mounts += [Mount(use, None, False, nodes) for use, nodes in users.inline.get(identity, {}).items()]
+        for mount in mounts:
+            use, namespace = mount.use, mount.use.pods.ref.namespace
             is_assigned = namespace in assigning and use.label in (UNLABELLED, RANDOM) and not use.is_recursive
             is_rewritten = is_assigned or (namespace, use.label) in users.rewritten
-            (group.unreliable if use.pods.stage != "pod" and is_rewritten else group.members).append(member)
-        group.judge()
+            (group.unreliable if use.pods.stage != "pod" and is_rewritten else group.mounts).append(mount)
+        group.evaluate()
         yield group
 
 

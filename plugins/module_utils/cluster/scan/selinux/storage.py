@@ -110,11 +110,11 @@ class Storage:
         elif item.kind == CLASS:
             provisioner = text(item.body.get("provisioner"))
             self._keep(self._provisioners, name, _PROVISIONERS.get(provisioner, provisioner), item)
-            marks = (
+            flags = (
                 annotations_of(item.body).get(f"storageclass.{beta}kubernetes.io/is-default-class")
                 for beta in ("", "beta.")
             )
-            if "true" in map(text, marks):
+            if "true" in map(text, flags):
                 # Of several defaults, Kubernetes takes the newest.
                 created = text(part(item.body, "metadata").get("creationTimestamp"))
                 self._default_class = max(self._default_class, (created, name))
@@ -161,19 +161,19 @@ class Storage:
         result = {}
         for storage_class, names in self._unclaimed.items():
             answers = {name: self.takes_label(self._volumes[name].plugin) for name in names if name not in taken}
-            twins = (
+            duplicates = (
                 name for name, answer in answers.items() if answer is not False and copies[self._volumes[name]] > 1
             )
-            result[storage_class] = (set(answers.values()), next(twins, ""))
+            result[storage_class] = (set(answers.values()), next(duplicates, ""))
         return result
 
     def _unbound(self, label: str, claim: Claim) -> Resolved:
         name = self._default_class[1] if claim.storage_class is None else claim.storage_class
         provisioner = self._provisioners.get(name, _STATIC)
-        answers, twin = self._candidates.get(name, (set(), ""))
+        answers, duplicate = self._candidates.get(name, (set(), ""))
         identity = Identity("", f"the future volume of {label}")
-        if twin:
-            doubt = f"{label} may bind PersistentVolume {twin}, which shares its handle with another"
+        if duplicate:
+            doubt = f"{label} may bind PersistentVolume {duplicate}, which shares its handle with another"
             return Resolved(identity, None, claim.is_single_pod, doubt, True)
         doubt = f"the driver of the unbound {label} is not known"
         if provisioner != _STATIC:

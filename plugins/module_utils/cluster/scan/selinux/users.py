@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...fields import entries, part, text
 from ..objects import Item, Json, Kind, Ref, annotations_of, labels_of
 from ..placement import Placement, placement_of
-from ..workloads import PodSource, Sighting
+from ..workloads import Occurrence, PodSource
 from .labels import RANDOM, UNLABELLED, disagree, labels_by_volume, opts_out
 from .storage import INLINE_SOURCES, Claim, Identity, identify, read_claim
 
@@ -65,7 +65,7 @@ class Users:
         self.by_claim: dict[tuple[str, str], dict[Use, list[str]]] = defaultdict(dict)
         self.inline: dict[Identity, dict[Use, list[str]]] = defaultdict(dict)
         self.claim_templates: dict[tuple[str, str], Claim] = {}
-        self.opt_outs: dict[Ref, Sighting] = defaultdict(Sighting)
+        self.opt_outs: dict[Ref, Occurrence] = defaultdict(Occurrence)
         self.reasons: dict[Ref, str] = {}
         self.opaque: dict[tuple[str, str], Ref] = {}
         # (namespace, label) where admission changed the label between a template and its pods.

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..errors import RolloutError
+from .after_drain import return_to_service
 from .client import Json, Kube, Unreachable, connect
 from .control import read_control, request_by
 from .facts import Cordon
@@ -13,21 +14,20 @@ from .info import read_fleet
 from .lease import ABORTED, PAUSED, Lease, LeaseTaken, annotate, annotations_of, live_holder
 from .leased import LeasedKube
 from .managed_node import ManagedNode
-from .marks import Mark
-from .release import release
+from .node_annotations import CordonAnnotation
 
 # For the operands of a half-drained node to come back. The Lease is renewed between nodes, and outlasts this.
-_RELEASE_SECONDS = 90
+_UNCORDON_SECONDS = 90
 
 
-def steer(params: Mapping[str, Any], check_mode: bool) -> Json:
+def run_rollout_command(params: Mapping[str, Any], check_mode: bool) -> Json:
     kube, state, holder = connect(params), params["state"], params["holder"]
     result: Json = {"changed": False, "uncordoned": [], "errors": []}
     if check_mode:
         pass
     elif state == "paused":
-        mine = request_by(kube, holder)
-        result["changed"] = annotate(kube, lambda lease: {PAUSED: annotations_of(lease).get(PAUSED, mine)})
+        request = request_by(kube, holder)
+        result["changed"] = annotate(kube, lambda lease: {PAUSED: annotations_of(lease).get(PAUSED, request)})
     elif state == "resumed":
         result["changed"] = annotate(kube, lambda lease: {PAUSED: None})
     elif state == "aborted":
@@ -60,8 +60,13 @@ def _abort(kube: Kube, params: Mapping[str, Any]) -> Json:
 def _uncordon_unchanged(kube: Kube, lease: Lease | None) -> Json:
     """Without the Lease, the drains under way belong to a live run, which finishes those nodes."""
 
-    def is_unchanged(mark: Mark | None) -> bool:
-        return mark is not None and not mark.drained and mark.failure is None and (mark.waiting or lease is not None)
+    def is_unchanged(annotation: CordonAnnotation | None) -> bool:
+        return (
+            annotation is not None
+            and not annotation.drained
+            and annotation.failure is None
+            and (annotation.waiting or lease is not None)
+        )
 
     uncordoned, errors = [], []
     for name in _cordons(kube):
@@ -70,7 +75,7 @@ def _uncordon_unchanged(kube: Kube, lease: Lease | None) -> Json:
         try:
             node = ManagedNode(kube, name)
             if is_unchanged(node.our_cordon):
-                release(node, None, None, _RELEASE_SECONDS)
+                return_to_service(node, None, None, _UNCORDON_SECONDS)
                 uncordoned.append(name)
         except Unreachable:
             raise

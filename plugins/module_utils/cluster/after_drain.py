@@ -10,28 +10,30 @@ from . import operands
 from .client import Json
 from .clock import Deadline, seconds_between, timestamp
 from .dra import DRA_GPU, published_devices
-from .managed_node import ManagedNode, marked
-from .marks import Mark
+from .managed_node import ManagedNode, annotation_patch
+from .node_annotations import CordonAnnotation
 
 _MAX_REASON = 2000
 
 
-def resume(node: ManagedNode) -> Json:
+def resume_operands(node: ManagedNode) -> Json:
     node.restore_operands()
     return node.result()
 
 
-def release(node: ManagedNode, boot_id: str | None, allocatable: Mapping[str, int] | None, timeout: float) -> Json:
+def return_to_service(
+    node: ManagedNode, boot_id: str | None, allocatable: Mapping[str, int] | None, timeout: float
+) -> Json:
     """Uncordon once the node can serve GPU pods: one that the kubelet admits before then fails for good."""
     # A node that was changed has to come back, also if someone has lifted our cordon or deleted its Node meanwhile.
-    mark = node.our_cordon or (node.mark or Mark.for_gpus({}) if boot_id else None)
+    annotation = node.our_cordon or (node.annotation or CordonAnnotation.for_gpus({}) if boot_id else None)
     node.restore_operands()
     deadline = Deadline(timeout)
-    is_undisturbed = mark is not None and mark.waiting and not boot_id
-    if mark and not is_undisturbed and not node.check_mode:
+    is_undisturbed = annotation is not None and annotation.waiting and not boot_id
+    if annotation and not is_undisturbed and not node.check_mode:
         for _attempt in deadline.attempts():
             node.refresh()
-            missing = not_back(node, mark, boot_id, allocatable)
+            missing = why_not_ready(node, annotation, boot_id, allocatable)
             if not missing:
                 break
         else:
@@ -43,8 +45,8 @@ def release(node: ManagedNode, boot_id: str | None, allocatable: Mapping[str, in
             )
     waited = round(deadline.elapsed, 1)
     cordoned_seconds = 0
-    if node.uncordon() and mark:
-        cordoned_seconds = round(seconds_between(mark.since, node.kube.now()) or 0)
+    if node.uncordon() and annotation:
+        cordoned_seconds = round(seconds_between(annotation.since, node.kube.now()) or 0)
         node.event("RolloutReleased", f"Back in service after {cordoned_seconds} s.")
     result = {**node.result(), "wait_seconds": waited, "cordoned_seconds": cordoned_seconds}
     if node.cordoned:
@@ -52,14 +54,16 @@ def release(node: ManagedNode, boot_id: str | None, allocatable: Mapping[str, in
     return result
 
 
-def not_back(node: ManagedNode, mark: Mark, boot_id: str | None, exactly: Mapping[str, int] | None) -> list[str]:
+def why_not_ready(
+    node: ManagedNode, annotation: CordonAnnotation, boot_id: str | None, exactly: Mapping[str, int] | None
+) -> list[str]:
     """Why the node cannot serve GPU pods yet."""
     missing = []
     if boot_id and node.boot_id != boot_id:
         missing.append(f"its kubelet has not reported the boot {boot_id}")
     if not node.ready:
         missing.append("it is not Ready")
-    wanted = exactly or mark.gpus
+    wanted = exactly or annotation.gpus
     offered = node.allocatable
     if wanted.get(DRA_GPU) or (exactly and DRA_GPU in exactly):
         offered[DRA_GPU] = published_devices(node.kube, node.name).get(node.name, 0)
@@ -68,23 +72,25 @@ def not_back(node: ManagedNode, mark: Mark, boot_id: str | None, exactly: Mappin
         if found != count if exactly else found < count:
             missing.append(f"it offers {found} {resource} instead of {count}")
     # The counts lag behind a plugin that was stopped a moment ago, so its pod has to be back as well.
-    if plugins := operands.labelled(node.labels, mark.plugins, "true"):
+    if plugins := operands.labelled(node.labels, annotation.plugins, "true"):
         back = operands.serving(plugins, node.pods())
         missing += [f"its {label.rpartition('.')[2]} pod is not Ready" for label in plugins if label not in back]
     return missing
 
 
-def fail(node: ManagedNode, reason: str, fresh: Mark | None = None) -> Json:
+def leave_cordoned(node: ManagedNode, reason: str, fresh: CordonAnnotation | None = None) -> Json:
     """Keep a node out of service, and say why. One without our annotation is cordoned only with a `fresh` one."""
     reason = reason.strip()[:_MAX_REASON] or "No reason was given."
 
     def decide() -> Json | None:
-        mark = node.mark or (fresh and replace(fresh, since=timestamp(node.kube.now()), drained=True))
-        if mark is None or (node.cordoned and mark.failure == reason):
+        annotation = node.annotation or (fresh and replace(fresh, since=timestamp(node.kube.now()), drained=True))
+        if annotation is None or (node.cordoned and annotation.failure == reason):
             return None
-        emptied = mark.emptied and node.our_cordon is not None
-        return marked(replace(mark, failure=reason, emptied=emptied), cordoned=None if node.cordoned else True)
+        emptied = annotation.emptied and node.our_cordon is not None
+        return annotation_patch(
+            replace(annotation, failure=reason, emptied=emptied), cordoned=None if node.cordoned else True
+        )
 
-    if node.change(decide) or node.mark is None:
+    if node.change(decide) or node.annotation is None:
         node.event("RolloutFailed", reason, warning=True)
     return node.result()

@@ -9,7 +9,7 @@ from typing import Literal, TypedDict
 from ....phrases import some
 from ..objects import Ref
 from ..workloads import Owners
-from .conflicts import Member
+from .conflicts import Mount
 from .groups import ClaimName, Group, claim_ref
 from .labels import UNLABELLED, describe
 from .policy import Contracts, contract_for
@@ -35,20 +35,20 @@ class Conflict(TypedDict):
     changing: list[Party]  # who would have to take it
 
 
-def _parties(members: Iterable[Member], owners: Owners) -> list[Party]:
-    alike: dict[tuple[Ref, str], list[Member]] = defaultdict(list)
-    for member in members:
-        alike[owners.top(member.use.pods.ref), member.use.label].append(member)
+def _parties(mounts: Iterable[Mount], owners: Owners) -> list[Party]:
+    alike: dict[tuple[Ref, str], list[Mount]] = defaultdict(list)
+    for mount in mounts:
+        alike[owners.top(mount.use.pods.ref), mount.use.label].append(mount)
     parties = []
     for (workload, label), same in sorted(alike.items()):
-        sources = [member.use.pods for member in same]
+        sources = [mount.use.pods for mount in same]
         is_history = all(pods.stage == "old revision" for pods in sources)
-        is_opt_out = label == UNLABELLED and all(member.use.is_recursive for member in same)
+        is_opt_out = label == UNLABELLED and all(mount.use.is_recursive for mount in same)
         parties.append(
             Party(
                 workload=str(workload),
                 label="no label (Recursive)" if is_opt_out else describe(label),
-                pods=sum(len(member.nodes) for member in same),
+                pods=sum(len(mount.nodes) for mount in same),
                 revisions=sorted({str(pods.ref) for pods in sources}) if is_history else [],
                 origin=sources[0].origin,
             )
@@ -56,7 +56,7 @@ def _parties(members: Iterable[Member], owners: Owners) -> list[Party]:
     return parties
 
 
-class Proof:
+class Analysis:
     def __init__(self, owners: Owners, opaque: dict[ClaimName, Ref]) -> None:
         self._owners = owners
         self._opaque = opaque
@@ -76,14 +76,14 @@ class Proof:
         return list(self._conflicts.values())
 
     def add(self, group: Group) -> None:
-        volume, everyone = group.volume, group.members + group.unreliable
+        volume, everyone = group.volume, group.mounts + group.unreliable
         self.counts["volumes"] += 1
         self._add_inner(group)
         if volume.takes_label is False:
             return
         self.counts["in_scope"] += 1
-        self.nodes.update(node for member in everyone for node in member.nodes)
-        has_labels = any(member.use.label != UNLABELLED for member in everyone)
+        self.nodes.update(node for mount in everyone for node in mount.nodes)
+        has_labels = any(mount.use.label != UNLABELLED for mount in everyone)
         self._any_label |= has_labels
         if group.in_conflict and volume.takes_label:
             self._add_conflict(group)
@@ -93,7 +93,7 @@ class Proof:
         self.counts["shared"] += 1
         if group.is_separated:
             self.separated += [str(claim_ref(claim)) for claim in group.claims]
-        elif group.members and (volume.takes_label or has_labels):
+        elif group.mounts and (volume.takes_label or has_labels):
             self._add_contract(group)
 
     def add_opaque(self, claim: ClaimName, volume: Resolved) -> None:
@@ -105,11 +105,11 @@ class Proof:
         # A volume that is not known may be any other, which matters only if some pod wants a label.
         self.gaps = {**(self._if_labels_exist if self._any_label else {}), **self.gaps}
 
-    def _workload(self, member: Member) -> Ref:
-        return self._owners.top(member.use.pods.ref)
+    def _workload(self, mount: Mount) -> Ref:
+        return self._owners.top(mount.use.pods.ref)
 
     def _add_gaps(self, group: Group) -> None:
-        volume, everyone = group.volume, group.members + group.unreliable
+        volume, everyone = group.volume, group.mounts + group.unreliable
         first = self._workload(everyone[0])
         if group.in_conflict and volume.takes_label is None:
             parties = some(f"{p['workload']} ({p['label']})" for p in _parties(group.in_conflict, self._owners))
@@ -118,24 +118,22 @@ class Proof:
             self._if_labels_exist.setdefault(first, volume.doubt)
         if group.is_too_complex:
             self.gaps.setdefault(first, f"the users of {volume.identity} have too many different placements to compare")
-        for member in group.unreliable if group.is_shared else ():
-            self.gaps.setdefault(
-                self._workload(member), "admission changes the SELinux options that its template shows"
-            )
-        for member in everyone:
-            if member.claim and not member.is_single_pod:
-                operator = self._workload(member) if member.use.pods.is_foreign else self._opaque.get(member.claim)
+        for mount in group.unreliable if group.is_shared else ():
+            self.gaps.setdefault(self._workload(mount), "admission changes the SELinux options that its template shows")
+        for mount in everyone:
+            if mount.claim and not mount.is_single_pod:
+                operator = self._workload(mount) if mount.use.pods.is_foreign else self._opaque.get(mount.claim)
                 if operator:
-                    self.foreign[operator].append(member.claim)
+                    self.foreign[operator].append(mount.claim)
 
     def _add_contract(self, group: Group) -> None:
         label = group.agreed_label(self._owners)
         for namespace, name in group.claims:
             if "*" not in name:
                 self.contracts[namespace][name] = contract_for(label)
-        for member in group.members:
-            if member.use.pods.stage != "old revision" and (member.use.label != label or member.use.inner_labels):
-                self.departing.add(self._workload(member))
+        for mount in group.mounts:
+            if mount.use.pods.stage != "old revision" and (mount.use.label != label or mount.use.inner_labels):
+                self.departing.add(self._workload(mount))
 
     def _record(self, conflict: Conflict) -> None:
         """The claims of one StatefulSet, say, conflict alike, and are reported together."""
@@ -148,7 +146,7 @@ class Proof:
 
     def _add_conflict(self, group: Group) -> None:
         label = group.agreed_label(self._owners)
-        changing = _parties((member for member in group.members if member.use.label != label), self._owners)
+        changing = _parties((mount for mount in group.mounts if mount.use.label != label), self._owners)
         self._record(
             Conflict(
                 kind="between-pods",
@@ -156,7 +154,7 @@ class Proof:
                 claims=[str(claim_ref(claim)) for claim in group.claims],
                 workloads=_parties(group.in_conflict, self._owners),
                 nodes=group.nodes,
-                single_pod=all(member.is_single_pod for member in group.in_conflict),
+                single_pod=all(mount.is_single_pod for mount in group.in_conflict),
                 agreed_label=label,
                 changing=changing,
             )
@@ -164,12 +162,12 @@ class Proof:
 
     def _add_inner(self, group: Group) -> None:
         """The kubelet raises this before it looks at the driver or the policy, so neither excuses it."""
-        torn: dict[tuple[Ref, tuple[str, ...]], list[Member]] = defaultdict(list)
-        for member in group.members:
-            if member.use.inner_labels and member.claim:
-                torn[self._workload(member), member.use.inner_labels].append(member)
-        for (_workload, labels), members in torn.items():
-            party = _parties(members, self._owners)[0]
+        inconsistent: dict[tuple[Ref, tuple[str, ...]], list[Mount]] = defaultdict(list)
+        for mount in group.mounts:
+            if mount.use.inner_labels and mount.claim:
+                inconsistent[self._workload(mount), mount.use.inner_labels].append(mount)
+        for (_workload, labels), mounts in inconsistent.items():
+            party = _parties(mounts, self._owners)[0]
             party["label"] = " and ".join(map(describe, labels))
             self._record(
                 Conflict(
@@ -177,8 +175,8 @@ class Proof:
                     volume=str(group.volume.identity),
                     claims=[str(claim_ref(claim)) for claim in group.claims],
                     workloads=[party],
-                    nodes=sorted({node for member in members for node in member.nodes if node}),
-                    single_pod=members[0].is_single_pod,
+                    nodes=sorted({node for mount in mounts for node in mount.nodes if node}),
+                    single_pod=mounts[0].is_single_pod,
                     agreed_label=UNLABELLED,
                     changing=[party],
                 )

@@ -17,11 +17,11 @@ CORDON = "rollout.gpufleet.io/cordon"
 DEFERRED = "rollout.gpufleet.io/deferred"
 SCHEMA = 1
 # Names under which the API server files changes whose author it no longer knows.
-_NOBODY = {"ancient-changes", "before-first-apply"}
+_UNKNOWN_MANAGERS = {"ancient-changes", "before-first-apply"}
 
 
 @dataclass(frozen=True)
-class Mark:
+class CordonAnnotation:
     """Written in the same patch as each change that it describes, so that any later run can undo it."""
 
     since: str
@@ -38,7 +38,7 @@ class Mark:
     others: dict[str, Any] = field(default_factory=dict)  # a later release's fields, which are written back
 
     @classmethod
-    def for_gpus(cls, gpus: Mapping[str, int]) -> Mark:
+    def for_gpus(cls, gpus: Mapping[str, int]) -> CordonAnnotation:
         """A blank one for a node with these counts of nvidia.com/* resources and of DRA devices."""
         allocatable = {resource: count for resource, count in gpus.items() if count and resource != DRA_GPU}
         return cls(since="", holder="", allocatable=allocatable, devices=gpus.get(DRA_GPU, 0))
@@ -47,7 +47,7 @@ class Mark:
     def gpus(self) -> dict[str, int]:
         return {**self.allocatable, DRA_GPU: self.devices}
 
-    def annotation(self) -> str:
+    def to_json(self) -> str:
         document = {"schema": SCHEMA, **asdict(self)}
         document.update(document.pop("others"))
         return json.dumps(document)
@@ -64,7 +64,7 @@ class _Stored(TypedDict):
     paused: list[str]
 
 
-def read_mark(node: Json) -> Mark | None:
+def read_cordon_annotation(node: Json) -> CordonAnnotation | None:
     """The mark on the node, in force or stale."""
     if CORDON not in node["metadata"].get("annotations", {}):
         return None
@@ -72,14 +72,14 @@ def read_mark(node: Json) -> Mark | None:
     if not misfit(stored, _Stored):
         failure, rollout = stored.get("failure"), stored.get("rollout")
         drained = stored.get("drained") is not False
-        return Mark(
+        return CordonAnnotation(
             **{key: stored[key] for key in _Stored.__annotations__},
             waiting=stored.get("waiting") is True and not drained and failure is None,
             drained=drained,
             emptied=stored.get("emptied", drained) is True,
             failure=None if failure is None else str(failure),
             rollout=None if rollout is None else str(rollout),
-            others={key: stored[key] for key in stored if key not in ("schema", *Mark.__annotations__)},
+            others={key: stored[key] for key in stored if key not in ("schema", *CordonAnnotation.__annotations__)},
         )
     name = node["metadata"]["name"]
     raise RolloutError(
@@ -92,20 +92,20 @@ def is_cordoned(node: Json) -> bool:
     return bool(node.get("spec", {}).get("unschedulable"))
 
 
-def other_cordoners(node: Json) -> list[str]:
+def other_cordon_managers(node: Json) -> list[str]:
     """The programs other than ours that the API server records as having set the present cordon."""
     managers = {
         entry.get("manager", "")
         for entry in node["metadata"].get("managedFields", ())
         if "f:unschedulable" in entry.get("fieldsV1", {}).get("f:spec", {})
     }
-    return sorted(managers - _NOBODY - {FIELD_MANAGER})
+    return sorted(managers - _UNKNOWN_MANAGERS - {FIELD_MANAGER})
 
 
-def our_cordon(node: Json) -> Mark | None:
+def our_cordon(node: Json) -> CordonAnnotation | None:
     """The mark, if the cordon is still the one that we set: a mark outlives `kubectl uncordon` and a new cordon."""
-    mark = read_mark(node)
-    return mark if is_cordoned(node) and not other_cordoners(node) else None
+    annotation = read_cordon_annotation(node)
+    return annotation if is_cordoned(node) and not other_cordon_managers(node) else None
 
 
 def read_deferral(node: Json) -> Deferral | None:
