@@ -248,11 +248,11 @@ def journal(state="done", before=OUTDATED, target=CURRENT, **overrides):
 
 
 def cordon(failure=None):
-    """Our mark, for `member(..., unschedulable=True, cordon=cordon())`."""
+    """Our mark, for `k8s_node(..., unschedulable=True, cordon=cordon())`."""
     return {"since": "2026-12-18T22:00:00+00:00", "holder": "ops", "allocatable": {}, "failure": failure}
 
 
-def member(name, facts=None, **overrides):
+def k8s_node(name, facts=None, **overrides):
     """The Node of the host with those facts."""
     containerd = facts["containerd"] if facts else None
     node = {
@@ -305,13 +305,13 @@ def operator(version="26.3.3", **overrides):
     return merged(facts, overrides)
 
 
-def cluster(members=(), **overrides):
+def cluster(k8s_nodes=(), **overrides):
     facts = {
         "schema": 1,
         "uid": stable_id("cluster"),
         "server": "https://k8s.example.com:6443",
         "kubernetes": "1.34.3",
-        "nodes": {node["name"]: node for node in members},
+        "nodes": {node["name"]: node for node in k8s_nodes},
         "drain": {},
         "addons": {},
         "operator": None,
@@ -347,11 +347,11 @@ def entry(facts, **overrides):
     return merged(node, overrides)
 
 
-def snapshot(nodes, *, members=(), variables=None, node_variables=None, scan=None, in_cluster=True, **cluster_facts):
-    """`nodes` maps each host to its facts, to None or to an `entry`. Each gets a Node, unless `members` has one."""
+def snapshot(nodes, *, k8s_nodes=(), variables=None, node_variables=None, scan=None, in_cluster=True, **cluster_facts):
+    """`nodes` maps each host to its facts, to None or to an `entry`. Each gets a Node, unless `k8s_nodes` has one."""
     entries = {host: node if node and "facts" in node else entry(node) for host, node in nodes.items()}
     entries = {host: node | {"variables": (node_variables or {}) | node["variables"]} for host, node in entries.items()}
-    usual = [member(host, node["facts"]) for host, node in entries.items()]
+    usual = [k8s_node(host, node["facts"]) for host, node in entries.items()]
     return {
         "schema": 1,
         "kind": "snapshot",
@@ -359,7 +359,7 @@ def snapshot(nodes, *, members=(), variables=None, node_variables=None, scan=Non
         "variables": ({} if in_cluster else {"rollout_cluster": False}) | (variables or {}),
         "group_size": len(entries),
         "nodes": entries,
-        "cluster": cluster([*usual, *members], **cluster_facts) if in_cluster else None,
+        "cluster": cluster([*usual, *k8s_nodes], **cluster_facts) if in_cluster else None,
         "scan": scan,
     }
 

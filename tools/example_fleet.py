@@ -50,13 +50,13 @@ POOLS = (
 def example_fleet(size: int = 60) -> dict[str, Any]:
     """Larger fleets repeat the sixty nodes, faults included, under further numbers."""
     chance, sixty = random.Random(SEED), [(pool, place) for pool in POOLS for place in range(1, pool.nodes + 1)]
-    nodes, members, drain, workloads = {}, [], {}, {}
+    nodes, k8s_nodes, drain, workloads = {}, [], {}, {}
     for index in range(size):
         copy, (pool, place) = index // len(sixty), sixty[index % len(sixty)]
         host = f"{pool.name}-{copy * pool.nodes + place:02}"
         facts = _facts(host, pool, f"{pool.name}-{place:02}")
         gpu_pods = chance.randint(0, pool.count)
-        member = fleets.member(
+        k8s_node = fleets.k8s_node(
             host,
             facts,
             labels={ZONE: f"zone-{'abc'[place % 3]}", "node.kubernetes.io/instance-type": pool.name},
@@ -64,7 +64,7 @@ def example_fleet(size: int = 60) -> dict[str, Any]:
             gpu_pods=gpu_pods,
             pods=gpu_pods + chance.randint(1, 9),
         )
-        members.append(fleets.merged(member, _NODE_STATES.get(f"{pool.name}-{place:02}", {})))
+        k8s_nodes.append(fleets.merged(k8s_node, _NODE_STATES.get(f"{pool.name}-{place:02}", {})))
         if gpu_pods:
             is_job = pool.name.startswith("train")
             name = f"JobSet/ml/{pool.name}-run-{index // 4}" if is_job else f"Deployment/serving/{pool.name}"
@@ -83,7 +83,7 @@ def example_fleet(size: int = 60) -> dict[str, Any]:
     }
     return fleets.snapshot(
         nodes,
-        members=members,
+        k8s_nodes=k8s_nodes,
         drain=drain,
         workloads=list(workloads.values()),
         scan=_scan(),

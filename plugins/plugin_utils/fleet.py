@@ -44,7 +44,7 @@ class Node:
     facts: NodeFacts | None
     error: str | None
     offers: dict[str, Offer] | None
-    member: ClusterNode | None
+    k8s_node: ClusterNode | None
     # The versions and modes that the matrix judges, as they are now.
     stack: Stack = field(default_factory=dict)
     # The components that the GPU Operator's pods provide, or will once they have started.
@@ -75,15 +75,15 @@ class Node:
     @property
     def cordoned_by_us(self) -> bool:
         """For a drain or a change, which may have begun."""
-        return bool(self.member and self.member["cordon"]) and not self.is_waiting
+        return bool(self.k8s_node and self.k8s_node["cordon"]) and not self.is_waiting
 
     @property
     def is_waiting(self) -> bool:
-        return self.member is not None and is_waiting(self.member)
+        return self.k8s_node is not None and is_waiting(self.k8s_node)
 
     @property
     def has_failed(self) -> bool:
-        return self.member is not None and has_failed(self.member)
+        return self.k8s_node is not None and has_failed(self.k8s_node)
 
     @property
     def is_unfinished(self) -> bool:
@@ -91,28 +91,28 @@ class Node:
         return self.cordoned_by_us or self.has_failed
 
     @property
-    def is_its_member(self) -> bool:
+    def matches_k8s_node(self) -> bool:
         """Whether the Node is proven to be this machine."""
-        return bool(self.member and self.facts and self.member["boot_id"] == self.facts["boot_id"])
+        return bool(self.k8s_node and self.facts and self.k8s_node["boot_id"] == self.facts["boot_id"])
 
     @property
     def name(self) -> str:
         """Its Node's, or else its own."""
-        return self.member["name"] if self.member else self.host
+        return self.k8s_node["name"] if self.k8s_node else self.host
 
     @property
     def machine(self) -> tuple[str, str]:
-        return self.known["boot_id"], self.member["name"] if self.member else self.known["hostname"]
+        return self.known["boot_id"], self.k8s_node["name"] if self.k8s_node else self.known["hostname"]
 
 
-def is_waiting(member: ClusterNode) -> bool:
+def is_waiting(k8s_node: ClusterNode) -> bool:
     """Whether we have cordoned it only to let its jobs finish."""
-    return bool(member["cordon"] and member["cordon"].get("waiting"))
+    return bool(k8s_node["cordon"] and k8s_node["cordon"].get("waiting"))
 
 
-def has_failed(member: ClusterNode) -> bool:
+def has_failed(k8s_node: ClusterNode) -> bool:
     """A failure holds until a run has verified the node, even if someone has uncordoned it."""
-    return bool(member["cordon"]["failure"] if member["cordon"] else member.get("stale_failure"))
+    return bool(k8s_node["cordon"]["failure"] if k8s_node["cordon"] else k8s_node.get("stale_failure"))
 
 
 class Fleet:
@@ -125,7 +125,7 @@ class Fleet:
         if self.operator and keeps_cdi_off(self.operator, self.helm_values):
             self.stack["cdi"] = False
         self.goals = _goals(self.matrix, settings)
-        self._members = self.cluster["nodes"] if self.cluster else {}
+        self._k8s_nodes = self.cluster["nodes"] if self.cluster else {}
         self._judged: dict[str, list[Finding]] = {}
         self.nodes = {node.host: node for node in self._read_nodes()}
 
@@ -147,21 +147,23 @@ class Fleet:
         return list({(waiver["id"], waiver["until"]): waiver for waivers in lists for waiver in waivers}.values())
 
     @cached_property
-    def gpu_members(self) -> dict[str, ClusterNode]:
+    def gpu_k8s_nodes(self) -> dict[str, ClusterNode]:
         """All the cluster's GPU nodes, whatever --limit says."""
-        selected = {node.member["name"] for node in self.nodes.values() if node.member}
-        return {name: member for name, member in self._members.items() if member["gpu_node"] or name in selected}
+        selected = {node.k8s_node["name"] for node in self.nodes.values() if node.k8s_node}
+        return {
+            name: k8s_node for name, k8s_node in self._k8s_nodes.items() if k8s_node["gpu_node"] or name in selected
+        }
 
     @cached_property
     def others(self) -> dict[str, NodeSettings]:
         """The settings of hosts outside --limit: by Node name where the cluster has one for them, else by host."""
         others = {host: self._node_settings(host, given) for host, given in self.snapshot.get("others", {}).items()}
-        members = {host: self._member(host, settings, None) for host, settings in others.items()}
-        return {member["name"] if member else host: others[host] for host, member in members.items()}
+        k8s_nodes = {host: self._k8s_node(host, settings, None) for host, settings in others.items()}
+        return {k8s_node["name"] if k8s_node else host: others[host] for host, k8s_node in k8s_nodes.items()}
 
     @cached_property
     def is_right_cluster(self) -> bool:
-        return any(node.is_its_member for node in self.nodes.values())
+        return any(node.matches_k8s_node for node in self.nodes.values())
 
     @cached_property
     def kinds_on_new_pods(self) -> set[str]:
@@ -183,7 +185,7 @@ class Fleet:
     @property
     def size(self) -> int:
         """What a percentage is of."""
-        return len(self.gpu_members) if self.cluster else self.snapshot["group_size"]
+        return len(self.gpu_k8s_nodes) if self.cluster else self.snapshot["group_size"]
 
     def judge(self, stack: Stack) -> list[Finding]:
         """The matrix's findings, with no subject or waiver. Like nodes share one answer, which must not be changed."""
@@ -194,20 +196,20 @@ class Fleet:
 
     @cached_property
     def _by_boot_id(self) -> dict[str, ClusterNode]:
-        return {member["boot_id"]: member for member in self._members.values() if member["boot_id"]}
+        return {k8s_node["boot_id"]: k8s_node for k8s_node in self._k8s_nodes.values() if k8s_node["boot_id"]}
 
     @cached_property
     def _by_address(self) -> dict[str, ClusterNode]:
-        return {address: member for member in self._members.values() for address in member["addresses"]}
+        return {address: k8s_node for k8s_node in self._k8s_nodes.values() for address in k8s_node["addresses"]}
 
-    def _member(self, host: str, settings: NodeSettings, facts: NodeFacts | None) -> ClusterNode | None:
+    def _k8s_node(self, host: str, settings: NodeSettings, facts: NodeFacts | None) -> ClusterNode | None:
         name = settings.node_name
         names = [name] if name else [host, host.split(".")[0], *([facts["hostname"]] if facts else [])]
-        member = next((self._members[n.lower()] for n in names if n.lower() in self._members), None)
+        k8s_node = next((self._k8s_nodes[n.lower()] for n in names if n.lower() in self._k8s_nodes), None)
         # Nodes that are containers on one machine share a boot ID, so a name that agrees with it goes first.
-        if facts and not name and not (member and member["boot_id"] == facts["boot_id"]):
-            member = self._by_boot_id.get(facts["boot_id"], member)
-        return member or (None if name else self._by_address.get(host))
+        if facts and not name and not (k8s_node and k8s_node["boot_id"] == facts["boot_id"]):
+            k8s_node = self._by_boot_id.get(facts["boot_id"], k8s_node)
+        return k8s_node or (None if name else self._by_address.get(host))
 
     def _read_nodes(self) -> Iterator[Node]:
         settings: dict[str, NodeSettings] = {}
@@ -216,10 +218,10 @@ class Fleet:
             if key not in settings:
                 settings[key] = self._node_settings(host, entry["variables"])
             facts = entry["facts"]
-            member = self._member(host, settings[key], facts)
-            if facts and member and (doubt := _other_runtime(facts, member)):
+            k8s_node = self._k8s_node(host, settings[key], facts)
+            if facts and k8s_node and (doubt := _other_runtime(facts, k8s_node)):
                 facts = {**facts, "problems": [*facts["problems"], Problem(component="containerd", message=doubt)]}
-            node = Node(host, entry["groups"], settings[key], facts, entry["error"], entry["offers"], member)
+            node = Node(host, entry["groups"], settings[key], facts, entry["error"], entry["offers"], k8s_node)
             if facts:
                 node.stack, node.from_operator = self._node_stack(node), self._from_operator(node)
                 node.uses_nri = bool(self.operator and self.operator["settings"].get("cdi.nriPluginEnabled") is True)
@@ -239,7 +241,7 @@ class Fleet:
     def _from_operator(self, node: Node) -> tuple[str, ...]:
         sections = {name: facts_of(node.known, name) for name in COMPONENTS if COMPONENTS[name].is_operand}
         owners = {name: section["owner"] for name, section in sections.items() if section}
-        labels = node.member["labels"] if node.member else {}
+        labels = node.k8s_node["labels"] if node.k8s_node else {}
         return tuple(
             name
             for name, owner in owners.items()
@@ -264,19 +266,19 @@ class Fleet:
         return stack
 
 
-def _other_runtime(facts: NodeFacts, member: ClusterNode) -> str | None:
+def _other_runtime(facts: NodeFacts, k8s_node: ClusterNode) -> str | None:
     """Why the runtime that the Node reports is not the one that we found. Not finding one does not make it ours."""
     journal, found = facts["journal"], facts["containerd"] or facts["crio"]
     is_in_flux = journal is not None and journal["state"] in ("changing", "restoring")
-    name, _, version = member["runtime"].partition("://")
+    name, _, version = k8s_node["runtime"].partition("://")
     is_said = any(problem["component"] == "containerd" for problem in facts["problems"])
     if not name or name == "Unknown" or is_in_flux or is_said:
         return None
-    reported = f"The Node reports the runtime {member['runtime']}"
+    reported = f"The Node reports the runtime {k8s_node['runtime']}"
     if found is None:
         return f"{reported}, which was not found on the host. No second one is installed beside it."
     containerd = facts["containerd"]
-    if containerd is None or containerd["source"] == "embedded" or facts["kubelet"]["running"] or not member["ready"]:
+    if containerd is None or containerd["source"] == "embedded" or facts["kubelet"]["running"] or not k8s_node["ready"]:
         return None
     # The Node is Ready through a kubelet that we cannot see, so containerd.service was only a guess.
     running = find_version(containerd["running_version"] or "")

@@ -22,11 +22,11 @@ def _refuses(kubernetes: str | None) -> bool:
 
 
 def cgroup_findings(fleet: Fleet, node: Node) -> Iterator[Finding]:
-    facts, member = node.known, node.member
+    facts, k8s_node = node.known, node.k8s_node
     if facts["cgroup_version"] != 1 or not _refuses(fleet.goals.get("kubernetes") or fleet.stack.get("kubernetes")):
         return
     # A kubelet of that age that serves has been told to, wherever that is set.
-    if facts["kubelet"].get("allows_cgroup_v1") or (member and member["ready"] and _refuses(member["kubelet"])):
+    if facts["kubelet"].get("allows_cgroup_v1") or (k8s_node and k8s_node["ready"] and _refuses(k8s_node["kubelet"])):
         message = (
             "The node boots with cgroup v1, which is deprecated. From Kubernetes 1.35 its kubelet starts only as long"
             " as its config keeps failCgroupV1: false, and `kubeadm upgrade` writes that config anew."

@@ -63,9 +63,9 @@ def _mixed_systems(fleet: Fleet) -> Iterator[Finding]:
         return
     systems = sorted(
         {
-            _release(member["os_image"])
-            for member in fleet.gpu_members.values()
-            if not opts_out(member["labels"], "driver")
+            _release(k8s_node["os_image"])
+            for k8s_node in fleet.gpu_k8s_nodes.values()
+            if not opts_out(k8s_node["labels"], "driver")
         }
     )
     if len(systems) > 1:

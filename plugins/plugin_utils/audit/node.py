@@ -50,11 +50,11 @@ def identity_findings(fleet: Fleet, node: Node) -> Iterator[Finding]:
     if fleet.cluster is None:
         return
     server = fleet.cluster["server"]
-    if node.member is None:
+    if node.k8s_node is None:
         message = f"The cluster at {server} has no Node for this host."
         fix = "Check the kubeconfig and context, set rollout_node_name, or use rollout_cluster: false."
         yield finding("node-not-in-cluster", "error", "node", host, message, fix)
-    elif not (node.is_its_member or _is_rejoining(node) or is_silent(fleet, node)):
+    elif not (node.matches_k8s_node or _is_rejoining(node) or is_silent(fleet, node)):
         message = f"The Node of this name at {server} has another boot ID, so it is not this machine."
         fix = "Point rollout_kubeconfig and rollout_kube_context at the cluster that these hosts belong to."
         yield finding("node-of-another-cluster", "error", "node", host, message, fix)
@@ -62,8 +62,8 @@ def identity_findings(fleet: Fleet, node: Node) -> Iterator[Finding]:
 
 def is_silent(fleet: Fleet, node: Node) -> bool:
     """A kubelet that has been down since a reboot leaves the old boot ID on its Node. Other hosts prove the cluster."""
-    is_down = node.member is not None and not node.member["ready"]
-    return is_down and not node.is_its_member and not _is_rejoining(node) and fleet.is_right_cluster
+    is_down = node.k8s_node is not None and not node.k8s_node["ready"]
+    return is_down and not node.matches_k8s_node and not _is_rejoining(node) and fleet.is_right_cluster
 
 
 def _is_rejoining(node: Node) -> bool:
@@ -86,7 +86,7 @@ def node_findings(node: Node, live_holder: str = "") -> Iterator[Finding]:
         yield from _toolkit(facts, host, node.from_operator)
         yield from _cdi(facts, host)
         yield from _containerd_config(node)
-    if node.member and not node.member["ready"]:
+    if node.k8s_node and not node.k8s_node["ready"]:
         message = "Its Node is not Ready, so it takes up a place in rollout_max_unavailable."
         yield finding("node-not-ready", "warning", "node", host, message, "Read the kubelet's journal on the node.")
     yield from _runtime(facts, host)
@@ -225,10 +225,10 @@ def _unfinished(node: Node, live_holder: str) -> Iterator[Finding]:
     if facts["packages_interrupted"]:
         message = "A package transaction was cut short."
         yield finding("node-packages-interrupted", "warning", "node", host, message, RUN_UPGRADE)
-    if deferral := node.member and node.member["deferred"]:
+    if deferral := node.k8s_node and node.k8s_node["deferred"]:
         message = f"Its upgrade has been waiting since {deferral['since']}: {deferral['reason']}"
         yield finding("node-deferred", "warning", "drain", host, message, "Clear what blocks the drain, then upgrade.")
-    journal, cordon = facts["journal"], node.member and node.member["cordon"]
+    journal, cordon = facts["journal"], node.k8s_node and node.k8s_node["cordon"]
     if cordon and node.is_waiting:
         message = f"A rollout has kept the node cordoned since {cordon['since']}, to let its jobs finish."
         fix = "Run gpufleet.rollout.upgrade to go on, or gpufleet.rollout.abort to uncordon it."
@@ -241,7 +241,7 @@ def _unfinished(node: Node, live_holder: str) -> Iterator[Finding]:
     if cordon:
         why = f" It failed: {cordon['failure']}" if cordon["failure"] else ""
         message = f"An earlier rollout has kept the node cordoned since {cordon['since']}.{why}"
-    elif failure := node.member and node.member.get("stale_failure"):
+    elif failure := node.k8s_node and node.k8s_node.get("stale_failure"):
         message = f"Someone has uncordoned the node after it failed in an earlier rollout: {failure}"
     elif journal and journal["state"] in ("changing", "restoring"):
         message = f"An earlier rollout stopped halfway on {journal['updated']}."

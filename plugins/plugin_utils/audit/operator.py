@@ -30,7 +30,7 @@ def operator_findings(fleet: Fleet) -> Iterator[Finding]:
         yield finding(NODES_HELD, "warning", OPERATOR, CLUSTER, message, fix)
     outdated = set(facts.get("outdated", ()))
     for node in fleet.nodes.values():
-        if node.member and node.member.get("driver_upgrade") == "failed":
+        if node.k8s_node and node.k8s_node.get("driver_upgrade") == "failed":
             message = "The Operator's own driver upgrade has failed on this node."
             fix = f"Fix the cause, then label the node {STATE}=upgrade-required."
             yield finding("gpu-operator-upgrade-failed", "error", OPERATOR, node.host, message, fix)

@@ -149,7 +149,7 @@ class _Planner:
 
     def _screen(self, node: Node) -> _Draft:
         """Sets aside the nodes for which no steps can or should be derived."""
-        if is_skipped(node.member, self.fleet.settings):
+        if is_skipped(node.k8s_node, self.fleet.settings):
             return _skipped(node, f"It has the label {self.fleet.settings.skip_label}.")
         if self.approved and self.approved["nodes"].get(node.host, {"status": "unknown"})["status"] in (
             "unknown",
@@ -270,10 +270,10 @@ class _Planner:
         self.findings += about(node.host, self._exempt(node, errors) if self.goal == "rollback" else errors)
         if not drains(steps) or draft.status:
             return
-        if reason := hindrance(node.member, self.holds):
+        if reason := hindrance(node.k8s_node, self.holds):
             draft.status, draft.note = "deferred", reason
             return
-        if node.member and OWN_SKIP in node.member["labels"] and fleet.operator_owner == "unknown":
+        if node.k8s_node and OWN_SKIP in node.k8s_node["labels"] and fleet.operator_owner == "unknown":
             draft.status = "deferred"
             draft.note = "A rollout holds its GPU Operator pods, and this account cannot read the Operator's release."
             return
@@ -304,11 +304,11 @@ class _Planner:
     def _waves(self) -> list[list[str]]:
         fleet, settings = self.fleet, self.fleet.settings
         rolling = {draft.node.host: draft for draft in self.open if draft.status is None and drains(draft.steps)}
-        ours = {draft.node.name for draft in rolling.values() if draft.node.member and draft.node.member["cordon"]}
+        ours = {draft.node.name for draft in rolling.values() if draft.node.k8s_node and draft.node.k8s_node["cordon"]}
         out = [
-            Place(zone_of(member, settings), self.pools.of.get(name))
-            for name, member in fleet.gpu_members.items()
-            if is_out(member) and name not in ours
+            Place(zone_of(k8s_node, settings), self.pools.of.get(name))
+            for name, k8s_node in fleet.gpu_k8s_nodes.items()
+            if is_out(k8s_node) and name not in ours
         ]
         out += [Place(pool=self.pools.of.get(host)) for host in down_hosts(fleet)]
         if self.approved:
@@ -329,18 +329,18 @@ class _Planner:
     def _candidates(self, nodes: list[Node]) -> Iterator[Candidate]:
         loads = loads_of(self.fleet, nodes)
         for node in nodes:
-            load, member = loads[node.host], node.member
+            load, k8s_node = loads[node.host], node.k8s_node
             yield Candidate(
                 node.host,
                 node.kind,
-                Place(zone_of(member, self.fleet.settings), self.pools.of.get(node.name)),
+                Place(zone_of(k8s_node, self.fleet.settings), self.pools.of.get(node.name)),
                 node.settings.priority,
                 resumed=node.is_unfinished,
                 obstructed=bool(checks.obstacles(self.fleet, node)),
                 busy=load.busy,
                 # A snapshot without workloads only counts the pods that have GPUs.
-                gpus=load.gpus or (member["gpu_pods"] if member else 0),
-                pods=member["pods"] if member else 0,
+                gpus=load.gpus or (k8s_node["gpu_pods"] if k8s_node else 0),
+                pods=k8s_node["pods"] if k8s_node else 0,
                 jobs=tuple(sorted(load.jobs)),
             )
 
@@ -361,7 +361,7 @@ class _Planner:
     def _entry(self, draft: _Draft, wave: int | None) -> NodePlan:
         node = draft.node
         return NodePlan(
-            node=node.member["name"] if node.member else None,
+            node=node.k8s_node["name"] if node.k8s_node else None,
             status=draft.status or ("work" if draft.steps else "current"),
             note=draft.note,
             steps=draft.steps,

@@ -18,33 +18,33 @@ _DRIVER_UPGRADES = {
 }
 
 
-def is_out(member: ClusterNode) -> bool:
-    return member["unschedulable"] or not member["ready"] or member.get("driver_upgrade") in ("active", "failed")
+def is_out(k8s_node: ClusterNode) -> bool:
+    return k8s_node["unschedulable"] or not k8s_node["ready"] or k8s_node.get("driver_upgrade") in ("active", "failed")
 
 
 def counts_as_failed(unread: Node) -> bool:
     """A node that was already down, and not by our doing, is unavailable rather than failed."""
-    return unread.member is None or bool(unread.member["cordon"]) or not is_out(unread.member)
+    return unread.k8s_node is None or bool(unread.k8s_node["cordon"]) or not is_out(unread.k8s_node)
 
 
-def is_skipped(member: ClusterNode | None, settings: FleetSettings) -> bool:
-    return member is not None and member["labels"].get(settings.skip_label, "false").lower() != "false"
+def is_skipped(k8s_node: ClusterNode | None, settings: FleetSettings) -> bool:
+    return k8s_node is not None and k8s_node["labels"].get(settings.skip_label, "false").lower() != "false"
 
 
-def hindrance(member: ClusterNode | None, is_held: bool = False) -> str | None:
+def hindrance(k8s_node: ClusterNode | None, is_held: bool = False) -> str | None:
     """Why a drain is not ours to start. `is_held` says that the Operator's own upgrades will be held by then."""
-    if member is None or (member["cordon"] and not is_waiting(member)):
+    if k8s_node is None or (k8s_node["cordon"] and not is_waiting(k8s_node)):
         return None
-    if (upgrade := member.get("driver_upgrade")) and not (is_held and upgrade == "pending"):
+    if (upgrade := k8s_node.get("driver_upgrade")) and not (is_held and upgrade == "pending"):
         return _DRIVER_UPGRADES[upgrade]
-    if member["unschedulable"] and not member["cordon"]:
+    if k8s_node["unschedulable"] and not k8s_node["cordon"]:
         return "Someone else has cordoned it."
-    return None if member["ready"] else "It was not Ready before its turn."
+    return None if k8s_node["ready"] else "It was not Ready before its turn."
 
 
-def zone_of(member: ClusterNode | None, settings: FleetSettings) -> str:
+def zone_of(k8s_node: ClusterNode | None, settings: FleetSettings) -> str:
     """Nodes without the label count as one zone: nothing says that they are apart."""
-    return member["labels"].get(settings.topology_label, "") if member and settings.topology_label else ""
+    return k8s_node["labels"].get(settings.topology_label, "") if k8s_node and settings.topology_label else ""
 
 
 def down_hosts(fleet: Fleet) -> list[str]:

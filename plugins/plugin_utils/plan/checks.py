@@ -159,8 +159,8 @@ def toolkits_left_behind(fleet: Fleet, chart: str | None, rolled: Collection[str
     has_chart_toolkit = runs(fleet.operator, "toolkit")
     unread = [
         name
-        for name, member in fleet.gpu_members.items()
-        if name not in read and (not has_chart_toolkit or opts_out(member["labels"], "toolkit"))
+        for name, k8s_node in fleet.gpu_k8s_nodes.items()
+        if name not in read and (not has_chart_toolkit or opts_out(k8s_node["labels"], "toolkit"))
     ]
     if unread and breaks(fleet.matrix.component("toolkit").oldest.version.text):
         message = (
@@ -205,11 +205,11 @@ def hold_forecast(node: Node, steps: list[Step]) -> Iterator[Finding]:
 
 
 def drain_forecast(fleet: Fleet, node: Node) -> Iterator[Finding]:
-    if fleet.cluster is None or node.member is None:
+    if fleet.cluster is None or node.k8s_node is None:
         return
     settings = node.settings
     consent = {"job": True, "bare-pod": settings.evict_bare_pods, "empty-dir": settings.delete_emptydir_data}
-    blockers = fleet.cluster["drain"].get(node.member["name"], ())
+    blockers = fleet.cluster["drain"].get(node.k8s_node["name"], ())
     # A job that is awaited is never evicted, so nothing else about it matters.
     awaited = {item["pod"] for item in blockers if item["kind"] == "job" and not settings.evict_jobs}
     for blocker in blockers:

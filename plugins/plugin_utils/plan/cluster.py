@@ -52,7 +52,7 @@ def plan_cluster(
     charts = [] if roll.commit else [item["to"] for item in (*before, *after)]
     has_roll = any(end_versions(items) for items in steps.values())
     early = len(before) if has_roll and not roll.begins else len(charts)
-    hosts = {node.member["name"]: node.host for node in nodes if node.member}
+    hosts = {node.k8s_node["name"]: node.host for node in nodes if node.k8s_node}
     request = OperatorRequest(
         cluster=fleet.cluster,
         nodes={name: _selected_node(fleet, fleet.nodes[host], steps[host]) for name, host in hosts.items()},

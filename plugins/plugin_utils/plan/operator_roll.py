@@ -49,9 +49,11 @@ class OperatorRoll:
         return {
             component: {
                 name
-                for name, member in self._fleet.gpu_members.items()
+                for name, k8s_node in self._fleet.gpu_k8s_nodes.items()
                 if (
-                    component in read[name].from_operator if name in read else not opts_out(member["labels"], component)
+                    component in read[name].from_operator
+                    if name in read
+                    else not opts_out(k8s_node["labels"], component)
                 )
             }
             for component in COMPONENTS
@@ -75,12 +77,12 @@ class OperatorRoll:
     @cached_property
     def _to_be_outdated(self) -> set[str]:
         """The nodes whose pods this run's own steps outdate."""
-        pins, members = self.targets.pins, self._fleet.gpu_members
+        pins, k8s_nodes = self.targets.pins, self._fleet.gpu_k8s_nodes
         is_manual = self._is_new_version and self._settings.get(UPDATE_STRATEGY) == ON_DELETE
         if self.commit or not (is_manual or ((pins or self._is_new_version) and any(self._users.values()))):
             return set()
         if self._replaces_operands:
-            return {name for name, member in members.items() if member["cordon"] or _has_pods(member["labels"])}
+            return {name for name, k8s_node in k8s_nodes.items() if k8s_node["cordon"] or _has_pods(k8s_node["labels"])}
         return self._users.get("driver", set())
 
     @property

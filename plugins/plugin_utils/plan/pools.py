@@ -21,11 +21,11 @@ class Pools:
         # nvidia-smi names no model while the driver is broken, but it does on other nodes with the same GPUs.
         named = ((node, model_of(node.facts)) for node in fleet.nodes.values() if node.facts)
         self._models = {node.gpu_ids: model for node, model in named if model}
-        members = fleet.gpu_members
+        k8s_nodes = fleet.gpu_k8s_nodes
         settings = {**fleet.others, **{node.name: node.settings for node in fleet.nodes.values()}}
-        models = {name: _labelled_model(member) for name, member in members.items()}
+        models = {name: _labelled_model(k8s_node) for name, k8s_node in k8s_nodes.items()}
         models |= {node.name: models.get(node.name) or self._model(node) for node in fleet.nodes.values()}
-        everyone = members if fleet.cluster else settings
+        everyone = k8s_nodes if fleet.cluster else settings
         pools = {name: (name in settings and settings[name].pool) or models.get(name) for name in everyone}
         # By Node name, or by host without a cluster. A node whose pool cannot be told is left out.
         self.of = {name: pool for name, pool in pools.items() if pool}
@@ -57,5 +57,5 @@ def _as_label(model: str) -> str:
     return "-".join(re.sub(r"[^A-Za-z0-9_. -]", "", model).split())
 
 
-def _labelled_model(member: ClusterNode) -> str | None:
-    return _SHARING.sub("", member["labels"].get("nvidia.com/gpu.product", "")) or None
+def _labelled_model(k8s_node: ClusterNode) -> str | None:
+    return _SHARING.sub("", k8s_node["labels"].get("nvidia.com/gpu.product", "")) or None

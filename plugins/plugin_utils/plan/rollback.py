@@ -28,10 +28,10 @@ def rollback_steps(node: Node, newest: Rollout | None, operator: OperatorRoll) -
     journal = node.known["journal"]
     verify = step("node", "verify", None, None, "Verifies that the GPUs work before the node is uncordoned.")
     if journal is None or not is_in_scope(node, newest):
-        cordon = node.member and node.member["cordon"]
+        cordon = node.k8s_node and node.k8s_node["cordon"]
         if node.has_failed or (node.cordoned_by_us and node.known["reboot"]["owed"]):
             return [*operator.steps(node, drains_anyway=True), verify]
-        is_marked = cordon or (node.member and node.member["stale_mark"])
+        is_marked = cordon or (node.k8s_node and node.k8s_node["stale_mark"])
         return [step("node", "unmark", None, None, "It was cordoned and never changed.")] if is_marked else []
     before, reason = journal["before"], f"As recorded before the upgrade of {journal['updated']}."
     # A component that was added after the journal was written has not been changed under it.

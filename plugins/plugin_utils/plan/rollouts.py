@@ -66,5 +66,5 @@ def _traces(fleet: Fleet) -> Iterator[Rollout]:
             yield Rollout(journal.get("rollout", journal["updated"]), journal["target"], "rollout" in journal)
     # A canary that never came back cannot be read, and may be the only node that its rollout reached.
     for node in fleet.nodes.values():
-        if node.member and (cordon := node.member["cordon"]) and (name := cordon.get("rollout")):
+        if node.k8s_node and (cordon := node.k8s_node["cordon"]) and (name := cordon.get("rollout")):
             yield Rollout(name, {})

@@ -104,7 +104,7 @@ class NodeSteps:
                 "An earlier run did not finish." if unfinished else "Verifies that the GPUs work before the uncordon."
             )
             steps.append(step("node", "verify", None, None, reason))
-        elif self.node.member and self.node.member["stale_mark"]:
+        elif self.node.k8s_node and self.node.k8s_node["stale_mark"]:
             steps.append(step("node", "unmark", None, None, "Someone lifted our cordon; its operands may be paused."))
         elif self.node.is_waiting:
             steps.append(step("node", "unmark", None, None, "It was cordoned for its jobs, and needs no drain now."))

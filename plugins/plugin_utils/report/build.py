@@ -181,7 +181,7 @@ def _node(matrix: Matrix, node: Node, status: NodeStatus, entry: NodePlan | None
     if before and "toolkit" in node.from_operator:
         before["toolkit"] = node.stack.get("toolkit")
     return ReportNode(
-        node=node.member["name"] if node.member else None,
+        node=node.k8s_node["name"] if node.k8s_node else None,
         groups=node.groups,
         status=entry["status"] if entry else status,
         note=entry["note"] if entry else node.error or "",

@@ -120,7 +120,7 @@ def _hand_out(run: Run, fleet: Fleet, planned: Planned, forks: int) -> None:
     roll = Roll(
         size=fleet.size,
         forks=forks,
-        members=list(fleet.gpu_members),
+        k8s_nodes=list(fleet.gpu_k8s_nodes),
         pools=plan["pools"],
         pool_of=planned.pools,
         unreachable=[node.host for node in unread if counts_as_failed(node)],
@@ -159,15 +159,15 @@ def _roll_node(run: Run, node: Node, planned: Planned, order: Order) -> RollNode
 def _gpus_to_regain(node: Node, entry: NodePlan, plan: Plan) -> dict[str, int]:
     """What the Node offered before the rollout, unless that changes how its GPUs are offered."""
     changes = {item["component"] for item in (*entry["steps"], *plan["before"])}
-    if node.member is None or not changes.isdisjoint(("mig", "sharing", "mode", "deckhouse")):
+    if node.k8s_node is None or not changes.isdisjoint(("mig", "sharing", "mode", "deckhouse")):
         return {}
-    return (node.member["cordon"] or node.member)["allocatable"]
+    return (node.k8s_node["cordon"] or node.k8s_node)["allocatable"]
 
 
 def _failed_earlier(fleet: Fleet) -> list[str]:
     """The GPU nodes that an earlier run left with a failure, whatever --limit says. By host, where known."""
-    hosts = {node.member["name"]: host for host, node in fleet.nodes.items() if node.member}
-    return [hosts.get(name, name) for name, member in fleet.gpu_members.items() if has_failed(member)]
+    hosts = {node.k8s_node["name"]: host for host, node in fleet.nodes.items() if node.k8s_node}
+    return [hosts.get(name, name) for name, k8s_node in fleet.gpu_k8s_nodes.items() if has_failed(k8s_node)]
 
 
 def _outlasts_the_run(item: Finding) -> bool:

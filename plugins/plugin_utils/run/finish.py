@@ -44,7 +44,7 @@ def close(run: Run, action: Action) -> dict[str, Any]:
 def _refresh_findings(run: Run, action: Action, roll: Roll) -> None:
     """Replaces the report's findings with those of the fleet as it is after the changes."""
     snapshot = run.store.snapshot.read()
-    matched = [host for host, node in run.fleet(snapshot).nodes.items() if node.is_its_member]
+    matched = [host for host, node in run.fleet(snapshot).nodes.items() if node.matches_k8s_node]
     for host, fresh in run.store.afterwards.read_all().items():
         snapshot["nodes"][host].update({"facts": fresh["facts"], "error": fresh["error"]})
     if snapshot["cluster"]:
@@ -52,8 +52,8 @@ def _refresh_findings(run: Run, action: Action, roll: Roll) -> None:
     fleet, report = run.fleet(snapshot), run.store.report.read()
     for node in (fleet.nodes[host] for host in matched):
         # The hosts were read before the Nodes, and may have rebooted in between. They are the same machines still.
-        if node.member and node.facts:
-            node.member["boot_id"] = node.facts["boot_id"]
+        if node.k8s_node and node.facts:
+            node.k8s_node["boot_id"] = node.facts["boot_id"]
     report["findings"] = distinct([*audit(fleet), *run.store.lasting_findings.read()])
     add_cluster(report, fleet)
     run.store.report.write(report)
@@ -62,14 +62,14 @@ def _refresh_findings(run: Run, action: Action, roll: Roll) -> None:
 def _uncordon_waiting_nodes(run: Run, action: Action, roll: Roll) -> ClusterFacts:
     """Uncordons the nodes that are still waiting for their jobs, and returns the cluster as it then is."""
     parts = ["nodes", "addons", "operator"]
-    cluster = read_cluster(run, action, roll["members"], parts)
+    cluster = read_cluster(run, action, roll["k8s_nodes"], parts)
     waiting = {name for name, node in cluster["nodes"].items() if is_waiting(node)}
     left = [host for host, node in roll["nodes"].items() if node["name"] in waiting and host not in run.state["kept"]]
     for host in left:
         Cluster(run, action, roll).uncordon(host)
         with edit_outcome(run, host) as outcome:
             set_phase(run, outcome, None)
-    return read_cluster(run, action, roll["members"], parts) if left else cluster
+    return read_cluster(run, action, roll["k8s_nodes"], parts) if left else cluster
 
 
 @without_cycle_collection()

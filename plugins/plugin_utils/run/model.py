@@ -81,7 +81,7 @@ class RollNode(TypedDict):
 class Roll(TypedDict):
     size: int
     forks: int
-    members: list[str]  # all GPU Nodes
+    k8s_nodes: list[str]  # all GPU Nodes
     pools: dict[str, Pool]
     pool_of: dict[str, str]  # by Node name, or by host without a cluster
     unreachable: list[str]

@@ -206,13 +206,13 @@ def _scan_args(run: Run, fleet: Fleet, draft: dict[str, NodePlan], targets: dict
     settings = run.settings
     applies = run.state["playbook"] == "cluster_audit"
     nodes = {
-        node.member["name"]: {
+        node.k8s_node["name"]: {
             "selinux": node.facts["selinux"],
             "driver": _driver_afterwards(node, draft),
             "gpus": list(node.gpu_ids),
         }
         for node in fleet.nodes.values()
-        if node.facts and node.member
+        if node.facts and node.k8s_node
     }
     args = {
         **({"manifests": settings.manifests} if settings.manifests else run.kube_args),

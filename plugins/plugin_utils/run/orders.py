@@ -79,7 +79,7 @@ def order_for(fleet: Fleet, node: Node, entry: NodePlan, goal: Goal) -> Order:
     return Order(
         node=entry["node"],
         rollout="",
-        boot_id=facts["boot_id"] if node.is_its_member else None,
+        boot_id=facts["boot_id"] if node.matches_k8s_node else None,
         resumed=halfway or node.is_unfinished,
         halfway=halfway,
         heeds_deadline=not (halfway or node.has_failed) and (journaled or not node.is_unfinished),

@@ -35,7 +35,7 @@ def hosts_of_plays() -> dict[str, list[str]]:
         "opener": first if hosts["rolling"] else [],
         "after": first if steps and steps["after"] else [],
     }
-    return {name: members or NOBODY for name, members in found.items()} | _ANYONE
+    return {name: hosts or NOBODY for name, hosts in found.items()} | _ANYONE
 
 
 def settings_of(host: str, variables: Callable[[], Mapping[str, Any]]) -> dict[str, Any]:

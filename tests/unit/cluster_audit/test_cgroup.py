@@ -8,11 +8,11 @@ from tests.unit.node.fake_host import FakeHost
 REFUSED, DEPRECATED = ("kubelet-refuses-cgroup-v1", "error"), ("kubelet-cgroup-v1-deprecated", "warning")
 
 
-def found(target, kubelet_settings=None, member=None, **snapshot):
+def found(target, kubelet_settings=None, k8s_node=None, **snapshot):
     old = fleets.current_facts("old", cgroup_version=1, kubelet=kubelet_settings or {})
     document = fleets.snapshot(
         {"old": old, "new": fleets.current_facts("new")},
-        members=[fleets.member("old", old, **(member or {}))],
+        k8s_nodes=[fleets.k8s_node("old", old, **(k8s_node or {}))],
         variables={"rollout_kubernetes": target} if target else {},
         **snapshot,
     )
@@ -34,8 +34,8 @@ def test_a_control_plane_that_has_moved_already_is_the_target():
 
 def test_a_kubelet_that_allows_it_is_a_warning():
     assert found("1.35", {"allows_cgroup_v1": True}) == {"old": DEPRECATED}
-    assert found("1.36", member={"kubelet": "1.35.2"}) == {"old": DEPRECATED}
-    assert found("1.36", member={"kubelet": "1.35.2", "ready": False}) == {"old": REFUSED}
+    assert found("1.36", k8s_node={"kubelet": "1.35.2"}) == {"old": DEPRECATED}
+    assert found("1.36", k8s_node={"kubelet": "1.35.2", "ready": False}) == {"old": REFUSED}
 
 
 @pytest.mark.parametrize(

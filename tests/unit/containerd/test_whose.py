@@ -18,7 +18,7 @@ from tests.fleets import (
     current_facts,
     fleet_of,
     journal,
-    member,
+    k8s_node,
     node_facts,
     operator,
     snapshot,
@@ -128,7 +128,7 @@ def test_the_advice_names_the_owners_own_file():
 
 
 def plan_of(node, **reported):
-    return make_plan(fleet_of(snapshot({"a": node}, members=[member("a", node, **reported)])), "upgrade").plan
+    return make_plan(fleet_of(snapshot({"a": node}, k8s_nodes=[k8s_node("a", node, **reported)])), "upgrade").plan
 
 
 @pytest.mark.parametrize(

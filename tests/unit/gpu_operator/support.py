@@ -26,7 +26,7 @@ def operator(version="26.7.0", settings=HOST_MANAGED, **facts):
     return {**blank_facts("gpu-operator"), **known, "ready": True, "workloads": [], "settings": settings, **facts}
 
 
-def member(runtime="containerd://2.1.9", labels=None, **facts):
+def k8s_node(runtime="containerd://2.1.9", labels=None, **facts):
     return {
         "gpu_node": True,
         "ready": True,
@@ -58,8 +58,8 @@ def host(sharing=None, device="20B5", instances=(), driver="580.178.04", owner="
     return SelectedNode(facts=facts, sharing=sharing, **{"host_driver": own, "host_toolkit": own, **fields})
 
 
-def cluster(facts, members, kubernetes="1.35.2", problems=(), prometheus=()):
-    nodes = {name: {**node, "name": name} for name, node in members.items()}
+def cluster(facts, k8s_nodes, kubernetes="1.35.2", problems=(), prometheus=()):
+    nodes = {name: {**node, "name": name} for name, node in k8s_nodes.items()}
     return {
         "uid": "u",
         "kubernetes": kubernetes,
@@ -70,9 +70,9 @@ def cluster(facts, members, kubernetes="1.35.2", problems=(), prometheus=()):
     }
 
 
-def plan(facts, nodes=None, members=None, kubernetes="1.35.2", problems=(), prometheus=(), **request):
+def plan(facts, nodes=None, k8s_nodes=None, kubernetes="1.35.2", problems=(), prometheus=(), **request):
     nodes = {"a": host()} if nodes is None else nodes
-    known = cluster(facts, {name: member() for name in nodes} | (members or {}), kubernetes, problems, prometheus)
+    known = cluster(facts, {name: k8s_node() for name in nodes} | (k8s_nodes or {}), kubernetes, problems, prometheus)
     return plan_gpu_operator(load_matrix(), OperatorRequest(known, nodes, TODAY, **request))
 
 

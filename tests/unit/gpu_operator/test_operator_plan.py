@@ -13,7 +13,7 @@ from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.opti
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.plan import OperatorPlan
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix import load_matrix
 
-from .support import CHART_MANAGED, TODAY, cluster, found, host, member, operator, outline, plan
+from .support import CHART_MANAGED, TODAY, cluster, found, host, k8s_node, operator, outline, plan
 
 OLD = "containerd://1.7.24"
 GATE = "gpu-operator-needs-newer-containerd"
@@ -27,19 +27,19 @@ def test_nothing_asked_is_nothing_done(facts):
 
 
 def test_the_gate_counts_nodes_that_the_run_does_not_select_and_not_those_that_it_fixes():
-    members = {
-        "a": member(OLD),
-        "other": member(OLD),
-        "cpu": member(OLD, gpu_node=False),
-        "crio": member("cri-o://1.35.0"),
+    k8s_nodes = {
+        "a": k8s_node(OLD),
+        "other": k8s_node(OLD),
+        "cpu": k8s_node(OLD, gpu_node=False),
+        "crio": k8s_node("cri-o://1.35.0"),
     }
     nodes = {"a": host(containerd="2.1")}
-    assert found(plan(operator("26.3.3"), nodes, members, versions_after=["26.7"])) == {(GATE, "other")}
-    assert found(plan(operator("26.3.3"), nodes, members, versions_before=["26.7"])) == {(GATE, "a"), (GATE, "other")}
+    assert found(plan(operator("26.3.3"), nodes, k8s_nodes, versions_after=["26.7"])) == {(GATE, "other")}
+    assert found(plan(operator("26.3.3"), nodes, k8s_nodes, versions_before=["26.7"])) == {(GATE, "a"), (GATE, "other")}
 
 
 def test_an_unknown_runtime_is_no_pass():
-    result = plan(operator("26.3.3"), members={"a": member("")}, versions_before=["26.7"])
+    result = plan(operator("26.3.3"), k8s_nodes={"a": k8s_node("")}, versions_before=["26.7"])
     assert found(result) == {("gpu-operator-runtime-unknown", "a")}
 
 
@@ -82,13 +82,15 @@ def test_a_first_install_switches_off_what_the_hosts_have_and_never_takes_the_ch
 def test_the_charts_driver_stays_while_any_node_may_need_it():
     facts, asked = operator(settings=CHART_MANAGED), {"version": "26.7", "options": QUIET}
     assert "+driver.enabled: false" in plan(facts, **asked).after[0]["diff"]
-    kept = plan(facts, members={"other": member()}, **asked)
+    kept = plan(facts, k8s_nodes={"other": k8s_node()}, **asked)
     assert "enabled" not in kept.after[0]["diff"]
     assert ("gpu-operator-driver-kept", "") in found(kept, "warning")
-    labelled = plan(facts, members={"other": member(labels={"nvidia.com/gpu.deploy.driver": "pre-installed"})}, **asked)
+    labelled = plan(
+        facts, k8s_nodes={"other": k8s_node(labels={"nvidia.com/gpu.deploy.driver": "pre-installed"})}, **asked
+    )
     assert "+driver.enabled: false" in labelled.after[0]["diff"]
     assert "toolkit.enabled" not in labelled.after[0]["diff"]
-    forced = plan(facts, members={"other": member()}, options={"values": {"driver": {"enabled": False}}})
+    forced = plan(facts, k8s_nodes={"other": k8s_node()}, options={"values": {"driver": {"enabled": False}}})
     assert found(forced) == {("gpu-operator-driver-still-needed", "")}
 
 
@@ -157,7 +159,7 @@ def test_the_drop_in_that_the_charts_toolkit_would_write_is_foreseen(config, opt
 
 def test_a_hop_with_no_roll_keeps_the_new_plugin_from_meeting_the_old_toolkit():
     old = operator("25.3.4", CHART_MANAGED, components={"driver": "580.82.07", "toolkit": "1.17.8"})
-    result = plan(old, {}, {"a": member()}, kubernetes="1.33.5", versions_after=["25.10"])
+    result = plan(old, {}, {"a": k8s_node()}, kubernetes="1.33.5", versions_after=["25.10"])
     assert found(result) == {("toolkit-too-old-for-gpu-operator", "")}
 
 
@@ -175,7 +177,7 @@ def test_dra_comes_after_the_last_hop_and_the_way_back_before_the_roll():
 
 def test_dra_prerequisites():
     facts = operator("26.3.3", workloads=["Deployment/ml/train"])
-    result = plan(facts, {"a": host(driver="570.211.01")}, {"other": member()}, kubernetes="1.34.1", mode="dra")
+    result = plan(facts, {"a": host(driver="570.211.01")}, {"other": k8s_node()}, kubernetes="1.34.1", mode="dra")
     assert found(result) == {
         ("dra-needs-opt-in", ""),
         ("dra-needs-newer-gpu-operator", ""),
@@ -196,7 +198,7 @@ def test_dra_is_not_installed_beside_another_device_plugin():
 
 
 def direct(installed, wanted, waivers=()):
-    matrix, known = load_matrix(), cluster(operator(installed), {"a": member()}, "1.33.1")
+    matrix, known = load_matrix(), cluster(operator(installed), {"a": k8s_node()}, "1.33.1")
     steps, _ = plan_direct(
         matrix, known, read_desired_state(matrix, {"version": wanted}), read_options(QUIET), list(waivers), TODAY
     )

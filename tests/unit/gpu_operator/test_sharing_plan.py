@@ -6,7 +6,7 @@ from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.mig 
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.plan import OperatorPlan
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.gpu_operator.sharing import read_sharing
 
-from .support import HOST_MANAGED, found, host, member, operator, outline, plan
+from .support import HOST_MANAGED, found, host, k8s_node, operator, outline, plan
 
 SLICED = {"mode": "time_slicing", "replicas": 4}
 SEVEN = ["1g.10gb"] * 7
@@ -74,7 +74,7 @@ def test_every_named_layout_fits_its_model():
 
 
 def test_time_slicing_adds_a_config_then_relabels_with_no_drain():
-    result = plan(operator(), {"a": host(SLICED), "b": host("exclusive")}, {"a": member(gpu_pods=1)})
+    result = plan(operator(), {"a": host(SLICED), "b": host("exclusive")}, {"a": k8s_node(gpu_pods=1)})
     config, relabel = result.before
     assert '+devicePlugin.config.default: "gpufleet-exclusive"' in config["diff"]
     assert "+devicePlugin.config.data.gpufleet-exclusive" in config["diff"]
@@ -94,9 +94,9 @@ def test_time_slicing_that_is_in_place_is_quiet_unless_gpus_are_missing():
     facts = operator(settings=settings, plugin_configs=["gpufleet-time-slicing-4"])
     labels = {"nvidia.com/device-plugin.config": "gpufleet-time-slicing-4"}
     assert plan(
-        facts, {"a": host(SLICED)}, {"a": member(labels=labels, allocatable={"nvidia.com/gpu": 8})}
+        facts, {"a": host(SLICED)}, {"a": k8s_node(labels=labels, allocatable={"nvidia.com/gpu": 8})}
     ) == OperatorPlan(sharing={"a": "time-slicing x4"})
-    short = plan(facts, {"a": host(SLICED)}, {"a": member(labels=labels, allocatable={"nvidia.com/gpu": 4})})
+    short = plan(facts, {"a": host(SLICED)}, {"a": k8s_node(labels=labels, allocatable={"nvidia.com/gpu": 4})})
     assert found(short, "warning") == {("sharing-not-served", "a")}
     assert [step["args"]["nodes"][0]["allocatable"] for step in short.after] == [{"nvidia.com/gpu": 8}]
 
@@ -108,7 +108,7 @@ def test_an_interrupted_mig_change_goes_back_to_the_layout_from_before_it():
         "rollout.gpufleet.io/earlier-mig-config": "all-disabled",
         "rollout.gpufleet.io/earlier-plugin-config": "gpufleet-time-slicing-4",
     }
-    result = plan(operator(), {"a": host({"mode": "mig", "profile": "all-1g.10gb"})}, {"a": member(labels=labels)})
+    result = plan(operator(), {"a": host({"mode": "mig", "profile": "all-1g.10gb"})}, {"a": k8s_node(labels=labels)})
     assert result.node_steps["a"]["args"]["restore"] == [
         {"name": "a", "plugin_config": "gpufleet-time-slicing-4", "mig_config": "all-disabled"}
     ]
@@ -139,7 +139,7 @@ def test_a_custom_layout_brings_the_mixed_strategy_and_leaves_other_gpus_whole()
 
 
 def test_the_strategy_does_not_rename_other_nodes_resources_unasked():
-    others = {"other": member(labels=PARTITIONED)}
+    others = {"other": k8s_node(labels=PARTITIONED)}
     assert found(plan(operator(), {"a": host(mig("all-balanced"))}, others)) == {("mig-strategy-renames-resources", "")}
     assert not found(plan(operator(), {"a": host(mig("all-balanced", strategy="mixed"))}, others))
     assert found(plan(operator(), {"a": host(mig("all-balanced", strategy="single"))})) == {
@@ -157,14 +157,14 @@ def test_the_strategy_does_not_rename_other_nodes_resources_unasked():
     ],
 )
 def test_a_success_label_alone_does_not_prove_the_layout(instances, facts, is_due):
-    node = member(**{"labels": PARTITIONED, "allocatable": {"nvidia.com/gpu": 14}, **facts})
+    node = k8s_node(**{"labels": PARTITIONED, "allocatable": {"nvidia.com/gpu": 14}, **facts})
     result = plan(operator(), {"a": host(mig("all-1g.10gb"), instances=instances)}, {"a": node})
     assert bool(result.node_steps) == is_due
 
 
 @pytest.mark.parametrize(("present", "is_due"), [("1g.10gb+me", False), ("1g.10gb", True)])
 def test_an_instance_without_media_engines_is_not_one_with_them(present, is_due):
-    node = member(labels={**PARTITIONED, "nvidia.com/mig.config": "all-1g.10gb.me"})
+    node = k8s_node(labels={**PARTITIONED, "nvidia.com/mig.config": "all-1g.10gb.me"})
     result = plan(operator(), {"a": host(mig("all-1g.10gb.me"), instances=[present])}, {"a": node})
     assert bool(result.node_steps) == is_due
 
@@ -179,7 +179,7 @@ def test_a_profile_that_an_old_operators_list_lacks_for_the_gpu_is_supplied(devi
 
 
 def test_leaving_mig_takes_a_drain():
-    result = plan(operator(), {"a": host(SLICED, instances=SEVEN)}, {"a": member(labels=PARTITIONED)})
+    result = plan(operator(), {"a": host(SLICED, instances=SEVEN)}, {"a": k8s_node(labels=PARTITIONED)})
     assert (entry(result)["mig_config"], entry(result)["allocatable"]) == ("all-disabled", {"nvidia.com/gpu": 8})
     assert result.node_steps["a"]["args"]["restore"][0]["mig_config"] == "all-1g.10gb"
 
@@ -202,7 +202,7 @@ def test_the_sites_own_mig_config_map_is_used_and_not_rewritten():
 
 
 def test_a_custom_layout_does_not_take_another_nodes_layout_away():
-    others = {"other": member(labels={"nvidia.com/mig.config": "all-1g.99gb"})}
+    others = {"other": k8s_node(labels={"nvidia.com/mig.config": "all-1g.99gb"})}
     result = plan(operator(), {"a": host(mig(layout={"1g.10gb": 2}))}, others)
     assert found(result) == {("mig-layout-would-be-lost", "other")}
 
@@ -225,8 +225,8 @@ def test_sharing_needs_the_device_plugin():
 def on_deckhouse(nodes, present=None, others=(), **request):
     platform = {"node_groups": {"gpu": present or {}}, "module_enabled": False, "dra": False}
     facts = {**blank_facts("d8-nvidia-gpu"), "platform": "deckhouse", "deckhouse": platform, "workloads": []}
-    members = {name: member(labels={"node.deckhouse.io/group": "gpu"}) for name in (*nodes, *others)}
-    return plan(facts, nodes, members, **request)
+    k8s_nodes = {name: k8s_node(labels={"node.deckhouse.io/group": "gpu"}) for name in (*nodes, *others)}
+    return plan(facts, nodes, k8s_nodes, **request)
 
 
 @pytest.mark.parametrize(

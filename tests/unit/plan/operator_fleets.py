@@ -52,19 +52,19 @@ def defaults(version="26.3.3", driver=None, toolkit=None, settings=(), **overrid
     return fleets.operator(version, **{"components": components, "settings": values, "explicit": [], **overrides})
 
 
-def fleet(operator, nodes=None, kubernetes="1.33.5", node_variables=None, members=(), labels=None, **variables):
+def fleet(operator, nodes=None, kubernetes="1.33.5", node_variables=None, k8s_nodes=(), labels=None, **variables):
     nodes = nodes or [node("a"), node("b")]
     waivers = [{"id": "kubernetes-end-of-life", "reason": "Not the subject."}]
     document = fleets.snapshot(
         {facts["hostname"]: facts for facts in nodes},
-        members=members,
+        k8s_nodes=k8s_nodes,
         variables={"rollout_operator_options": {"monitoring": False} if operator else {}, **variables},
         node_variables={"rollout_waivers": waivers, **(node_variables or {})},
         kubernetes=kubernetes,
         operator=operator,
     )
-    for member in document["cluster"]["nodes"].values():
-        member["labels"] |= labels or {}
+    for k8s_node in document["cluster"]["nodes"].values():
+        k8s_node["labels"] |= labels or {}
     return fleets.fleet_of(document)
 
 

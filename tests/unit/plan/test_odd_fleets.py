@@ -12,7 +12,7 @@ from tests.fleets import (
     entry,
     fleet_of,
     journal,
-    member,
+    k8s_node,
     node_facts,
     operator,
     snapshot,
@@ -26,7 +26,10 @@ def statuses(document):
 
 def test_a_kubelet_that_is_down_since_a_reboot_holds_up_no_other_node():
     nodes = {"a": node_facts("a"), "b": node_facts("b")}
-    options = {"members": [member("a", boot_id="earlier", ready=False)], "variables": {"rollout_max_unavailable": 2}}
+    options = {
+        "k8s_nodes": [k8s_node("a", boot_id="earlier", ready=False)],
+        "variables": {"rollout_max_unavailable": 2},
+    }
     document = plan(nodes, **options)
     assert (statuses(document), blockers(document), steps(document)) == ({"a": "deferred", "b": "work"}, [], [])
     assert blockers(plan({"a": nodes["a"]}, **options)) == ["node-of-another-cluster"]
@@ -36,7 +39,7 @@ def test_one_machine_under_two_names_is_refused():
     facts = node_facts("a", kubelet={"runs_pods": False})
     twice = {"a": facts, "10.0.0.1": facts}
     assert blockers(plan(twice, in_cluster=False)) == ["node-listed-twice"]
-    assert blockers(plan(twice, members=[member("10.0.0.1")])) == ["node-listed-twice"]
+    assert blockers(plan(twice, k8s_nodes=[k8s_node("10.0.0.1")])) == ["node-listed-twice"]
 
 
 def test_one_machine_under_two_names_may_be_read():
@@ -47,8 +50,8 @@ def test_one_machine_under_two_names_may_be_read():
 def test_an_operator_hop_that_a_deferred_node_may_hold_up_is_forecast():
     nodes = {"a": node_facts("a"), "b": node_facts("b")}
     options = {"operator": operator(), "variables": {"rollout_operator": "26.7.0", "rollout_max_unavailable": 2}}
-    for members, expected in (([], False), ([member("a", unschedulable=True)], True)):
-        found = {item["id"] for item in planned(nodes, members=members, **options).findings}
+    for k8s_nodes, expected in (([], False), ([k8s_node("a", unschedulable=True)], True)):
+        found = {item["id"] for item in planned(nodes, k8s_nodes=k8s_nodes, **options).findings}
         assert ("plan-operator-may-wait" in found) is expected
 
 
@@ -79,12 +82,15 @@ def test_the_plan_says_when_unreachable_hosts_would_stop_the_run():
 
     assert warns()
     assert not warns(variables={"rollout_max_failures": 1})
-    assert not warns(members=[member("lost", ready=False)])
+    assert not warns(k8s_nodes=[k8s_node("lost", ready=False)])
 
 
 def test_an_operator_target_is_not_dropped_when_every_node_is_skipped():
     facts = current_facts("a")
-    skipped = {"members": [member("a", facts, labels={"rollout.gpufleet.io/skip": ""})], "operator": operator("26.3.3")}
+    skipped = {
+        "k8s_nodes": [k8s_node("a", facts, labels={"rollout.gpufleet.io/skip": ""})],
+        "operator": operator("26.3.3"),
+    }
     assert blockers(plan({"a": facts}, variables={"rollout_operator": "26.7"}, **skipped)) == ["plan-no-path"]
     assert blockers(plan({"a": facts}, variables={"rollout_operator": "26.3"}, **skipped)) == []
 
@@ -93,7 +99,9 @@ def test_under_an_approved_plan_an_unfinished_node_goes_first_too():
     nodes = {host: node_facts(host) for host in "ab"}
     approved = plan(nodes)
     nodes["b"] = node_facts("b", journal=journal("changing"))
-    document = plan(nodes, approved=approved, members=[member("b", nodes["b"], unschedulable=True, cordon=cordon())])
+    document = plan(
+        nodes, approved=approved, k8s_nodes=[k8s_node("b", nodes["b"], unschedulable=True, cordon=cordon())]
+    )
     assert (approved["waves"], document["waves"]) == ([["a"], ["b"]], [["b"], ["a"]])
 
 

@@ -41,8 +41,8 @@ def test_gitops_takes_one_version_at_a_time_and_drains_nothing_in_between():
 
 
 def test_a_gate_withholds_the_commit_and_not_the_work_on_the_nodes():
-    other = fleets.member("c", runtime="containerd://1.7.28")
-    whole = fleet(defaults(managed_by="argocd"), members=[other], rollout_operator="26.7")
+    other = fleets.k8s_node("c", runtime="containerd://1.7.28")
+    whole = fleet(defaults(managed_by="argocd"), k8s_nodes=[other], rollout_operator="26.7")
     result = make_plan(whole, "upgrade").plan
     assert steps(result)
     assert (result["blockers"], result.get("commit")) == ([], None)

@@ -47,8 +47,8 @@ def test_the_order_installs_no_driver_on_the_host():
 
 
 def test_a_node_outside_the_run_still_gates_the_chart():
-    other = fleets.member("c", runtime="containerd://1.7.28")
-    result = plan(defaults(), members=[other], rollout_operator="26.7")
+    other = fleets.k8s_node("c", runtime="containerd://1.7.28")
+    result = plan(defaults(), k8s_nodes=[other], rollout_operator="26.7")
     assert {(item["id"], item["subject"]) for item in result["blockers"]} == {
         ("gpu-operator-needs-newer-containerd", "c")
     }
@@ -77,7 +77,7 @@ def test_a_driver_in_the_options_is_rolled_too(options, goal):
 
 
 def test_the_hold_outlasts_a_limited_run():
-    result = plan(defaults(), members=[fleets.member("c")], node_variables={"rollout_driver": "595"})
+    result = plan(defaults(), k8s_nodes=[fleets.k8s_node("c")], node_variables={"rollout_driver": "595"})
     assert result["before"]
     assert not result["after"]
 
@@ -129,7 +129,7 @@ def test_sharing_waits_for_the_end_of_the_hold():
     assert [item["args"].get("hold") for item in result["after"]] == ["end", None, None]
     limited = plan(
         defaults(),
-        members=[fleets.member("c", runtime="containerd://2.3.7")],
+        k8s_nodes=[fleets.k8s_node("c", runtime="containerd://2.3.7")],
         rollout_operator="26.7",
         node_variables=sharing,
     )
@@ -162,7 +162,7 @@ def test_a_rollback_takes_the_operators_driver_back_without_a_reboot():
 def test_nodes_that_the_operator_upgrades_are_unavailable(state, status):
     settings = {"rollout_driver": "595"}
     whole = fleet(defaults(), node_variables=settings, rollout_max_unavailable=1)
-    whole.nodes["a"].member["driver_upgrade"] = state
+    whole.nodes["a"].k8s_node["driver_upgrade"] = state
     result = make_plan(whole, "upgrade").plan
     # The other node has no room beside it.
     assert [entry["status"] for entry in result["nodes"].values()] == [status, status]
@@ -170,7 +170,7 @@ def test_nodes_that_the_operator_upgrades_are_unavailable(state, status):
 
 def test_a_node_that_the_operator_may_take_is_not_drained_without_a_hold():
     whole = fleet(defaults(outdated=["a"]))
-    whole.nodes["a"].member["driver_upgrade"] = "pending"
+    whole.nodes["a"].k8s_node["driver_upgrade"] = "pending"
     assert "would uncordon it" in make_plan(whole, "upgrade").plan["nodes"]["a"]["note"]
 
 
@@ -197,7 +197,7 @@ def test_the_users_values_cannot_lift_the_hold():
 
 def test_a_deferred_node_does_not_pass_the_gate_on_a_promise():
     whole = fleet(defaults(), rollout_operator="26.7", rollout_max_unavailable=2)
-    whole.nodes["a"].member["unschedulable"] = True
+    whole.nodes["a"].k8s_node["unschedulable"] = True
     assert blockers(make_plan(whole, "upgrade").plan) == {"plan-operator-may-wait"}
 
 

@@ -65,16 +65,16 @@ def test_no_held_node_gets_pods_that_its_containerd_cannot_run():
 
 
 def test_a_host_toolkit_that_the_run_leaves_behind_stops_the_chart_that_it_cannot_serve():
-    def whole(members=(), **operator):
+    def whole(k8s_nodes=(), **operator):
         hosts = [fleets.node_facts(name, containerd=fleets.containerd_facts("1.7.28")) for name in "ab"]
-        options = {"rollout_operator": "25.10", "node_variables": {"rollout_containerd": "1.7"}, "members": members}
+        options = {"rollout_operator": "25.10", "node_variables": {"rollout_containerd": "1.7"}, "k8s_nodes": k8s_nodes}
         return fleet(fleets.operator("25.3.4", **operator), hosts, **options)
 
     assert not blockers(make_plan(whole(), "upgrade").plan)
-    assert blockers(make_plan(whole([fleets.member("c")]), "upgrade").plan) == {"gpu-operator-toolkit-unknown"}
+    assert blockers(make_plan(whole([fleets.k8s_node("c")]), "upgrade").plan) == {"gpu-operator-toolkit-unknown"}
     under_helm, under_argo = whole(), whole(managed_by="argocd")
     for item in (under_helm, under_argo):
-        item.nodes["b"].member["labels"]["rollout.gpufleet.io/skip"] = "true"
+        item.nodes["b"].k8s_node["labels"]["rollout.gpufleet.io/skip"] = "true"
     assert blockers(make_plan(under_helm, "upgrade").plan) == {"toolkit-too-old-for-gpu-operator"}
     result = make_plan(under_argo, "upgrade").plan
     assert (result["blockers"], result.get("commit"), bool(steps(result))) == ([], None, True)

@@ -15,7 +15,7 @@ from tests.fleets import (
     entry,
     fleet_of,
     journal,
-    member,
+    k8s_node,
     node_facts,
     offer,
     offers,
@@ -51,7 +51,7 @@ def blockers(document):
 
 
 def ours(facts):
-    return [member("a", facts, unschedulable=True, cordon=cordon())]
+    return [k8s_node("a", facts, unschedulable=True, cordon=cordon())]
 
 
 def test_an_outdated_node_gets_everything_in_one_drain():
@@ -127,14 +127,14 @@ def test_an_error_that_the_run_does_not_touch_holds_nothing_up():
 
 def test_no_waiver_covers_the_wrong_machine():
     waivers = {"rollout_waivers": [{"id": "node-of-another-cluster", "reason": "No."}]}
-    document = plan({"a": node_facts("a")}, members=[member("a", boot_id="other")], node_variables=waivers)
+    document = plan({"a": node_facts("a")}, k8s_nodes=[k8s_node("a", boot_id="other")], node_variables=waivers)
     assert blockers(document) == ["node-of-another-cluster"]
 
 
 def test_a_host_is_matched_to_its_node_by_boot_id():
     facts = node_facts("a")
     document = snapshot({"a": facts})
-    document["cluster"]["nodes"] = {"ip-10-0-0-1": member("ip-10-0-0-1", facts)}
+    document["cluster"]["nodes"] = {"ip-10-0-0-1": k8s_node("ip-10-0-0-1", facts)}
     assert make_plan(fleet_of(document), "upgrade").plan["nodes"]["a"]["node"] == "ip-10-0-0-1"
 
 
@@ -152,19 +152,19 @@ def test_what_has_another_owner_is_left_alone():
 
 def test_the_budget_is_a_share_of_all_gpu_nodes_less_those_that_are_out():
     model = {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-80GB"}
-    others = [member(f"other{n}", unschedulable=n == 0, labels=model) for n in range(30)]
-    document = plan({f"n{n}": node_facts(f"n{n}") for n in range(10)}, members=others)
+    others = [k8s_node(f"other{n}", unschedulable=n == 0, labels=model) for n in range(30)]
+    document = plan({f"n{n}": node_facts(f"n{n}") for n in range(10)}, k8s_nodes=others)
     assert (document["max_unavailable"], [len(wave) for wave in document["waves"]]) == (4, [1, 2, 3, 3, 1])
 
 
 def test_nodes_that_are_not_ours_to_drain():
     nodes = {name: node_facts(name) for name in ("theirs", "down", "label")}
-    members = [
-        member("theirs", nodes["theirs"], unschedulable=True),
-        member("down", nodes["down"], ready=False),
-        member("label", nodes["label"], labels={"rollout.gpufleet.io/skip": "true"}),
+    k8s_nodes = [
+        k8s_node("theirs", nodes["theirs"], unschedulable=True),
+        k8s_node("down", nodes["down"], ready=False),
+        k8s_node("label", nodes["label"], labels={"rollout.gpufleet.io/skip": "true"}),
     ]
-    document = plan({**nodes, "lost": None}, members=members, variables={"rollout_max_unavailable": 9})
+    document = plan({**nodes, "lost": None}, k8s_nodes=k8s_nodes, variables={"rollout_max_unavailable": 9})
     assert {host: node["status"] for host, node in document["nodes"].items()} == {
         "theirs": "deferred",
         "down": "deferred",
@@ -213,7 +213,7 @@ def test_an_unfinished_node_goes_first_and_is_held_to_the_gpus_in_its_journal():
     before = node_facts("a", count=4)["gpus"]
     facts = current_facts("a", journal=journal("changing"))
     facts["journal"]["before"]["gpus"] = before
-    fleet = fleet_of(snapshot({"b": node_facts("b"), "a": facts}, members=ours(facts)))
+    fleet = fleet_of(snapshot({"b": node_facts("b"), "a": facts}, k8s_nodes=ours(facts)))
     document = make_plan(fleet, "upgrade").plan
     order = order_for(fleet, fleet.nodes["a"], document["nodes"]["a"], "upgrade")
     assert document["waves"] == [["a"], ["b"]]
@@ -255,7 +255,7 @@ class TestApproval:
         done = plan({"a": current_facts("a", journal=journal()), "b": node_facts("b")}, approved=approved)
         assert [node["status"] for node in done["nodes"].values()] == ["current", "skipped"]
         halfway = node_facts("a", versions=("535.183.01", "2.3.7", "1.17.3"), journal=journal("changing"))
-        document = plan({"a": halfway}, approved=approved, members=ours(halfway))
+        document = plan({"a": halfway}, approved=approved, k8s_nodes=ours(halfway))
         assert (blockers(document), document["waves"]) == ([], [["a"]])
 
     @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.plan import make_plan
-from tests.fleets import entry, fleet_of, member, node_facts, snapshot
+from tests.fleets import entry, fleet_of, k8s_node, node_facts, snapshot
 
 
 def plan(nodes, others=None, **options):
@@ -35,8 +35,8 @@ def test_a_group_names_its_pool_and_its_budget_and_the_smallest_holds():
 
 def test_a_pool_is_counted_whole_whatever_the_limit_says():
     others = {f"far{number}": {"rollout_pool": "shop"} for number in range(27)}
-    members = [member(host, unschedulable=host == "far0") for host in others]
-    document = plan(pool("a", 3, rollout_pool="shop"), others, members=members, variables={"rollout_canary": False})
+    k8s_nodes = [k8s_node(host, unschedulable=host == "far0") for host in others]
+    document = plan(pool("a", 3, rollout_pool="shop"), others, k8s_nodes=k8s_nodes, variables={"rollout_canary": False})
     assert (document["pools"]["shop"], most_at_once(document, "a")) == ({"size": 30, "max_unavailable": 3}, 2)
 
 

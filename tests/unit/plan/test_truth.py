@@ -15,7 +15,7 @@ from tests.fleets import (
     entry,
     fleet_of,
     journal,
-    member,
+    k8s_node,
     node_facts,
     offer,
     offers,
@@ -41,8 +41,8 @@ def verdict_of(playbook, nodes, **options):
     [
         (["b"], {}, False),
         (["b"], {"in_cluster": False}, False),
-        (["b"], {"members": [member("a", ready=False)]}, True),
-        ([], {"members": [member("a", ready=False)]}, False),
+        (["b"], {"k8s_nodes": [k8s_node("a", ready=False)]}, True),
+        ([], {"k8s_nodes": [k8s_node("a", ready=False)]}, False),
     ],
     ids=["its Node is Ready", "no Node to ask", "its Node is down", "no host at all was read"],
 )
@@ -57,8 +57,8 @@ def test_an_unreadable_host(playbook, others, options, ok):
 )
 def test_a_skipped_node_that_we_left_unfinished_is_not_done(facts, mark, ok):
     node = current_facts("a", **facts)
-    skipped = member("a", node, labels={"rollout.gpufleet.io/skip": "true"}, **mark)
-    assert verdict_of("upgrade", {"a": node}, members=[skipped])["ok"] is ok
+    skipped = k8s_node("a", node, labels={"rollout.gpufleet.io/skip": "true"}, **mark)
+    assert verdict_of("upgrade", {"a": node}, k8s_nodes=[skipped])["ok"] is ok
 
 
 def test_nodes_whose_drain_is_expected_to_be_blocked_are_not_ready_and_not_canaries():
@@ -109,8 +109,8 @@ class TestRollbackScope:
         assert undone(nodes, variables={"rollout_rollback_scope": "each"}) == {"a", "b"}
 
     def test_a_canary_that_never_came_back_shows_the_rollout_on_its_node(self):
-        lost = member("a", ready=False, unschedulable=True, cordon=cordon() | {"rollout": SECOND})
-        assert undone({"a": None, "b": upgraded("b")}, members=[lost]) == set()
+        lost = k8s_node("a", ready=False, unschedulable=True, cordon=cordon() | {"rollout": SECOND})
+        assert undone({"a": None, "b": upgraded("b")}, k8s_nodes=[lost]) == set()
 
     def test_records_that_name_no_rollout_go_by_their_target(self):
         newer = journal(target=("595.91.07", *CURRENT[1:]), updated="2026-12-24T00:00:00Z")
@@ -132,6 +132,6 @@ class TestRollbackScope:
 @pytest.mark.parametrize("goal", ["upgrade", "rollback"])
 def test_a_failed_node_that_someone_uncordoned_is_verified_before_any_other_starts(goal):
     nodes = {"a": node_facts("a"), "z": current_facts("z")}
-    lifted = member("z", nodes["z"], stale_mark=True, stale_failure="The canary lost GPUs during the soak.")
-    document = plan(nodes, goal, members=[lifted], variables={"rollout_max_unavailable": 2})
+    lifted = k8s_node("z", nodes["z"], stale_mark=True, stale_failure="The canary lost GPUs during the soak.")
+    document = plan(nodes, goal, k8s_nodes=[lifted], variables={"rollout_max_unavailable": 2})
     assert (document["waves"][0], document["nodes"]["z"]["steps"][-1]["action"]) == (["z"], "verify")

@@ -125,8 +125,8 @@ def hostile(text):
             "selinux": selinux | dict.fromkeys(("reasons", "missing", "assumptions"), (text,)),
         },
     )
-    members = [fleets.member("gpu-1", facts)]
-    snapshot["cluster"] = fleets.cluster(members, server=text, drain={"gpu-1": [fleets.blocker("bare-pod", text)]})
+    k8s_nodes = [fleets.k8s_node("gpu-1", facts)]
+    snapshot["cluster"] = fleets.cluster(k8s_nodes, server=text, drain={"gpu-1": [fleets.blocker("bare-pod", text)]})
     report = report_of(snapshot)
     step = {"component": text, "from": text, "to": "1", "reason": text}
     report["cluster_steps"].append(step | {"diff": f"+{text}\n```\n{text}", "when": "after", "done": False})

@@ -3,7 +3,7 @@ import pytest
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.live_report import write_progress
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.node import end_drain, note_failure
-from tests.fleets import cordon, member
+from tests.fleets import cordon, k8s_node
 
 from .world import REQUEST, World, ours
 
@@ -98,8 +98,8 @@ def test_the_job_timeout_counts_from_the_last_node_that_moved(roll):
 
 
 def test_a_cordon_kept_by_an_earlier_run_is_taken_over_within_the_budget(roll):
-    kept = [member(host, unschedulable=True, cordon=cordon() | {"waiting": True}) for host in "ab"]
-    world = roll("a b c", members=kept, rollout_max_unavailable=1)
+    kept = [k8s_node(host, unschedulable=True, cordon=cordon() | {"waiting": True}) for host in "ab"]
+    world = roll("a b c", k8s_nodes=kept, rollout_max_unavailable=1)
     world.run_job("a", "b", "c")
     assert (world.turn(), len(world.cordoned)) == ([], 1)
 
@@ -158,7 +158,7 @@ def test_a_failure_stops_new_starts_while_its_node_is_still_being_rolled_back(ro
 
 
 def test_a_node_that_failed_earlier_goes_alone_until_it_is_done(roll):
-    world = roll("a b c", members=[ours("b", "It broke.")], rollout_max_unavailable=3)
+    world = roll("a b c", k8s_nodes=[ours("b", "It broke.")], rollout_max_unavailable=3)
     assert (world.turn(), world.turn(), world.error) == (["b"], [], None)
     world.end("b")
     assert world.turn() == ["a", "c"]
@@ -166,7 +166,7 @@ def test_a_node_that_failed_earlier_goes_alone_until_it_is_done(roll):
 
 def test_a_deferred_node_that_has_to_stay_cordoned_keeps_its_slot(roll):
     given = {"a": {"rollout_wait_for": {"selector": "x", "timeout": 60}}}
-    world = roll("a b", members=[ours("a")], node_variables=given, rollout_max_unavailable=1)
+    world = roll("a b", k8s_nodes=[ours("a")], node_variables=given, rollout_max_unavailable=1)
     world.run_job("a", selectors=["x"])
     assert (world.turn(), world.turn(after=60), world.cordoned) == ([], [], ["a"])
 
@@ -180,10 +180,10 @@ def test_a_failure_after_a_node_is_back_in_service_does_not_roll_it_back(roll):
 
 
 @pytest.mark.parametrize(
-    ("members", "then"), [([], "uncordon"), ([ours("a")], "uncordon"), ([ours("a", "Bad.")], "change")]
+    ("k8s_nodes", "then"), [([], "uncordon"), ([ours("a")], "uncordon"), ([ours("a", "Bad.")], "change")]
 )
-def test_after_the_deadline_only_a_repair_goes_on(roll, members, then):
-    world = roll("a", members=members, rollout_deadline=100)
+def test_after_the_deadline_only_a_repair_goes_on(roll, k8s_nodes, then):
+    world = roll("a", k8s_nodes=k8s_nodes, rollout_deadline=100)
     world.turn()
     world.now = 100
     assert end_drain(world.run, world.action, waiting=False, deferred=False, note="") == {"next": then}
@@ -232,7 +232,7 @@ def test_each_node_is_judged_as_the_cluster_shows_it_now(roll):
 
 
 def test_room_that_others_have_taken_is_waited_for(roll):
-    world = roll("a", members=[member("other")], rollout_max_unavailable=1)
+    world = roll("a", k8s_nodes=[k8s_node("other")], rollout_max_unavailable=1)
     world.nodes["other"]["unschedulable"] = True
     assert (world.turn(after=599), world.error) == ([], None)
     world.turn(after=1)

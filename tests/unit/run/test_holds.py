@@ -88,7 +88,7 @@ def test_a_closed_gate_holds_the_run_and_in_time_gives_waiting_nodes_back(roll, 
 
 @pytest.mark.parametrize(("closed", "windows"), [([FIRING], []), ([], "Sat 22:00-06:00 UTC")])
 def test_a_node_that_was_cut_off_in_its_change_is_finished_whatever_holds_the_others(roll, closed, windows):
-    world = roll("a b", members=[ours("a")], journals={"a": journal("changing")}, rollout_windows=windows)
+    world = roll("a b", k8s_nodes=[ours("a")], journals={"a": journal("changing")}, rollout_windows=windows)
     world.closed = closed
     assert world.turn() == ["a"]
     world.end("a")

@@ -10,7 +10,7 @@ from ansible_collections.gpufleet.rollout.plugins.plugin_utils.plan import make_
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run import decide, finish, observe
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.orders import order_for
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.step import stopping_on_error
-from tests.fleets import entry, fleet_of, member, node_facts, snapshot
+from tests.fleets import entry, fleet_of, k8s_node, node_facts, snapshot
 
 from .support import Ansible, begin
 
@@ -88,7 +88,7 @@ def test_the_last_report_still_says_that_a_target_was_passed_over(started):
 
 def test_a_failed_node_that_serves_again_is_checked_before_its_next_change():
     facts = node_facts("a")
-    lifted = member("a", facts, stale_mark=True, stale_failure="It lost GPUs.")
-    fleet = fleet_of(snapshot({"a": facts}, members=[lifted]))
+    lifted = k8s_node("a", facts, stale_mark=True, stale_failure="It lost GPUs.")
+    fleet = fleet_of(snapshot({"a": facts}, k8s_nodes=[lifted]))
     order = order_for(fleet, fleet.nodes["a"], make_plan(fleet, "upgrade").plan["nodes"]["a"], "upgrade")
     assert ("driver" in order["prechecks"], order["halfway"]) == (True, False)

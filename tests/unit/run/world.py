@@ -10,7 +10,7 @@ from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run import decide
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.outcomes import edit_outcome, set_phase
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.reports import current_report
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.roll.conductor import Conductor
-from tests.fleets import cordon, entry, member, node_facts, snapshot
+from tests.fleets import cordon, entry, k8s_node, node_facts, snapshot
 
 from .support import Ansible, begin
 
@@ -20,7 +20,7 @@ REQUEST = {"by": "ops", "since": "2026-12-25T10:00:00Z"}
 class World:
     """Hosts whose name begins with `t` are of a second class."""
 
-    def __init__(self, folder, hosts, members=(), node_variables=None, forks=50, journals=None, **variables):
+    def __init__(self, folder, hosts, k8s_nodes=(), node_variables=None, forks=50, journals=None, **variables):
         variables = {"rollout_max_unavailable": 2, "rollout_canary": False, **variables}
         self.action = Ansible({host: {} for host in hosts.split()}, **variables)
         self.action.task_vars["ansible_forks"] = forks
@@ -34,7 +34,7 @@ class World:
         for host in facts:
             self.run.store.variables[host].write(given[host])
         nodes = {host: entry(facts[host], variables=given[host]) for host in facts}
-        document = snapshot(nodes, members=members, in_cluster=self.run.settings.cluster)
+        document = snapshot(nodes, k8s_nodes=k8s_nodes, in_cluster=self.run.settings.cluster)
         self.run.store.snapshot.write(document)
         decide.decide(self.run, self.action)
         self.nodes = document["cluster"]["nodes"] if document["cluster"] else {}
@@ -119,4 +119,4 @@ class World:
 
 def ours(host, failure=None):
     """The Node of a host that an earlier run left cordoned."""
-    return member(host, unschedulable=True, cordon=cordon(failure))
+    return k8s_node(host, unschedulable=True, cordon=cordon(failure))

@@ -34,11 +34,11 @@ class Canaries:
         self.held: dict[str, _Hold] = {}
         self._passed: set[str] = set()
 
-    def add(self, host: str, node: RollNode, member: ClusterNode | None) -> None:
+    def add(self, host: str, node: RollNode, k8s_node: ClusterNode | None) -> None:
         """The node is done. It has to keep the GPUs that it offers now, and regain those that it offered before."""
         if (self._settings.soak or self._settings.confirm) and node["kind"] not in self._passed:
-            most = Counter(_gpus(member) if member else {}) | Counter(node["allocatable"])
-            baseline = Baseline(member["boot_id"] if member else None, dict(most))
+            most = Counter(_gpus(k8s_node) if k8s_node else {}) | Counter(node["allocatable"])
+            baseline = Baseline(k8s_node["boot_id"] if k8s_node else None, dict(most))
             self.held.setdefault(node["kind"], _Hold()).canaries[host] = baseline
 
     def keep_only(self, kinds: Collection[str]) -> None:
@@ -50,8 +50,10 @@ class Canaries:
         holds = self.held.values() if self._settings.soak else ()
         return {host: baseline for hold in holds for host, baseline in hold.canaries.items()}
 
-    def troubles(self, members: Mapping[str, ClusterNode]) -> dict[str, tuple[str, Baseline]]:
-        return {host: (found, was) for host, was in self.watched.items() if (found := _trouble(was, members.get(host)))}
+    def troubles(self, k8s_nodes: Mapping[str, ClusterNode]) -> dict[str, tuple[str, Baseline]]:
+        return {
+            host: (found, was) for host, was in self.watched.items() if (found := _trouble(was, k8s_nodes.get(host)))
+        }
 
     @property
     def soaking(self) -> list[str]:
@@ -95,8 +97,8 @@ class Canaries:
         self._passed.add(kind)
 
 
-def _gpus(member: ClusterNode) -> dict[str, int]:
-    return {**member["allocatable"], DRA_GPU: member.get("devices", 0)}
+def _gpus(k8s_node: ClusterNode) -> dict[str, int]:
+    return {**k8s_node["allocatable"], DRA_GPU: k8s_node.get("devices", 0)}
 
 
 def _trouble(was: Baseline, latest: ClusterNode | None) -> str | None:

@@ -36,7 +36,7 @@ class Cluster:
         nodes, settings, began = self._roll["nodes"], self._run.settings, time.monotonic()
         lists_all = bool(watched) and began >= self._next_listing
         args = {
-            "nodes": self._roll["members"],
+            "nodes": self._roll["k8s_nodes"],
             "labels": [label for label in (settings.skip_label, settings.topology_label) if label],
             "pods_on": None if lists_all else [nodes[host]["name"] for host in watched],
             "selectors": sorted({node["selector"] for node in nodes.values() if node["selector"]}),

@@ -191,7 +191,7 @@ class Conductor:
         ledger, canaries, nodes = self.ledger, self._canaries, self._roll["nodes"]
         while self._fresh_successes:
             host = self._fresh_successes.pop(0)
-            canaries.add(host, nodes[host], ledger.survey.members.get(host))
+            canaries.add(host, nodes[host], ledger.survey.k8s_nodes.get(host))
         canaries.keep_only({nodes[host]["kind"] for host in ledger.pending})
         self._watch_soak()
         kinds = {node.kind for node in ledger.active.values()}
@@ -205,7 +205,7 @@ class Conductor:
         """A gate that closes stops the run. It costs a canary its place in service only if it names that Node."""
         ledger, canaries = self.ledger, self._canaries
         firing = [closed for closed in self._closed if closed.state == "firing"] if canaries.soaking else []
-        troubles = canaries.troubles(ledger.survey.members) if self._cluster else {}
+        troubles = canaries.troubles(ledger.survey.k8s_nodes) if self._cluster else {}
         for host in canaries.soaking if self._cluster else ():
             if any(self._roll["nodes"][host]["name"] in closed.labels for closed in firing):
                 troubles.setdefault(host, ("was named by a gate", canaries.watched[host]))

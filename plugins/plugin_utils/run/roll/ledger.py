@@ -144,7 +144,7 @@ class Ledger:
         until = self._run.elapsed()
         for host in self.waiting.keys() & self.survey.candidates.keys():
             gpus, used = self._roll["nodes"][host]["gpus"], self.survey.candidates[host].gpus
-            unused = max(0, 1 - used / (_offered(self.survey.members[host]) or gpus))
+            unused = max(0, 1 - used / (_offered(self.survey.k8s_nodes[host]) or gpus))
             self._idle[host] += round(gpus * unused * (until - max(self._counted_until, self.waiting[host])))
         self._counted_until = until
 
@@ -196,6 +196,6 @@ def _working_seconds(outcome: Outcome) -> float:
     return sum(item["end"] - item["start"] for item in phases if item["end"] is not None and item["name"] != "waiting")
 
 
-def _offered(member: ClusterNode) -> int:
+def _offered(k8s_node: ClusterNode) -> int:
     """Shared GPUs and MIG instances count as pods ask for them."""
-    return sum(member["allocatable"].values()) or member.get("devices", 0)
+    return sum(k8s_node["allocatable"].values()) or k8s_node.get("devices", 0)

@@ -27,7 +27,7 @@ class Survey:
     awaited: dict[str, list[LongPod]] = field(default_factory=dict)  # of the busy candidates, the oldest first
     out: dict[str, Place] = field(default_factory=dict)  # by Node name: out of service, and none of the above
     ours: set[str] = field(default_factory=set)  # the Nodes with our cordon
-    members: dict[str, ClusterNode] = field(default_factory=dict)  # by host, of all that roll
+    k8s_nodes: dict[str, ClusterNode] = field(default_factory=dict)  # by host, of all that roll
 
 
 def take_survey(
@@ -39,39 +39,39 @@ def take_survey(
     down: Iterable[str] = (),
 ) -> Survey:
     """Without a cluster there is no `activity`, and only the hosts that are `down` are known to be out."""
-    survey, members = Survey(), activity["nodes"] if activity else {}
+    survey, k8s_nodes = Survey(), activity["nodes"] if activity else {}
     for position, (host, node) in enumerate(roll["nodes"].items()):
-        if member := members.get(node["name"]):
-            survey.members[host] = member
+        if k8s_node := k8s_nodes.get(node["name"]):
+            survey.k8s_nodes[host] = k8s_node
         if host not in pending:
             continue
-        if member and is_waiting(member):
+        if k8s_node and is_waiting(k8s_node):
             survey.waiting.add(host)
-        if is_skipped(member, settings):
+        if is_skipped(k8s_node, settings):
             survey.skipped.append(host)
-        elif activity and (reason := _hindrance(node, member)):
+        elif activity and (reason := _hindrance(node, k8s_node)):
             survey.hindered[host] = reason
         else:
             load = activity["loads"].get(node["name"], _EMPTY) if activity else _EMPTY
             # The pods of a node that is down may be listed for ever. Its drain knows which of them count.
-            if awaited := _awaited(node, load) if member and member["ready"] else []:
+            if awaited := _awaited(node, load) if k8s_node and k8s_node["ready"] else []:
                 survey.awaited[host] = awaited
-            place = Place(zone_of(member, settings), roll["pool_of"].get(node["name"]))
-            survey.candidates[host] = _candidate(host, node, member, load, awaited)._replace(
+            place = Place(zone_of(k8s_node, settings), roll["pool_of"].get(node["name"]))
+            survey.candidates[host] = _candidate(host, node, k8s_node, load, awaited)._replace(
                 place=place, position=position
             )
     counted = {roll["nodes"][host]["name"] for host in (*active, *survey.candidates)}
-    survey.out = {name: place for name, place in _out(roll, settings, members, down).items() if name not in counted}
-    survey.ours = {name for name, member in members.items() if member["cordon"]}
+    survey.out = {name: place for name, place in _out(roll, settings, k8s_nodes, down).items() if name not in counted}
+    survey.ours = {name for name, k8s_node in k8s_nodes.items() if k8s_node["cordon"]}
     return survey
 
 
-def _hindrance(node: RollNode, member: ClusterNode | None) -> str | None:
-    if member is None:
+def _hindrance(node: RollNode, k8s_node: ClusterNode | None) -> str | None:
+    if k8s_node is None:
         return "Its Node has left the cluster."
-    if node["boot_id"] and member["boot_id"] != node["boot_id"] and not node["resumed"]:
+    if node["boot_id"] and k8s_node["boot_id"] != node["boot_id"] and not node["resumed"]:
         return "It has rebooted since this run read it."
-    return hindrance(member)
+    return hindrance(k8s_node)
 
 
 def _awaited(node: RollNode, load: Load) -> list[LongPod]:
@@ -84,14 +84,16 @@ def _awaited(node: RollNode, load: Load) -> list[LongPod]:
     return sorted(filter(is_awaited, load["long_pods"]), key=lambda pod: -pod["age"])
 
 
-def _candidate(host: str, node: RollNode, member: ClusterNode | None, load: Load, awaited: list[LongPod]) -> Candidate:
+def _candidate(
+    host: str, node: RollNode, k8s_node: ClusterNode | None, load: Load, awaited: list[LongPod]
+) -> Candidate:
     return Candidate(
         host,
         node["kind"],
         priority=node["priority"],
         resumed=node["resumed"],
         obstructed=node["obstructed"],
-        cordoned=bool(member and member["cordon"]),
+        cordoned=bool(k8s_node and k8s_node["cordon"]),
         busy=bool(awaited),
         gpus=load["gpus"],
         pods=load["pods"],
@@ -101,7 +103,7 @@ def _candidate(host: str, node: RollNode, member: ClusterNode | None, load: Load
 
 
 def _out(
-    roll: Roll, settings: FleetSettings, members: Mapping[str, ClusterNode], down: Iterable[str]
+    roll: Roll, settings: FleetSettings, k8s_nodes: Mapping[str, ClusterNode], down: Iterable[str]
 ) -> dict[str, Place]:
-    zones = {name: zone_of(member, settings) for name, member in members.items() if is_out(member)}
+    zones = {name: zone_of(k8s_node, settings) for name, k8s_node in k8s_nodes.items() if is_out(k8s_node)}
     return {name: Place(zone, roll["pool_of"].get(name)) for name, zone in (zones | dict.fromkeys(down, "")).items()}

@@ -21,7 +21,9 @@ class Waits:
     def follow(self) -> None:
         """Brings the ledger in line with the cordons that the cluster shows."""
         ledger, survey = self._ledger, self._ledger.survey
-        if lifted := ledger.waiting.keys() - {host for host, member in survey.members.items() if member["cordon"]}:
+        if lifted := ledger.waiting.keys() - {
+            host for host, k8s_node in survey.k8s_nodes.items() if k8s_node["cordon"]
+        }:
             self._withdraw(dict.fromkeys(sorted(lifted), "Someone lifted or took over its cordon while it waited."))
         for host in survey.skipped:
             self.uncordon(survey.waiting & {host}, "it is to be skipped.")
@@ -62,10 +64,10 @@ class Waits:
 
     def _withdraw(self, notes: dict[str, str]) -> None:
         """Defers nodes that may be waiting. Where someone has lifted our cordon, its annotation is still there."""
-        members = self._ledger.survey.members
-        marked = {host for host in notes if host in members and members[host]["stale_mark"]}
+        k8s_nodes = self._ledger.survey.k8s_nodes
+        marked = {host for host in notes if host in k8s_nodes and k8s_nodes[host]["stale_mark"]}
         self.uncordon(notes.keys() & (self._ledger.survey.waiting | marked), "it is deferred.")
-        for host in notes.keys() & self._ledger.waiting.keys() - members.keys():
+        for host in notes.keys() & self._ledger.waiting.keys() - k8s_nodes.keys():
             self._ledger.end_wait(host, "its Node has left the cluster.")
         self._ledger.set_aside(notes)
         # One that stays cordoned has to be counted as out before anything else starts.
