@@ -6,7 +6,7 @@ from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.blockers 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.forecast import Fleet, forecast_drains
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.pods import Pod
 
-from .objects import GPU, container, node, pdb, pod
+from .objects import GPU, budget, container, node, pod
 
 TAINT = {"key": "team", "value": "a", "effect": "NoSchedule"}
 
@@ -105,7 +105,7 @@ SELECTORS = st.fixed_dictionaries({"matchLabels": LABELS, "matchExpressions": st
 @given(st.lists(SELECTORS, max_size=6), LABELS)
 def test_the_index_finds_exactly_the_budgets_that_select_a_pod(selectors, labels):
     pdbs = PdbIndex(
-        pdb(str(number), selector, namespace=namespace)
+        budget(str(number), selector, namespace=namespace)
         for number, selector in enumerate(selectors)
         for namespace in ("ns", "elsewhere")
     )
