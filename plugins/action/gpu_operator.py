@@ -26,7 +26,7 @@ from ..plugin_utils.gpu_operator.operator_steps import PlannedChange
 from ..plugin_utils.gpu_operator.options import READERS, VARIABLE, Options, read_options
 from ..plugin_utils.holder import run_id
 from ..plugin_utils.matrix import load_matrix, read_date, read_waivers
-from ..plugin_utils.matrix.inputs import read_fields
+from ..plugin_utils.matrix.inputs import plain_name, read_fields
 from ..plugin_utils.model.steps import shown
 from ..plugin_utils.settings.values import mapping, structure
 
@@ -93,9 +93,9 @@ class ActionModule(Action):
 
 def _validated(args: Mapping[str, Any]) -> dict[str, Any]:
     """Every option, with None or its default where it is left out, null or empty."""
-    result = ArgumentSpecValidator(_SPEC).validate(
-        {key: value for key, value in args.items() if value not in (None, "")}
-    )
+    given = {key: value for key, value in args.items() if value not in (None, "")}
+    choices = {key: plain_name(value) for key, value in given.items() if "choices" in _SPEC.get(key, {})}
+    result = ArgumentSpecValidator(_SPEC).validate(given | choices)
     if result.error_messages:
         raise RolloutError(
             f"gpu_operator: {result.errors.msg.rstrip('.')}.", "See `ansible-doc gpufleet.rollout.gpu_operator`."

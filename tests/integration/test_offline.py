@@ -91,3 +91,16 @@ def test_a_broken_template_is_named_by_its_variable(play):
     error = play("plan", rollout_snapshot=SNAPSHOT, rollout_driver="{{ site_driver }}")["error"]
     assert "rollout_driver" in error
     assert "'site_driver' is undefined" in error
+
+
+@pytest.mark.parametrize(("priority", "winner"), [(1, "2"), (10, "4")])
+def test_ansibles_precedence_decides_between_two_groups_sharing(play, tmp_path, priority, winner):
+    def group(replicas, **variables):
+        sharing = {"mode": "time_slicing", "replicas": replicas}
+        return {"hosts": {host: None}, "vars": {"rollout_sharing": sharing, **variables}}
+
+    host = next(name for name in json.loads(SNAPSHOT.read_text())["nodes"] if "l40s" in name)
+    groups = {"batch": group(4, ansible_group_priority=priority), "notebooks": group(2)}
+    (tmp_path / "hosts.yml").write_text(json.dumps({"gpu_nodes": {"children": groups}}))
+    sharing = play("plan", "-i", "hosts.yml", rollout_snapshot=SNAPSHOT)["nodes"][host]["sharing"]
+    assert [digit for digit in sharing if digit.isdigit()] == [winner]
