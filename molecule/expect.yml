@@ -1,10 +1,10 @@
 ---
-# Holds every node to the versions in `expected`, asking the node's own programs and not the collection.
+# Holds every node to the versions in `expected`, asking the node's own binaries and not the collection.
 - name: Verify the nodes
   hosts: "{{ expected_on | default('gpu_nodes') }}"
   gather_facts: false
   tasks:
-    - name: Ask the node's programs
+    - name: Ask the node's binaries
       ansible.builtin.command: "{{ item.command }}"
       loop:
         - {command: "nvidia-smi --query-gpu=driver_version --format=csv,noheader", shows: "{{ expected.driver }}"}

@@ -1,5 +1,5 @@
 ---
-# Starts the stand-in GPU Operator, and installs the release in `installed` with Helm alone.
+# Starts the fake GPU Operator, and installs the release in `installed` with Helm alone.
 - name: Set the GPU Operator up
   hosts: localhost
   gather_facts: false

@@ -4,7 +4,7 @@
   hosts: gpu_nodes
   gather_facts: false
   tasks:
-    - name: Ask the node's programs
+    - name: Ask the node's binaries
       ansible.builtin.command: "{{ item.command }}"
       loop:
         - command: chroot /run/nvidia/driver nvidia-smi --query-gpu=driver_version --format=csv,noheader

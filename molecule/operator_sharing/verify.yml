@@ -8,7 +8,7 @@
       gpu2: {nvidia.com/gpu: "1", nvidia.com/mig-1g.10gb: "3", nvidia.com/mig-4g.40gb: "1"}
     is_partitioned: "{{ 'partitioned' in group_names }}"
   tasks:
-    - name: Ask the node's programs
+    - name: Ask the node's binaries
       ansible.builtin.command: "{{ item.command }}"
       loop:
         - {command: nvidia-smi -L, shows: MIG 4g.40gb}

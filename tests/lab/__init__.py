@@ -1,4 +1,4 @@
-"""A real Kubernetes cluster on one machine, with stand-ins for GPUs and NVIDIA's programs. See docs/lab.md."""
+"""A real Kubernetes cluster on one machine, with fakes of the GPUs and of NVIDIA's binaries. See docs/lab.md."""
 
 from .errors import LabError, wait_for
 from .host import obstacle

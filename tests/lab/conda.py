@@ -9,6 +9,9 @@ from pathlib import Path
 from . import cache
 from .errors import call
 
+# The versions that conda-forge packages, from 1.30 on. The last is the default.
+KUBERNETES = ("1.30.3", "1.31.4", "1.32.2", "1.32.3", "1.33.4", "1.34.0", "1.34.3")
+
 
 def environment(name: str, *specs: str) -> Path:
     """Return a prefix that holds these packages."""
@@ -17,9 +20,9 @@ def environment(name: str, *specs: str) -> Path:
     return cache.entry(name, lambda prefix: call(*command, prefix, *specs, cwd=Path(__file__).parents[2]), specs)
 
 
-def kubernetes() -> Path:
-    """The folder with etcd, the Kubernetes programs and Helm."""
-    specs = [f"kubernetes-{part} 1.34.*" for part in ("server", "node", "client")]
+def kubernetes(version: str = KUBERNETES[-1]) -> Path:
+    """The directory with etcd, the Kubernetes binaries and Helm."""
+    specs = [f"kubernetes-{part} =={version}" for part in ("server", "node", "client")]
     return environment("kubernetes", *specs, "etcd", "kubernetes-helm 4.*") / "bin"
 
 

@@ -37,7 +37,16 @@ class ControlPlane:
         self._folder = folder
         self._processes = processes
         self._tokens = folder / "tokens.csv"
+        self._version = folder / "kubernetes-version"
         self.kubeconfig = folder / "kubeconfig"
+
+    @property
+    def version(self) -> str:
+        """The version of Kubernetes."""
+        return self._version.read_text() if self._version.exists() else conda.KUBERNETES[-1]
+
+    def _since(self, minor: int) -> bool:
+        return int(self.version.split(".")[1]) >= minor
 
     @property
     def _certificates(self) -> Path:
@@ -60,11 +69,12 @@ class ControlPlane:
             )
         # Fewer garbage collections: several labs may share two cores.
         self._processes.start(
-            program, conda.kubernetes() / program, *flags, env={"GOGC": "200", "PATH": "/usr/bin:/bin"}
+            program, conda.kubernetes(self.version) / program, *flags, env={"GOGC": "200", "PATH": "/usr/bin:/bin"}
         )
 
-    def start(self, *, real_nodes: bool) -> None:
+    def start(self, version: str, *, real_nodes: bool) -> None:
         """Start it. Without real nodes, a Node that a test makes keeps the status and taints that it was given."""
+        self._version.write_text(version)
         self._tokens.write_text(f"{secrets.token_hex(16)},admin,admin,system:masters\n")
         self._write_kubeconfig()
         self._start("etcd", f"--data-dir={self._folder}/etcd", "--heartbeat-interval=500", "--election-timeout=2500")
@@ -77,10 +87,12 @@ class ControlPlane:
             "--leader-elect=false",
         )
         self._start("kube-scheduler", *client)
+        controllers = ["*", *["selinux-warning-controller"] * self._since(32)]
+        controllers += ["-node-lifecycle-controller"] * (not real_nodes)
         self._start(
             "kube-controller-manager",
             *client,
-            "--controllers=*,selinux-warning-controller" + ("" if real_nodes else ",-node-lifecycle-controller"),
+            f"--controllers={','.join(controllers)}",
             f"--service-account-private-key-file={self._certificates}/accounts.key",
             f"--root-ca-file={self.ca_file}",
             f"--flex-volume-plugin-dir={self._folder}/volume-plugins",
@@ -99,7 +111,7 @@ class ControlPlane:
             "--authorization-mode=RBAC",
             "--allow-privileged",
             # A version that a later Kubernetes removes, for the cluster audit to find.
-            "--runtime-config=storage.k8s.io/v1beta1=true",
+            *["--runtime-config=storage.k8s.io/v1beta1=true"] * self._since(31),
             "--service-cluster-ip-range=10.96.0.0/16",
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--service-account-key-file={accounts}",

@@ -12,12 +12,13 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from . import base_image, cache, real_packages
+from . import base_image, cache, first_install, real_packages
 from .errors import call
 from .kinds import Software
 from .network import GATEWAY
-from .packages import modules, repositories, toolkit
+from .packages import modules, repositories
 from .packages.model import Files, write_files
+from .packages.stock import STANDARD, Stock
 
 GUEST = Path(__file__).with_name("guest")
 WORKLOAD_IMAGE = "registry.example.test/busybox:1"
@@ -68,19 +69,6 @@ rm /tmp/grub-probe
 """
 # Without the drivers of every disk and network card, an initramfs is quick to build.
 SMALL_INITRAMFS: Files = {"/etc/initramfs-tools/conf.d/lab.conf": "MODULES=list\nBUSYBOX=n\nCOMPRESS=gzip\n"}
-IDENTITIES: dict[str, Files] = {
-    "debian": {},
-    "ubuntu": {
-        "/usr/lib/os-release": 'PRETTY_NAME="Ubuntu 24.04.3 LTS"\nNAME="Ubuntu"\nVERSION_ID="24.04"\n'
-        "VERSION_CODENAME=noble\nID=ubuntu\nID_LIKE=debian\nUBUNTU_CODENAME=noble\n",
-        "/var/lib/shim-signed/mok/.keep": "",
-    },
-    "el": {
-        "/usr/lib/os-release": 'NAME="Rocky Linux"\nID="rocky"\nID_LIKE="rhel centos fedora"\nVERSION_ID="9.6"\n'
-        'PLATFORM_ID="platform:el9"\nPRETTY_NAME="Rocky Linux 9.6 (Blue Onyx)"\n',
-        "/etc/redhat-release": "Rocky Linux release 9.6 (Blue Onyx)\n",
-    },
-}
 
 
 def _image_archive(path: Path) -> None:
@@ -133,8 +121,8 @@ def guest() -> Path:
     return cache.entry("guest", build, GUEST, base_image.folder(), Path(__file__))
 
 
-def _layer(name: str, lower: list[Path], files: Files, script: str, shares: list[str] | None) -> Path:
-    """Run a script on the lower layers: with these shares of the lab's web server, or else with the network."""
+def _layer(name: str, lower: list[Path], files: Files, script: str, served: tuple[Software, Stock] | None) -> Path:
+    """Run a script on the lower layers: with the lab's repositories for such a node, or else with the network."""
 
     def build(layer: Path) -> None:
         for folder in ("root", "work"):
@@ -142,56 +130,17 @@ def _layer(name: str, lower: list[Path], files: Files, script: str, shares: list
         write_files(layer / "root", files)
         with tempfile.TemporaryDirectory() as scratch:
             Path(scratch, "root").mkdir()
-            if shares:
-                repositories.lay_out(shares, Path(scratch, "www"))
+            if served:
+                repositories.lay_out([served[0]], Path(scratch, "www"), served[1])
             values = {"LOWER": ":".join(map(str, lower)), "LAYER": layer, "GUEST": guest(), "SCRIPT": script}
             values |= {"PYTHON": sys.executable, "GATEWAY": GATEWAY, "PORT": repositories.PORT}
-            unshare = ["unshare", "--mount", "--pid", "--fork", "--kill-child", *(["--net"] if shares else [])]
+            unshare = ["unshare", "--mount", "--pid", "--fork", "--kill-child", *(["--net"] if served else [])]
             env = os.environ | {key: str(value) for key, value in values.items()}
             Path(scratch, "build").write_text(BUILD)
             call(*unshare, "sh", "build", cwd=scratch, env=env)
 
-    content = [guest(), *repositories.trees(shares)] if shares else []
+    content = [guest(), *repositories.trees([served[0]], served[1])] if served else []
     return cache.entry(name, build, BUILD, files, script, *lower, *content) / "root"
-
-
-def _apt_script(software: Software) -> str:
-    flavour = "generic" if software.system == "ubuntu" else "amd64"
-    containerd = base_image.package_version(software.containerd, "containerd")
-    wanted = [software.packages, *(f"{name}={software.toolkit}-1" for name in toolkit.NAMES if software.toolkit)]
-    pin = f"Package: *nvidia* cuda-* libcuda*\\nPin: version {software.driver}-*\\nPin-Priority: 1000\\n"
-    kernel = f"linux-image-{flavour} mokutil" + f" linux-headers-{flavour}" * bool(software.driver)
-    return f"""
-        printf '{pin}' > /etc/apt/preferences.d/first-install
-        apt-get -qq update
-        apt-get -qq install {"" if software.real else kernel} containerd={containerd}
-        apt-get -qq install {" ".join(wanted)}
-        rm /etc/apt/preferences.d/first-install
-        apt-get clean
-    """
-
-
-def _dnf_script(software: Software) -> str:
-    containerd = base_image.upstream_version(software.containerd, "containerd")
-    script = "dnf -y --releasever=9 install rocky-release\n"
-    if software.real:
-        # The real ones are there already. rpm only has to believe that they are installed.
-        script += """
-            dnf -y download --destdir=/tmp/fakes kmod dracut dkms mokutil kernel-core kernel-devel kernel-devel-matched
-            rpm --install --justdb --nodeps --noscripts /tmp/fakes/*.rpm
-            rm -r /tmp/fakes
-        """
-    else:
-        script += "dnf -y install kmod dracut\n"
-    script += f"dnf -y install kernel-core mokutil containerd.io-{containerd}\n"
-    if software.driver:
-        toolkit_packages = " ".join(f"{name}-{software.toolkit}" for name in toolkit.NAMES)
-        script += f"""
-            dnf -y module enable nvidia-driver:{software.driver.partition(".")[0]}-dkms
-            dnf -y install kernel-devel-matched {software.packages} {toolkit_packages}
-        """
-    # The package builds for the running kernel, which at this point is the machine's.
-    return script + (f"dkms autoinstall -k {real_packages.kernel()}\n" if software.real else "")
 
 
 def real_layers(*, toolchain: bool = True) -> list[Path]:
@@ -207,18 +156,16 @@ def real_layers(*, toolchain: bool = True) -> list[Path]:
     return layers
 
 
-def layers(software: Software) -> list[Path]:
+def layers(software: Software, stock: Stock = STANDARD) -> list[Path]:
     """Top first."""
     system, lower = software.system, [base_image.folder() / "root"]
     if software.real:
         lower = real_layers(toolchain=bool(software.driver))
-    if system == "el":
+    if system.is_el:
         debian: Files = {"/etc/apt/sources.list": base_image.folder() / "downloads/sources.list"}
         lower.insert(0, _layer("dnf", lower, debian, DNF, None))
-    files = IDENTITIES[system] | repositories.sources(
-        system, nvidia=software.from_nvidia, toolkit=bool(software.toolkit), real=software.real
-    )
-    if system != "el" and not software.real:
+    files = system.identity | repositories.sources(software) | first_install.files(software)
+    if not system.is_el and not software.real:
         files |= modules.COMMON_POSTINST
-    script = (_dnf_script if system == "el" else _apt_script)(software) + software.finish
-    return [_layer(f"node-{system}", lower, files, script, software.repositories), *lower]
+    script = first_install.script(software, stock)
+    return [_layer(f"node-{system.id}", lower, files, script, (software, stock)), *lower]

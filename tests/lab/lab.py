@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
@@ -16,9 +17,10 @@ from typing import Any
 from . import conda, host, images, inventory, network
 from .control_plane import CONTROLLER_MANAGER_PORT, ControlPlane
 from .errors import LabError, call, wait_for
-from .kinds import KINDS
+from .kinds import KINDS, Kind
 from .node import Node
 from .packages import repositories
+from .packages.stock import STANDARD, Stock
 from .processes import Processes
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -28,21 +30,22 @@ DEFAULT_NODES = dict.fromkeys(("gpu1", "gpu2", "gpu3"), "outdated")
 LAB_FAULTS = {"repository-down": "the repositories refuse connections", "api-server-down": "the API server is killed"}
 
 Result = subprocess.CompletedProcess[str]
+NODE_NAME = r"[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?"
 
 
-def _build(kinds: dict[str, str]) -> None:
-    """Check the request, then install and build what it needs."""
-    for name, kind in kinds.items():
-        if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?", name):
-            raise LabError(f"{name!r} cannot name a node. Use up to 40 small letters, digits and hyphens.")
-        if kind not in KINDS:
-            raise LabError(f"There is no node kind {kind!r}. The kinds are: {', '.join(KINDS)}.")
+def _kind(name: str, kind: str | Kind) -> Kind:
+    if not re.fullmatch(NODE_NAME, name):
+        raise LabError(f"{name!r} cannot name a node. Use up to 40 small letters, digits and hyphens.")
+    if isinstance(kind, str) and kind not in KINDS:
+        raise LabError(f"There is no node kind {kind!r}. The kinds are: {', '.join(KINDS)}.")
+    return KINDS[kind] if isinstance(kind, str) else kind
+
+
+def prepare_machine(*, for_nodes: bool) -> None:
+    """Check that this machine can run a lab, and install the packages that it lacks."""
     if reason := host.obstacle():
         raise LabError(reason)
-    host.install(host.CONTROL_PLANE_NEEDS | (host.NODE_NEEDS if kinds else {}))
-    conda.kubernetes()
-    for kind in set(kinds.values()):
-        images.layers(KINDS[kind].software)
+    host.install(host.CONTROL_PLANE_NEEDS | (host.NODE_NEEDS if for_nodes else {}))
 
 
 class Lab:
@@ -63,22 +66,30 @@ class Lab:
 
     def up(
         self,
-        nodes: dict[str, str] | None = None,
+        nodes: Mapping[str, str | Kind] | None = None,
         *,
         cluster: bool = True,
         api_only: bool = False,
         workloads: bool | None = None,
         python39: bool = False,
-        **kinds: str,
+        stock: Stock = STANDARD,
+        kubernetes: str = conda.KUBERNETES[-1],
+        variables: dict[str, object] | None = None,
+        **named: str,
     ) -> Lab:
         """Replace whatever runs under this name with a fresh lab, and return when all of it is ready.
 
         Nodes are given as name="kind". With none, there are three outdated ones, which run the workloads.
+        `variables` replace the inventory's standard `rollout_*` variables.
         """
-        kinds = (nodes or {}) | kinds
-        if not kinds and not api_only:
-            kinds, workloads = DEFAULT_NODES, workloads is not False
-        _build(kinds)
+        wanted = {**(nodes or {}), **named}
+        if not wanted and not api_only:
+            wanted, workloads = DEFAULT_NODES, workloads is not False
+        kinds = {name: _kind(name, kind) for name, kind in wanted.items()}
+        prepare_machine(for_nodes=bool(kinds))
+        conda.kubernetes(kubernetes)
+        for software in dict.fromkeys(kind.software for kind in kinds.values()):
+            images.layers(software, stock)
         self.down()
         LABS.mkdir(parents=True, exist_ok=True)
         self.folder.mkdir(0o700)
@@ -87,27 +98,34 @@ class Lab:
         self.inventory.write_text("gpu_nodes: {}\n")
         if cluster:
             with self.network():
-                self.control_plane.start(real_nodes=bool(kinds))
+                self.control_plane.start(kubernetes, real_nodes=bool(kinds))
         if kinds:
-            self._boot_nodes(kinds, cluster=cluster, python39=python39)
+            self._boot_nodes(kinds, stock, cluster=cluster, python39=python39)
+            variables = inventory.standard_variables() if variables is None else variables
+            self.inventory.write_text(inventory.render(list(map(self.node, kinds)), variables, python39=python39))
         if cluster and workloads:
             self.start_workloads()
         return self
+
+    @property
+    def _binaries(self) -> Path:
+        return conda.kubernetes(self.control_plane.version)
 
     def start_workloads(self) -> None:
         self.kubectl("apply", "--filename", Path(__file__).with_name("workloads.yml"))
         self.kubectl("wait", "--for=jsonpath={.status.readyReplicas}=3", "--timeout=180s", "deployment/web")
         self.kubectl("rollout", "status", "--timeout=180s", "deployment/inference")
 
-    def _boot_nodes(self, kinds: dict[str, str], *, cluster: bool, python39: bool) -> None:
-        shares = [name for kind in kinds.values() for name in KINDS[kind].software.repositories]
-        repositories.lay_out(shares, self.served)
+    def _boot_nodes(self, kinds: dict[str, Kind], stock: Stock, *, cluster: bool, python39: bool) -> None:
+        repositories.lay_out([kind.software for kind in kinds.values()], self.served, stock)
         self.fault("repository-down", on=False)
+        kubeconfig, kubelet = self.kubeconfig if cluster else None, self._binaries / "kubelet"
         for number, (name, kind) in enumerate(kinds.items(), 1):
-            self.node(name).create(kind, number, self.kubeconfig if cluster else None, python39=python39)
-        self.inventory.write_text(inventory.render([self.node(name) for name in kinds], python39=python39))
+            self.node(name).create(kind, number, stock, kubeconfig, kubelet, python39=python39)
         for node in self.nodes:
             node.wait_until_up()
+            if kinds[node.name].files:
+                node.check_containerd()
         self.wait_until_ready(*(node.name for node in self.nodes if node.record["joins"]))
 
     def wait_until_ready(self, *names: str) -> None:
@@ -167,7 +185,7 @@ class Lab:
         # Nothing in the lab can reach a proxy.
         inherited = {key: value for key, value in os.environ.items() if not key.lower().endswith("_proxy")}
         venv = CHECKOUT / ".venv"
-        folders = [Path(sys.executable).parent, venv / "bin", conda.kubernetes(), os.environ.get("PATH", os.defpath)]
+        folders = [Path(sys.executable).parent, venv / "bin", self._binaries, os.environ.get("PATH", os.defpath)]
         defaults = {"ANSIBLE_COLLECTIONS_PATH": str(venv / "collections"), "ANSIBLE_PIPELINING": "true"}
         own = {
             "LAB": self.name,
@@ -201,7 +219,7 @@ class Lab:
         return ["ansible-playbook", name, *args, *(["-e", json.dumps(extra_vars, default=str)] if extra_vars else [])]
 
     def playbook(self, playbook: str | Path, *args: str, **extra_vars: Any) -> Result:
-        """Run a playbook from the lab's folder, where its reports land. The caller judges the exit code."""
+        """Run a playbook from the lab's directory, where its reports land. The caller checks the exit code."""
         if Path(playbook).is_file():
             playbook = Path(playbook).resolve()
         return self.run(*self.playbook_command(playbook, *args, **extra_vars), cwd=self.folder)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -13,8 +14,9 @@ from typing import Any
 from . import conda, images, network, node_files
 from .errors import LabError, call, wait_for
 from .faults import FAULTS
-from .kinds import KINDS
+from .kinds import Kind
 from .packages.model import write_files
+from .packages.stock import Stock
 from .processes import Processes
 
 DISK_SIZE = "16G"
@@ -45,9 +47,11 @@ class Node:
     def address(self) -> str:
         return str(self.record["address"])
 
-    def create(self, kind_name: str, number: int, kubeconfig: Path | None, *, python39: bool) -> None:
+    def create(
+        self, kind: Kind, number: int, stock: Stock, kubeconfig: Path | None, kubelet: Path, *, python39: bool
+    ) -> None:
         """Make the node and switch it on."""
-        kind, address = KINDS[kind_name], f"10.77.0.{10 + number}"
+        address, own = f"10.77.0.{10 + number}", node_files.own_config(kind)
         kubeconfig = kubeconfig if kind.joins else None
         for name in ("disk", "containerd", "kubelet", "machine/faults"):
             (self.folder / name).mkdir(parents=True)
@@ -55,20 +59,21 @@ class Node:
         write_files(self.folder / "own", node_files.files(self.name, number, address, kind, kubeconfig))
         write_files(self.folder, {"machine/hardware.json": json.dumps(kind.hardware(self.name))})
         binds = [f"--bind-ro={images.guest()}:/opt/lab", f"--bind={self.folder}/machine:/opt/lab/machine"]
-        binds.append(f"--bind={self.folder}/containerd:/var/lib/containerd")
+        binds.append(f"--bind={self.folder}/containerd:{own.root if own else '/var/lib/containerd'}")
         if kubeconfig:
-            write_files(self.folder, {"kubelet/config.yaml": node_files.KUBELET})
+            write_files(self.folder, {"kubelet/config.yaml": node_files.kubelet(kind)})
             binds.append(f"--bind={self.folder}/kubelet:/var/lib/kubelet")
-            binds.append(f"--bind-ro={conda.kubernetes()}/kubelet:/usr/bin/kubelet")
+            binds.append(f"--bind-ro={kubelet}:/usr/bin/kubelet")
         if python39:
             binds.append(f"--bind-ro={conda.environment('python3.9', 'python 3.9.*')}:{PYTHON39}")
-        layers = [str(layer) for layer in (self.folder / "own", *images.layers(kind.software))]
+        layers = [str(layer) for layer in (self.folder / "own", *images.layers(kind.software, stock))]
         record = {
             "address": address,
             "layers": layers,
             "binds": binds,
             "joins": bool(kubeconfig),
             "offers_gpus": kind.offers_gpus,
+            "groups": kind.groups,
         }
         write_files(self.folder, {"node.json": json.dumps(record)})
         network.attach(self._lab_namespace, self.name, f"port{number}", address)
@@ -124,6 +129,15 @@ class Node:
             return False
 
         wait_for(f"{self.name} to boot (see {self.processes.log(f'power-{self.name}')})", is_up)
+
+    def check_containerd(self) -> None:
+        """Raise an error, in containerd's own words, if it has not started or a plugin for the kubelet has failed."""
+        if self.sh("systemctl is-active containerd", check=False).returncode:
+            log = self.sh("journalctl --boot --identifier=containerd --output=cat").stdout.splitlines()
+            raise LabError(f"{self.name}: containerd does not start with its config. {' '.join(log[-1:])}")
+        if self.record["joins"] and not re.search(r"grpc.v1 +cri .* ok", self.sh("ctr plugins ls").stdout):
+            errors = re.findall(r"Message:\s+(.*)", self.sh("ctr plugins ls --detailed id==cri").stdout)
+            raise LabError(f"{self.name}: containerd does not serve CRI with its config. {' '.join(errors)}")
 
     def reboot(self) -> None:
         before = self.boot_id()

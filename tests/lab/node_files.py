@@ -7,9 +7,10 @@ import uuid
 from pathlib import Path
 
 from . import cache, real_packages
-from .errors import call
+from .errors import LabError, call
 from .images import WORKLOAD_IMAGE
 from .kinds import Kind
+from .own_config import MAIN, OwnConfig
 from .packages.model import Files, Link
 
 UNITS = Path(__file__).with_name("units")
@@ -92,9 +93,25 @@ def _units(*names: str) -> Files:
     return files
 
 
+def own_config(kind: Kind) -> OwnConfig | None:
+    return OwnConfig(kind.files) if MAIN in kind.files else None
+
+
+def kubelet(kind: Kind) -> str:
+    own = own_config(kind)
+    return KUBELET.replace("cgroupfs", own.cgroup_driver) if own else KUBELET
+
+
+def _with_users_files(found: Files, users: dict[str, bytes]) -> Files:
+    for path in users.keys() - {MAIN}:
+        if taken := [name for name in found if f"{path}/".startswith(f"{name}/") or name.startswith(f"{path}/")]:
+            raise LabError(f"{path} cannot be given under `files`: the lab needs {taken[0]} for itself.")
+    return found | users
+
+
 def files(name: str, number: int, address: str, kind: Kind, kubeconfig: Path | None) -> Files:
     """The node's own files. With a kubeconfig, it joins that cluster."""
-    config = CONTAINERD
+    config, own = CONTAINERD, own_config(kind)
     if kind.nvidia_runtime:
         config = config.replace("  restrict_oom", "  enable_cdi = true\n  restrict_oom") + NVIDIA_RUNTIME
     found: Files = {
@@ -102,7 +119,7 @@ def files(name: str, number: int, address: str, kind: Kind, kubeconfig: Path | N
         "/etc/hosts": f"127.0.0.1 localhost\n{address} {name}\n",
         "/etc/resolv.conf": "",
         "/etc/machine-id": f"{uuid.uuid4().hex}\n",
-        "/etc/containerd/config.toml": config,
+        MAIN: config,
         "/etc/ssh/lab_host_key": ssh_keys() / "host",
         "/etc/ssh/lab_authorized_keys": ssh_keys() / "client.pub",
         "/etc/ssh/sshd_config.d/lab.conf": (
@@ -120,8 +137,10 @@ def files(name: str, number: int, address: str, kind: Kind, kubeconfig: Path | N
     if kubeconfig:
         ipam = {"type": "host-local", "subnet": f"10.88.{number}.0/24", "routes": [{"dst": "0.0.0.0/0"}]}
         network = {"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "ptp", "ipam": ipam}]}
-        found |= {"/etc/cni/net.d/10-pods.conflist": json.dumps(network), "/etc/kubernetes/kubelet.conf": kubeconfig}
+        found[f"{own.cni_directory if own else '/etc/cni/net.d'}/10-pods.conflist"] = json.dumps(network)
+        found["/etc/kubernetes/kubelet.conf"] = kubeconfig
+        found |= own.node_files(WORKLOAD_IMAGE) if own else {}
         found |= _units(
             "kubelet.service", "lab-images.service", *(["nvidia-device-plugin.service"] if kind.offers_gpus else [])
         )
-    return found
+    return _with_users_files(found, kind.files)

@@ -1,4 +1,4 @@
-"""The lab itself: other tests prove nothing if its faults do not bite or its stand-ins are lenient."""
+"""The lab itself: other tests prove nothing if its faults do not bite or its fakes are lenient."""
 
 import json
 import subprocess

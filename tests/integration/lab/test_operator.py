@@ -1,4 +1,4 @@
-"""The stand-in GPU Operator. The sequences of states were recorded from the real 26.3.3 and 26.7.0."""
+"""The fake GPU Operator. The sequences of states were recorded from the real 26.3.3 and 26.7.0."""
 
 import json
 import tomllib

@@ -1,1 +1,1 @@
-"""The stand-ins that run on a lab node, where this folder is /opt/lab/guest."""
+"""The fakes that run on a lab node, where this folder is /opt/lab/guest."""

@@ -1,4 +1,4 @@
-"""`python3 -m guest PROGRAM ARGUMENT...` is what each stand-in's executable runs."""
+"""`python3 -m guest PROGRAM ARGUMENT...` is what each fake's executable runs."""
 
 import importlib
 import sys

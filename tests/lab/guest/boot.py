@@ -99,7 +99,7 @@ def boot() -> None:
     for gpu in gpus:
         _show_pci(gpu["address"], "10de", gpu["device"], "030200")
         # Ampere remembers MIG mode. Later GPUs forget it, and all forget their instances.
-        mig = (MACHINE / f"mig-{gpu['minor']}").exists() and gpu["architecture"] == "Ampere"
+        mig = (MACHINE / f"mig-{gpu['minor']}").exists() and gpu["compute_cap"] == "8.0"
         gpu.update(mig=mig, mig_pending=mig, instances=[])
     devices = "".join(line for line in (RUN / "devices").read_text().splitlines(True) if "nvidia" not in line)
     driver.save(

@@ -21,7 +21,7 @@ def parser() -> argparse.ArgumentParser:
 
 
 def package_version() -> str:
-    """The version of the package that the running stand-in came in."""
+    """The version of the package that the running fake came in."""
     return os.environ["PACKAGE_VERSION"]
 
 

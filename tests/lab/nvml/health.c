@@ -4,14 +4,20 @@
 #include "machine.h"
 
 #define NVLINKS 18
-enum { UNCORRECTED = 1, AGGREGATE = 1, DRAM = 2, VOLTA = 5, AMPERE = 7, HOPPER = 9 };
+enum { UNCORRECTED = 1, AGGREGATE = 1, DRAM = 2 };
+/* nvmlDeviceArchitecture_t */
+enum { MAXWELL = 3, PASCAL, VOLTA, TURING, AMPERE, ADA, HOPPER, BLACKWELL };
 enum { LINK_SPEED_COMMON = 90, LINK_COUNT = 91, LINK_SPEED = 164, LINK_STATE = 165, RESET_STATUS = 226 };
 
 /* A fault of the hardware is the last GPU's. */
 static int suffers(Device *d, const char *fault) { return d == &gpus[gpu_count - 1] && has_fault(fault); }
 
 int nvmlDeviceGetArchitecture(Device *d, U *architecture) {
-    return *architecture = d->major_capability == 7 ? VOLTA : d->major_capability == 8 ? AMPERE : HOPPER, OK;
+    static const int first[] = {[PASCAL] = 60, [VOLTA] = 70, [TURING] = 75, [AMPERE] = 80, [ADA] = 89, [HOPPER] = 90,
+                                [BLACKWELL] = 100};
+    *architecture = BLACKWELL;
+    while (*architecture > MAXWELL && 10 * d->major_capability + d->minor_capability < first[*architecture]) --*architecture;
+    return OK;
 }
 
 int nvmlDeviceGetEccMode(Device *d, U *current, U *pending) { return *current = *pending = 1, OK; }

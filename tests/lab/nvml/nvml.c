@@ -38,7 +38,9 @@ int nvmlSystemGetDriverVersion(char *text, U size) { return snprintf(text, size,
 int nvmlSystemGetNVMLVersion(char *text, U size) { return snprintf(text, size, "12.%s", library_version), OK; }
 
 int nvmlSystemGetCudaDriverVersion_v2(int *version) {
-    static const int cuda[][2] = {{535, 12020}, {550, 12040}, {570, 12080}, {580, 13000}, {595, 13020}, {620, 13050}};
+    static const int cuda[][2] = {{535, 12020}, {545, 12030}, {550, 12040}, {555, 12050}, {560, 12060}, {570, 12080},
+                                  {575, 12090}, {580, 13000}, {590, 13010}, {595, 13020}, {610, 13030}, {615, 13040},
+                                  {620, 13050}};
     for (U i = 0; i < sizeof cuda / sizeof *cuda; i++)
         if (!i || cuda[i][0] <= atoi(library_version)) *version = cuda[i][1];
     return OK;

@@ -1,4 +1,4 @@
-"""A stand-in for NVIDIA's GPU Operator: a chart for the real Helm, and a controller with the real label protocol.
+"""A fake GPU Operator: a chart for the real Helm, and a controller with the real label protocol.
 
 Its operands' pods are shells, for which the controller does the work on the lab's nodes. With only a control plane it
 also plays the kubelet of every Node that has the label of `add_node`. It shares no code with the collection.

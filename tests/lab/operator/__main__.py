@@ -11,9 +11,11 @@ from .controller import Controller
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="The stand-in GPU Operator.")
+    parser = argparse.ArgumentParser(description="The fake GPU Operator.")
     commands = parser.add_subparsers(dest="command", required=True)
-    start = commands.add_parser("start", help="package the charts, start the controller, and print the charts' folder")
+    start = commands.add_parser(
+        "start", help="package the charts, start the controller, and print the charts' directory"
+    )
     start.add_argument("--install", choices=RELEASES, help="also install this release, with Helm alone")
     start.add_argument("--values", type=json.loads, default={}, help="its values, as JSON")
     start.add_argument("--workloads", action="store_true", help="then start the lab's workloads, and wait for them")

@@ -1,4 +1,4 @@
-"""The stand-in's own client of the API server. A list is fetched again only after a change."""
+"""The fake's own client of the API server. A list is fetched again only after a change."""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ from ..errors import LabError
 from ..images import WORKLOAD_IMAGE
 from ..node import Node
 from ..packages import programs
-from ..packages.model import Files, Link, stand_in, write_files
+from ..packages.model import Files, Link, fake_binary, write_files
 from . import containerd_config, handshake
 from .daemonsets import TOOLKIT_FOLDER
 from .objects import Json, env
@@ -148,7 +148,7 @@ class RealMachine:
             "/.config/nvidia-container-runtime/config.toml": f'[nvidia-container-cli]\nroot = "{DRIVER_ROOT}"\n'
         }
         for program in ("nvidia-cdi-hook", "nvidia-container-cli", "nvidia-ctk"):
-            files |= stand_in(f"/{program}", version)
+            files |= fake_binary(f"/{program}", version)
         files |= dict.fromkeys(containerd_config.RUNTIMES.values(), _RUNTIME.replace("@VERSION@", version))
         self._stage(files)
         script = f"""

@@ -1,1 +1,1 @@
-"""The lab's package repositories, and the stand-in packages in them."""
+"""The lab's package repositories, and the fake packages in them."""

@@ -29,7 +29,7 @@ def _control_files(package: Package, size: int) -> Files:
         "Provides": ", ".join(package.provides),
         "Conflicts": ", ".join(package.replaces),
         "Replaces": ", ".join(package.replaces),
-        "Description": "stand-in for tests",
+        "Description": "fake for tests",
     }
     files = {
         "control": "".join(f"{key}: {value}\n" for key, value in fields.items() if value),

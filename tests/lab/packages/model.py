@@ -45,7 +45,7 @@ class Package:
     generated: list[str] = field(default_factory=list)
 
 
-def stand_in(path: str, version: str = "") -> Files:
+def fake_binary(path: str, version: str = "") -> Files:
     """An executable that runs the guest package's program of the same name."""
     command = f"PACKAGE_VERSION={version} PYTHONPATH=/opt/lab exec /usr/bin/python3 -P -m guest {Path(path).name}"
     return {path: f'#!/bin/sh\n{command} "$@"\n'}

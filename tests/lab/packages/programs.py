@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .. import base_image, cache
 from ..errors import call
-from .model import Files, stand_in
+from .model import Files, fake_binary
 
 NVML_SOURCES = Path(__file__).parents[1] / "nvml"
 # The first driver branch that gets each of Debian's builds of nvidia-smi.
@@ -60,7 +60,7 @@ def service(name: str, version: str, program: str) -> Files:
         f"[Unit]\nDescription={name}\nBefore=kubelet.service\n\n[Service]\nType=oneshot\nRemainAfterExit=yes\n"
         f"ExecStart={program}\nExecStop={program} --stop\n\n[Install]\nWantedBy=multi-user.target\n"
     )
-    return stand_in(program, version) | {f"/usr/lib/systemd/system/{name}.service": unit}
+    return fake_binary(program, version) | {f"/usr/lib/systemd/system/{name}.service": unit}
 
 
 def smi(version: str) -> Files:

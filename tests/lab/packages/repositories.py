@@ -4,44 +4,52 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from .. import base_image, cache, host, real_packages
+from ..kinds import Software
 from ..network import GATEWAY
+from ..systems import System
 from . import containerd, deb, driver, keys, programs, rpm, system, toolkit
 from .model import KERNEL, Files, write_files
+from .stock import STANDARD, Stock
 
 PORT = 8080
 URL = f"http://{GATEWAY}:{PORT}"
-# System: its folder and key file in the CUDA repository, and its suite.
-APT_SYSTEMS = {"debian": ("debian13", "8793F200.pub", "trixie"), "ubuntu": ("ubuntu2404", "3bf863cc.pub", "noble")}
 
 
-def _shared(folder: Path) -> None:
-    deb.build(toolkit.packages(), folder / "toolkit/stable/deb/amd64")
+def _shared(stock: Stock, folder: Path) -> None:
+    deb.build(toolkit.packages(stock.toolkits), folder / "toolkit/stable/deb/amd64")
     deb.publish(folder / "toolkit/stable/deb/amd64", "toolkit", "https://nvidia.github.io/libnvidia-container")
     write_files(folder, {"toolkit/gpgkey": keys.file("toolkit", "asc")})
-    containerd.releases(folder)
+    containerd.releases(folder, stock)
 
 
-def _apt(folder: Path, name: str) -> None:
-    distro, key_file, suite = APT_SYSTEMS[name]
-    cuda = folder / "cuda" / distro / "x86_64"
+def _apt(os: System, stock: Stock, folder: Path) -> None:
+    is_ubuntu, cuda = os.id == "ubuntu", folder / "cuda" / os.distro / "x86_64"
     # The CUDA repository carries the toolkit as well.
-    deb.build([*(driver.debian() if name == "debian" else driver.ubuntu()), *toolkit.packages()], cuda)
+    drivers = (driver.ubuntu if is_ubuntu else driver.debian)(stock.drivers)
+    deb.build([*drivers, *toolkit.packages(stock.toolkits)], cuda)
     deb.publish(cuda, "driver", "NVIDIA")
-    write_files(cuda, {key_file: keys.file("driver", "asc"), "cuda-archive-keyring.gpg": keys.file("driver", "gpg")})
+    write_files(cuda, {os.key_file: keys.file("driver", "asc"), "cuda-archive-keyring.gpg": keys.file("driver", "gpg")})
 
-    pool = folder / name / "pool"
-    deb.build(system.apt("amd64") if name == "debian" else [*system.apt("generic"), *driver.canonical()], pool)
-    for age, package in (("old", "containerd"), ("new", "containerd"), ("old", "runc")):
-        shutil.copy(base_image.package(age, package), pool)
-    deb.publish(pool.parent, "distribution", name.title(), suite)
+    pool = folder / os.archive / "pool"
+    own = [*system.apt("generic"), *driver.canonical(stock, os.version)] if is_ubuntu else system.apt("amd64")
+    deb.build(own, pool)
+    shutil.copy(base_image.package("old", "runc"), pool)
+    for release in map(containerd.build, stock.containerd):
+        if release.debian_package:
+            shutil.copy(release.debian_package, pool)
+        else:
+            deb.build([containerd.distribution(release)], pool)
+    deb.publish(pool.parent, "distribution", os.id.title(), os.suite)
 
-    docker = folder / "docker" / name
-    deb.build(containerd.docker(f"1~{name}.{'13' if name == 'debian' else '24.04'}~{suite}"), docker / "pool")
-    deb.publish(docker, "docker", "Docker", suite, "stable")
+    docker = folder / "docker" / os.id
+    deb.build(containerd.docker(os, stock), docker / "pool")
+    deb.publish(docker, "docker", "Docker", os.suite, "stable")
     write_files(docker, {"gpg": keys.file("docker", "asc")})
 
 
@@ -58,89 +66,101 @@ def _debian_files() -> list[Path]:
     return [*real_packages.pool(), *(base_image.package(*package) for package in runtimes)]
 
 
-def _dnf(folder: Path) -> None:
+def _dnf(os: System, stock: Stock, folder: Path) -> None:
     host.install(rpm.HOST_NEEDS)
-    cuda, drivers = folder / "cuda/rhel9/x86_64", list(driver.enterprise_linux())
+    cuda, drivers = folder / "cuda" / os.distro / "x86_64", list(driver.enterprise_linux(stock, os.major))
     rpm.build(drivers, cuda)
-    rpm.publish(cuda, "driver", modules=rpm.driver_streams(drivers))
-    rpm.build(toolkit.packages(), folder / "toolkit/stable/rpm/x86_64")
+    # Enterprise Linux 10 has no module streams.
+    rpm.publish(cuda, "driver", modules=rpm.driver_streams(drivers) if os.major == "9" else "")
+    rpm.build(toolkit.packages(stock.toolkits), folder / "toolkit/stable/rpm/x86_64")
     rpm.publish(folder / "toolkit/stable/rpm/x86_64", "toolkit", sign_packages=False)
-    rpm.build(system.dnf(), folder / "rocky")
-    rpm.publish(folder / "rocky", "distribution")
-    rpm.build(containerd.docker("1.el9"), folder / "docker/centos/9/x86_64/stable")
-    rpm.publish(folder / "docker/centos/9/x86_64/stable", "docker")
-    write_files(folder, {"cuda/rhel9/x86_64/D42D0685.pub": keys.file("driver", "asc")})
+    rpm.build(system.dnf(os.major), folder / os.archive)
+    rpm.publish(folder / os.archive, "distribution")
+    docker = folder / "docker/centos" / os.major / "x86_64/stable"
+    rpm.build(containerd.docker(os, stock), docker)
+    rpm.publish(docker, "docker")
+    write_files(cuda, {os.key_file: keys.file("driver", "asc")})
     write_files(folder, {"docker/centos/gpg": keys.file("docker", "asc")})
     (folder / "docker/rhel").symlink_to("centos")
 
 
-def trees(systems: Iterable[str]) -> list[Path]:
-    """The folders that, laid over each other, are the server's content for these systems."""
-    code = Path(__file__).parent
+def trees(nodes: Iterable[Software], stock: Stock = STANDARD) -> list[Path]:
+    """The directories that, laid over each other, are the server's content for these nodes."""
+    code, nodes = Path(__file__).parent, list(nodes)
     inputs = (
         code,
         *programs.inputs(),
         code.parent / "guest/kmod.py",
+        code.parent / "systems.py",
         KERNEL,
         base_image.folder(),
         keys.file("driver", "gpg"),
+        # A tarball counts by its content, wherever it lies.
+        replace(stock, containerd=()),
+        *(containerd.build(origin).directory for origin in stock.containerd),
     )
-    found = [cache.entry("repositories-shared", _shared, *inputs)]
-    names = set(systems)
-    if "debian-real" in names:
+    found = [cache.entry("repositories-shared", partial(_shared, stock), *inputs)]
+    if any(software.has_debian_archive for software in nodes):
         real_inputs = (code / "deb.py", keys.file("distribution", "gpg"), *_debian_files())
         found.append(cache.entry("repositories-debian-real", _debian_real, *real_inputs))
-    for name in sorted(names - {"debian-real"}):
-        build = _dnf if name == "el" else lambda folder, name=name: _apt(folder, name)
-        found.append(cache.entry(f"repositories-{name}", build, *inputs))
+    for distro, os in sorted({software.system.distro: software.system for software in nodes}.items()):
+        found.append(cache.entry(f"repositories-{distro}", partial(_dnf if os.is_el else _apt, os, stock), *inputs))
     return found
 
 
-def lay_out(systems: Iterable[str], folder: Path) -> None:
-    """Fill a folder with links to the content. A test may remove or replace them without harm to other labs."""
-    for tree in trees(systems):
-        shutil.copytree(
-            tree, folder, dirs_exist_ok=True, copy_function=lambda source, link: Path(link).symlink_to(source)
-        )
+def lay_out(nodes: Iterable[Software], folder: Path, stock: Stock = STANDARD) -> None:
+    """Fill a directory with links to the content. A test may remove or replace them without harm to other labs."""
+
+    def link(source: str, path: str) -> None:
+        # Two versions of one system both bring the keys, and the toolkit's packages.
+        if not Path(path).is_symlink():
+            Path(path).symlink_to(source)
+
+    for tree in trees(nodes, stock):
+        shutil.copytree(tree, folder, dirs_exist_ok=True, copy_function=link)
 
 
-def sources(name: str, *, nvidia: bool, toolkit: bool, real: bool = False) -> Files:
-    """The files that point a node at its distribution and, as NVIDIA's guides have it, at NVIDIA."""
-    if name == "el":
-        return _dnf_sources(nvidia=nvidia, toolkit=toolkit)
-    distro, _, suite = APT_SYSTEMS[name]
-    keyring = f"/usr/share/keyrings/{name}-lab-keyring.gpg"
+def sources(software: Software) -> Files:
+    """The files that point a node at its distribution and, as their guides have it, at NVIDIA and Docker."""
+    os, nvidia = software.system, bool(software.driver) and software.driver_source == "nvidia"
+    if os.is_el:
+        return _dnf_sources(software, nvidia=nvidia)
+    keyring, archive = f"/usr/share/keyrings/{os.id}-lab-keyring.gpg", os.archive + "-real" * software.real
     files: Files = {
         keyring: keys.file("distribution", "gpg"),
-        f"/etc/apt/sources.list.d/{name}.sources": (
-            f"Types: deb\nURIs: {URL}/{name}{'-real' * real}\nSuites: {suite}\nComponents: main\nSigned-By: {keyring}\n"
+        f"/etc/apt/sources.list.d/{os.id}.sources": (
+            f"Types: deb\nURIs: {URL}/{archive}\nSuites: {os.suite}\nComponents: main\nSigned-By: {keyring}\n"
         ),
     }
+    toolkit_name = "nvidia-container-toolkit"
     for wanted, key, keyring_name, list_name, path in (
-        (nvidia, "driver", "cuda-archive", f"cuda-{distro}-x86_64", f"cuda/{distro}/x86_64/"),
-        (toolkit, "toolkit", "nvidia-container-toolkit", "nvidia-container-toolkit", "toolkit/stable/deb/$(ARCH)"),
+        (nvidia, "driver", "cuda-archive", f"cuda-{os.distro}-x86_64", f"cuda/{os.distro}/x86_64/ /"),
+        (software.toolkit, "toolkit", toolkit_name, toolkit_name, "toolkit/stable/deb/$(ARCH) /"),
+        (software.containerd_source == "docker", "docker", "docker", "docker", f"docker/{os.id} {os.suite} stable"),
     ):
         if wanted:
             keyring = f"/usr/share/keyrings/{keyring_name}-keyring.gpg"
             files[keyring] = keys.file(key, "gpg")
-            files[f"/etc/apt/sources.list.d/{list_name}.list"] = f"deb [signed-by={keyring}] {URL}/{path} /\n"
+            files[f"/etc/apt/sources.list.d/{list_name}.list"] = f"deb [signed-by={keyring}] {URL}/{path}\n"
     return files
 
 
-def _dnf_sources(*, nvidia: bool, toolkit: bool) -> Files:
-    files: Files = {"/etc/pki/rpm-gpg/RPM-GPG-KEY-Rocky-9": keys.file("distribution", "asc")}
+def _dnf_sources(software: Software, *, nvidia: bool) -> Files:
+    os = software.system
+    own_key, cuda = f"/etc/pki/rpm-gpg/RPM-GPG-KEY-Rocky-{os.major}", f"cuda/{os.distro}/x86_64"
+    files: Files = {own_key: keys.file("distribution", "asc")}
     for wanted, name, path, key, checks in (
-        (True, "baseos", "rocky", "file:///etc/pki/rpm-gpg/RPM-GPG-KEY-Rocky-9", "gpgcheck=1"),
+        (True, "baseos", os.archive, f"file://{own_key}", "gpgcheck=1"),
         (
-            True,
+            software.containerd_source == "docker",
             "docker-ce-stable",
             "docker/centos/$releasever/$basearch/stable",
             f"{URL}/docker/centos/gpg",
             "gpgcheck=1",
         ),
-        (nvidia, "cuda-rhel9-x86_64", "cuda/rhel9/x86_64", f"{URL}/cuda/rhel9/x86_64/D42D0685.pub", "gpgcheck=1"),
+        (nvidia, f"cuda-{os.distro}-x86_64", cuda, f"{URL}/{cuda}/{os.key_file}", "gpgcheck=1"),
         (
-            toolkit,
+            software.toolkit,
             "nvidia-container-toolkit",
             "toolkit/stable/rpm/$basearch",
             f"{URL}/toolkit/gpgkey",

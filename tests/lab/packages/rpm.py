@@ -33,7 +33,7 @@ def _section(package: Package) -> list[str]:
     relations["Obsoletes"] = package.obsoletes
     lines = [f"%package -n {package.name}", f"Version: {version}", f"Release: {release}"]
     lines += [f"Epoch: {epoch}"] if epoch != "0" else []
-    lines += ["Summary: stand-in for tests", "AutoReqProv: no"]
+    lines += ["Summary: fake for tests", "AutoReqProv: no"]
     lines += [f"{tag}: " + re.sub(r" \((.*)\)", r" \1", name) for tag, names in relations.items() for name in names]
     lines += [f"%description -n {package.name}"]
     # rpm runs the old version's %preun after the new one's %post, so what must come last goes in %posttrans.

@@ -6,14 +6,14 @@ import gzip
 from collections.abc import Iterator
 
 from ..guest.mokutil import VENDOR_CERTIFICATE
-from .model import KERNEL, KERNEL_IN_NAMES, Files, Link, Package, stand_in
+from .model import KERNEL, KERNEL_IN_NAMES, Files, Link, Package, fake_binary
 
 # A kernel that can be installed, so that it would boot next. It never does.
 NEWER_KERNEL = "99.1.0-1-lab"
 
 
 def _programs(*paths: str) -> Files:
-    return {path: stand_in(path)[path] for path in paths}
+    return {path: fake_binary(path)[path] for path in paths}
 
 
 def _image(kernel: str) -> Files:
@@ -57,10 +57,10 @@ def apt(flavour: str) -> Iterator[Package]:
         yield Package(f"linux-{part}-{flavour}", "1.0-1", [f"linux-{part}-{KERNEL_IN_NAMES}"])
 
 
-def dnf() -> Iterator[Package]:
+def dnf(major: str) -> Iterator[Package]:
     yield from _tools()
-    yield Package("dracut", "057-1.el9", files=_programs("/usr/bin/dracut", "/usr/bin/lsinitrd"))
-    version, installed = "5.14.0-1.el9", f"depmod {KERNEL}\ndracut --force --kver {KERNEL}\n"
+    yield Package("dracut", f"057-1.el{major}", files=_programs("/usr/bin/dracut", "/usr/bin/lsinitrd"))
+    version, installed = f"5.14.0-1.el{major}", f"depmod {KERNEL}\ndracut --force --kver {KERNEL}\n"
     yield Package(
         "kernel-core", version, ["kmod", "dracut"], _image(KERNEL), [f"kernel-core-{KERNEL}"], installed=installed
     )
@@ -74,7 +74,7 @@ def dnf() -> Iterator[Package]:
         "/etc/dnf/plugins/versionlock.conf": "[main]\nenabled = 1\nlocklist = /etc/dnf/plugins/versionlock.list\n",
         "/etc/dnf/plugins/versionlock.list": "",
     }
-    yield Package("python3-dnf-plugin-versionlock", "4.3.0-1.el9", [], versionlock, ["dnf-command(versionlock)"])
+    yield Package("python3-dnf-plugin-versionlock", f"4.3.0-1.el{major}", [], versionlock, ["dnf-command(versionlock)"])
     # The shell is there already, but rpm does not know of it.
-    provides = ["system-release", "system-release(releasever) (= 9)", "/bin/sh"]
-    yield Package("rocky-release", "9.6-1.el9", provides=provides)
+    provides = ["system-release", f"system-release(releasever) (= {major})", "/bin/sh"]
+    yield Package("rocky-release", f"{major}.0-1.el{major}", provides=provides)

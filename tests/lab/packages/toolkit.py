@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from .model import Files, Package, stand_in, systemctl
+from .model import Files, Package, fake_binary, systemctl
+from .stock import numbers
 
-VERSIONS = ("1.17.4", "1.17.8", "1.19.1", "1.20.0", "1.20.1")
 NAMES = (
     "nvidia-container-toolkit",
     "nvidia-container-toolkit-base",
@@ -55,16 +55,18 @@ def _runtime(number: str) -> Files:
     # The runtime is called many times for each container, and only `create` is worth starting Python for.
     path = "/usr/bin/nvidia-container-runtime"
     shortcut = 'case " $* " in *" create "* | " --version ") ;; *) exec runc "$@" ;; esac\n'
-    return {path: str(stand_in(path, number)[path]).replace("\n", "\n" + shortcut, 1)}
+    return {path: str(fake_binary(path, number)[path]).replace("\n", "\n" + shortcut, 1)}
 
 
-def packages() -> Iterator[Package]:
+def packages(versions: Sequence[str]) -> Iterator[Package]:
     top, base, tools, library = NAMES
-    for number in VERSIONS:
-        version, is_old = f"{number}-1", number.startswith("1.17.")
+    for number in versions:
+        version, is_old = f"{number}-1", numbers(number) < (1, 18)
         relation = ">=" if is_old else "="
         files = (
-            stand_in("/usr/bin/nvidia-ctk", number) | stand_in("/usr/bin/nvidia-cdi-hook", number) | _runtime(number)
+            fake_binary("/usr/bin/nvidia-ctk", number)
+            | fake_binary("/usr/bin/nvidia-cdi-hook", number)
+            | _runtime(number)
         )
         files["/etc/nvidia-container-runtime/config.toml"] = '[nvidia-container-runtime]\nmode = "auto"\n'
         if is_old:
@@ -75,6 +77,6 @@ def packages() -> Iterator[Package]:
             yield Package(base, version, files=files | REFRESH, installed=installed, removing=removing)
         yield Package(top, version, [f"{base} (= {version})", f"{tools} ({relation} {version})"])
         yield Package(
-            tools, version, [f"{library} ({relation} {version})"], stand_in("/usr/bin/nvidia-container-cli", number)
+            tools, version, [f"{library} ({relation} {version})"], fake_binary("/usr/bin/nvidia-container-cli", number)
         )
         yield Package(library, version)

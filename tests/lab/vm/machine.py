@@ -97,10 +97,10 @@ class VirtualMachine(Node):
 def boot(lab: Lab, name: str) -> VirtualMachine:
     """Make a virtual machine the one node of a lab that is up without any, and return when it has booted."""
     host.install(host.NODE_NEEDS | NEEDS)
-    repositories.lay_out(disk.KIND.software.repositories, lab.served)
+    repositories.lay_out([disk.KIND.software], lab.served)
     lab.fault("repository-down", on=False)
     machine = VirtualMachine(lab, name)
     machine.assemble()
-    lab.inventory.write_text(inventory.render([machine], python39=False))
+    lab.inventory.write_text(inventory.render([machine], inventory.standard_variables(), python39=False))
     machine.power_on()
     return machine

@@ -41,6 +41,6 @@ def write_management_spec(hook: str) -> None:
 
 
 def runtime(*_: str) -> None:
-    """The host's stand-in, with the driver and the hook of the pods."""
+    """The host's fake, with the driver and the hook of the pods."""
     toolkit.spec = lambda *_: spec("/usr/local/nvidia/toolkit/nvidia-cdi-hook")
     host_runtime.container_runtime()

@@ -3,6 +3,6 @@
 from .canonical import canonical
 from .nvidia_apt import debian, ubuntu
 from .nvidia_dnf import enterprise_linux
-from .release import VERSIONS, Release
+from .release import Release
 
-__all__ = ["VERSIONS", "Release", "canonical", "debian", "enterprise_linux", "ubuntu"]
+__all__ = ["Release", "canonical", "debian", "enterprise_linux", "ubuntu"]

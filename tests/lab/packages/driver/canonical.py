@@ -5,15 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..model import KERNEL, KERNEL_IN_NAMES, Package
+from ..stock import DRIVERS, Stock, numbers
 from ..system import NEWER_KERNEL
-from .release import VERSIONS, Release
+from .release import Release
 
-REVISION = "0ubuntu1.24.04.1"
-# The two families are published side by side, and conflict with each other.
-FAMILIES = {
-    "-server": ("535.261.03", "580.173.02", "580.178.04", "595.91.07"),
-    "": ("535.261.03", "580.173.02", "580.178.04"),
-}
 # A prebuilt metapackage depends on the newest kernel of its series alone. A node with `generic` is up to date, and
 # one with `generic-6.8` has fallen a kernel behind since R535.
 SERIES = ("generic", "generic-6.8")
@@ -60,10 +55,10 @@ def _driver(r: Release, b: str) -> Iterator[Package]:
         yield r.package(f"nvidia-driver-{b}{flavour}", [*base, *r.any_revision(dkms), *features])
 
 
-def _prebuilt(r: Release, b: str, flavour: str) -> Iterator[Package]:
+def _prebuilt(r: Release, b: str, flavour: str, upload: int) -> Iterator[Package]:
     name, common = f"linux-modules-nvidia-{b}{flavour}", f"nvidia-kernel-common-{b}"
     # These carry the kernel's version, not the driver's.
-    version = f"6.8.0-90.91+{VERSIONS.index(r.number)}"
+    version = f"6.8.0-90.91+{upload}"
     for kernel, in_names in {KERNEL: KERNEL_IN_NAMES, NEWER_KERNEL: NEWER_KERNEL}.items():
         folder = f"/usr/lib/modules/{kernel}/kernel/nvidia-{b.replace('-server', 'srv')}{flavour}"
         depends, files = [f"linux-image-{in_names}", *r.any_revision(common)], r.signed_modules(folder, kernel, flavour)
@@ -76,23 +71,25 @@ def _prebuilt(r: Release, b: str, flavour: str) -> Iterator[Package]:
         yield Package(f"{name}-{series}", version, depends, provides=provides)
 
 
-def _stubs() -> Iterator[Package]:
+def _stubs(ubuntu: str) -> Iterator[Package]:
     """Each package of a retired branch becomes an empty one that depends on the next branch's."""
     flavoured = ("driver", "dkms", "kernel-source", "headless", "headless-no-dkms")
     names = [f"nvidia-{name}-%s{flavour}" for name in flavoured for flavour in ("", "-open")]
     names += [f"nvidia-{name}-%s" for name in ("utils", "compute-utils", "kernel-common")]
     names += [f"libnvidia-{name}-%s" for name in ("compute", "gl", "common", "cfg1", "decode", "encode")]
     for name in names:
-        yield Package(name % "570-server", "570.211.01-0ubuntu1.24.04.2", [name % "580-server"])
+        yield Package(name % "570-server", f"570.211.01-0ubuntu1.{ubuntu}.2", [name % "580-server"])
 
 
-def canonical() -> Iterator[Package]:
-    for family, numbers in FAMILIES.items():
-        for r in (Release(number, REVISION) for number in numbers):
+def canonical(stock: Stock, ubuntu: str) -> Iterator[Package]:
+    families = {"-server": stock.canonical_server, "": stock.canonical_plain}
+    uploads = sorted({*DRIVERS, *stock.canonical_server, *stock.canonical_plain}, key=numbers)
+    for family, versions in families.items():
+        for r in (Release(number, f"0ubuntu1.{ubuntu}.1") for number in versions):
             b = f"{r.branch}{family}"
             yield from _driver(r, b)
             for flavour in r.flavours:
-                yield from _prebuilt(r, b, flavour)
+                yield from _prebuilt(r, b, flavour, uploads.index(r.number))
             if family:
                 yield from (package for package in r.fabric(f"-{r.branch}") if "imex" not in package.name)
-    yield from _stubs()
+    yield from _stubs(ubuntu)

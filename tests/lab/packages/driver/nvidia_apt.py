@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ..model import Files, Package
-from .release import VERSIONS, Release
+from .release import Release
 
 
-def _pins(r: Release) -> Iterator[Package]:
+def _pins(r: Release, versions: Sequence[str]) -> Iterator[Package]:
     names = "src:nvidia-graphics-drivers nvidia-fabricmanager* libnvidia-nscq* nvidia-imex* libnvsdm*"
-    newest = [number for number in VERSIONS if number.startswith(f"{r.branch}.")][-1]
+    newest = [number for number in versions if number.startswith(f"{r.branch}.")][-1]
     for suffix, pattern in {r.number: f"{r.number}-*", str(r.branch): f"{r.branch}.*"}.items():
         if suffix == r.number or r.number == newest:
             pin = f"Package: {names}\nPin: version {pattern}\nPin-Priority: 1000\n"
@@ -19,8 +19,8 @@ def _pins(r: Release) -> Iterator[Package]:
             yield Package(f"nvidia-driver-pinning-{suffix}", f"{suffix}-1", files=files, provides=slot, replaces=slot)
 
 
-def debian() -> Iterator[Package]:
-    for r in (Release(number, "1") for number in VERSIONS):
+def debian(versions: Sequence[str]) -> Iterator[Package]:
+    for r in (Release(number, "1") for number in versions):
         kernels = {flavour: f"nvidia-kernel{flavour}-dkms" for flavour in r.flavours}
         helpers = ("libnvidia-ptxjitcompiler1", "libnvidia-pkcs11-openssl3")
         yield from map(r.package, helpers)
@@ -47,11 +47,11 @@ def debian() -> Iterator[Package]:
             yield r.package("nvidia-kernel-dkms", r.exactly("nvidia-kernel-open-dkms"))
         yield from r.nvidia_fabric()
         if r.branch >= 590:
-            yield from _pins(r)
+            yield from _pins(r, versions)
 
 
-def ubuntu() -> Iterator[Package]:
-    for r in (Release(number, "1ubuntu1") for number in VERSIONS):
+def ubuntu(versions: Sequence[str]) -> Iterator[Package]:
+    for r in (Release(number, "1ubuntu1") for number in versions):
         b = f"-{r.branch}" if r.branch <= 580 else ""
         compute, files = f"libnvidia-compute{b}", r.library("libcuda", "libnvidia-ml") | r.smi
         yield r.package(compute, r.at_least("nvidia-persistenced"), files, slot="libnvidia-compute")
@@ -77,4 +77,4 @@ def ubuntu() -> Iterator[Package]:
                     yield r.package(top, r.exactly(f"{top}{b}"))
         yield from r.nvidia_fabric()
         if r.branch >= 580:
-            yield from _pins(r)
+            yield from _pins(r, versions)

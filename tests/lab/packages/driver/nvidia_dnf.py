@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..model import KERNEL, Package
-from .release import VERSIONS, Release
-
-# NVIDIA compiles only some versions for any one kernel.
-PRECOMPILED = ("535.261.03", "580.178.04")
+from ..stock import Stock
+from .release import Release
 
 
 def _precompiled(r: Release) -> Package:
@@ -19,7 +17,7 @@ def _precompiled(r: Release) -> Package:
     files = r.signed_modules(parts, KERNEL, "")
     return Package(
         f"kmod-nvidia-{r.number}-{KERNEL.partition('.el')[0]}",
-        f"3:{r.number}-3.el9",
+        r.version.replace("-1.el", "-3.el"),
         files=files,
         provides=[f"nvidia-kmod (= 3:{r.number})"],
         replaces=["kmod-nvidia-latest-dkms"],
@@ -36,14 +34,14 @@ def _nvml(r: Release) -> Package:
     return replace(common, provides=r.exactly("libnvidia-ml"), obsoletes=[f"libnvidia-ml (< {r.version})"])
 
 
-def enterprise_linux() -> Iterator[Package]:
-    for r in (Release(number, "1.el9", "/usr/lib64", epoch="3:") for number in VERSIONS):
+def enterprise_linux(stock: Stock, major: str) -> Iterator[Package]:
+    for r in (Release(number, f"1.el{major}", "/usr/lib64", epoch="3:") for number in stock.drivers):
         nvml, module_version = _nvml(r), f"nvidia-kmod (= 3:{r.number})"
         yield nvml
         libraries = r.package("nvidia-driver-cuda-libs", r.exactly(nvml.name), r.library("libcuda"))
         # On Enterprise Linux a file trigger of glibc's does this.
         libraries.installed = "ldconfig 2>/dev/null"
-        yield from r.both_widths(libraries) if r.number in PRECOMPILED else [libraries]
+        yield from r.both_widths(libraries) if r.number in stock.precompiled else [libraries]
         yield r.package("nvidia-kmod-common", [*r.exactly("nvidia-modprobe"), module_version], r.blacklist)
         yield r.modprobe()
         yield r.persistenced("nvidia-persistenced")
@@ -57,6 +55,6 @@ def enterprise_linux() -> Iterator[Package]:
             if not flavour or r.branch >= 560:
                 parts = r.at_least(module.name, "nvidia-driver", "nvidia-driver-cuda")
                 yield r.package("nvidia-open" if flavour else "cuda-drivers", parts)
-        if r.number in PRECOMPILED:
+        if r.number in stock.precompiled:
             yield _precompiled(r)
         yield from r.nvidia_fabric("nvidia-fabric-manager")

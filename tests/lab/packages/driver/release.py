@@ -8,19 +8,8 @@ from dataclasses import replace
 from ...guest import kmod
 from ...guest.driver import VENDOR_SIGNER
 from .. import modules, programs
-from ..model import Files, Link, Package, stand_in, systemctl
+from ..model import Files, Link, Package, fake_binary, systemctl
 
-# R580 has a build below its security floor, the floor, and one above.
-VERSIONS = (
-    "535.261.03",
-    "570.211.01",
-    "580.173.02",
-    "580.178.04",
-    "580.196.07",
-    "595.91.07",
-    "595.104.02",
-    "620.70.06",
-)
 DEB_LIBRARIES = "/usr/lib/x86_64-linux-gnu"
 # From R620 these two have versions of their own, and reach the driver through a library that has the driver's.
 FABRIC_MANAGER, IMEX = "2.0.0.rel106-1", "2.0.0.rel49-1"
@@ -91,7 +80,7 @@ class Release:
         return package
 
     def modprobe(self) -> Package:
-        return self.package("nvidia-modprobe", files=stand_in("/usr/bin/nvidia-modprobe"))
+        return self.package("nvidia-modprobe", files=fake_binary("/usr/bin/nvidia-modprobe"))
 
     def fabric(self, suffix: str, manager: str = "") -> Iterator[Package]:
         """Fabric Manager and its companions. Nothing ties them to the driver's version, and nothing enables them."""
