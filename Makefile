@@ -4,7 +4,7 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.venv/collections
 
-.PHONY: help setup quick lint test test-all demo example bench docs refresh-matrix dist lab-up lab-down
+.PHONY: help setup quick lint test test-all demo example bench docs refresh-matrix dist rehearse lab-up lab-down
 
 help:  ## List the commands
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -58,6 +58,9 @@ refresh-matrix: setup  ## Update the shipped matrix from upstream's feeds, or fr
 
 dist: setup  ## Build the collection's tarball into dist/
 	ansible-galaxy collection build --force --output-path dist
+
+rehearse: setup  ## Run the molecule scenario in the directory SCENARIO=PATH on the lab (needs root)
+	@tests/lab/ctl rehearse "$$SCENARIO"
 
 lab-up: setup  ## Boot a control plane and three outdated nodes (needs root)
 	tests/lab/ctl up

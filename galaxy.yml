@@ -17,6 +17,7 @@ build_ignore:
   - dist
   - molecule
   - pyproject.toml
+  - rehearsal-results
   - requirements-dev.txt
   - rollout-report
   - tests
