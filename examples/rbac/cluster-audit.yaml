@@ -1,5 +1,5 @@
 ---
-# The least that cluster_audit needs: list, and no Secrets. Bind it to whoever runs the audit:
+# The minimal permissions for cluster_audit: list only, and no Secrets. Bind it to whoever runs the audit:
 #   kubectl create clusterrolebinding gpufleet-cluster-audit --clusterrole gpufleet-cluster-audit --user NAME
 # docs/cluster-audit.md has the optional permissions. A site's own rules need list on their resources.
 apiVersion: rbac.authorization.k8s.io/v1

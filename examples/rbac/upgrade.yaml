@@ -1,4 +1,4 @@
-# The least that audit, plan, upgrade, rollback, status, pause, resume and abort need of a cluster, for the service
+# The minimal permissions for audit, plan, upgrade, rollback, status, pause, resume and abort, for the service
 # account kube-system/gpufleet-rollout. For audit, plan and status alone, leave out the two bindings marked
 # "upgrade only". Their cluster audit also needs cluster-audit.yaml; without it, those checks are reported as unknown.
 #
@@ -72,7 +72,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [patch]
-  # Not `delete` on pods, so a disruption budget cannot be bypassed.
+  # There is no `delete` on pods, so a PodDisruptionBudget cannot be bypassed.
   - apiGroups: [""]
     resources: [pods/eviction, events]
     verbs: [create]

@@ -23,7 +23,7 @@ class ActionModule(Action):
             heartbeat.stop()
         result = self.call("cluster_lease", args)
         if state == "present":
-            # Each later call makes and removes a temporary folder of its own on the task's host.
+            # Each later call makes and removes a temporary directory of its own on the task's host.
             self.remove_tmp()
             heartbeat.start(
                 RENEWAL_SECONDS,

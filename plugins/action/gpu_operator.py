@@ -53,8 +53,10 @@ class ActionModule(Action):
         lease = {"under_lease": given["under_lease"], "run_id": run_id(given["run_id"])}
         consents = [kind for name, kind in CONSENTS.items() if given[name]]
         gather = ["nodes", "operator", *(["workloads"] if desired.mode else [])]
-        vouched = sorted({name for names in (desired.host_managed or {}).values() for name in names})
-        cluster: ClusterFacts = self.call("cluster_info", {**access, "gather": gather, "nodes": vouched})["cluster"]
+        host_managed = sorted({name for names in (desired.host_managed or {}).values() for name in names})
+        cluster: ClusterFacts = self.call("cluster_info", {**access, "gather": gather, "nodes": host_managed})[
+            "cluster"
+        ]
         steps, findings = plan_direct(matrix, cluster, desired, options, waivers, as_of)
         result = {
             "findings": findings,
@@ -85,7 +87,7 @@ class ActionModule(Action):
             "helm": options.helm,
             "timeout": options.timeout,
             "wait": options.wait,
-            # As one text: Ansible would strike each single value from the result, "1" and "driver" too.
+            # As one string, because no_log would mask each single value in the result, even "1" or "driver".
             "private": json.dumps([chart, options.repository, options.values or {}]),
             "change": asdict(item.change),
         }

@@ -10,12 +10,12 @@ module: cluster_activity
 short_description: Internal. Read what the scheduler needs, and publish its progress
 version_added: 2.0.0
 description:
-  - The one call that a rollout repeats while its nodes roll. It may change in any release.
+  - A rollout polls the cluster with this module while it upgrades nodes. The module may change in any release.
 author: gpufleet.rollout maintainers (@gpufleet)
 extends_documentation_fragment: gpufleet.rollout.kube
 options:
   nodes:
-    description: Names of Nodes that count as GPU nodes in any case.
+    description: Names of Nodes to treat as GPU nodes, whatever their labels and capacity.
     type: list
     elements: str
     default: []
@@ -34,7 +34,7 @@ options:
     elements: str
     default: []
   progress:
-    description: Text to publish on the Lease, if this run holds it. An empty one withdraws the last.
+    description: Text to publish on the Lease, if this run holds it. An empty string removes it.
     type: str
   holder:
     description: As for M(gpufleet.rollout.cluster_lease).

@@ -32,14 +32,15 @@ options:
       paused: Let no node start, in this run or a later one. Nodes in progress finish.
       resumed: End a pause.
       aborted: >-
-        Have a live run end once its nodes in progress have finished, and uncordon every node that a rollout has
-        cordoned and not changed. Telling a live run from a dead one takes up to 15 s, or 120 s after a power failure.
+        End a running rollout once its nodes in progress have finished, and uncordon every node that a rollout has
+        cordoned but not changed. The module first finds out whether the run is still alive. That takes up to 15 s, or
+        120 s if its controller has lost power.
     default: read
   holder:
-    description: The name that others see. By default the user, the controller and the process ID.
+    description: The name that other users see as the holder. By default the user, the controller and the process ID.
     type: str
   run_id:
-    description: As for M(gpufleet.rollout.cluster_lease). Filled in unless you give it.
+    description: Identifies the run, as in M(gpufleet.rollout.cluster_lease). The default is this playbook run.
     type: str
 """
 
@@ -56,12 +57,12 @@ RETURN = r"""
 rollout:
   description:
     - C(holder) and C(since) name the live run. C(holder) is empty if there is none.
-    - C(silent_seconds) is the age of the Lease's last renewal. It is there only once the run has missed two.
+    - C(silent_seconds) is the age of the Lease's last renewal. It is present only after two missed renewals.
     - C(paused) and C(aborted) are null, or say who asked for that (C(by)) and when (C(since)).
   returned: success
   type: dict
 progress:
-  description: What the live run, or else the last unfinished one, has published, as JSON text. Its layout may change.
+  description: The progress of the running or last unfinished rollout, as JSON text. Its format may change.
   returned: success
   type: str
 cordons:
@@ -74,7 +75,7 @@ uncordoned:
   type: list
   elements: str
 errors:
-  description: Why O(state=aborted) could not uncordon others.
+  description: Why O(state=aborted) could not uncordon a node, with one message for each such node.
   returned: success
   type: list
   elements: str

@@ -32,12 +32,12 @@ options:
       drain: The nodes, their pod counts, and what would block each GPU node's drain. Reads every running pod.
       addons: The versions of cert-manager, Cilium, Calico, ingress-nginx and NVIDIA's device plugin.
       operator: The GPU Operator and its effective components.
-      workloads: The same, with the workloads that use GPUs in its present mode. A change of mode needs them.
-      rollout: Whether a rollout is running or paused. Left out where the Lease may not be read.
+      workloads: Like V(operator), plus the workloads that use GPUs in the current mode. A mode change needs them.
+      rollout: Whether a rollout is running or paused. Left out without permission to read the Lease.
     default: [nodes, drain, addons, operator]
   nodes:
     description:
-      - Names or addresses of hosts that count as GPU nodes in any case.
+      - Names or addresses of hosts to treat as GPU nodes, whatever their labels and capacity.
       - Other nodes count if they have an C(nvidia.com/*) capacity, an NVIDIA GPU label or a ResourceSlice of NVIDIA's.
     type: list
     elements: str
@@ -46,8 +46,9 @@ options:
     description: A label selector for pods that the drain will wait for. They are not forecast as blockers.
     type: str
 notes:
-  - The forecast takes each node as the only one being drained, with the budgets as they are now.
-  - V(no-room) judges free GPUs, node selectors, required node affinity and taints. It leaves out CPU, memory, volumes,
+  - The forecast assumes that only one node is drained, and that the PodDisruptionBudgets stay as they are now.
+  - V(no-room) considers free GPUs, node selectors, required node affinity and taints. It leaves out CPU, memory,
+    volumes,
     pod affinity, preemption, autoscaling and a claim's device selectors.
 seealso:
   - module: gpufleet.rollout.node_maintenance
@@ -90,10 +91,11 @@ cluster:
     nodes:
       description:
         - Every node, by name.
-        - C(cordon) is our mark. An unschedulable node without one was cordoned by someone else.
-        - C(cordon.waiting) says that it only lets jobs finish, and that nothing on the node has been disturbed.
-        - C(stale_mark) says that someone lifted our cordon, and C(stale_failure) why the node had failed, if it had.
-        - C(deferred) says since when and why drains were given up.
+        - C(cordon) is set if this collection cordoned the node. Otherwise someone else cordoned an unschedulable node.
+        - C(cordon.waiting) is true while the cordon only lets jobs finish, and nothing has been evicted or changed.
+        - C(stale_mark) is true if this collection cordoned the node and someone else uncordoned it. If the node had
+          failed, C(stale_failure) says why.
+        - C(deferred) says since when and why the node's drain has been blocked.
         - C(devices) counts the GPUs in its ResourceSlices, where it has any.
         - C(pods) and C(gpu_pods) count what a drain would evict, and are 0 unless O(gather) has V(drain).
       type: dict
@@ -117,9 +119,10 @@ cluster:
           gpu_pods: 2
     drain:
       description:
-        - By GPU node, the pods in the way of a drain. Nodes that would drain freely are left out.
-        - C(kind) is V(budget), V(several-budgets), V(job), V(bare-pod), V(empty-dir), or V(no-room) for a GPU pod that
-          can be evicted but has nowhere else to run.
+        - By GPU node, the pods that would block a drain. Nodes that would drain freely are left out.
+        - C(kind) is V(budget) if a PodDisruptionBudget refuses the eviction, V(several-budgets) if more than one
+          matches the pod, V(job), V(bare-pod), V(empty-dir), or V(no-room) for a GPU pod that can be evicted but has
+          nowhere else to run.
       type: dict
       sample:
         gpu1: [{kind: budget, pod: serving/llm-0, budgets: [serving/llm]}]
@@ -134,7 +137,7 @@ cluster:
       description: As C(rollout) of M(gpufleet.rollout.cluster_control). Read with V(rollout).
       type: dict
     addons:
-      description: Versions by stack key. Of several installations, the oldest.
+      description: Each add-on's version by name. If one is installed twice, this is the older version.
       type: dict
       sample: {cilium: 1.19.4}
     operator:

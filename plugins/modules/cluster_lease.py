@@ -11,11 +11,12 @@ short_description: Let one rollout at a time work on a cluster
 version_added: 1.0.0
 description:
   - Holds the Lease C(kube-system/gpufleet-rollout) for this C(ansible-playbook) process.
-  - The Lease lasts 120 seconds. A heartbeat on the controller renews it every 15, over the task's connection, so the
+  - The Lease lasts 120 seconds. A heartbeat on the controller renews it every 15 seconds, over the task's connection,
+    so the
     task may be delegated to a bastion.
-  - When C(ansible-playbook) ends, in whatever way, the heartbeat gives the Lease up. If it cannot, as when the
-    controller loses power, the next run waits for the Lease to run out and takes over.
-  - A Lease that records a pause, or the progress of an unfinished run, stays without a holder. Any other is deleted.
+  - When C(ansible-playbook) ends, in whatever way, the heartbeat releases the Lease. If it cannot, as when the
+    controller loses power, the next run waits for the Lease to expire and takes over.
+  - A released Lease is deleted, unless it records a pause or the progress of an unfinished run.
   - The Lease is bookkeeping, so the module never reports a change.
 author: gpufleet.rollout maintainers (@gpufleet)
 extends_documentation_fragment: gpufleet.rollout.kube
@@ -34,10 +35,10 @@ options:
     choices:
       present: Take it and start the heartbeat. Fails, naming the holder, as soon as another run is seen to renew it.
       held: Tell whether this run still has it, and renew it if so. A lost Lease is not taken back.
-      absent: Give it up, if this run has it.
+      absent: Release it, if this run has it.
     default: present
   holder:
-    description: The name that others see. By default the user, the controller and the process ID.
+    description: The name that other users see as the holder. By default the user, the controller and the process ID.
     type: str
   run_id:
     description:
@@ -60,7 +61,7 @@ EXAMPLES = r"""
   register: lease
   failed_when: not (lease.held | default(false))
 
-- name: Give the Lease up
+- name: Release the Lease
   gpufleet.rollout.cluster_lease:
     state: absent
   delegate_to: localhost
@@ -78,7 +79,7 @@ holder:
   type: str
   sample: ops@controller (pid 4242)
 wait_seconds:
-  description: How long it waited for a dead holder's Lease to run out.
+  description: How long it waited for a dead holder's Lease to expire.
   returned: when O(state=present) succeeds, except in check mode
   type: float
 """

@@ -8,9 +8,9 @@ module: cluster_scan
 short_description: Find what a Kubernetes or add-on upgrade will break
 version_added: 1.0.0
 description:
-  - Reads a live cluster, or manifests on the controller, and names each object that a move to other versions breaks.
-  - Decides whether any placement of any declared workload can conflict once volumes are mounted with an SELinux label,
-    and generates an admission policy that keeps it so.
+  - Reads a live cluster, or manifests on the controller, and names each object that the target versions would break.
+  - Checks whether any two pods that share a volume could need different SELinux labels on it, and generates an
+    admission policy that refuses such pods.
   - Changes nothing unless O(policy) asks for it. Findings do not fail the task.
   - Supports check mode.
 author: gpufleet.rollout maintainers (@gpufleet)
@@ -20,23 +20,23 @@ requirements:
 options:
   manifests:
     description:
-      - Files or folders of YAML or JSON on the controller, to read instead of a cluster.
+      - Files or directories of YAML or JSON on the controller, to read instead of a cluster.
       - Then neither a cluster nor the C(kubernetes) library is needed.
     type: list
     elements: path
   manifests_exclude:
     description:
-      - Glob patterns of files and folders to leave out of O(manifests).
-      - A pattern without a slash matches a name at any depth. C(**) stands for any number of folders.
+      - Glob patterns of files and directories to leave out of O(manifests).
+      - A pattern without a slash matches a name at any depth. C(**) stands for any number of directories.
     type: list
     elements: str
   kubernetes:
-    description: The Kubernetes version to move to. By default the present one.
+    description: The Kubernetes version to upgrade to. By default the current one.
     type: raw
   addons:
     description:
-      - Versions to move to, by stack key, such as C(cilium) or C(cert_manager).
-      - With C(driver), images are judged against that driver instead of the one on each node.
+      - Versions to upgrade to, by component name, such as C(cilium) or C(cert_manager).
+      - With C(driver), the CUDA versions of images are checked against that driver instead of the one on each node.
     type: dict
   rules:
     description: A site's own rules, or the path of a file of them on the controller. See C(docs/cluster-audit.md).
@@ -57,8 +57,9 @@ options:
   policy:
     description:
       - Whether to apply the generated admission policy to the cluster.
-      - With V(warn) a pod that departs from its claim's contract is admitted with a warning.
-      - With V(enforce) it is refused. The policy is not enforced while an existing workload departs from it.
+      - The policy lists one SELinux label for each shared PersistentVolumeClaim, called the claim's contract.
+      - With V(warn), a pod that needs another label is admitted with a warning.
+      - With V(enforce), that pod is refused. The policy is not applied while an existing workload needs another label.
     type: str
     choices: [none, warn, enforce]
     default: none
@@ -102,11 +103,11 @@ findings:
 selinux:
   description:
     - C(verdict) is V(safe), V(conflict) or V(unknown).
-    - C(reasons), C(assumptions), C(conflicts) and C(missing) back it. See C(docs/cluster-audit.md) for the rest.
+    - C(reasons), C(assumptions), C(conflicts) and C(missing) explain it. See C(docs/cluster-audit.md) for the rest.
   returned: success
   type: dict
 versions:
-  description: The C(present) and C(target) versions, each by stack key.
+  description: The C(present) and C(target) versions, each by component name.
   returned: success
   type: dict
   sample: {"present": {"kubernetes": "1.34.3"}, "target": {"kubernetes": "1.37"}}

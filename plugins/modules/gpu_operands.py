@@ -33,8 +33,9 @@ options:
     default: gpu-operator
   replace:
     description:
-      - Delete the pods of an earlier revision, the driver's first, and wait for the Operator's validator too.
-      - The driver pod gets 21 minutes at least. It fails sooner on its third restart, or when its image cannot be
+      - Replace the Operator's outdated pods on the node, starting with the driver pod, and also wait for the validator.
+      - The driver pod gets at least 21 minutes. The task fails sooner on the pod's third restart, or when its image
+        cannot be
         pulled for two minutes.
     type: bool
     default: false
@@ -47,11 +48,11 @@ options:
     type: int
     default: 600
   under_lease:
-    description: Change nothing more once this run has lost the M(gpufleet.rollout.cluster_lease).
+    description: Make no more changes once this run has lost the Lease of M(gpufleet.rollout.cluster_lease).
     type: bool
     default: false
   run_id:
-    description: As for M(gpufleet.rollout.cluster_lease). Filled in unless you give it.
+    description: Identifies the run, as in M(gpufleet.rollout.cluster_lease). The default is this playbook run.
     type: str
 """
 

@@ -14,9 +14,9 @@ description:
     and succeeds only when the operands have rolled out and a pod has used a GPU. A failed step is rolled back.
   - Before any chart is fetched, every GPU node of the cluster is checked against the version. A node whose containerd
     is too old gives an error finding, and nothing is changed.
-  - The chart's driver is pinned, and its toolkit follows the chart.
-  - It drains no node, and lets the Operator drain none. Where the chart runs the driver, the nodes keep their driver
-    pods until the playbook C(gpufleet.rollout.upgrade) or C(gpufleet.rollout.stack) has rolled them.
+  - The driver version is pinned, so that a new chart does not change it. The toolkit version follows the chart.
+  - It does not drain nodes, and keeps the Operator from draining them. If the Operator runs the driver, the nodes keep
+    their old driver pods until the playbook C(gpufleet.rollout.upgrade) or C(gpufleet.rollout.stack) replaces them.
   - On Deckhouse it installs nothing, and writes O(mode) and O(node_groups) to the platform's objects.
 author: gpufleet.rollout maintainers (@gpufleet)
 extends_documentation_fragment:
@@ -34,14 +34,14 @@ attributes:
 options:
   version:
     description:
-      - The Operator's version, such as V(26.7.0). A minor version, such as V(26.7), means the installed release if
-        that is of it, and else the newest that the matrix lists.
+      - The Operator's version, such as V(26.7.0). A minor version, such as V(26.7), keeps an installed 26.7 release,
+        and otherwise means the newest 26.7 release in the compatibility matrix.
       - By default the version stays as it is.
     type: raw
   mode:
     description:
       - How GPUs are offered. By default the mode stays as it is, and a first install uses the device plugin.
-      - A change evicts all GPU pods, removes the Operator and installs it anew. Run again to finish an interrupted one.
+      - A change evicts all GPU pods, removes the Operator and installs it again. If that is interrupted, run again.
     type: str
     choices: [device_plugin, dra]
   chart:
@@ -66,13 +66,14 @@ options:
     type: raw
   driver:
     description:
-      - Who runs the driver. V(host) is refused while a GPU node may depend on the chart's.
-      - V(auto) switches the chart's off once O(host_managed) leaves no such node.
+      - Whether the driver is installed on the hosts or run by the Operator's chart.
+      - V(host) is refused while any GPU node may depend on the chart's driver.
+      - V(auto) turns the chart's driver off once O(host_managed) lists every such node.
     type: str
     choices: [auto, host, chart]
     default: auto
   toolkit:
-    description: Who runs the container toolkit, as for O(driver).
+    description: Like O(driver), for the container toolkit.
     type: str
     choices: [auto, host, chart]
     default: auto
@@ -86,11 +87,12 @@ options:
     description: The version of the chart's toolkit. By default it follows the chart, unless the release pins it.
     type: raw
   host_managed:
-    description: Under C(driver) and C(toolkit), the names of the nodes that have their own.
+    description: The names of the nodes that have the driver or toolkit on the host, under C(driver) and C(toolkit).
     type: dict
   monitoring:
     description:
-      - V(true) switches the DCGM exporter on and installs dashboards and alert rules. V(false) removes those two.
+      - V(true) switches the DCGM exporter on and installs dashboards and alert rules. V(false) removes the dashboards
+        and rules.
       - By default they are installed where O(version) is given, and an exporter that the site switched off stays off.
     type: bool
   monitoring_namespace:
@@ -108,15 +110,15 @@ options:
     type: bool
     default: false
   evict_bare_pods:
-    description: The same for GPU pods that no controller will replace.
+    description: Consent for a change of O(mode) to evict GPU pods that no controller will replace.
     type: bool
     default: false
   delete_emptydir_data:
-    description: The same for GPU pods with an C(emptyDir) on disk.
+    description: Consent for a change of O(mode) to evict GPU pods with an C(emptyDir) on disk.
     type: bool
     default: false
   accept_unserved_workloads:
-    description: Consent to a change of O(mode) although workloads ask for GPUs in a way that it does not serve.
+    description: Consent to a change of O(mode) although workloads ask for GPUs in a way that the new mode cannot serve.
     type: bool
     default: false
   mig_strategy:
@@ -124,7 +126,8 @@ options:
     type: str
     choices: [none, single, mixed]
   plugin_configs:
-    description: Device plugin configs to add, as text by name. Each name starts with C(gpufleet-) and keeps its text.
+    description: Device plugin configs to add, as text by name. A name must start with C(gpufleet-), and its text never
+      changes.
     type: dict
   mig_configs:
     description: MIG layouts to add, by name, each in the format of an entry of the MIG manager's C(mig-configs).
@@ -159,24 +162,25 @@ options:
     type: dict
   options:
     description:
-      - Several of the above as one dictionary, in the form of C(rollout_operator_options).
-      - An option that is also given by itself has that value.
+      - Several of these options as one dictionary, in the form of C(rollout_operator_options).
+      - An option that is also given directly overrides its value here.
     type: dict
   private:
     description: Internal. The controller passes O(chart), O(repository) and O(values) in it, to keep them out of logs.
     type: str
   under_lease:
-    description: Change nothing more, not even to go back, once this run has lost the M(gpufleet.rollout.cluster_lease).
+    description: Make no more changes, not even a rollback, once this run has lost the Lease of
+      M(gpufleet.rollout.cluster_lease).
     type: bool
     default: false
   run_id:
-    description: As for M(gpufleet.rollout.cluster_lease). Filled in unless you give it.
+    description: Identifies the run, as in M(gpufleet.rollout.cluster_lease). The default is this playbook run.
     type: str
   pins:
     description: Internal. The versions that a plan has chosen for the chart's driver and toolkit.
     type: dict
   hold:
-    description: Internal. What a plan's step does about the hold on the Operator's own upgrades.
+    description: Internal. Whether a plan's step starts, keeps or ends the hold on the Operator's own node upgrades.
     type: str
     choices: [driver, operands, change, end, undo]
   change:
@@ -207,17 +211,17 @@ version:
   type: str
   sample: 26.7.0
 steps:
-  description: What was to do, each with C(component), C(from), C(to), C(reason) and C(diff).
+  description: The planned steps, each with C(component), C(from), C(to), C(reason) and C(diff).
   returned: once the cluster has been read
   type: list
   elements: dict
 findings:
-  description: What stands in the way or is worth knowing, worst first.
+  description: The findings, worst first. An error stops the task before it changes anything.
   returned: once the cluster has been read
   type: list
   elements: dict
 rolled_back:
-  description: Whether the earlier state is back and works.
+  description: Whether the release was rolled back, and then passed verification.
   returned: when a step failed after it changed the release
   type: bool
 """
@@ -238,7 +242,7 @@ from ..module_utils.errors import RolloutError
 from ..module_utils.runner import run_module
 
 
-def _carry_out(module: AnsibleModule) -> dict[str, Any]:
+def _apply(module: AnsibleModule) -> dict[str, Any]:
     params = module.params
     change, kube = Change(**params["change"]), LeasedKube(params, module.check_mode)
 
@@ -262,7 +266,7 @@ def _carry_out(module: AnsibleModule) -> dict[str, Any]:
 def main() -> None:
     module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
     # In check mode the controller reports its plan, and does not call this half.
-    run_module(module, lambda: {} if module.check_mode else _carry_out(module))
+    run_module(module, lambda: {} if module.check_mode else _apply(module))
 
 
 if __name__ == "__main__":

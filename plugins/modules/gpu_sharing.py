@@ -27,7 +27,7 @@ attributes:
     support: full
 options:
   nodes:
-    description: The nodes, and what each is to have.
+    description: The nodes, each with its desired configuration.
     type: list
     elements: dict
     required: true
@@ -37,14 +37,16 @@ options:
         type: str
         required: true
       plugin_config:
-        description: A key of the device plugin's ConfigMap. Empty text selects the default. Left out, it stays.
+        description: A key of the device plugin's ConfigMap. An empty string selects the default. If omitted, the node
+          keeps its config.
         type: str
       mig_config:
-        description: A layout that the MIG manager knows, such as V(all-1g.10gb) or V(all-disabled). Left out, it stays.
+        description: A layout that the MIG manager knows, such as V(all-1g.10gb) or V(all-disabled). If omitted, the
+          node keeps its layout.
         type: str
       allocatable:
         description:
-          - The exact GPU resources to wait for. Left out, any will do.
+          - The exact GPU resources to wait for. If omitted, any GPU resource is enough.
           - Where only O(nodes[].plugin_config) is set, a node that is down or runs no device plugin is not waited for.
         type: dict
   timeout:
@@ -52,11 +54,12 @@ options:
     type: int
     default: 900
   under_lease:
-    description: Change nothing more, not even to go back, once this run has lost the M(gpufleet.rollout.cluster_lease).
+    description: Make no more changes, not even a rollback, once this run has lost the Lease of
+      M(gpufleet.rollout.cluster_lease).
     type: bool
     default: false
   run_id:
-    description: As for M(gpufleet.rollout.cluster_lease). Filled in unless you give it.
+    description: Identifies the run, as in M(gpufleet.rollout.cluster_lease). The default is this playbook run.
     type: str
 """
 
@@ -77,7 +80,7 @@ allocatable:
   type: dict
   sample: {gpu1: {nvidia.com/gpu: 56}}
 mig_failed:
-  description: The MIG manager gave up. Where MIG mode is pending on the node, reboot it and run again.
+  description: The MIG manager reported a failure. If MIG mode is pending on the node, reboot it and run again.
   returned: when that is why the task failed
   type: bool
 """

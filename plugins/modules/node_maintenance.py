@@ -7,26 +7,27 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: node_maintenance
-short_description: Cordon and drain a GPU node, and release it when its GPUs are back
+short_description: Cordon and drain a GPU node, and uncordon it when its GPUs are back
 version_added: 1.0.0
 description:
-  - Takes a Kubernetes node out of service through the Eviction API, so that disruption budgets always hold.
-  - Its cordons carry the annotation C(rollout.gpufleet.io/cordon), and it lifts no other. All progress is kept there,
-    so each state can be run again after a crash. It waits out a restart of the API server, and records Events on the
-    Node.
-  - A drain goes in this order. Check O(boot_id). Refuse pods that no wait can help, which are those under several
-    budgets and those that need consent. Cordon. Wait for O(wait_for), for jobs, and for budgets that allow nothing
-    although all their pods are healthy. Pause the GPU Operator's operands. Evict the pods under a budget, then the
-    others. Pause the DRA driver.
+  - Takes a Kubernetes node out of service through the Eviction API, so that PodDisruptionBudgets are always respected.
+  - It records its cordon in the Node annotation C(rollout.gpufleet.io/cordon), and never removes anyone else's cordon.
+    All progress is kept in that annotation, so each state can be run again after a crash. The module waits out a
+    restart of the API server, and records Events on the Node.
+  - A drain first checks O(boot_id), and stops if a pod matches several PodDisruptionBudgets or needs a consent that was
+    not given. Then it cordons the node. It waits for the pods of O(wait_for), for jobs, and for any PodDisruptionBudget
+    that allows no eviction although all its pods are healthy.
+  - Next it pauses the GPU Operator's pods on the node (its operands). It evicts the pods that a PodDisruptionBudget
+    covers, then the others, and last pauses the DRA driver.
   - If a drain is blocked, the node goes back into service, and the annotation C(rollout.gpufleet.io/deferred) says why
-    and since when. A node that an earlier run had drained stays cordoned instead, because it may be half changed.
+    and since when. A node that an earlier run had drained stays cordoned instead, because it may be partly upgraded.
 author: gpufleet.rollout maintainers (@gpufleet)
 extends_documentation_fragment: gpufleet.rollout.kube
 attributes:
   check_mode:
     description: Can run in check mode.
     support: full
-    details: Nothing is waited for. Budgets that refuse at this moment are listed in RV(blockers).
+    details: Nothing is waited for. Pods that a PodDisruptionBudget protects right now are listed in RV(blockers).
   diff_mode:
     description: Shows the cordon, the paused operands and the evicted pods.
     support: full
@@ -39,37 +40,38 @@ options:
     description: Where the node should be in its maintenance.
     type: str
     choices:
-      cordoned: Cordoned by us, so that its jobs can finish, unless its drain would be refused. Nothing is evicted.
-      drained: Cordoned by us, with its operands paused and only DaemonSet and static pods left.
+      cordoned: Cordoned, so that its jobs can finish. Nothing is evicted. A node that cannot be drained is not
+        cordoned.
+      drained: Cordoned, with its operands paused and only DaemonSet and static pods left.
       resumed: Still cordoned, with its operands restored.
       released: Operands restored, and uncordoned once it is Ready with the GPUs that it had before the drain.
-      failed: Kept cordoned, with O(reason) recorded. One without our annotation needs O(cordon).
+      failed: Kept cordoned, with O(reason) recorded. A node that this module did not cordon needs O(cordon).
     default: drained
   boot_id:
     description:
       - The host's present C(/proc/sys/kernel/random/boot_id).
-      - V(drained) refuses a Node that reports another, since it is then a different machine.
+      - V(drained) refuses a Node that reports another boot ID, since it is then a different machine.
         V(released) waits until the Node reports this one.
     type: str
   holder:
     description:
       - Who is doing the maintenance, for the annotation and the Events. By default the user, the controller and the
         process ID.
-      - A drain with a new holder takes our cordon over, and a task of the earlier one that is still running then stops.
+      - A drain with a new holder takes over the cordon. A task of the earlier holder that is still running then stops.
     type: str
   timeout:
-    description: Seconds that the drain may take after the waits for pods, or that the release waits for the node.
+    description: Seconds that the drain may take after the waits for pods, or that V(released) waits for the node.
     type: int
     default: 600
   force:
-    description: Consent to evict pods that no controller will replace. It never bypasses a budget.
+    description: Consent to evict pods that no controller will replace. It never bypasses a PodDisruptionBudget.
     type: bool
     default: false
   evict_jobs:
     description:
       - Consent to evict jobs, which are otherwise awaited. A job is a GPU pod that runs to completion, or any pod
         annotated C(cluster-autoscaler.kubernetes.io/safe-to-evict=false) or C(karpenter.sh/do-not-disrupt=true).
-      - The pods without a GPU of a JobSet, or of a Kubeflow, Volcano or Kueue job, count too.
+      - All pods of a JobSet, or of a Kubeflow, Volcano or Kueue job, count too, even those without a GPU.
     type: bool
     default: false
   job_timeout:
@@ -88,7 +90,8 @@ options:
     description: Seconds after which every wait of the drain ends. With V(0) or less the drain is blocked at once.
     type: int
   delete_emptydir_data:
-    description: Consent to evict pods with C(emptyDir) volumes on disk, whose data is lost. One in memory needs none.
+    description: Consent to evict pods with C(emptyDir) volumes on disk, whose data is lost. An C(emptyDir) in memory
+      needs no consent.
     type: bool
     default: false
   wait_for:
@@ -119,41 +122,43 @@ options:
     description:
       - The exact counts that V(released) waits for, instead of at least the earlier ones. For a change of MIG or
         sharing.
-      - With O(recheck) or O(cordon), the RV(allocatable) of the first drain, for a Node that has lost our annotation.
+      - With O(recheck) or O(cordon), the RV(allocatable) of the first drain, in case the Node has lost its annotation.
       - Keys are C(nvidia.com/*) resources, or C(gpu.nvidia.com) for the devices in the node's ResourceSlices.
     type: dict
   pause_operands:
     description:
       - V(false) leaves the GPU Operator's pods running, until a drain with O(recheck) pauses them.
-      - A paused pod comes back in its newest version, which a node that is given back unchanged may not be ready for.
+      - A paused pod comes back in its newest version, which may not work on a node that was not upgraded after all.
     type: bool
     default: true
   recheck:
     description:
-      - With O(state=drained), the node was drained earlier in this maintenance and may be half changed. If someone has
+      - With O(state=drained), the node was drained earlier in this maintenance and may be partly upgraded. If someone
+        has
         uncordoned it, or its Node has registered anew, it is cordoned and drained again. It is never uncordoned.
       - A Node that has been deleted is given 30 s to register, and then counts as empty.
     type: bool
     default: false
   cordon:
-    description: With O(state=failed), also cordon a node that does not carry our annotation. No pod is evicted.
+    description: With O(state=failed), also cordon a node that this module had not cordoned. No pod is evicted.
     type: bool
     default: false
   under_lease:
-    description: Stop, and change no more, as soon as this run does not hold the M(gpufleet.rollout.cluster_lease).
+    description: Make no more changes once this run has lost the Lease of M(gpufleet.rollout.cluster_lease).
     type: bool
     default: false
   run_id:
-    description: As for M(gpufleet.rollout.cluster_lease). Filled in unless you give it.
+    description: Identifies the run, as in M(gpufleet.rollout.cluster_lease). The default is this playbook run.
     type: str
   rollout:
-    description: The rollout that the cordon is for, as given to M(gpufleet.rollout.node_journal).
+    description: The ID of the rollout that cordons the node, as given to M(gpufleet.rollout.node_journal).
     type: str
   reason:
     description: Why the node failed.
     type: str
 notes:
-  - C(kubectl cordon) on a node that is cordoned already sends nothing, so it cannot keep the node from being released.
+  - C(kubectl cordon) on a node that is cordoned already sends nothing, so it cannot keep this module from uncordoning
+    the node.
     To take a cordon over, remove the annotation, or uncordon the node and cordon it again.
 seealso:
   - module: gpufleet.rollout.cluster_info
@@ -179,7 +184,7 @@ EXAMPLES = r"""
     src: /proc/sys/kernel/random/boot_id
   register: boot
 
-- name: Release the node once its GPUs are back
+- name: Uncordon the node once its GPUs are back
   gpufleet.rollout.node_maintenance:
     name: "{{ inventory_hostname }}"
     state: released
@@ -207,7 +212,7 @@ awaited:
   elements: str
 blockers:
   description:
-    - The pods in the way, each with C(kind), C(pod) and C(budgets).
+    - The pods that block the drain, each with C(kind), C(pod) and C(budgets).
     - C(kind) is V(budget), V(several-budgets), V(job), V(bare-pod), V(empty-dir), V(still-running), V(terminating)
       or V(refused).
   returned: when O(state=drained)
@@ -239,7 +244,7 @@ wait_seconds:
   returned: when O(state=drained) or O(state=released) succeeds
   type: float
 cordoned_seconds:
-  description: How long our cordon lasted, across runs; 0 if there was none to lift.
+  description: How long the node was cordoned by this module, across runs. 0 if it was not.
   returned: when O(state=released) succeeds
   type: int
 """

@@ -1,4 +1,4 @@
-"""What a rollout has to know of the cluster from one moment to the next: the GPU nodes, their pods, and the Lease."""
+"""Reads what a running rollout polls: the GPU nodes, their pods, and the Lease."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def read_activity(params: Mapping[str, Any], check_mode: bool) -> Activity:
         loads = _loads(kube, nodes, map(Pod, kube.list("/api/v1/pods", field_selector=RUNNING)), params["selectors"])
     else:
         loads = _loads(kube, names, chain.from_iterable(pods_on(kube, name) for name in names), params["selectors"])
-    # Last, so that whatever `abort` has done to the Nodes above is known to be its doing.
+    # The Lease is read last, so that any Node that `abort` has uncordoned is seen together with the abort request.
     return Activity(nodes=nodes, loads=loads, control=read_control(kube)[0], held=lease.status()["held"])
 
 
@@ -84,5 +84,5 @@ def _loads(kube: Kube, names: Collection[str], pods: Iterable[Pod], selectors: C
 
 
 def _start_of(pod: Json) -> object:
-    """A job may have been queued for long before it started."""
+    """When the pod started. A job may have been queued for a long time after it was created."""
     return pod.get("status", {}).get("startTime") or pod["metadata"].get("creationTimestamp")

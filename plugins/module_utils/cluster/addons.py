@@ -1,4 +1,4 @@
-"""Which add-ons a cluster runs. Judged by image, which holds however they were installed and needs no Secret."""
+"""Finds the add-ons that a cluster runs. It goes by their images, which works for any installer and needs no Secret."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ..node.facts import Problem
 from ..version import Version, find_version
 from .client import Json, Kube
 
-# By stack key, how the image's repository ends. Mirrors keep the end, though some flatten its slashes.
+# How each add-on's image repository ends. Mirrors keep the end, though some flatten its slashes.
 _IMAGES = {
     "calico": r"calico[/-]node",
     "cert_manager": r"cert-manager-controller",
@@ -22,12 +22,12 @@ _IMAGE = re.compile("(?:^|[/-])(?:" + "|".join(f"(?P<{key}>{end})" for key, end 
 
 
 def installed_addons(kube: Kube) -> tuple[dict[str, str], list[Problem]]:
-    """Versions by stack key, and the add-ons that are there but do not tell theirs."""
+    """The version of each installed add-on, and a problem for each one whose version cannot be read."""
     return addons_in(chain(kube.list("/apis/apps/v1/daemonsets"), kube.list("/apis/apps/v1/deployments")))
 
 
 def addons_in(workloads: Iterable[Json]) -> tuple[dict[str, str], list[Problem]]:
-    """The same for given Deployments and DaemonSets. Of several installations, the oldest counts."""
+    """Like `installed_addons`, for these workloads. If an add-on is installed twice, the older version counts."""
     oldest: dict[str, Version] = {}
     problems = []
     for workload in workloads:

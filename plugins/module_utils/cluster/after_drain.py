@@ -1,4 +1,4 @@
-"""The ways in which a node's maintenance goes on or ends after the drain."""
+"""The steps after a drain: resume the operands, return the node to service, or leave it cordoned."""
 
 from __future__ import annotations
 
@@ -24,8 +24,8 @@ def resume_operands(node: ManagedNode) -> Json:
 def return_to_service(
     node: ManagedNode, boot_id: str | None, allocatable: Mapping[str, int] | None, timeout: float
 ) -> Json:
-    """Uncordon once the node can serve GPU pods: one that the kubelet admits before then fails for good."""
-    # A node that was changed has to come back, also if someone has lifted our cordon or deleted its Node meanwhile.
+    """Uncordons the node once it can run GPU pods. A GPU pod that reaches the kubelet sooner fails permanently."""
+    # With a boot ID the node was changed, so wait for it even if someone has uncordoned it or deleted its Node.
     annotation = node.our_cordon or (node.annotation or CordonAnnotation.for_gpus({}) if boot_id else None)
     node.restore_operands()
     deadline = Deadline(timeout)
@@ -60,7 +60,7 @@ def why_not_ready(
     """Why the node cannot serve GPU pods yet."""
     missing = []
     if boot_id and node.boot_id != boot_id:
-        missing.append(f"its kubelet has not reported the boot {boot_id}")
+        missing.append(f"its kubelet has not reported the boot ID {boot_id}")
     if not node.ready:
         missing.append("it is not Ready")
     wanted = exactly or annotation.gpus
@@ -79,7 +79,7 @@ def why_not_ready(
 
 
 def leave_cordoned(node: ManagedNode, reason: str, fresh: CordonAnnotation | None = None) -> Json:
-    """Keep a node out of service, and say why. One without our annotation is cordoned only with a `fresh` one."""
+    """Keeps the node cordoned and records why. A node without our annotation is cordoned only if `fresh` gives one."""
     reason = reason.strip()[:_MAX_REASON] or "No reason was given."
 
     def decide() -> Json | None:

@@ -1,4 +1,4 @@
-"""What keeps a pod from being evicted: the API server's rules for budgets, and kubectl's for consent."""
+"""Finds what blocks a pod's eviction: PodDisruptionBudgets (PDBs), and pods that are only evicted with consent."""
 
 from __future__ import annotations
 
@@ -32,12 +32,12 @@ class Pdb:
 
     @property
     def all_healthy(self) -> bool:
-        """If such a budget refuses, no pod's recovery will change its mind."""
+        """Whether all its pods are healthy. If it still refuses, waiting for a pod to recover will not help."""
         return bool(self.status.get("currentHealthy", 0) >= self.status.get("expectedPods", 0))
 
 
 class PdbIndex:
-    """PodDisruptionBudgets, filed by label so that a pod is compared with few of them."""
+    """PodDisruptionBudgets, indexed by label so that a pod is compared with few of them."""
 
     def __init__(self, items: Iterable[Json]) -> None:
         self._by_label: dict[tuple[str, str, str], list[Pdb]] = defaultdict(list)
@@ -69,7 +69,7 @@ class PdbIndex:
             self._by_label[label].append(pdb)
 
     def matching(self, pod: Pod) -> list[Pdb]:
-        """The budgets that an eviction of this pod has to satisfy."""
+        """The PodDisruptionBudgets that an eviction of this pod has to satisfy."""
         if pod.phase == "Pending" or pod.finished or pod.terminating:
             return []
         namespace, labels = pod.namespace, pod.labels
@@ -80,7 +80,7 @@ class PdbIndex:
 
 
 def blockers_of(pod: Pod, pdbs: PdbIndex) -> list[DrainBlocker]:
-    """Everything that stands in the way of evicting this pod now, if no consent is given."""
+    """Everything that blocks the eviction of this pod now, if no consent is given."""
     if pod.stays or pod.finished or pod.terminating:
         return []
     found = []

@@ -26,7 +26,7 @@ _FIRST_CONTACT_SECONDS = 3.0
 _OUTAGE_SECONDS = 120.0
 # An API server that has just started refuses everyone until it has loaded its roles.
 _WARM_UP_SECONDS = 10.0
-# One broken aggregated API or webhook answers 5xx for good, so these get less patience than a silent server.
+# One broken aggregated API or webhook answers 5xx for good, so these are retried for less time than an outage.
 _SERVER_ERROR_SECONDS = 10.0
 _CERTIFICATE_REFUSED = re.compile(r"ALERT_(\w*CERTIFICATE|UNKNOWN_CA)")
 
@@ -229,9 +229,10 @@ class Kube:
                     redirect=False,
                 )
             except ValueError:
-                # The error would quote the header or address that it dislikes.
+                # The original error would quote the malformed header or address, which may hold a token.
                 raise RolloutError(
-                    "The kubeconfig's server address or token is malformed.", "Check it with `kubectl get nodes`."
+                    "The kubeconfig's server address or token is malformed.",
+                    "Test the kubeconfig with `kubectl get nodes`.",
                 ) from None
             except (self._http.exceptions.HTTPError, OSError) as error:
                 # A refused certificate may show as no more than a closed connection.
@@ -255,7 +256,7 @@ class Kube:
             return False
 
     def _present(self, credential: Credential) -> None:
-        # An open connection goes on with the certificate that it began with.
+        # An open connection keeps its certificate, so a new certificate needs new connections.
         if credential.certificate != self._presented.certificate:
             self._pool.clear()
             self._pool = open_pool(self._access.configuration, credential)
@@ -305,12 +306,14 @@ class Kube:
             cause = f"No cluster access: {self.server} does not accept the kubeconfig's credentials."
             return ApiError(cause, "Log in again, or get a new kubeconfig.", status, body)
         if status == 403:
-            fix = "Grant it: examples/rbac in the collection has the roles." if " cannot " in message else ""
+            fix = (
+                "Grant that permission. The collection's examples/rbac has the roles." if " cannot " in message else ""
+            )
             return Forbidden(f"The cluster refused {method} {path}: {message}.", fix, status, body)
         kind = {404: NotFound, 409: Conflict}.get(status, ApiError)
         return kind(f"{method} {path} failed: {message}.", "", status, body)
 
-    # Last, because below it the name would hide the built-in in annotations.
+    # Defined last, because it would hide the built-in `list` in the type annotations below it.
     def list(
         self,
         path: str,

@@ -1,4 +1,4 @@
-"""What people have asked of the cluster's rollouts, as the Lease records it."""
+"""Reads from the Lease who is running a rollout, and whether a pause or an abort was requested."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .lease import ABORTED, PAUSED, PROGRESS, annotations_of, live_holder, read_
 
 
 def read_control(kube: Kube) -> tuple[Control, str]:
-    """Who runs a rollout and what was asked of it, and the progress that the last run published."""
+    """The Lease's holder with any pause or abort request, and the progress that the last run published."""
     lease = read_lease(kube)
     annotations, holder = annotations_of(lease), live_holder(kube, lease)
     control = Control(
@@ -31,7 +31,7 @@ def request_by(kube: Kube, holder: str) -> str:
 
 
 def _read_request(annotation: str | None) -> Request | None:
-    """An annotation that someone wrote by hand counts, whatever it says."""
+    """Parses a pause or abort annotation. One that was written by hand counts as a request, whatever its text."""
     if annotation is None:
         return None
     try:

@@ -1,4 +1,4 @@
-"""Keeps a credential current while a process outlives it."""
+"""Renews cluster credentials that expire while a long task is running."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _RETRY_SECONDS = 10.0
 
 @dataclass(frozen=True)
 class Credential:
-    """Two are equal if they show the server the same. Files count by their content."""
+    """A token or a client certificate. Certificate files are compared by content, not by path."""
 
     authorization: str | None = field(repr=False)
     certificate: bytes | None = field(repr=False)
@@ -28,7 +28,7 @@ class Credentials:
         self._credential, self._load, self._stale_at = first, load, first.stale_at
 
     def current(self) -> Credential:
-        """While its source fails, the last one is tried: the server may still take it."""
+        """The credential to use now. If renewal fails this is the last one, which the server may still accept."""
         if time.time() >= self._stale_at:
             self._stale_at = time.time() + _RETRY_SECONDS
             with contextlib.suppress(RolloutError):

@@ -12,7 +12,7 @@ DRA_GPU = "gpu.nvidia.com"
 
 
 def published_devices(kube: Kube, node: str | None = None) -> dict[str, int]:
-    """By node with a ResourceSlice, the devices of its pools that are complete at their newest generation."""
+    """Counts the GPUs in each node's ResourceSlices. A pool counts only if its newest generation is complete."""
     fields = f"spec.driver={DRA_GPU}" + (f",spec.nodeName={node}" if node else "")
     pools: dict[tuple[str, str], list[Json]] = defaultdict(list)
     for item in _objects(kube, "resourceslices", fields):
@@ -28,7 +28,10 @@ def published_devices(kube: Kube, node: str | None = None) -> dict[str, int]:
 
 
 def claimed_devices(kube: Kube) -> dict[str, int]:
-    """By pod UID, the GPUs that it holds. A claim that several pods share counts its devices for the first only."""
+    """Counts the GPUs that each pod has claimed, by pod UID.
+
+    A claim that several pods share counts its devices for the first only.
+    """
     held: Counter[str] = Counter()
     for claim in _objects(kube, "resourceclaims"):
         status = claim.get("status") or {}

@@ -1,4 +1,4 @@
-"""Takes a node out of service, disturbing as little as possible for as long as the drain may still be given up."""
+"""Cordons and drains a node. The least disruptive steps come first, because a blocked drain is undone."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class DrainOptions:
     time_limit: float | None = None  # for all waits together
     defer: bool = False
     pause_operands: bool = True
-    # The node was drained earlier in this maintenance and may be half changed. It had these GPUs then.
+    # The node was drained earlier in this maintenance and may be partly upgraded. It had these GPUs then.
     recheck: bool = False
     earlier: Mapping[str, int] = field(default_factory=dict)
 
@@ -53,7 +53,7 @@ class Drain:
         self._options = options
         self._evicted: dict[str, Pod] = {}
         self._seen: set[str] = set()
-        self._overdue: set[str] = set()  # awaited in vain, with consent to evict them then
+        self._overdue: set[str] = set()  # UIDs of pods that outlasted wait_for, with on_timeout: evict
         self._stayed_cordoned = options.recheck and node.our_cordon is not None and node.our_cordon.emptied
         self._clock = Deadline(0)
         self._report: Json = {
@@ -100,10 +100,10 @@ class Drain:
         self._refuse_others_cordon()
         self._take_over()
         if self._options.time_limit is not None and self._options.time_limit <= 0:
-            raise Blocked(f"The deadline passed before the drain of {node.name} began.", "Run again.")
+            raise Blocked(f"The deadline passed before the drain of {node.name} began.", "Run the playbook again.")
         pods = node.pods()
         if self._options.recheck:
-            # Whatever comes of this drain, a half-changed node must take no more pods.
+            # Whatever comes of this drain, a partly upgraded node must take no more pods.
             self._cordon(pods)
         if self._was_drained() and not node.ready:
             self._drain_without_kubelet()
@@ -126,7 +126,10 @@ class Drain:
         self._finish()
 
     def _drain_without_kubelet(self) -> None:
-        """No kubelet is there to end pods, and the repair must not wait for one. They still need their consents."""
+        """Drains a NotReady node, without waiting for pods that no kubelet will terminate.
+
+        Evicting them still needs the usual consents.
+        """
         if not self._require_own_cordon().emptied and not self._node.check_mode:
             if not self._wait_for_work():
                 return
@@ -138,7 +141,11 @@ class Drain:
         return Deadline(seconds if limit is None else max(0, min(seconds, round(limit - self._clock.elapsed))))
 
     def _stays(self, pod: Pod) -> bool:
-        """A controller's pod that got past our cordon tolerates it, and would be back at once. GPUs have to be free."""
+        """Whether the drain leaves this pod alone.
+
+        A controller's pod that started despite the cordon tolerates it, and would be back at once. It is left alone
+        unless it may use a GPU.
+        """
         return pod.stays or (self._stayed_cordoned and pod.controller is not None and not pod.may_use_gpus)
 
     def _check_machine(self) -> None:
@@ -167,8 +174,8 @@ class Drain:
         if node.cordoned and not node.our_cordon:
             who = ", ".join(other_cordon_managers(node.raw))
             raise Blocked(
-                f"Node {node.name} was cordoned by someone else{f' (with {who})' if who else ''}.",
-                "It is left alone. Run again once they have uncordoned it.",
+                f"Node {node.name} was cordoned by someone else{f' (field manager {who})' if who else ''}.",
+                "The node is left alone. Run again once it has been uncordoned.",
             )
 
     def _take_over(self) -> None:
@@ -190,8 +197,8 @@ class Drain:
         annotation = self._node.our_cordon
         if annotation is None:
             raise Blocked(
-                f"Someone lifted or took over the cordon of {self._node.name} during its drain.",
-                "Find out why, then run again.",
+                f"Someone else uncordoned {self._node.name}, or took over its cordon, during the drain.",
+                "Find out who else is working on the node, then run again.",
             )
         return annotation
 
@@ -199,7 +206,7 @@ class Drain:
         return PdbIndex.read(self._node.kube, sorted({pod.namespace for pod in pods}))
 
     def _refuse_permanent(self, pods: Collection[Pod], pdbs: PdbIndex) -> None:
-        """No wait helps against these."""
+        """Raises Blocked for the blockers that waiting cannot resolve."""
         options = self._options
         allowed = {
             "budget": True,
@@ -246,7 +253,7 @@ class Drain:
             node.event("RolloutCordoned", f"Cordoned for maintenance by {self._options.holder or 'gpufleet.rollout'}.")
 
     def _dry_run(self, leaving: Collection[Pod], awaited: Collection[str]) -> None:
-        """Budgets that refuse now may relent in a real run, so they are only listed."""
+        """Reports what the drain would do. PDBs are only listed, since they may allow the eviction later."""
         self._report["awaited"] = sorted(pod.key for pod in leaving if pod.uid in awaited)
         if self._options.only_cordon:
             return
@@ -267,14 +274,17 @@ class Drain:
         return self._running(self._node.pods(selector)) if selector else []
 
     def _jobs(self, pods: Iterable[Pod]) -> list[Pod]:
-        """Those that are to be awaited. With no time for that, they block the drain before the cordon."""
+        """The jobs to wait for. With a job_timeout of 0 there are none: jobs then block the drain before the cordon."""
         options = self._options
         if options.evict_jobs or not (options.job_timeout or options.leave_waiting):
             return []
         return [pod for pod in self._running(pods) if pod.is_job and pod.uid not in self._overdue]
 
     def _wait_for_work(self) -> bool:
-        """Lets the selected pods and the jobs finish. False where the caller does the waiting, and has to."""
+        """Waits for the selected pods and the jobs to finish.
+
+        Returns False if they are still running and the caller has chosen to do the waiting itself.
+        """
         options = self._options
         if options.leave_waiting:
             running = sorted({pod.key for pod in (*self._selected(), *self._jobs(self._node.pods()))})
@@ -319,7 +329,7 @@ class Drain:
         self._node.change(decide)
 
     def _leaving(self) -> list[Pod]:
-        """The pods that have yet to go, as long as the cordon is ours."""
+        """The pods that still have to leave. Raises Blocked if the cordon is no longer ours."""
         self._node.refresh()
         self._require_own_cordon()
         # A replacement that lands on a cordoned node tolerates the cordon or names the node, and would do so again.
@@ -329,7 +339,7 @@ class Drain:
         return [pod for pod in leaving if pod.uid in self._seen]
 
     def _wait_for_pdbs(self, deadline: Deadline) -> None:
-        """Disturb nothing while a budget refuses although all its pods are healthy.
+        """Waits, without evicting anything, while a PDB refuses although all its pods are healthy.
 
         It is still worth the wait: some operators answer a cordon by moving their primary or adding a replica.
         """
@@ -367,7 +377,7 @@ class Drain:
             left = operands.pods_of(paused, self._node.pods())
             if not left:
                 return
-            # A driver pod that starts meanwhile turns the labels back.
+            # A driver pod that starts meanwhile sets the labels back to "true".
             self._node.refresh()
             self._pause(group)
         obstacles = [Obstacle("terminating", pod.key, detail="a paused GPU Operator operand") for pod in left]
@@ -385,7 +395,10 @@ class Drain:
             raise Blocked.by(self._node.name, left, deadline.seconds)
 
     def _evict(self, pods: Collection[Pod]) -> list[Obstacle]:
-        """Pods under a budget go first: if one is refused to the end, the others have not been lost for nothing."""
+        """Evicts the pods that a PDB covers, then the rest.
+
+        If a PDB blocks the drain, the rest have then not been evicted for nothing.
+        """
         pdbs = self._pdbs(pods)
         self._refuse_permanent(pods, pdbs)
         pod_pdbs = {pod.uid: [pdb.key for pdb in pdbs.matching(pod)] for pod in pods}
@@ -447,5 +460,5 @@ class Drain:
         if untouched and self._options.defer:
             self._report.update(deferred=True, msg=str(blocked))
             return
-        kept = "" if untouched else " It stays cordoned, since it may be half changed."
+        kept = "" if untouched else " The node stays cordoned, since it may be partly upgraded."
         raise RolloutError(blocked.cause + kept, blocked.fix, **self._result())

@@ -9,7 +9,7 @@ from .client import Json
 
 STATE = "nvidia.com/gpu-driver-upgrade-state"
 SKIP = "nvidia.com/gpu-driver-upgrade.skip"
-# Ours, on the nodes where we have set SKIP. Any other SKIP is the site's, and stays.
+# Our label on the nodes where we have set SKIP. Without it, SKIP was set by the site and is never removed.
 OWN_SKIP = "rollout.gpufleet.io/set-skip-label"
 # Where this annotation is not "true", a starting driver pod cordons and uncordons its node.
 ENABLED = "nvidia.com/gpu-driver-upgrade-enabled"
@@ -20,7 +20,7 @@ DriverUpgrade = Literal["pending", "active", "failed"]
 
 
 def driver_upgrade(labels: Mapping[str, str]) -> DriverUpgrade | None:
-    """What the controller is doing to the node, or is free to begin."""
+    """The state of the controller's upgrade of this node, or None if there is none or it is skipped."""
     state = labels.get(STATE) or "upgrade-done"
     if state == _REQUIRED:
         return None if labels.get(SKIP) == "true" else "pending"
@@ -28,7 +28,7 @@ def driver_upgrade(labels: Mapping[str, str]) -> DriverUpgrade | None:
 
 
 def reassessment(labels: Mapping[str, str]) -> Json | None:
-    """The patch that makes the controller look at a node afresh, once its driver pod is current.
+    """The patch that makes the controller evaluate a node again, once its driver pod is current.
 
     Left at upgrade-required, the node would be cordoned and emptied all the same as soon as SKIP goes.
     """

@@ -1,4 +1,4 @@
-"""One request to the Eviction API, and the words for why a pod is still there."""
+"""Evicts one pod through the Eviction API, and explains why a pod could not be evicted."""
 
 from __future__ import annotations
 
@@ -9,16 +9,16 @@ from ..errors import RolloutError
 from .client import ApiError, Kube, api_path
 from .pods import Pod
 
-# By kind: what is the matter, and what to do about it.
+# For each kind of blocker: the problem, and the fix.
 _MESSAGES = {
-    "budget": ("is protected by the disruption budget {budgets}", "Add a replica or loosen the budget."),
+    "budget": ("is protected by the PodDisruptionBudget {budgets}", "Add a replica or loosen the PodDisruptionBudget."),
     "several-budgets": (
-        "is under several disruption budgets ({budgets}), so the API server never evicts it",
-        "Leave one budget per pod.",
+        "matches several PodDisruptionBudgets ({budgets}), so the API server never evicts it",
+        "Change their selectors so that each pod matches only one PodDisruptionBudget.",
     ),
     "job": (
         "is a job, and would lose its work",
-        "Run again when it has ended, raise rollout_job_timeout, or consent with rollout_evict_jobs: true "
+        "Run again when the job has ended, raise rollout_job_timeout, or consent with rollout_evict_jobs: true "
         "(the module options job_timeout and evict_jobs).",
     ),
     "bare-pod": (
@@ -65,7 +65,7 @@ class Blocked(RolloutError):
 
 
 def evict(kube: Kube, pod: Pod, pdbs: Sequence[str]) -> Obstacle | None:
-    """None if the pod is on its way out, or gone. `budgets` are those known to guard it."""
+    """None if the pod is on its way out, or gone. `pdbs` are the PodDisruptionBudgets that cover it."""
     body = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",
@@ -93,5 +93,5 @@ def _obstacle(error: ApiError, pod: Pod, pdbs: Sequence[str]) -> Obstacle | None
         return Obstacle("terminating", pod.key, detail="its namespace is being deleted")
     if "DisruptionBudget" in causes or (error.status == 403 and "poddisruptionbudget" in message.lower()):
         return Obstacle("budget", pod.key, pdbs)
-    # Throttling, a webhook, a busy server: all may pass.
+    # Throttling, a webhook or a busy server. These may be temporary, so the caller tries again.
     return Obstacle("refused", pod.key, pdbs, message or f"HTTP {error.status}")

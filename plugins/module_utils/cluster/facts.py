@@ -9,12 +9,12 @@ from .operator.facts import OperatorFacts
 
 
 class _OptionalCordon(TypedDict, total=False):
-    rollout: str | None  # the one that the cordon is for
+    rollout: str | None  # the ID of the rollout that cordoned the node
     waiting: bool  # it only lets jobs finish: nothing on the node has been disturbed
 
 
 class Cordon(_OptionalCordon):
-    """Our mark on a node that we cordoned."""
+    """Our annotation on a node that we cordoned."""
 
     since: str  # ISO 8601, UTC
     holder: str
@@ -25,13 +25,13 @@ class Cordon(_OptionalCordon):
 class Deferral(TypedDict):
     """Why the node's last drain was given up."""
 
-    since: str  # the first of an unbroken series of attempts
+    since: str  # the first of the consecutive blocked drains
     reason: str
 
 
 class _OptionalNode(TypedDict, total=False):
     devices: int  # GPUs in its ResourceSlices, where it has any
-    stale_failure: str | None  # the failure in a stale mark
+    stale_failure: str | None  # the failure in a stale cordon annotation
     driver_upgrade: Literal["pending", "active", "failed"]  # by the GPU Operator's own controller
 
 
@@ -50,7 +50,7 @@ class ClusterNode(_OptionalNode):
     os_image: str
     pods: int  # that a drain would evict; both counts are 0 unless the drain forecast was gathered
     gpu_pods: int
-    stale_mark: bool  # someone lifted our cordon; `node_maintenance` released removes what is left, paused operands too
+    stale_mark: bool  # someone else uncordoned it; `node_maintenance` with state=released cleans up what is left
     deferred: Deferral | None
 
 
@@ -100,7 +100,7 @@ class ClusterFacts(_OptionalFacts):
     kubernetes: str
     nodes: dict[str, ClusterNode]
     drain: dict[str, list[DrainBlocker]]  # by node name; nodes that would drain freely are left out
-    addons: dict[str, str]  # stack key: version
+    addons: dict[str, str]  # versions by component name
     operator: OperatorFacts | None
     prometheus: list[str]  # the Prometheus operator's kinds that the cluster serves; read with the operator
     problems: list[Problem]

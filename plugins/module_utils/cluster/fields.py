@@ -1,4 +1,4 @@
-"""Safe ways into an object that the API server may not have validated, such as one from a manifest."""
+"""Reads fields safely from an object that the API server may not have validated, such as one from a manifest."""
 
 from __future__ import annotations
 

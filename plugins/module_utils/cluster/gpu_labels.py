@@ -1,4 +1,4 @@
-"""The labels that mark a GPU node."""
+"""The labels that identify a GPU node."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Helm releases, read from the Secrets in which Helm 3 and 4 store them. Needs no helm program."""
+"""Helm releases, read from the Secrets in which Helm 3 and 4 store them. Needs no helm binary."""
 
 from __future__ import annotations
 
@@ -53,7 +53,9 @@ def helm_releases(
 def release_named(kube: Kube, namespace: str, name: str) -> Release:
     releases = helm_releases(kube, namespace, name)
     if not releases:
-        raise RolloutError(f"The Helm release {name} is gone.", "Find out who removed it.")
+        raise RolloutError(
+            f"The Helm release {name} is gone.", f"Find out who uninstalled it from the namespace {namespace}."
+        )
     return releases[0]
 
 

@@ -30,7 +30,11 @@ PARTS = (*DEFAULT_PARTS, "workloads", "rollout")
 def cluster_facts(
     kube: Kube, gather: Collection[str], inventory: Collection[str] = (), awaited: str | None = None
 ) -> ClusterFacts:
-    """Nodes must be readable. Any other part that is not becomes a problem, so that the rest is still reported."""
+    """Reads the parts named in `gather`.
+
+    Unreadable Nodes are an error. Any other part that cannot be read is listed in `problems`, and the rest is still
+    returned.
+    """
     facts = ClusterFacts(
         schema=1,
         kubernetes=kube.get("/version")["gitVersion"].removeprefix("v"),
@@ -59,7 +63,7 @@ def cluster_facts(
             facts["prometheus"] = prometheus_kinds(kube)
             facts["operator"] = operator_facts(kube, workloads="workloads" in gather)
     if "rollout" in gather:
-        # Without the right to read the Lease, a live run's cordons are reported as left behind, which errs safely.
+        # Without the right to read the Lease, a live run's cordons are reported as left behind. That is the safe side.
         with suppress(Forbidden):
             facts["rollout"] = read_control(kube)[0]
     return facts
@@ -79,7 +83,7 @@ def read_fleet(kube: Kube, hosts: Collection[str], problems: list[Problem]) -> F
     """All Nodes. Those with a name or address in `hosts` count as GPU nodes in any case."""
     inventory = {name.strip().lower() for name in hosts}
     devices: dict[str, int] = {}
-    with _noting(problems, "node", "GPU nodes that only a ResourceSlice reveals may be missing"):
+    with _noting(problems, "node", "ResourceSlices could not be read, so GPU nodes that use DRA may be missing"):
         devices = published_devices(kube)
     nodes, taints = {}, {}
     for item in kube.list("/api/v1/nodes"):
@@ -91,7 +95,7 @@ def read_fleet(kube: Kube, hosts: Collection[str], problems: list[Problem]) -> F
             node["devices"] = devices[name]
         if upgrade := driver_upgrade(node["labels"]):
             node["driver_upgrade"] = upgrade
-        with _noting(problems, "node", f"A cordon of {name} counts as someone else's"):
+        with _noting(problems, "node", f"If {name} is cordoned, that cordon is treated as someone else's"):
             if annotation := our_cordon(item):
                 node["cordon"] = Cordon(
                     since=annotation.since,

@@ -111,7 +111,7 @@ def _from_files(kubernetes: Any, paths: list[str], context: str) -> Access:
 
 
 def _open(kubernetes: Any, source: _Source) -> tuple[Any, Credentials]:
-    """The library's own renewal misses files and certificates, so each one loads the source afresh."""
+    """Loads the credentials. Each renewal loads them again, since the library's own misses files and certificates."""
     first = kubernetes.client.Configuration()
     credential = _credential(first, source(first))
     server = first.host
@@ -123,7 +123,10 @@ def _open(kubernetes: Any, source: _Source) -> tuple[Any, Credentials]:
         fresh = kubernetes.client.Configuration()
         stale_at = source(fresh)
         if fresh.host != server:
-            raise RolloutError("The kubeconfig's context has been pointed at another server meanwhile.", "Run again.")
+            raise RolloutError(
+                "The kubeconfig's context was changed to another server during the run.",
+                "Check the context, then run again.",
+            )
         return _credential(fresh, stale_at)
 
     return first, Credentials(credential, load)
@@ -174,7 +177,7 @@ def _load_context(kubernetes: Any, context: _Context, configuration: Any) -> flo
     if not configuration.api_key and not configuration.cert_file:
         raise RolloutError(
             f"The credential plugin {user['exec'].get('command')} of context {name!r} gave no credential.",
-            "Install it or log in again; `kubectl get nodes` shows its own message.",
+            "Install the plugin or log in again. `kubectl get nodes` shows the plugin's own error.",
         )
     return expiry or math.inf
 
@@ -203,7 +206,7 @@ def _read(path: str) -> dict[str, Any]:
 
 
 def _entries(files: dict[str, dict[str, Any]], kind: str) -> dict[str, tuple[str, dict[str, Any]]]:
-    """Each context, cluster or user by name, with its file's folder. The first definition wins."""
+    """Each context, cluster or user by name, with its file's directory. The first definition wins."""
     found: dict[str, tuple[str, dict[str, Any]]] = {}
     for path, document in files.items():
         entries = document.get(f"{kind}s") or []
@@ -223,7 +226,10 @@ def _locate(settings: dict[str, Any], directory: str, key: str) -> None:
 
 
 def _impersonation(user: dict[str, Any]) -> tuple[tuple[str, str], ...]:
-    """The library ignores `as`, and would act with more rights than the user chose."""
+    """The impersonation headers for `as`.
+
+    The library ignores that key, and would act with more rights than the user chose.
+    """
     if "as" not in user:
         return ()
     return (("Impersonate-User", str(user["as"])), *(("Impersonate-Group", str(g)) for g in user.get("as-groups", [])))

@@ -13,7 +13,7 @@ NAMESPACE = "kube-system"
 NAME = "gpufleet-rollout"
 DURATION_SECONDS = 120
 RENEWAL_SECONDS = 15
-# The Lease also carries what people ask of a rollout, and how far it has got.
+# The Lease also carries pause and abort requests, and the rollout's progress.
 PAUSED = "rollout.gpufleet.io/paused"
 ABORTED = "rollout.gpufleet.io/aborted"
 PROGRESS = "rollout.gpufleet.io/progress"
@@ -33,15 +33,15 @@ def manage_lease(params: Mapping[str, Any], check_mode: bool) -> Json:
 
 
 class LeaseLost(RolloutError):
-    """The cluster may be another run's by now, so nothing more may be changed, not even undone."""
+    """This run has lost the Lease. Another run may hold it by now, so nothing more may be changed or undone."""
 
 
 class LeaseTaken(RolloutError):
-    """Another run holds the Lease, and has proved that it is alive."""
+    """Another run holds the Lease, and was seen to renew it."""
 
 
 def read_lease(kube: Kube) -> Json:
-    """Empty where there is none."""
+    """The Lease, or an empty dictionary if there is none."""
     return kube.find(_PATH) or {}
 
 
@@ -50,7 +50,7 @@ def annotations_of(lease: Json) -> dict[str, str]:
 
 
 def live_holder(kube: Kube, lease: Json) -> str:
-    """Empty where nobody holds the Lease, or it has run out."""
+    """The Lease's holder, or an empty string if it has none or has expired."""
     return _holder(lease) if lease and _age(kube, lease) <= _duration(lease) else ""
 
 
@@ -69,11 +69,13 @@ def annotate(kube: Kube, changes: Callable[[Json], Mapping[str, str | None]]) ->
             return False
         if _store(kube, lease, wanted, lease.get("spec", {})):
             return True
-    raise RolloutError(f"The Lease {NAMESPACE}/{NAME} changes faster than it can be written.", "Run again.")
+    raise RolloutError(
+        f"The Lease {NAMESPACE}/{NAME} could not be updated, because another client keeps changing it.", "Run again."
+    )
 
 
 def _store(kube: Kube, lease: Json, annotations: Mapping[str, str], spec: Json) -> bool:
-    """Write the Lease, or delete one that has no holder and nothing to tell. False if someone else wrote first."""
+    """Write the Lease, or delete one that has no holder, pause or progress. False if someone else wrote first."""
     metadata = {**lease.get("metadata", {}), "name": NAME, "annotations": annotations}
     body = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec}
     try:
@@ -101,17 +103,20 @@ class Lease:
 
     def require(self) -> None:
         """Raises LeaseLost unless this run still holds the Lease."""
-        # After an outage of the API server, a heartbeat that lives renews the Lease within this time.
+        # After an outage of the API server, a running heartbeat renews the Lease within this time.
         for _attempt in Deadline(2 * RENEWAL_SECONDS).attempts():
             lease = self._kube.find(_PATH)
             if not lease or not self._is_ours(lease):
                 break
             if live_holder(self._kube, lease):
                 return
-        raise LeaseLost("This run has lost the cluster's Lease.", "Make sure no other rollout runs, then rerun.")
+        raise LeaseLost(
+            "This run has lost the cluster's Lease.",
+            "Check with gpufleet.rollout.status that no other rollout is running, then run again.",
+        )
 
     def acquire(self) -> Json:
-        """Take the Lease. Another's is watched until it is renewed, which proves its holder alive, or runs out."""
+        """Take the Lease. If another run holds it, wait until it expires, or raise LeaseTaken once it is renewed."""
         first: Json | None = None
         deadline = Deadline(2 * DURATION_SECONDS)
         for _attempt in deadline.attempts():
@@ -146,7 +151,7 @@ class Lease:
         return self._describe(lease)
 
     def publish(self, progress: str) -> None:
-        """Tell `status` how far this run has got. An empty text withdraws that."""
+        """Store this run's progress on the Lease, for `status`. An empty string removes it."""
         annotate(self._kube, lambda lease: {PROGRESS: progress} if self._is_ours(lease) else {})
 
     def _is_ours(self, lease: Json | None) -> bool:
@@ -178,7 +183,7 @@ class Lease:
         return LeaseTaken(
             f"Another rollout is working on this cluster: {_holder(lease)} holds the Lease {NAMESPACE}/{NAME}"
             + (f", since {since}Z." if since else "."),
-            "gpufleet.rollout.status shows how far it is. Let it finish, or end it with gpufleet.rollout.abort.",
+            "gpufleet.rollout.status shows its progress. Let it finish, or end it with gpufleet.rollout.abort.",
             **self._describe(lease),
         )
 

@@ -1,4 +1,4 @@
-"""From the options of `node_maintenance` to the step that they ask for."""
+"""Validates the options of `node_maintenance`, and runs the step for its `state`."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def maintain(params: Mapping[str, Any], check_mode: bool, warn: Callable[[str], 
     # Kubernetes lower-cases host names.
     name = params["name"].strip().lower()
     if not name:
-        raise RolloutError("name is empty.", "Give the node's name as `kubectl get nodes` shows it.")
+        raise RolloutError("The option name is empty.", "Give the node's name as `kubectl get nodes` shows it.")
     allocatable = _counts(params["allocatable"] or {})
     options = _drain_options(params, allocatable)
     shortest, longest = _PATIENCE_SECONDS
@@ -52,7 +52,7 @@ def maintain(params: Mapping[str, Any], check_mode: bool, warn: Callable[[str], 
 
 
 def _is_registered(kube: Kube, name: str, timeout: float) -> bool:
-    """A Node that was deleted comes back, uncordoned, when its kubelet next starts."""
+    """Waits briefly for the Node to exist. A deleted Node comes back, uncordoned, when its kubelet next starts."""
     attempts = Deadline(min(timeout, _REGISTRATION_SECONDS)).attempts()
     return any(kube.find(api_path("v1", "nodes", name=name)) for _attempt in attempts)
 

@@ -1,4 +1,4 @@
-"""One Node under maintenance: conflict-checked changes, their check-mode rehearsal, and Events."""
+"""One Node under maintenance: conflict-checked changes, their simulation in check mode, and Events."""
 
 from __future__ import annotations
 
@@ -39,12 +39,16 @@ class ManagedNode:
         return node
 
     def refresh(self) -> None:
-        """A task goes on when its ansible-playbook is killed. It must not undo the work of the run that resumes."""
+        """Reads the Node again, and raises if another run has taken it over.
+
+        A task outlives a killed ansible-playbook, and must not undo the work of the run that resumes.
+        """
         node = self._read()
         known, found = self.annotation, read_cordon_annotation(node)
         if known and found and known.holder != found.holder:
             raise RolloutError(
-                f"Another run ({found.holder}) has taken over the maintenance of {self.name}.", "Leave the node to it."
+                f"Another run ({found.holder}) has taken over the maintenance of {self.name}.",
+                "Let that run finish the node.",
             )
         self.raw = node
 
@@ -94,7 +98,9 @@ class ManagedNode:
             else:
                 self.changed = True
                 return True
-        raise RolloutError(f"Node {self.name} changes faster than it can be patched.", "Run again.")
+        raise RolloutError(
+            f"Node {self.name} could not be patched, because another client keeps changing it.", "Run again."
+        )
 
     def restore_operands(self) -> None:
         for group in (operands.DRA_DRIVER, operands.CLIENTS):
@@ -106,7 +112,7 @@ class ManagedNode:
             paused = [label for label in annotation.paused if label in group] if annotation else []
             if not annotation or not paused:
                 return None
-            # A label that someone has set to something else since is theirs now.
+            # A label that someone has set to something else since is left as it is.
             labels = dict.fromkeys(operands.labelled(self.labels, paused, operands.PAUSED), "true")
             return annotation_patch(
                 replace(annotation, paused=[label for label in annotation.paused if label not in paused]), labels=labels
@@ -115,7 +121,7 @@ class ManagedNode:
         self.change(decide)
 
     def uncordon(self) -> bool:
-        """Remove our mark, and the cordon if it is ours. Returns whether it was."""
+        """Remove our annotation, and the cordon if it is ours. Returns whether it was."""
         is_own = False
 
         def decide() -> Json | None:
@@ -180,7 +186,7 @@ def annotation_patch(
     labels: Mapping[str, str] | None = None,
     annotations: Mapping[str, str | None] | None = None,
 ) -> Json:
-    """A patch that writes or removes the mark, together with the changes that it describes."""
+    """A patch that writes or removes the cordon annotation, together with the changes that it describes."""
     metadata: Json = {"annotations": {CORDON: annotation.to_json() if annotation else None, **(annotations or {})}}
     if labels:
         metadata["labels"] = labels
@@ -188,7 +194,7 @@ def annotation_patch(
 
 
 def _merge_patch(target: Json, patch: Json) -> Json:
-    """What the API server makes of a merge patch."""
+    """Applies a JSON merge patch as the API server would, for check mode."""
     result = dict(target)
     for key, value in patch.items():
         if value is None:

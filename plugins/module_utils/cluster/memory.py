@@ -1,4 +1,4 @@
-"""For reading whole clusters."""
+"""Speeds up reading a large cluster."""
 
 from __future__ import annotations
 
@@ -9,7 +9,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def without_cycle_collection() -> Iterator[None]:
-    """Parsed JSON has no cycles, yet searching its millions of objects for them takes longer than reading them."""
+    """Turns the garbage collector off.
+
+    Parsed JSON has no cycles, yet searching its millions of objects for them takes longer than reading them.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -1,4 +1,4 @@
-"""What we record on a Node, and how our cordon is told from anyone else's."""
+"""The annotations that record our cordon and a deferred drain on a Node."""
 
 from __future__ import annotations
 
@@ -16,13 +16,16 @@ from .facts import Deferral
 CORDON = "rollout.gpufleet.io/cordon"
 DEFERRED = "rollout.gpufleet.io/deferred"
 SCHEMA = 1
-# Names under which the API server files changes whose author it no longer knows.
+# The field managers that the API server gives to changes whose author it no longer knows.
 _UNKNOWN_MANAGERS = {"ancient-changes", "before-first-apply"}
 
 
 @dataclass(frozen=True)
 class CordonAnnotation:
-    """Written in the same patch as each change that it describes, so that any later run can undo it."""
+    """The state of a node's maintenance.
+
+    It is written in the same patch as each change that it describes, so that any later run can undo the change.
+    """
 
     since: str
     holder: str
@@ -31,15 +34,15 @@ class CordonAnnotation:
     plugins: list[str] = field(default_factory=list)  # labels of the operands that offered those GPUs
     paused: list[str] = field(default_factory=list)  # labels of the operands that we paused
     waiting: bool = False  # the cordon only lets jobs finish: nothing has been disturbed yet
-    drained: bool = False  # from here on the node may be half changed
+    drained: bool = False  # from here on the node may be partly upgraded
     emptied: bool = False  # a drain has finished under this very cordon
     failure: str | None = None
-    rollout: str | None = None  # the one that the cordon is for
+    rollout: str | None = None  # the ID of the rollout that cordoned the node
     others: dict[str, Any] = field(default_factory=dict)  # a later release's fields, which are written back
 
     @classmethod
     def for_gpus(cls, gpus: Mapping[str, int]) -> CordonAnnotation:
-        """A blank one for a node with these counts of nvidia.com/* resources and of DRA devices."""
+        """A new annotation for a node with these counts of nvidia.com/* resources and of DRA devices."""
         allocatable = {resource: count for resource, count in gpus.items() if count and resource != DRA_GPU}
         return cls(since="", holder="", allocatable=allocatable, devices=gpus.get(DRA_GPU, 0))
 
@@ -54,7 +57,10 @@ class CordonAnnotation:
 
 
 class _Stored(TypedDict):
-    """What a cordon cannot be undone without. Where another field is missing or wrong, the safe value is assumed."""
+    """The fields that are needed to undo a cordon.
+
+    Where another field is missing or wrong, the safe value is assumed.
+    """
 
     since: str
     holder: str
@@ -65,7 +71,7 @@ class _Stored(TypedDict):
 
 
 def read_cordon_annotation(node: Json) -> CordonAnnotation | None:
-    """The mark on the node, in force or stale."""
+    """The node's cordon annotation, even if the node has been uncordoned since."""
     if CORDON not in node["metadata"].get("annotations", {}):
         return None
     stored = _document(node, CORDON)
@@ -84,7 +90,7 @@ def read_cordon_annotation(node: Json) -> CordonAnnotation | None:
     name = node["metadata"]["name"]
     raise RolloutError(
         f"The annotation {CORDON} of node {name} is damaged, or from a newer release of this collection.",
-        f"Use that release, or check the node and remove it: kubectl annotate node {name} {CORDON}-",
+        f"Use that release, or check the node and remove the annotation: kubectl annotate node {name} {CORDON}-",
     )
 
 
@@ -93,7 +99,7 @@ def is_cordoned(node: Json) -> bool:
 
 
 def other_cordon_managers(node: Json) -> list[str]:
-    """The programs other than ours that the API server records as having set the present cordon."""
+    """The field managers, other than ours, that have set the node's current cordon."""
     managers = {
         entry.get("manager", "")
         for entry in node["metadata"].get("managedFields", ())
@@ -103,7 +109,10 @@ def other_cordon_managers(node: Json) -> list[str]:
 
 
 def our_cordon(node: Json) -> CordonAnnotation | None:
-    """The mark, if the cordon is still the one that we set: a mark outlives `kubectl uncordon` and a new cordon."""
+    """The cordon annotation, if the cordon is still the one that we set.
+
+    The annotation alone does not show that: it survives `kubectl uncordon` and a new `kubectl cordon`.
+    """
     annotation = read_cordon_annotation(node)
     return annotation if is_cordoned(node) and not other_cordon_managers(node) else None
 

@@ -1,7 +1,8 @@
 """Whether a node's GPU pods would find GPUs elsewhere.
 
-Judges free GPUs, node selectors, required node affinity and taints. CPU, memory, volumes, pod affinity and preemption
-are left out, so room that is found here is not a promise.
+It considers free GPUs, node selectors, required node affinity and taints. CPU, memory, volumes, pod affinity and
+preemption
+are left out, so a pod that fits here may still not be scheduled.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ class Demand(NamedTuple):
 
 
 class SpareCapacity(NamedTuple):
-    """A node that takes new pods."""
+    """The free GPUs of a schedulable node."""
 
     name: str
     labels: Mapping[str, str]
@@ -52,7 +53,7 @@ class Placement:
         self._suitable: dict[Demand, list[SpareCapacity]] = {}
 
     def unschedulable(self, node: str, pods: Mapping[str, Demand]) -> list[str]:
-        """The pods that are left over if this node alone is drained. The largest are placed first."""
+        """The pods that fit on no other node if this node alone is drained. The largest are placed first."""
         taken: Counter[tuple[str, str]] = Counter()
         left = []
         for pod, demand in sorted(pods.items(), key=lambda item: -sum(dict(item[1].gpus).values())):
@@ -79,7 +80,7 @@ class Placement:
         return self._suitable[demand]
 
     def _candidates(self, term: Selector) -> Iterable[SpareCapacity]:
-        """The fewest rooms that one requirement narrows the search to."""
+        """The nodes that satisfy the term's most selective requirement."""
         choices = [
             [self._by_label.get((requirement.key, value), []) for value in requirement.values]
             for requirement in term

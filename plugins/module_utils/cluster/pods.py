@@ -76,15 +76,18 @@ class Pod:
 
     @property
     def stays(self) -> bool:
-        """Static and DaemonSet pods belong to the node: evicted, they would be back at once."""
+        """Whether a drain leaves it. Static and DaemonSet pods would be back at once if they were evicted."""
         mirror = "kubernetes.io/config.mirror" in self.raw["metadata"].get("annotations", ())
-        # So does our own test pod, where a killed run has left it. The next test removes it.
+        # A GPU test pod that a killed run has left behind stays too. The next test removes it.
         is_test = GPU_POD_LABELS.items() <= (self.raw["metadata"].get("labels") or {}).items()
         return mirror or is_test or (self.controller or {}).get("kind") == "DaemonSet"
 
     @property
     def has_empty_dir(self) -> bool:
-        """One on disk. One in memory, such as a larger /dev/shm, holds no more than the process's own memory does."""
+        """Whether it has an emptyDir on disk.
+
+        One in memory, such as a larger /dev/shm, does not count: losing it is like losing the process's own memory.
+        """
         media = (
             volume["emptyDir"].get("medium", "") for volume in self.spec.get("volumes", ()) if "emptyDir" in volume
         )
@@ -129,7 +132,7 @@ class Pod:
 
     @property
     def workload(self) -> str:
-        """The same for all pods of a distributed job, even where they have several controllers."""
+        """The name of its workload. All pods of a distributed job share one, even with several controllers."""
         return (self._distributed_job if self._completes else None) or self.owner
 
     @property

@@ -16,7 +16,7 @@ from .leased import LeasedKube
 from .managed_node import ManagedNode
 from .node_annotations import CordonAnnotation
 
-# For the operands of a half-drained node to come back. The Lease is renewed between nodes, and outlasts this.
+# For the operands of a partly drained node to come back. The Lease is renewed between nodes, and outlasts this.
 _UNCORDON_SECONDS = 90
 
 
@@ -41,7 +41,10 @@ def _cordons(kube: Kube) -> dict[str, Cordon]:
 
 
 def _abort(kube: Kube, params: Mapping[str, Any]) -> Json:
-    """Only a renewal tells a live run from one whose controller has died, so this tries to take the Lease."""
+    """Requests an abort, and uncordons the unchanged nodes.
+
+    It tries to take the Lease, because only a renewal tells a live run from one whose controller has died.
+    """
     lease, request = Lease(kube, params["holder"], params["run_id"]), request_by(kube, params["holder"])
     asked = annotate(kube, lambda found: {ABORTED: request} if live_holder(kube, found) else {})
     try:
@@ -58,7 +61,10 @@ def _abort(kube: Kube, params: Mapping[str, Any]) -> Json:
 
 
 def _uncordon_unchanged(kube: Kube, lease: Lease | None) -> Json:
-    """Without the Lease, the drains under way belong to a live run, which finishes those nodes."""
+    """Uncordons the nodes that a rollout has cordoned but not changed.
+
+    Without the Lease, nodes that are being drained are left to the live run.
+    """
 
     def is_unchanged(annotation: CordonAnnotation | None) -> bool:
         return (

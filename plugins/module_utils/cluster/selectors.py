@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .client import Json
 from .fields import entries, part, text
 
-# Node affinity can also match a Node's name. No label can have this key, so it is filed among them.
+# Node affinity can also match a Node's name. No label can have this key, so the name is matched like a label.
 NODE_NAME = "field:metadata.name"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 

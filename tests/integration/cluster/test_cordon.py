@@ -73,7 +73,7 @@ def test_a_drain_stops_when_its_cordon_is_lifted(scene):
 
     with meanwhile(lift):
         result = scene.maintain(node, "drained", defer=True, wait_for={"selector": "workload", "timeout": 60})
-    assert "Someone lifted" in result["msg"]
+    assert "Someone else uncordoned" in result["msg"]
     assert (scene.cordoned(node), scene.pods()) == (False, ["job"])
 
 

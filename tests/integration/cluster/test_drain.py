@@ -60,7 +60,7 @@ def test_a_budget_that_allows_nothing_defers_the_node_untouched(scene):
 
     result = scene.maintain(node, "drained", timeout=1, defer=True, force=True)
     assert (result["failed"], result["deferred"], result["evicted"]) == (False, True, [])
-    assert f"pod {scene.key('model')} is protected by the disruption budget {scene.key('model')}" in result["msg"]
+    assert f"pod {scene.key('model')} is protected by the PodDisruptionBudget {scene.key('model')}" in result["msg"]
     assert not scene.cordoned(node)
     assert scene.pods() == ["bystander", "model"]
     assert scene.events(node) == ["RolloutCordoned", "RolloutDeferred"]
