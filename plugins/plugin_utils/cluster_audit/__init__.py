@@ -1,4 +1,4 @@
-"""The cluster audit: what a move to other versions breaks, from a live cluster or from manifests.
+"""The cluster audit: what an upgrade would break, from a live cluster or from manifests.
 
 module_utils/cluster/scan reduces the objects to a survey, where the kubeconfig is. Every finding is made here.
 """
@@ -50,7 +50,8 @@ def _survey_manifests(request: Request) -> tuple[Json, list[Finding]]:
     result = survey.result()
     result["malformed"] = manifests.unexplained(result["malformed"]) + manifests.untyped
     for rule in request.rules:
-        # Ours fail only on a field of the wrong shape. A site's may fail for reasons that no placeholder explains.
+        # A shipped rule fails only on a field of the wrong shape. A site's rule may fail for reasons that no
+        # placeholder explains.
         if rule.is_shipped:
             result[rule.key]["failures"] = manifests.unexplained(result[rule.key]["failures"])
     result["selinux"]["missed"] += manifests.missed()
@@ -82,7 +83,7 @@ def _evaluate(survey: Json, request: Request, values: Mapping[str, Any]) -> Iter
     yield from selinux_findings(survey["selinux"], version_range)
     yield from unknown_addons(survey["addons"], version_range)
     yield from addon_findings(matrix, version_range, survey, request.as_of)
-    # The node audit judges the runtimes of the nodes that it has read.
+    # The node audit checks the runtimes of the nodes that it has read.
     runtimes = {
         runtime: [name for name in names if name not in request.nodes]
         for runtime, names in survey["kubelets"]["runtimes"].items()

@@ -1,4 +1,4 @@
-"""Holds the add-ons and the nodes' runtimes against the matrix."""
+"""Checks the add-ons and the nodes' runtimes against the matrix."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ def _identity(item: Finding) -> tuple[str, str]:
 
 
 def addon_findings(matrix: Matrix, version_range: VersionRange, survey: Json, as_of: date) -> Iterator[Finding]:
-    """The stack at the end of the version range. A finding's subject is the workload that runs its component."""
+    """Checks the versions that will run after the upgrade.
+
+    A finding's subject is the workload that runs its component.
+    """
     stack: dict[str, object] = {
         key: version_range.end(key) for key in {**version_range.present, **version_range.targets}
     }
@@ -34,7 +37,7 @@ def addon_findings(matrix: Matrix, version_range: VersionRange, survey: Json, as
         version_range.end("gpu_operator") != version_range.present.get("gpu_operator")
         and "device_plugin" not in version_range.targets
     ):
-        # The next Operator brings its own device plugin. Today's is judged below, as a further installation.
+        # The next Operator brings its own device plugin. Today's is checked below, as a further installation.
         stack.pop("device_plugin", None)
         subjects.pop("device_plugin", None)
     shared = compat_check(matrix, stack, as_of)
@@ -52,7 +55,12 @@ def addon_findings(matrix: Matrix, version_range: VersionRange, survey: Json, as
         if present and target < present and not target.covers(present):
             message = f"The target {matrix.components[key].label(target)} is older than the present {present}."
             yield finding(
-                "target-below-present", "warning", key, "cluster", message, "Check the target and the context."
+                "target-below-present",
+                "warning",
+                key,
+                "cluster",
+                message,
+                "Check the target version, and that the kubeconfig's context is the right cluster.",
             )
 
 
@@ -73,7 +81,7 @@ def unknown_addons(found: Json, version_range: VersionRange) -> Iterator[Finding
 def runtime_findings(
     matrix: Matrix, version_range: VersionRange, runtimes: Mapping[str, list[str]], as_of: date
 ) -> Iterator[Finding]:
-    """Only what a runtime and Kubernetes rule out together. The node audit says the rest."""
+    """Findings for runtimes that do not work with the Kubernetes version. The node audit checks the rest."""
     kubernetes = version_range.end("kubernetes")
     for runtime, nodes in runtimes.items():
         name, _separator, text = runtime.partition("://")

@@ -22,7 +22,9 @@ def cert_manager_findings(found: Json, version_range: VersionRange) -> Iterator[
             message = (
                 f"The values of Helm release {name} could not be read. The 1.21 chart refuses {some(REMOVED_VALUES)}."
             )
-            fix = f"Look for them with `helm get values`, or allow list on Secrets in {release['namespace']}."
+            fix = (
+                f"Look for them with `helm get values`, or grant permission to list Secrets in {release['namespace']}."
+            )
             yield unknown("cert-manager-values-unknown", _COMPONENT, subject, message, fix, SOURCE)
         elif release["removed"]:
             message = f"Helm release {name} sets {some(release['removed'])}, which the 1.21 chart refuses."

@@ -59,7 +59,10 @@ class ChartAudit:
 
     @property
     def _release(self) -> Version:
-        """A line means the newest release that the matrix lists, which is the one that an upgrade installs."""
+        """The target release.
+
+        A minor version means the newest release that the matrix lists, which is the one that an upgrade installs.
+        """
         target = self._version_range.targets[OPERATOR]
         return target if len(target.parts) > 2 else self._matrix.operator_release(str(target)) or target
 
@@ -95,10 +98,10 @@ class ChartAudit:
                 behind.append(f"{key}.version at {pinned} (the chart has {wanted})")
         if behind:
             message = (
-                f"These stay behind when the GPU Operator moves to {target}: {', '.join(behind)}."
+                f"These pinned versions stay behind when the GPU Operator is upgraded to {target}: {', '.join(behind)}."
                 f"{declared_in(self._found['origin'])}"
             )
-            fix = "Remove them, so that they follow the chart, or raise them with it."
+            fix = "Remove these values, so that the versions follow the chart, or raise them with the upgrade."
             source = DOCS + "platform-support.rst"
             yield finding(
                 "gpu-operator-version-pinned", "warning", OPERATOR, self._found["subject"], message, fix, source
@@ -107,13 +110,13 @@ class ChartAudit:
     def _unknown_values(self) -> Iterator[Finding]:
         if self._found["known_from"] == "rendered" and self._crossed():
             message = (
-                f"{self._found['subject']} comes from a chart whose values were not read, so pinned images were not"
-                f" judged, and what equals that chart's defaults was taken to change with it."
+                f"{self._found['subject']} comes from a chart whose values were not read. Pinned images were not"
+                f" checked, and settings that equal the old chart's defaults were assumed to change with the chart."
                 f"{declared_in(self._found['origin'])}"
             )
             fix = (
-                "Audit the live cluster with list on Secrets in the Operator's namespace. Without a Helm release,"
-                " compare the values with the overrides in docs/cluster-audit.md."
+                "Audit the live cluster with permission to list Secrets in the Operator's namespace. If there is no "
+                "Helm release, compare your values with the GPU Operator upgrade findings in docs/findings.md."
             )
             yield unknown("gpu-operator-values-unknown", OPERATOR, self._found["subject"], message, fix)
 

@@ -1,4 +1,4 @@
-"""Holds the CUDA versions of images against the drivers and GPUs that they may meet."""
+"""Checks the CUDA version of each image against the drivers and GPUs of the nodes that it may run on."""
 
 from __future__ import annotations
 
@@ -58,7 +58,10 @@ class CudaAudit:
                     hits.setdefault(item["id"], []).append((item, group))
             yield from (_about_workload(use, same) for same in hits.values())
         if undecided:
-            message = f"CUDA was not judged for {some(undecided)}: the driver, GPU or CUDA release is not known."
+            message = (
+                f"CUDA compatibility was not checked for {some(undecided)}: the driver, GPU or CUDA release is not "
+                "known."
+            )
             fix = "Audit a live cluster that runs GPU Feature Discovery, or use the audit playbook."
             yield unknown("workload-cuda-unknown", "cuda", "cluster", message, fix)
 

@@ -17,7 +17,7 @@ def unreadable_findings(survey: Json, rules: Iterable[Rule], version_range: Vers
     decisive = {kind for rule in rules if rule.can_fail_the_run(version_range) for kind in survey[rule.key]["missed"]}
     for entry in survey["unreadable"]:
         message = f"{entry['kind']} could not be read. Not fully checked: {some(entry['needed_by'])}. {entry['cause']}"
-        grant = "Allow list on it: examples/rbac/cluster-audit.yaml has the role."
+        grant = "Grant permission to list this kind: examples/rbac/cluster-audit.yaml has the role."
         fix = grant if entry["is_forbidden"] else "Run the audit again once the cluster serves it."
         item = unknown("resource-unreadable", "kubernetes", entry["kind"], message, fix)
         if entry["kind"] in decisive:
@@ -33,5 +33,5 @@ def malformed_findings(malformed: Iterable[Json]) -> Iterator[Finding]:
         subjects = [entry["subject"] for entry in entries]
         message = f"Malformed and not fully checked, because {detail}: {some(subjects)}."
         message += declared_in(some(entry["origin"] for entry in entries if entry["origin"]))
-        fix = "Correct it; `kubectl apply --dry-run=server` shows where."
+        fix = "Correct the manifest. `kubectl apply --dry-run=server` names the field."
         yield about_all(unknown("object-malformed", "kubernetes", subjects[0], message, fix), subjects)

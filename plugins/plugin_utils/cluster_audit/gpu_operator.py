@@ -24,7 +24,9 @@ def operator_findings(found: Json) -> Iterator[Finding]:
         yield finding("gpu-cluster-beside-cluster-policy", "error", OPERATOR, cluster["subject"], message, fix, source)
     for policy in found["driver_containers"] if len(found["systems"]) > 1 else ():
         systems = "; ".join(f"{system} on {some(nodes)}" for system, nodes in sorted(found["systems"].items()))
-        message = f"{policy['subject']} runs one driver container on GPU nodes with different systems: {systems}."
+        message = (
+            f"{policy['subject']} runs one driver container on GPU nodes with different operating systems: {systems}."
+        )
         fix = "Bring the nodes to one OS version, install the driver on the hosts, or use NVIDIADriver resources."
         source = DOCS + "gpu-driver-configuration.rst"
         yield finding("driver-container-mixed-os", "error", OPERATOR, policy["subject"], message, fix, source)

@@ -11,7 +11,7 @@ from ...module_utils.findings import Finding, Severity, finding
 from .wording import declared_in
 
 SOURCE = "https://github.com/kubernetes/ingress-nginx"
-_RETIRED = "ingress-nginx is retired: it gets no fixes, and no build was tested on Kubernetes 1.36 or later."
+_RETIRED = "ingress-nginx is retired: it gets no fixes, and no version of it was tested on Kubernetes 1.36 or later."
 
 
 def ingress_findings(found: Json, version_range: VersionRange) -> Iterator[Finding]:

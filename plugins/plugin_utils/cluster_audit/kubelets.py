@@ -26,10 +26,10 @@ def kubelet_findings(found: Json, version_range: VersionRange) -> Iterator[Findi
             yield unknown("kubelet-version-unknown", "kubernetes", subject, message, "Check that the kubelet runs.")
         elif kubelet > present.head(2):
             message = f"Kubelet {kubelet} is newer than the API server, {present}, on {some(nodes)}."
-            fix = "Upgrade the control plane first, or take these kubelets back."
+            fix = "Upgrade the control plane first, or downgrade these kubelets."
             yield finding("kubelet-too-new", "error", "kubernetes", subject, message, fix, SKEW_POLICY)
         elif (oldest := end.parts[1] - _MAX_LAG) > kubelet.parts[1]:
-            message = f"Kubelet {kubelet} is more than three minors behind Kubernetes {end}, on {some(nodes)}."
+            message = f"Kubelet {kubelet} is more than three minor versions behind Kubernetes {end}, on {some(nodes)}."
             fix = (
                 f"Drain and upgrade these kubelets before the control plane passes 1.{kubelet.parts[1] + _MAX_LAG}."
                 f" They must reach 1.{oldest} or later."

@@ -70,7 +70,7 @@ def _fix(removal: Removal, writers: str) -> str:
 
 
 def removed_api_findings(uses: Iterable[Json], version_range: VersionRange) -> Iterator[Finding]:
-    """One for each object in manifests. In a cluster, one client may write thousands, so those are put together."""
+    """One finding for each object in manifests. In a live cluster, objects with the same writers share one finding."""
     alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for use in uses:
         alike[use["api_version"], use["kind"], some(use["writers"]), use["origin"]].append(use["subject"])

@@ -74,5 +74,5 @@ def read_request(args: Mapping[str, Any]) -> Request:
         access={key: options[key] for key in ("kubeconfig", "context") if key in options},
     )
     if not all(request.manifests):
-        raise RolloutError("manifests: a path is empty.", "Give a file or a folder.")
+        raise RolloutError("manifests: a path is empty.", "Give a file or a directory.")
     return request

@@ -85,7 +85,7 @@ def _rule(matrix: Matrix, value: object, where: str, is_shipped: bool) -> Rule:
         expression=words["expression"],
         component=read_choice(fields.get("component", "kubernetes"), matrix.components, f"{where}: component"),
         versions=_spans(fields.get("versions"), f"{where}: versions"),
-        # Ours look only for what an object has. A site's may look for what it lacks.
+        # Shipped rules look only for what an object has. A site's rule may look for what it lacks.
         reads_patches=is_shipped,
     )
     return Rule(
@@ -120,13 +120,16 @@ def _entries(value: Any, where: str, may_name_files: bool) -> Iterator[tuple[obj
 
 
 def load_rules(matrix: Matrix, site: object = None) -> list[Rule]:
-    """`site` is a list of rules, or of files that hold such lists. A site's rule replaces ours of the same id."""
+    """`site` is a list of rules, or of files that hold such lists.
+
+    A site's rule replaces a shipped one with the same id.
+    """
     rules = {}
     for source, is_shipped in ((str(SHIPPED), True), (structure(site) or None, False)):
         given: dict[str, Rule] = {}
         for entry, where in _entries(source, "rollout_scan_rules", True):
             rule = _rule(matrix, entry, where, is_shipped)
             if given.setdefault(rule.query["id"], rule) is not rule:
-                raise RolloutError(f"{where}: the id {rule.query['id']} is used twice.", "Give each rule its own.")
+                raise RolloutError(f"{where}: the id {rule.query['id']} is used twice.", "Give each rule its own id.")
         rules.update(given)
     return list(rules.values())

@@ -25,7 +25,7 @@ class Rule:
 
     @property
     def key(self) -> str:
-        """Of its result in the survey."""
+        """The key of its result in the survey."""
         return f"rule {self.query['id']}"
 
     def applies(self, version_range: VersionRange) -> bool | None:
@@ -35,7 +35,7 @@ class Rule:
         return "error" if self.errors and version_range.meets(self.query["component"], self.errors) else self.severity
 
     def can_fail_the_run(self, version_range: VersionRange) -> bool:
-        """Then it also fails the run where it could not be evaluated."""
+        """Whether a hit is an error. Such a rule also fails the run if it could not be evaluated."""
         return bool(self.applies(version_range)) and self.severity_in(version_range) == "error"
 
 

@@ -1,4 +1,4 @@
-"""Can any placement of any declared workload conflict once volumes are mounted with one SELinux label?"""
+"""The SELinux verdict and findings: whether two pods could want different labels on one volume, on one node."""
 
 from __future__ import annotations
 
@@ -43,14 +43,20 @@ def selinux_summary(found: Json) -> Json:
 def selinux_findings(found: Json, version_range: VersionRange) -> Iterator[Finding]:
     yield from (_conflict_finding(conflict, version_range) for conflict in found["conflicts"])
     for workload, gap in found["gaps"].items():
-        message = f"SELinux volume safety is not proven for {workload}: {gap}."
-        fix = "Supply what is missing. For pods that an operator builds, enforce the generated admission policy."
+        message = f"SELinux volume safety could not be verified for {workload}: {gap}."
+        fix = (
+            "Add the missing objects or permissions to the audit. For pods that an operator builds, enforce the "
+            "generated admission policy."
+        )
         yield unknown("selinux-unproven", "selinux", workload, message, fix, SOURCE)
     yield from map(_opt_out_finding, found["opt_outs"])
     for node, counters in found["observed"]["kubelets"].items():
         counted = some(f"{name} = {count}" for name, count in sorted(counters.items()))
         message = f"The kubelet of {node} has counted SELinux label mismatches since it started: {counted}."
-        fix = "Look for its pods among the conflicts. If none is there, they were short-lived: enforce the policy."
+        fix = (
+            "Look for this node's pods among the SELinux conflicts. If there are none, the pods were short-lived: "
+            "set rollout_selinux_policy to enforce to refuse such pods."
+        )
         yield finding("selinux-kubelet-mismatch", "warning", "selinux", node, message, fix, SOURCE)
     for place in found["unreadable_metrics"]:
         message = f"The SELinux metrics at {place['name']} could not be read. {place['cause']}"
@@ -63,7 +69,7 @@ def _who(party: Party) -> str:
 
 
 def _one_of_each_first(parties: list[Party]) -> list[Party]:
-    """So that a message which is cut short still shows the difference."""
+    """Sorts one workload of each label to the front, so that a shortened message still shows the difference."""
     counts = Counter(party["label"] for party in parties)
     firsts = {party["label"]: party for party in reversed(parties)}
     return sorted(parties, key=lambda party: (firsts[party["label"]] is not party, counts[party["label"]]))
@@ -136,7 +142,9 @@ def _reasons(found: Json) -> list[str]:
         f" {counts['in_scope']}. Shared among pods: {counts['shared']}.",
     ]
     if separated:
-        reasons.append(f"Hard separation keeps the differing users of {some(separated)} apart.")
+        reasons.append(
+            f"The users of {some(separated)} want different labels, but required scheduling rules keep them apart."
+        )
     if counts["in_scope"] and not found["conflicts"]:
         reasons.append("No two pods that can meet on a node are known to want different labels on one volume.")
     return reasons
@@ -147,14 +155,16 @@ def _assumptions(found: Json) -> list[str]:
         return ["No node with SELinux enabled joins the cluster."]
     counts = found["nodes"]
     conditional = {
-        "SELinux is judged as enabled, since its state is not known for every node.": counts["unknown"]
+        "SELinux is assumed to be enabled, since its state is not known for every node.": counts["unknown"]
         or not counts["enabled"],
         f"The nodes' policy gives container files the user {DEFAULT_USER}.": True,
         "Admission does not change SELinux options, except where live pods show it.": True,
         "Pods yet to come from backup tools, debug containers or new workloads follow the contracts.": True,
         "No PersistentVolume is added for a handle in use, and no CSIDriver turns seLinuxMount on.": True,
         "Nodes are not relabelled under running pods.": found["separated"],
-        "The manifests hold every user of these volumes; those without a namespace go to one.": not found["is_live"],
+        "The manifests hold every user of these volumes, and objects without a namespace share one.": not found[
+            "is_live"
+        ],
     }
     return [assumption for assumption, applies in conditional.items() if applies]
 
@@ -170,5 +180,8 @@ def _opt_out_finding(opt_out: Json) -> Finding:
         ", and gives no reason. That suits a workload that sets its own file labels. Elsewhere it hides deferred work"
         f" and gives up protection against attacks such as CVE-2021-25741.{declared_in(opt_out['origin'])}"
     )
-    fix = f"Give the ticket or reason in the annotation {REASON_ANNOTATION}, or give all its sharers one level."
+    fix = (
+        f"Give the ticket or reason in the annotation {REASON_ANNOTATION}, or give all users of the volume the same "
+        "SELinux level."
+    )
     return finding("selinux-opt-out-unexplained", "warning", "selinux", workload, message, fix, SOURCE)

@@ -28,7 +28,7 @@ def policy_text(selinux: Json, warn_only: bool) -> str:
         return ""
     notes = ["Holds new pods to one SELinux label for each shared claim. Apply it with: kubectl apply -f FILE"]
     if selinux["departing"]:
-        notes.append(f"These depart from it today, so change them first: {some(selinux['departing'])}")
+        notes.append(f"These workloads would be refused today, so change them first: {some(selinux['departing'])}")
     # A name from a manifest could hold a line break, and end the comment.
     return "".join(f"# {' '.join(note.split())}\n" for note in notes) + yaml.dump_all(
         objects, Dumper=_BlockDumper, sort_keys=False, explicit_start=True, width=110
@@ -49,7 +49,7 @@ def policy_findings(selinux: Json, applied: Json | None) -> Iterator[Finding]:
             ),
             "departing": (
                 f"it would refuse the next pods of {some(selinux['departing'])}.",
-                "Resolve the conflicts first. Until then, apply it as warn.",
+                "Resolve the conflicts first. Until then, set rollout_selinux_policy to warn.",
             ),
             "refused": (
                 applied.get("cause"),

@@ -12,7 +12,7 @@ def declared_in(origin: str) -> str:
 
 
 def about_all(item: Finding, subjects: Sequence[str]) -> Finding:
-    """One finding in place of many alike. Its message may cut the list short; `subjects` never does."""
+    """Makes one finding stand for several subjects. Its message may cut the list short; `subjects` never does."""
     if len(subjects) > 1:
         item["subjects"] = list(subjects)
     return item
@@ -25,6 +25,6 @@ def if_reached(item: Finding, meets: bool | None) -> list[Finding]:
         option = "rollout_kubernetes" if component == "kubernetes" else f"{component} in rollout_addons"
         item["severity"] = "info" if item["severity"] == "info" else "warning"
         item["message"] += f" Whether this applies is not known: there is no present or target version of {component}."
-        item["fix"] += f" Give {option} to settle it."
+        item["fix"] += f" Set {option} to find out."
         item["unknown"] = True
     return [] if meets is False else [item]

@@ -29,7 +29,7 @@ def test_someone_elses_cordon_is_skipped_and_never_lifted(scene):
     scene.lab.kubectl("cordon", node)
     before = scene.read(node)
 
-    assert "cordoned by someone else (with kubectl)" in scene.maintain(node, "drained")["msg"]
+    assert "cordoned by someone else (field manager kubectl)" in scene.maintain(node, "drained")["msg"]
     assert scene.maintain(node, "drained", defer=True)["deferred"] is True
     for state in ("failed", "resumed", "released"):
         assert scene.maintain(node, state)["changed"] is False
@@ -193,7 +193,7 @@ def test_a_node_is_released_only_with_its_new_boot_readiness_and_all_gpus(scene)
     node = scene.node()
     scene.maintain(node, "drained")
     steps = [
-        ({}, "has not reported the boot boot-2"),
+        ({}, "has not reported the boot ID boot-2"),
         ({"nodeInfo": {"bootID": "boot-2"}, "conditions": NOT_READY}, "it is not Ready"),
         ({"conditions": READY, "allocatable": {GPU: "1"}}, f"it offers 1 {GPU} instead of 2"),
     ]

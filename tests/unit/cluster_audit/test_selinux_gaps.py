@@ -60,7 +60,7 @@ def test_a_claim_named_outside_the_pod_specs_of_a_custom_resource():
 )
 def test_storage_that_is_declared_in_two_ways_is_never_safe(both, first, second):
     assert verdict([*both, *PAIR, first, first]) == "safe"
-    assert "differently" in judge([*both, *PAIR, first, second])["missing"][0]
+    assert "a second time, with different settings" in judge([*both, *PAIR, first, second])["missing"][0]
     assert judge([*both, deployment("unlabelled", mounting()), first, second])["verdict"] == "safe"
     assert verdict([*both, *PAIR, second, first]) == "conflict"
 

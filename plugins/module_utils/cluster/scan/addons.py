@@ -1,4 +1,4 @@
-"""Notes which add-ons and kubelets there are, for the controller to hold against the matrix."""
+"""Collects the versions of add-ons and kubelets, which the controller checks against the matrix."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .workloads import Owners
 _OPERATOR_IMAGE = re.compile(r"(?:^|/)(?:nvidia[/-])?gpu-operator(?::([^@/]+))?(?:@|$)")
 _TIGERA_IMAGE = re.compile(r"(?:^|[/-])tigera[/-]operator(?::([^@/]+))?(?:@|$)")
 _INSTALLATION = Kind("operator.tigera.io", "Installation")
-# Each line of the Tigera operator has one line of Calico built in.
+# Each minor version of the Tigera operator installs one minor version of Calico.
 _CALICO_OF = {"1.34": "3.28", "1.36": "3.29", "1.38": "3.30", "1.40": "3.31", "1.42": "3.32", "1.44": "3.33"}
 
 
@@ -36,7 +36,7 @@ def _labelled_operator(item: Item) -> Version | None:
 
 
 def addons_of(item: Item) -> dict[str, Version | None]:
-    """The add-ons that a Deployment or DaemonSet runs, by stack key."""
+    """The add-ons that a Deployment or DaemonSet runs, by component name."""
     versions, problems = addons_in([item.body])
     found = {problem["component"]: None for problem in problems} | {k: find_version(v) for k, v in versions.items()}
     # From 25.10 the validator's DaemonSet has the Operator's image too, at a version of its own.

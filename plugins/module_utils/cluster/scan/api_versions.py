@@ -31,7 +31,10 @@ class RemovedApi(TypedDict):
 
 
 def _writers(item: Item, api_version: str) -> list[str]:
-    """The server answers in the version that is asked for, so only its records tell which one the clients use."""
+    """The clients that write this object in `api_version`.
+
+    The server converts objects to the requested version, so only managedFields and the last applied configuration tell.
+    """
     records = entries(part(item.body, "metadata"), "managedFields")
     managers = {text(record.get("manager")) for record in records if record.get("apiVersion") == api_version}
     try:

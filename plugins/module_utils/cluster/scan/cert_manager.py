@@ -1,4 +1,6 @@
-"""What cert-manager 1.21 takes away: tokens for the controller's own ServiceAccount, and three chart values."""
+"""Collects the uses of what cert-manager 1.21 removes: tokens for the controller's own ServiceAccount, and
+three chart values.
+"""
 
 from __future__ import annotations
 
@@ -114,7 +116,7 @@ class CertManagerCollector(Collector):
             self._bindings.append(_Binding(ref.namespace, role_ref, subjects))
         elif self.component in addons_of(item):
             spec = part(item.spec, "template", "spec")
-            # The program's own default is kube-system. The chart passes its namespace.
+            # The binary's own default is kube-system. The chart passes its namespace.
             given = [*flag_values(spec, "--cluster-resource-namespace"), ref.namespace][0]
             account = text(spec.get("serviceAccountName")) or "default"
             release = text(annotations_of(item.body).get("meta.helm.sh/release-name"))
@@ -174,7 +176,7 @@ def _is_set(values: Json, key: str) -> bool:
 
 
 def _release(kube: Kube, controller: _Controller) -> Json:
-    """Only the names of removed keys leave this host. They are None where the release could not be read."""
+    """The removed keys that the Helm release sets, or None if it could not be read. Their values are never returned."""
     try:
         releases = helm_releases(kube, controller.namespace, controller.release)
         removed = [key for release in releases for key in REMOVED_VALUES if _is_set(release.values, key)]

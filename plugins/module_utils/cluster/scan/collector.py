@@ -35,11 +35,11 @@ class Collector(ABC):
         self.missed: list[str] = []
 
     def needs(self) -> Iterable[ListRequest]:
-        """What to list first. Nothing, if it lies outside the version range."""
+        """What to list first. A collector that does not apply to the version range lists nothing."""
         return [ListRequest(kind) for kind in self.kinds]
 
     def needs_next(self) -> Iterable[ListRequest]:
-        """What is worth listing only given what the first lists held. These kinds are among `kinds`."""
+        """What to list next, depending on what the first lists contained. These kinds are among `kinds`."""
         return ()
 
     def see(self, item: Item) -> None:
@@ -55,11 +55,11 @@ class Collector(ABC):
         return
 
     def miss(self, what: str) -> None:
-        """Something that this collector needs could not be read. The survey reports it."""
+        """Records that something which this collector needs could not be read."""
         self.missed.append(what)
 
     def ask(self, kube: Kube) -> None:
-        """After the lists: what only a live cluster can tell."""
+        """Makes any further requests to a live cluster, after all lists have been read."""
         return
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""Workloads whose image shows a CUDA version, and the nodes that they may run on. The controller judges the pairs."""
+"""Workloads whose image shows a CUDA version, and the nodes that they may run on. The controller checks each pair."""
 
 from __future__ import annotations
 
@@ -101,7 +101,7 @@ class CudaCollector(Collector):
                 image, asks = text(container.get("image")), _asks_for_gpu(container, source.spec)
                 places = self._uses[_Use(source.reported_as, image, cuda, asks, compat, ptx)]
                 node = text(source.spec.get("nodeName"))
-                # The next pod of a controller may land elsewhere. Where its template is in sight, that says where.
+                # The next pod of a controller may land elsewhere. If its template was read, the template says where.
                 if node:
                     places.add(node)
                 if not node or source.is_foreign:

@@ -126,7 +126,7 @@ class DcgmCollector(Collector):
         return super().needs() if self.version_range.crosses(self.component, RENAMED_FROM) else []
 
     def see(self, item: Item) -> None:
-        # The upgrade replaces ours and the Operator's rules. Its ServiceMonitor has the site's relabelings.
+        # The upgrade replaces our rules and the Operator's. The Operator's ServiceMonitor has the site's relabelings.
         is_replaced = PART_LABEL in labels_of(part(item.body, "metadata")) or (item.kind == _RULE and is_operand(item))
         if is_replaced or not self.version_range.crosses(self.component, RENAMED_FROM):
             return
@@ -140,7 +140,7 @@ class DcgmCollector(Collector):
             self._uses.append((str(item.ref), item.origin, places))
 
     def result(self) -> list[Json]:
-        """An old name that the site makes again from the new one goes on working."""
+        """The objects that use only old names. An old name that the site records from the new one is left out."""
         uses = []
         for subject, origin, places in self._uses:
             left = {place: names - self._recorded for place, names in places.items() if names - self._recorded}

@@ -36,7 +36,7 @@ def hardware_of(known: Json, labels: dict[str, str]) -> Hardware:
 
 
 class GpuNodes:
-    """A set of nodes is a number, with one bit for each."""
+    """An index of the GPU nodes. A set of nodes is an integer, with one bit for each node."""
 
     def __init__(self) -> None:
         self._names: list[str] = []
@@ -50,7 +50,7 @@ class GpuNodes:
         return len(self._names)
 
     def add(self, name: str, known: Json, node: Item | None) -> None:
-        """Without its Node object, any pod may be meant for a node."""
+        """Adds a node. If its Node object is not known, every pod is assumed to be able to run on it."""
         bit = 1 << len(self._names)
         self._names.append(name)
         labels = labels_of(part(node.body, "metadata")) if node else {}

@@ -1,4 +1,4 @@
-"""ingress-nginx, and the Ingresses that depend on it. A class named nginx proves nothing: F5 uses that name too."""
+"""ingress-nginx, and the Ingresses that depend on it. A class named nginx is not enough: F5 uses that name too."""
 
 from __future__ import annotations
 

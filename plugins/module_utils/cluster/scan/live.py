@@ -82,7 +82,10 @@ class _Reader:
 
 
 def _apply(kube: Kube, selinux: Json, mode: str, check_mode: bool) -> Json:
-    """`changes` are those made. `obstacle` is unread, departing, or refused with the server's `cause`."""
+    """Applies the SELinux policy and returns its `changes`.
+
+    If it was not applied, `obstacle` says why: unread, departing, or refused, with the server's `cause`.
+    """
     changes: list[str] = []
     obstacle = "unread" if selinux["missed"] else "departing" if mode == "enforce" and selinux["departing"] else None
     try:

@@ -24,7 +24,7 @@ DAEMON_SET = Kind("apps", "DaemonSet")
 CLUSTER_POLICY = Kind("nvidia.com", "ClusterPolicy")
 GPU_CLUSTER = Kind("nvidia.com", "GPUCluster")
 
-# Manifests have no discovery to say so.
+# Listed here, because API discovery is not available when manifests are read.
 CLUSTER_SCOPED = frozenset({
     "APIService", "AuditSink", "CSIDriver", "CSINode", "CertificateSigningRequest", "CiliumClusterwideNetworkPolicy",
     "ClusterCIDR", "ClusterIssuer", "ClusterPolicy", "ClusterRole", "ClusterRoleBinding", "ClusterTrustBundle",

@@ -1,4 +1,4 @@
-"""Tells what the GPU Operator makes from what the site declares."""
+"""Recognises the objects that the GPU Operator creates."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the site has set of the GPU Operator, and so keeps across an upgrade. The controller judges it."""
+"""Collects the site's own settings of the GPU Operator, which carry over into an upgrade."""
 
 from __future__ import annotations
 
@@ -53,7 +53,10 @@ def _kept(field: str, value: Any) -> Any:
 
 
 def settings_in(values: Mapping[str, Any]) -> Json:
-    """What is judged of Helm values or a resource's spec, by dotted key and without secrets. None removes a value."""
+    """The settings that the audit checks, from Helm values or a spec, by dotted key and without secrets.
+
+    None removes a value.
+    """
     settings: Json = {}
     for component in _COMPONENTS:
         for field in (*_IMAGE_FIELDS, *_SWITCHES, "config.name", "config.data", "env", "args"):
@@ -66,7 +69,7 @@ def settings_in(values: Mapping[str, Any]) -> Json:
 
 
 def _of_release(release: Release, kind: str, live: Json) -> Json:
-    """Its values, and the edits made without Helm in fields that the next chart renders alike."""
+    """The release's values, plus the edits made without Helm that will survive the upgrade."""
     values = settings_in(release.values)
     specs = [item.get("spec") or {} for item in documents(release.manifest) if item.get("kind") == kind]
     rendered = settings_in(specs[0]) if specs else live

@@ -1,4 +1,4 @@
-"""Where a pod may run, as far as its required constraints say. Preferences prove nothing and are left out."""
+"""Where a pod may run, as far as its required constraints say. Preferences guarantee nothing and are left out."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ def placement_of(source: PodSource) -> Placement:
         terms = tuple((*term, Requirement(NODE_NAME, "In", (pin,))) for term in terms)
     rules = entries(part(spec, "affinity", "podAntiAffinity"), REQUIRED)
     anti_affinities = (_anti_affinity(rule, source.ref.namespace) for rule in rules)
-    # A pod that no node can match is a slip in its manifest, which must not vouch for it.
+    # A pod that no node can match has a mistake in its manifest, so it is assumed to run anywhere.
     return _shared(Placement(terms or ANYWHERE.terms, tuple(rule for rule in anti_affinities if rule)))
 
 
@@ -87,7 +87,7 @@ def can_share_a_node(first: Placement, second: Placement) -> bool:
 def has_anti_affinity_to(
     placement: Placement, namespace: str, labels: Mapping[str, str], varying: Collection[str]
 ) -> bool:
-    """Whether `placement` surely keeps away from pods with these labels. The keys in `varying` prove nothing."""
+    """Whether `placement` surely keeps away from pods with these labels. The keys in `varying` are not relied on."""
     return any(
         (rule.namespaces is None or namespace in rule.namespaces)
         and all(entry.key not in varying and entry.accepts(labels.get(entry.key)) for entry in rule.selector)

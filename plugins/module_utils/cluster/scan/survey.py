@@ -73,7 +73,7 @@ class Survey:
         shared = (version_range, self._owners)
         self._addons = AddonCollector(*shared)
         self.selinux = SelinuxCollector(*shared, nodes, is_live)
-        # The add-ons come first, since the versions that are found decide what the others want.
+        # The add-ons come first, since the versions that are found decide what the others need.
         self.collectors: list[Collector] = [
             self._addons,
             KubeletCollector(*shared),

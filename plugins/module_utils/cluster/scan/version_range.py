@@ -33,7 +33,7 @@ class VersionRange:
         self.targets = dict(targets)
 
     def end(self, component: str) -> Version | None:
-        """The version that will run. A target that only names the present line is no move."""
+        """The version that will run. A target that only names the present minor version changes nothing."""
         present, target = self.present.get(component), self.targets.get(component)
         return present if target is None or (present and target.covers(present)) else target
 
@@ -43,13 +43,13 @@ class VersionRange:
         return end is not None and (present is None or present < end)
 
     def crosses(self, component: str, release: tuple[int, ...]) -> bool:
-        """Whether the move brings `release`: its end has it, and its start does not or is not known."""
+        """Whether the upgrade reaches `release` from an older version, or from one that is not known."""
         present = self.present.get(component)
         is_ahead = present is None or _point(present.parts) < _point(release)
         return is_ahead and self.rises(component) and bool(self.meets(component, since(*release)))
 
     def meets(self, component: str, spans: Spans | None) -> bool | None:
-        """Whether a version on the way lies in the range. None where neither end of the way is known."""
+        """Whether any version from the present one to the target is in `spans`. None if neither of them is known."""
         if spans is None:
             return True
         present, end = self.present.get(component), self.end(component)

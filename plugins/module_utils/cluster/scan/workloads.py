@@ -1,4 +1,4 @@
-"""Every place where a pod is declared, and the workload that answers for it."""
+"""Every place where a pod is declared, and the workload that it belongs to."""
 
 from __future__ import annotations
 

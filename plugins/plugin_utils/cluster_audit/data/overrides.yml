@@ -1,5 +1,6 @@
 ---
-# Settings of the GPU Operator that stop fitting at the release `since`. `when` and `error_if` are JMESPath over what the
+# Settings of the GPU Operator that stop working in the release `since`. `when` and `error_if` are JMESPath over what
+# the
 # site has set, in the shape of the chart's values; a key that it leaves to the chart is null. There, `env` is a
 # dictionary, `uses_cdi` says that CDI will be on, and `chart_runtime` that the Operator's toolkit sets the runtime up
 # for CDI. module_utils/cluster/scan/overrides.py lists the keys that are read.

@@ -1,4 +1,4 @@
-"""Finds the Kubernetes objects in files and folders. No one file keeps the rest of a folder from being checked."""
+"""Finds the Kubernetes objects in files and directories. A bad file does not stop the others from being checked."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def _is_unrendered(body: Json) -> bool:
     spec = body.get("spec")
     if kind != ("argoproj.io", "Application") or not isinstance(spec, dict):
         return kind in _UNRENDERED
-    # A source without a chart is a folder, which is usually among the manifests.
+    # A source without a chart is a directory, which is usually among the manifests.
     sources = spec["sources"] if isinstance(spec.get("sources"), list) else [spec.get("source")]
     return any(isinstance(source, dict) and source.get("chart") for source in sources)
 
@@ -62,7 +62,7 @@ def _mappings(value: Any, document: Document, defaults: Json) -> Iterator[tuple[
 
 
 def _is_meant_as_an_object(body: Json) -> bool:
-    """Other programs' files have a kind or an apiVersion too, but spell them in other ways or hold other fields."""
+    """Whether this looks like a Kubernetes object, and not like another tool's file with a kind or apiVersion."""
     kind, api_version = body.get("kind"), body.get("apiVersion")
     is_typed = isinstance(kind, str) and kind[:1].isupper() if kind else _API_VERSION.fullmatch(str(api_version))
     has_content = not _CONTENT_KEYS.isdisjoint(body)
@@ -82,7 +82,7 @@ class Manifests:
         self.untyped: list[Json] = []  # in the shape of the survey's malformed objects
 
     def objects(self) -> Iterator[Manifest]:
-        """A file that was named itself and cannot be read is refused."""
+        """Yields every object. An unreadable file is an error if it was named directly, and otherwise a finding."""
         files = [
             (path, path.name if path == root else str(path.relative_to(root)), path == root)
             for root in self._roots
@@ -197,6 +197,7 @@ class Manifests:
             where = ", ".join(map(str, self._roots))
             message = f"{where} holds no Kubernetes object that could be read, so nothing was checked."
             fix = (
-                "Point at .yaml, .yml or .json files with apiVersion and kind that rollout_manifests_exclude leaves in."
+                "Set rollout_manifests to .yaml, .yml or .json files of Kubernetes objects, and check that "
+                "rollout_manifests_exclude does not exclude them."
             )
             yield unknown("manifests-empty", "kubernetes", where, message, fix)

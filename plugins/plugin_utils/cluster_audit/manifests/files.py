@@ -1,4 +1,4 @@
-"""Walks a folder of manifests."""
+"""Walks a directory of manifests."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def _matches(pattern: Sequence[str], parts: Sequence[str]) -> bool:
 
 
 def _holds_libraries(directory: Path) -> bool:
-    """What npm or Go has copied in. Their test data is nobody's manifests."""
+    """Whether it holds npm or Go dependencies, whose test data would be mistaken for manifests."""
     return directory.name == "node_modules" or (
         directory.name == "vendor" and os.path.exists(directory / "modules.txt")
     )
@@ -41,7 +41,7 @@ class Files:
         self._visited: set[str] = set()
 
     def _is_excluded(self, root: Path, path: Path) -> bool:
-        """A pattern may start inside the folder, or repeat the folder's own path."""
+        """A pattern may start inside the directory, or repeat the directory's own path."""
         inside = path.relative_to(root).parts
         whole = (path.parts, path.absolute().parts, ("/", *inside))
         return any(

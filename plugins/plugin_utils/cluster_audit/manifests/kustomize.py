@@ -1,4 +1,4 @@
-"""As much of Kustomize as keeps findings true: the namespace and images that it sets, and which files are patches."""
+"""The part of Kustomize that findings depend on: the namespace and images that it sets, and which files are patches."""
 
 from __future__ import annotations
 
@@ -84,14 +84,14 @@ def _real(directory: Path, name: str = "") -> str:
 
 class Kustomizations:
     def __init__(self) -> None:
-        # By file or folder: what each kustomization that includes it sets, and that kustomization's folder.
+        # By file or directory: what each kustomization that includes it sets, and that kustomization's directory.
         self._includers: dict[str, list[tuple[Overlay, str | None]]] = defaultdict(list)
         self._overlays: dict[str, list[Overlay]] = {}
         self._patches: set[str] = set()
-        self._commented_out: dict[str, Path] = {}  # by file: the folder of that kustomization
+        self._commented_out: dict[str, Path] = {}  # by file: the directory of that kustomization
 
     def add(self, path: Path, body: Json) -> bool:
-        """Takes a kustomization file. Returns whether building it does more than is followed here."""
+        """Records a kustomization file. Returns whether it uses features that are not applied here."""
         overlay, directory = _overlay(body, "namespace"), path.parent
         included = [_real(directory, text(entry)) for key in _INCLUDES for entry in _listed(body, key)]
         for target in included:
@@ -141,7 +141,7 @@ class Kustomizations:
         return self._overlays[target]
 
     def overlays(self, path: Path) -> list[Overlay]:
-        """Each way in which a file is built. One that no kustomization lists goes with its folder, as patches do."""
+        """Each way in which a file is built. One that no kustomization lists goes with its directory, as patches do."""
         return self._overlays_of(_real(path) if _real(path) in self._includers else _real(path.parent))
 
 

@@ -1,4 +1,4 @@
-"""What a folder of manifests holds that could not be checked, in one finding for each reason."""
+"""What a directory of manifests holds that could not be checked, in one finding for each reason."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Reason(Enum):
         "If you apply one in another way, audit it by name.",
     )
     ENCRYPTED = "encrypted values cannot be read", "Audit decrypted copies or the live cluster."
-    DEAD_LINK = "links lead nowhere", "Check out what they point to."
+    DEAD_LINK = "these symbolic links are broken", "Check out the files that they point to."
     UNRELATED = "these files do not parse and have no apiVersion", "Correct them if they are manifests."
 
 

@@ -31,7 +31,7 @@ def is_ytt(text: str) -> bool:
 
 
 def is_template_error(text: str, error: Broken) -> bool:
-    """Whether template syntax is what stops the parser. Braces elsewhere, as in an alert's text, excuse no mistake."""
+    """Whether template syntax is what stops the parser. Braces elsewhere, as in an alert's text, do not count."""
     lines = text.split("\n", error.line)[: error.line]
     last_two = [line for line in lines if line.strip()][-2:]
     return any(_MARKER.search(line) for line in (*last_two, *lines[error.since - 1 : error.since]))

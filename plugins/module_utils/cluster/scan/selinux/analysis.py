@@ -1,4 +1,4 @@
-"""Turns judged groups into conflicts, gaps and contracts, each named by workload rather than by pod."""
+"""Turns the evaluated groups into conflicts, gaps (what is not known) and contracts (one label per shared claim)."""
 
 from __future__ import annotations
 
@@ -113,13 +113,17 @@ class Analysis:
         first = self._workload(everyone[0])
         if group.in_conflict and volume.takes_label is None:
             parties = some(f"{p['workload']} ({p['label']})" for p in _parties(group.in_conflict, self._owners))
-            self.gaps.setdefault(first, f"{volume.doubt}, and its users differ: {parties}")
+            self.gaps.setdefault(
+                first, f"{volume.doubt}, and the workloads that mount the volume want different labels: {parties}"
+            )
         elif volume.may_be_any:
             self._if_labels_exist.setdefault(first, volume.doubt)
         if group.is_too_complex:
             self.gaps.setdefault(first, f"the users of {volume.identity} have too many different placements to compare")
         for mount in group.unreliable if group.is_shared else ():
-            self.gaps.setdefault(self._workload(mount), "admission changes the SELinux options that its template shows")
+            self.gaps.setdefault(
+                self._workload(mount), "an admission controller changes the SELinux options that its template shows"
+            )
         for mount in everyone:
             if mount.claim and not mount.is_single_pod:
                 operator = self._workload(mount) if mount.use.pods.is_foreign else self._opaque.get(mount.claim)
@@ -136,7 +140,7 @@ class Analysis:
                 self.departing.add(self._workload(mount))
 
     def _record(self, conflict: Conflict) -> None:
-        """The claims of one StatefulSet, say, conflict alike, and are reported together."""
+        """The claims of one StatefulSet, say, have the same conflict, so they are recorded as one."""
         key = (conflict["kind"], *((party["workload"], party["label"]) for party in conflict["workloads"]))
         known = self._conflicts.setdefault(key, conflict)
         if known is not conflict:
@@ -161,7 +165,10 @@ class Analysis:
         )
 
     def _add_inner(self, group: Group) -> None:
-        """The kubelet raises this before it looks at the driver or the policy, so neither excuses it."""
+        """Records conflicts between the containers of one pod.
+
+        The kubelet fails on these whatever the CSI driver or seLinuxChangePolicy.
+        """
         inconsistent: dict[tuple[Ref, tuple[str, ...]], list[Mount]] = defaultdict(list)
         for mount in group.mounts:
             if mount.use.inner_labels and mount.claim:

@@ -108,11 +108,14 @@ class SelinuxCollector(Collector):
         gaps = dict(self.analysis.gaps)
         # Where no pod wants a label, it does not matter which declaration holds.
         for ref, origin in self._storage.ambiguous.items() if self._assigning or self.users.may_want_labels() else ():
-            gaps[ref] = f"the manifests declare it again, and differently, in {origin}"
+            gaps[ref] = f"the manifests declare it a second time, with different settings, in {origin}"
         for operator, claims in self.analysis.foreign.items():
             if free := sorted(set(claims) - self._enforced):
                 names = some(map(claim_ref, free))
-                gaps.setdefault(operator, f"an operator builds its pods for {names}, so no template shows the next one")
+                gaps.setdefault(
+                    operator,
+                    f"an operator builds its pods for {names}, so the SELinux options of future pods are not known",
+                )
         return gaps
 
     @cached_property

@@ -126,7 +126,10 @@ def _conflicting(groups: dict[_Profile, list[Mount]]) -> Iterator[Mount]:
 
 
 def conflicting(mounts: list[Mount]) -> list[Mount]:
-    """The members that some placement brings into conflict. Only hard separation excuses a pair."""
+    """The mounts that some placement brings into conflict.
+
+    Two mounts are safe only if required scheduling rules keep them apart.
+    """
     keys = {
         entry.key for mount in mounts for rule in mount.use.pods.placement.anti_affinities for entry in rule.selector
     }

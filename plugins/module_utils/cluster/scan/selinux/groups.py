@@ -1,4 +1,4 @@
-"""Gathers the users of each volume, and judges every such group."""
+"""Gathers the users of each volume, and evaluates each such group."""
 
 from __future__ import annotations
 

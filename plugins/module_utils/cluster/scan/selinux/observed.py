@@ -1,6 +1,6 @@
 """What Kubernetes itself has noticed: the warning controller's events and metrics, and the kubelets' counters.
 
-This is evidence beside the proof. The controller raises false alarms and misses cases, so it never sets the verdict.
+This is evidence beside the analysis. The controller raises false alarms and misses cases, so it never sets the verdict.
 """
 
 from __future__ import annotations

@@ -150,7 +150,7 @@ def _installed(kube: Kube, kind: str) -> Iterator[Json]:
 def enforced_claims(kube: Kube, wanted: Contracts | None = None) -> set[tuple[str, str]]:
     """The claims, as (namespace, name), whose contracts the cluster holds new pods to today.
 
-    With `wanted`, only where it is that very contract: an outdated one lets in just the pods that conflict.
+    With `wanted`, a claim counts only if it has that contract: an outdated one admits exactly the pods that conflict.
     """
     denying = {
         binding["metadata"]["name"]

@@ -138,7 +138,7 @@ class Storage:
         return Resolved(identity, takes_label, claim.is_single_pod, doubt)
 
     def resolve(self, namespace: str, name: str, template: Claim | None = None) -> Resolved:
-        """`template` stands in for a claim that a controller has yet to create."""
+        """Finds a claim's volume. `template` describes a claim that a controller has yet to create."""
         label = f"PersistentVolumeClaim/{namespace}/{name}"
         claim = self.claims.get((namespace, name), template)
         if claim is None:
@@ -155,7 +155,7 @@ class Storage:
 
     @cached_property
     def _candidates(self) -> dict[str, tuple[set[bool | None], str]]:
-        """By class: whether the volumes that a claim may still bind take a label, and one that has a twin."""
+        """By class: whether the volumes that a claim may still bind take a label, and one that shares its handle."""
         copies = Counter(self._volumes.values())
         taken = {claim.volume for claim in self.claims.values()}
         result = {}

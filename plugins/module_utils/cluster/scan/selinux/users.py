@@ -147,7 +147,7 @@ class Users:
         self.opt_outs[source.reported_as].add(source)
         annotations = {**annotations_of(source.item.body), **part(source.metadata, "annotations")}
         reasons = [text(value).strip() for key, value in annotations.items() if _REASON_KEY.search(key)]
-        # History must not vouch for a workload whose reason has since been removed.
+        # A reason in an old revision does not count, since it may have been removed from the workload.
         if any(reasons) and source.stage != "old revision":
             self.reasons[source.reported_as] = next(reason for reason in reasons if reason)[:200]
 
