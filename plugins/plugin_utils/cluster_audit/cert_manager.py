@@ -15,6 +15,27 @@ SOURCE = "https://cert-manager.io/docs/releases/upgrading/upgrading-1.20-1.21/"
 _COMPONENT = "cert_manager"
 
 
+def _has_own_grant(controller: Json, grants: list[Json]) -> bool:
+    """Whether the controller may create tokens for its own account through another Role than the chart's.
+
+    An access review cannot tell: it passes until the chart's Role is gone.
+    """
+    namespace, account = controller["namespace"], controller["account"]
+    identities = {
+        f"system:serviceaccount:{namespace}:{account}",
+        f"system:serviceaccounts:{namespace}",
+        "system:serviceaccounts",
+        "system:authenticated",
+    }
+    return any(
+        grant["namespace"] in ("", namespace)
+        and grant["role"] != f"Role/{namespace}/{controller['name']}-tokenrequest"
+        and identities.intersection(grant["subjects"])
+        and {"*", account}.intersection(grant["accounts"])
+        for grant in grants
+    )
+
+
 def cert_manager_findings(found: Json, version_range: VersionRange) -> Iterator[Finding]:
     for release in found["releases"]:
         name, subject = release["name"], release["subject"]
@@ -31,8 +52,12 @@ def cert_manager_findings(found: Json, version_range: VersionRange) -> Iterator[
             fix = "Remove these values before the upgrade."
             yield finding("cert-manager-removed-values", "error", _COMPONENT, subject, message, fix, SOURCE)
     for issuer in found["issuers"]:
+        controller = issuer["controller"]
+        if _has_own_grant(controller, found["token_grants"]):
+            continue
+        account = f"{controller['namespace']}/{controller['account']}"
         message = (
-            f"{issuer['subject']} signs in as the controller's ServiceAccount {issuer['account']}"
+            f"{issuer['subject']} signs in as the controller's ServiceAccount {account}"
             f" in {some(issuer['fields'])}. cert-manager 1.21 drops the Role that lets it create tokens for that"
             f" account, so certificates are no longer issued or renewed.{declared_in(issuer['origin'])}"
         )

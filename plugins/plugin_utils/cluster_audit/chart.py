@@ -13,7 +13,7 @@ from ...module_utils.cluster.operator.values import lookup, nested
 from ...module_utils.cluster.scan.dcgm_names import RENAMED, RENAMED_FROM
 from ...module_utils.cluster.scan.expressions import compile_expression
 from ...module_utils.cluster.scan.objects import Json
-from ...module_utils.cluster.scan.overrides import settings_in
+from ...module_utils.cluster.scan.overrides import IMAGE_FIELDS, settings_in
 from ...module_utils.cluster.scan.version_range import VersionRange
 from ...module_utils.cluster.scan.visible_devices import CDI_FROM
 from ...module_utils.findings import Finding, Severity, finding, unknown
@@ -30,6 +30,11 @@ _BUNDLED = {
     "migManager": "mig_manager",
 }  # fmt: skip
 _EXPORTERS_OWN_FILES = ("/etc/dcgm-exporter/default-counters.csv", "/etc/dcgm-exporter/dcp-metrics-included.csv")
+# The chart's own devicePlugin.env up to 25.3.2, as the collector reports it.
+_CHART_PLUGIN_ENV = {
+    "PASS_DEVICE_SPECS": "", "FAIL_ON_INIT_ERROR": "", "DEVICE_LIST_STRATEGY": "envvar", "DEVICE_ID_STRATEGY": "",
+    "NVIDIA_VISIBLE_DEVICES": "", "NVIDIA_DRIVER_CAPABILITIES": "",
+}  # fmt: skip
 
 
 @cache
@@ -40,12 +45,25 @@ def override_rules() -> list[Json]:
     return rules
 
 
+def _without_chart_defaults(rendered: Json, present: Version | None) -> Json:
+    """Leaves out the settings that may be the old chart's defaults. A rendered resource does not show who set them."""
+    spec = {key: value for key, value in rendered.items() if not key.endswith(IMAGE_FIELDS)}
+    if not spec.get("cdi.enabled") and (present is None or present.parts < CDI_FROM):
+        spec = {key: value for key, value in spec.items() if value or not key.startswith("cdi.")}
+    if spec.get("devicePlugin.env") == _CHART_PLUGIN_ENV and (present is None or present.parts < (25, 3, 3)):
+        del spec["devicePlugin.env"]
+    return spec
+
+
 class ChartAudit:
     def __init__(self, matrix: Matrix, version_range: VersionRange, survey: Json, values: Mapping[str, Any]) -> None:
         """`values` are those that the upgrade will merge over the release's."""
         self._matrix, self._version_range, self._survey = matrix, version_range, survey
         self._found = survey["overrides"] or {"subject": "cluster", "origin": "", "known_from": "", "settings": {}}
-        settings = {**self._found["settings"], **settings_in(values)}
+        settings = self._found["settings"]
+        if self._found["known_from"] == "rendered":
+            settings = _without_chart_defaults(settings, version_range.present.get(OPERATOR))
+        settings = {**settings, **settings_in(values)}
         site = nested({key: value for key, value in settings.items() if value is not None})
         uses_cdi = lookup(site, "cdi.enabled") is not False and not survey["operator"]["gpu_clusters"]
         # A toolkit on the host leaves the default runtime as it is.

@@ -138,36 +138,28 @@ class CertManagerCollector(Collector):
                 if places and (issuer.ref.namespace or controller.cluster_namespace) == controller.namespace:
                     yield issuer, controller, places
 
-    def _has_own_grant(self, controller: _Controller) -> bool:
-        """An access review would pass until the chart's Role is gone, so look for another grant."""
-        namespace = controller.namespace
-        identities = {
-            f"system:serviceaccount:{namespace}:{controller.account}",
-            f"system:serviceaccounts:{namespace}",
-            "system:serviceaccounts",
-            "system:authenticated",
-        }
-        return any(
-            binding.namespace in ("", namespace)
-            and binding.role != Ref("Role", namespace, f"{controller.name}-tokenrequest")
-            and binding.subjects & identities
-            and self._grants.get(binding.role, set()) & {"*", controller.account}
-            for binding in self._bindings
-        )
-
     def result(self) -> Json:
-        """`issuers` are those that rely on the chart's Role to get a token."""
+        """`issuers` sign in as the controller's ServiceAccount. `token_grants` say who may create which tokens."""
         issuers = [
             {
                 "subject": str(issuer.ref),
                 "origin": issuer.origin,
-                "account": f"{controller.namespace}/{controller.account}",
+                "controller": controller._asdict(),
                 "fields": places,
             }
             for issuer, controller, places in self._issuers_using_controller_account()
-            if not self._has_own_grant(controller)
         ]
-        return {"issuers": issuers, "releases": self._releases}
+        token_grants = [
+            {
+                "namespace": binding.namespace,
+                "role": str(binding.role),
+                "subjects": sorted(binding.subjects),
+                "accounts": sorted(map(text, accounts)),
+            }
+            for binding in self._bindings
+            if (accounts := self._grants.get(binding.role))
+        ]
+        return {"issuers": issuers, "token_grants": token_grants, "releases": self._releases}
 
 
 def _is_set(values: Json, key: str) -> bool:

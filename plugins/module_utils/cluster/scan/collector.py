@@ -1,4 +1,8 @@
-"""What every collector has in common. Collectors gather facts; plugin_utils/cluster_audit makes the findings."""
+"""What every collector has in common.
+
+A collector runs where the kubeconfig is, and reduces a cluster's objects to the few that matter to one check, so that
+they need not all reach the controller. Whether that is a problem, and how severe, plugin_utils/cluster_audit decides.
+"""
 
 from __future__ import annotations
 

@@ -22,18 +22,13 @@ _COMPONENTS = (
     "cdi", "dcgm", "dcgmExporter", "devicePlugin", "gfd", "kataManager", "migManager", "nodeStatusExporter", "operator",
     "operator.initContainer", "sandboxWorkloads", "toolkit", "validator", "vfioManager",
 )  # fmt: skip
-_IMAGE_FIELDS = ("repository", "image", "version")
+IMAGE_FIELDS = ("repository", "image", "version")
 _SWITCHES = ("enabled", "default", "nriPluginEnabled", "config.create")
 # Any other variable may hold a secret, so only its name is kept.
 _KNOWN_VARIABLES = (
     "CDI_ENABLED", "CONTAINERD_CONFIG", "CONTAINERD_SET_AS_DEFAULT", "DCGM_EXPORTER_COLLECTORS", "DEVICE_LIST_STRATEGY",
     "NVIDIA_CONTAINER_RUNTIME_MODE", "NVIDIA_RUNTIME_SET_AS_DEFAULT",
 )  # fmt: skip
-# The chart's own devicePlugin.env up to 25.3.2.
-_CHART_PLUGIN_ENV = {
-    "PASS_DEVICE_SPECS": "", "FAIL_ON_INIT_ERROR": "", "DEVICE_LIST_STRATEGY": "envvar", "DEVICE_ID_STRATEGY": "",
-    "NVIDIA_VISIBLE_DEVICES": "", "NVIDIA_DRIVER_CAPABILITIES": "",
-}  # fmt: skip
 
 
 def _variables(env: object) -> dict[str, str]:
@@ -59,7 +54,7 @@ def settings_in(values: Mapping[str, Any]) -> Json:
     """
     settings: Json = {}
     for component in _COMPONENTS:
-        for field in (*_IMAGE_FIELDS, *_SWITCHES, "config.name", "config.data", "env", "args"):
+        for field in (*IMAGE_FIELDS, *_SWITCHES, "config.name", "config.data", "env", "args"):
             holder, _dot, name = f"{component}.{field}".rpartition(".")
             given = lookup(values, holder)
             if isinstance(given, Mapping) and given.get(name, {}) != {}:
@@ -111,16 +106,6 @@ class OverridesCollector(Collector):
             except RolloutError:
                 return
 
-    def _without_defaults(self) -> Json:
-        """A rendered resource does not show whose a value is. This leaves out whatever may be the old chart's."""
-        spec = {key: value for key, value in self._spec.items() if not key.endswith(_IMAGE_FIELDS)}
-        present = self.version_range.present.get(self.component)
-        if not spec.get("cdi.enabled") and (present is None or present.parts < (25, 10)):
-            spec = {key: value for key, value in spec.items() if value or not key.startswith("cdi.")}
-        if spec.get("devicePlugin.env") == _CHART_PLUGIN_ENV and (present is None or present.parts < (25, 3, 3)):
-            del spec["devicePlugin.env"]
-        return spec
-
     def result(self) -> Json | None:
         """`known_from` is `release`, `resource` where the site wrote that itself, or `rendered`."""
         if self._resource is None:
@@ -128,7 +113,7 @@ class OverridesCollector(Collector):
         if self._from_release is not None:
             known_from, settings = "release", self._from_release
         elif is_from_chart(self._resource):
-            known_from, settings = "rendered", self._without_defaults()
+            known_from, settings = "rendered", self._spec
         else:
             known_from, settings = "resource", self._spec
         subject, origin = str(self._resource.ref), self._resource.origin
