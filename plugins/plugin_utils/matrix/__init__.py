@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .check import compat_check, is_compatible, max_cdi_schema
+from .check import compat_check, is_compatible
 from .cuda import cuda_support, driver_branch, max_cuda, min_driver
 from .gpus import Gpu
 from .hardware import module_flavor
@@ -31,7 +31,6 @@ __all__ = [
     "is_about_age",
     "is_compatible",
     "load_matrix",
-    "max_cdi_schema",
     "max_cuda",
     "min_driver",
     "module_flavor",

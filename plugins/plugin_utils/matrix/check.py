@@ -7,11 +7,10 @@ from datetime import date
 from functools import partial
 
 from ...module_utils.findings import Finding, Waiver, is_blocking, worst_first
-from ...module_utils.version import Version
 from .cuda import evaluate_cuda
 from .hardware import evaluate_gpu
 from .lifecycle import evaluate_age, evaluate_prerelease, evaluate_version
-from .model import Component, Matrix, highest_at
+from .model import Component, Matrix
 from .rules import evaluate_rule, rule_keys
 from .stack import Check, Stack, read_stack
 from .support import evaluate_recommendation, evaluate_support
@@ -70,9 +69,3 @@ def compat_check(
 def is_compatible(findings: Iterable[Finding]) -> bool:
     """No unwaived error and no unwaived unknown."""
     return not any(is_blocking(item) or (item.get("unknown") and "waived" not in item) for item in findings)
-
-
-def max_cdi_schema(matrix: Matrix, runtime: str, version: object) -> Version | None:
-    """The highest CDI schema that this runtime is known to read. None if it reads none, as far as the matrix knows."""
-    component = matrix.component("crio" if runtime.strip().lower() == "cri-o" else runtime)
-    return highest_at(component.cdi_schemas, component.read(version, runtime))

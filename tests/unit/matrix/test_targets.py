@@ -139,18 +139,6 @@ def test_max_cuda_and_min_driver():
     assert [matrix.min_driver(MATRIX, cuda) for cuda in versions] == ["535.104.05", "580.65.06", "610.43.02", "unknown"]
 
 
-@pytest.mark.parametrize(
-    ("runtime", "version", "schema"),
-    [
-        ("containerd", "1.6.39", None), ("containerd", "1.7.15", "0.6.0"), ("containerd", "1.7.24~ds1", "0.7.0"),
-        ("containerd", "2.1.9", "1.0.0"), ("containerd", "2.3", "1.1.0"), ("cri-o", "1.30", "0.7.0"),
-    ],
-)  # fmt: skip
-def test_max_cdi_schema(runtime, version, schema):
-    answer = matrix.max_cdi_schema(MATRIX, runtime, version)
-    assert (answer and str(answer)) == schema
-
-
 def test_operator_releases():
     assert str(MATRIX.operator_release("26.3")) == "26.3.3"
     assert MATRIX.operator_components("v26.3.2")["device_plugin"] == "0.19.2"
