@@ -12,14 +12,27 @@ PAGE = Path(__file__).resolve().parents[1] / "docs" / "variables.md"
 INTRODUCTION = """\
 # Variables
 
-Set them in the inventory or with `-e`. `make docs` writes this page from the code.
+Set these in the inventory or with `-e`. `make docs` writes this page from the code.
 
 - Quote versions: YAML reads `1.30` as 1.3. A number that may have lost a zero is refused.
-- Lengths of time are seconds, or text such as `90s`, `15m` and `1h30m`.
-- A percentage is of all the cluster's GPU nodes, whatever `--limit` says, rounded down to at least 1.
+- A duration is a number of seconds, or text such as `90s`, `15m` and `1h30m`.
+- A percentage is of all the cluster's GPU nodes, or of the pool's, whatever `--limit` says. It is rounded down, to at
+  least 1.
+- A *deferred* node is left as it was, for a later run. The report gives the reason.
 - A `rollout_*` name that nearly matches one of these is an error. Any other unknown one is a warning.
 - Snapshots and plans store the variables marked *stored*. With `rollout_plan`, the plan's values replace yours.
-- `rollout_run` is not yours to set: it tells [a hook](upgrading.md#hooks) about its run."""
+- Do not set `rollout_run`. The playbooks set it, to tell [a hook](upgrading.md#hooks) about its run.
+
+## Target versions
+
+`rollout_driver`, `rollout_containerd` and `rollout_toolkit` take these words as well as a version.
+[Upgrading](upgrading.md) has the details.
+
+| Word | Meaning |
+|---|---|
+| `auto` | Keep a supported version, and upgrade one that is not. Never downgrade |
+| `latest` | Install the newest available version of the branch or minor version that `auto` picks |
+| `keep` | Do not change the component, its config or its pin |"""
 
 
 def table(kind: type[FleetSettings | NodeSettings]) -> str:

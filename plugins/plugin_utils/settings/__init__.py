@@ -23,7 +23,7 @@ def known_names(kind: type[FleetSettings | NodeSettings] | None = None) -> list[
 
 
 def read_settings(kind: type[Settings], variables: Mapping[str, Any]) -> Settings:
-    """A null or blank variable counts as unset, as a form in AWX leaves it."""
+    """Validates and converts the variables. A null or blank one, as a form in AWX leaves it, counts as unset."""
     given = {
         item.name: item.metadata["read"](variables[PREFIX + item.name], PREFIX + item.name)
         for item in fields(kind)
@@ -42,7 +42,7 @@ def _is_stored(name: str) -> bool:
 
 
 def check_names(names: Iterable[str]) -> list[str]:
-    """The `rollout_*` names that are not ours. One that looks like a slip of the hand is an error."""
+    """Returns the unknown `rollout_*` names. One that looks like a typo is an error."""
     unknown = sorted(name for name in names if name.lower().startswith(PREFIX) and name not in _FIELDS)
     endings = [name.removeprefix(PREFIX) for name in _FIELDS]
     for name in unknown:

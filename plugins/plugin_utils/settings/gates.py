@@ -40,7 +40,7 @@ def read_gates(value: Any, key: str) -> list[PrometheusGate]:
         raise RolloutError(f"{key} has more than {_MAX_GATES} gates.", "Join some queries with `or`.")
     gates = [_gate(item, f"{key}[{number}]") for number, item in enumerate(items)]
     if len({gate.name for gate in gates}) < len(gates):
-        raise RolloutError(f"Two of {key} have one name.", "Give each its own.")
+        raise RolloutError(f"Two gates in {key} have the same name.", "Give each gate its own name.")
     return gates
 
 
@@ -66,7 +66,7 @@ def _gate(item: Mapping[str, Any], where: str) -> PrometheusGate:
         headers["Authorization"] = f"Basic {base64.b64encode(f'{user}:{password}'.encode()).decode()}"
     path = parts.path.rstrip("/").removesuffix(_ENDPOINT).removesuffix("/api/v1")
     parameters = parse_qsl(parts.query)
-    # Prometheus would answer that query in place of ours, or for that moment for ever.
+    # Prometheus would answer that query instead of the gate's, or always answer for that one time.
     if pasted := [name for name, _ in parameters if name in ("query", "time")]:
         raise RolloutError(f"{where}.url has the parameter {pasted[0]}.", "Give the server's address without it.")
     secrets = [password or user, *(text.split()[-1] for text in headers.values()), *(text for _, text in parameters)]

@@ -8,7 +8,7 @@ def _word(wanted: object) -> str:
 
 
 def is_named(wanted: object) -> bool:
-    """Whether it is a branch, line or version."""
+    """Whether the value is a branch, a minor version or an exact version."""
     return _word(wanted) not in ("auto", "latest", "keep")
 
 

@@ -52,7 +52,7 @@ def positive_count_or_percentage(value: Any, key: str) -> str:
 
 
 def nodes_of(amount: str, total: int) -> int:
-    """What a `count_or_percentage` comes to. A percentage above zero is rounded down, to at least 1."""
+    """Converts a count or percentage to a number of nodes. A percentage above zero is rounded down, to at least 1."""
     if not amount.endswith("%"):
         return int(amount)
     percent = float(amount[:-1])
@@ -80,7 +80,7 @@ def moment_or_seconds(value: Any, key: str) -> str | int:
 
 
 def maintenance_name(value: Any, key: str) -> str:
-    """YAML makes a date of 2027-01-10, and drops the last zero of 2027.10."""
+    """Reads a maintenance's name. YAML makes a date of 2027-01-10, and drops the last zero of 2027.10."""
     name = value.isoformat() if isinstance(value, date) else str(value).strip()
     is_switch = name.lower() in ("true", "false", "yes", "no", "on", "off")
     if is_switch or not isinstance(value, (str, int, date)) or not (0 < len(name) <= 100 and name.isprintable()):
@@ -93,7 +93,7 @@ def one_of(*choices: str) -> Reader:
 
 
 def structure(value: Any) -> Any:
-    """`-e key=...` delivers a list or dictionary as text."""
+    """Parses a list or dictionary that is JSON text, as `-e key=...` delivers it. Other values stay as they are."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         try:
             return json.loads(value)

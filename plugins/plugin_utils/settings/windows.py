@@ -34,9 +34,9 @@ def read_windows(value: Any, key: str) -> list[Window]:
 def _window(text: str, where: str) -> Window:
     times = list(_TIMES.finditer(text))
     if len(times) > 1:
-        raise RolloutError(f"{where} has several ranges of time.", "Give each window an item of its own in a list.")
+        raise RolloutError(f"{where} has several time ranges.", "Give each window an item of its own in a list.")
     if not times and re.search(r"[0-9]", text):
-        raise RolloutError(f"{where} has no range of time on the 24-hour clock.", _EXAMPLE)
+        raise RolloutError(f"{where} has no time range on the 24-hour clock.", _EXAMPLE)
     if times:
         days, zone = text[: times[0].start()], text[times[0].end() :]
         start, end = (_minutes(times[0][first], times[0][first + 1], where) for first in (1, 3))
@@ -87,7 +87,7 @@ def _zone_names() -> dict[str, str]:
 def _zone(text: str, where: str) -> ZoneInfo:
     names, wanted = _zone_names(), text.lower().replace(" ", "_")
     if wanted in _MISLEADING:
-        raise RolloutError(f"{where}: {text} knows no daylight saving time.", f"Use {_MISLEADING[wanted]}.")
+        raise RolloutError(f"{where}: {text} does not follow daylight saving time.", f"Use {_MISLEADING[wanted]}.")
     if wanted in names:
         return ZoneInfo(names[wanted])
     known = {**{name.rpartition("/")[2]: spelt for name, spelt in names.items() if "/" in name}, **names}
