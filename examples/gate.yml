@@ -1,5 +1,5 @@
 ---
-# Stops an existing playbook before its first task where the versions that it would install do not work together.
+# Stops an existing playbook before its first task if the versions that it would install do not work together.
 #
 #   ansible-playbook -i INVENTORY examples/gate.yml
 #   ansible-playbook -i INVENTORY examples/gate.yml -e containerd_version=1.7.28    # refused
@@ -28,7 +28,7 @@
       ansible.builtin.assert:
         that: gate_stack is gpufleet.rollout.compatible(**gate_options)
         fail_msg: >-
-          These versions do not pass.
+          These versions are not known to work together.
           {% for item in gate_stack | gpufleet.rollout.compat_check(**gate_options) if item.waived is undefined %}
           {{ item.severity }} {{ item.id }}: {{ item.message }} {{ item.fix }}
           {% endfor %}

@@ -1,5 +1,6 @@
 ---
-# The roles alone: move one node at a time to another driver branch.
+# Uses the roles without the playbooks, to move one node at a time to another driver branch.
+# The last role, release, uncordons the node.
 #   ansible-playbook -i inventory own-playbook.yml -e rollout_driver=R595
 - name: Change the driver
   hosts: gpu_nodes

@@ -39,7 +39,7 @@ rollout_waivers:
 
 A waived finding stays in the report, marked as waived. A waiver covers the hosts that it is set for; one on any
 selected host covers a finding about the cluster. A waiver for an id that no finding has, also among your own rules and
-overlays, draws a warning that names the nearest id."""
+overlays, gives a warning that suggests the most similar id."""
 
 
 @cache
@@ -48,7 +48,7 @@ def matrix_ids() -> set[str]:
 
 
 def ids_of(entry: catalog.Entry) -> list[str]:
-    """Of the matrix's patterns, only the ids that the shipped data gives."""
+    """The ids that an entry stands for. A pattern of the matrix gives only those that the shipped data can emit."""
     ids = []
     for pattern in catalog.patterns(entry):
         if pattern == catalog.ANY_UNDECIDED:
@@ -96,7 +96,7 @@ def cluster_audit_rules(notes: Mapping[str, str]) -> list[str]:
 
 
 def overrides(notes: Mapping[str, str]) -> list[str]:
-    """An id may have several rules. Its note goes to the first."""
+    """The table of the rules about Helm values. An id may have several rules, and its note goes to the first."""
     rows, left = [], dict(notes)
     for rule in override_rules():
         severity = rule.get("severity", "warning") + (" or error" if "error_if" in rule else "")

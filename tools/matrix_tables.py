@@ -39,13 +39,13 @@ def lines_table(matrix: Matrix, component: Component) -> list[str]:
         "Latest release": lambda line: line.latest,
         "End of life": lambda line: line.end_of_life and f"{line.end_of_life}{' (planned)' if line.planned else ''}",
         "Security floor": lambda line: line.floor,
-        "Lowest version installed": lambda line: line.install_floor,
+        "Lowest version to install": lambda line: line.install_floor,
         "Native driver": lambda line: line.native_driver,
         "Needs forward compatibility below": lambda line: line.minor_driver,
         "Supports": lambda line: ranges(matrix, line.supports),
         "Recommends": lambda line: ranges(matrix, line.recommends),
         "Other dates": lambda line: "; ".join(f"{day}: {event}" for day, event in line.events),
-        "Own source": lambda line: link(line.source) if line.source != component.source else "",
+        "Source, if different": lambda line: link(line.source) if line.source != component.source else "",
     }
     return table(list(columns), ([cell(line) for cell in columns.values()] for line in all_lines(component)))
 
@@ -56,10 +56,16 @@ def releases_table(matrix: Matrix, component: Component) -> list[str]:
     rows = []
     for line, release in releases:
         own = {key: value for key, value in release.supports.items() if value != line.supports.get(key)}
-        doubt = "ranges not read" if not release.reviewed else "" if release.from_chart else "chart not read"
+        doubt = (
+            "support ranges not reviewed"
+            if not release.reviewed
+            else ""
+            if release.from_chart
+            else "defaults not read from the chart"
+        )
         bundles = map(release.bundles.get, bundled)
         rows.append([release.version, release.released, release.native_driver, *bundles, ranges(matrix, own), doubt])
-    return table(["Release", "Released", "Native driver", *map(code, bundled), "Own ranges", "Notes"], rows)
+    return table(["Release", "Released", "Native driver", *map(code, bundled), "Supports, if different", "Notes"], rows)
 
 
 def component_section(matrix: Matrix, component: Component) -> list[str]:
@@ -73,7 +79,7 @@ def component_section(matrix: Matrix, component: Component) -> list[str]:
         *table(["Major version", "Lowest driver"], component.minimum_drivers.items()),
         *table(["Advisory", "CVSS", "Affects", "Source"], advisories),
         *table(["From version", "Highest CDI schema"], component.cdi_schemas.items()),
-        *table(["On reaching", "What changes"], changes),
+        *table(["Version", "Breaking change"], changes),
     ]
 
 
@@ -111,6 +117,9 @@ def render() -> str:
         "`make docs` writes this page from `plugins/plugin_utils/matrix/data/`. [The matrix](matrix.md) explains the\n"
         "filters, the range syntax and how to change the data. [Findings](findings.md#versions-and-compatibility)\n"
         "lists the ids and the rules.",
+        "A *security floor* is the first version of a branch with the current security fixes. A CUDA version's\n"
+        "*native driver* is the first that runs it with every feature. A version outside *Supports* is an error, and\n"
+        "one outside *Recommends* is a warning.",
         *(block for component in matrix.components.values() for block in component_section(matrix, component)),
         *gpu_section(matrix),
     ]

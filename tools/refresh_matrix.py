@@ -22,7 +22,7 @@ HEADER = "# tools/refresh_matrix.py writes this file from upstream's feeds. Make
 
 
 def with_latest_tarballs(code: str, containerd: Component) -> str:
-    """Nodes cannot read the matrix, so the default release of each line is in their code as well."""
+    """Updates each minor version's default tarball in `code`. Nodes cannot read the matrix, so they have that table."""
 
     def newest(match: re.Match[str]) -> str:
         line = containerd.listed_line(parse_version(match[2], "containerd"))

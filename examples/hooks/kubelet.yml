@@ -29,7 +29,7 @@
       register: kubelet_upgrade_installed
       changed_when: false
 
-    - name: Refuse a kubelet that is no package, or that would be newer than the API server
+    - name: Refuse a kubelet that is not from a package, or that would be newer than the API server
       ansible.builtin.assert:
         that:
           - "'kubelet' in kubelet_upgrade_packages"

@@ -4,7 +4,7 @@
 - name: Install the security updates
   when: rollout_run.playbook == 'upgrade'
   vars:
-    # These move with the run's own targets, or with Kubernetes.
+    # The run upgrades these itself, or they are upgraded with Kubernetes.
     security_updates_except: ["*nvidia*", libnvcuvid*, libnvoptix*, cuda*, libcuda*, containerd*, runc, kube*, cri-tools]
   block:
     - name: Find the package manager
@@ -15,7 +15,7 @@
       when: ansible_facts.pkg_mgr == 'apt'
       environment: {DEBIAN_FRONTEND: noninteractive, LC_ALL: C}
       block:
-        # Not the apt module, which takes a repository that cannot be read for one without updates.
+        # The apt module is not used, because it treats an unreadable repository as one without updates.
         - name: Refresh the package lists # noqa: command-instead-of-module
           ansible.builtin.command: apt-get update --error-on=any
           register: security_updates_lists
@@ -27,7 +27,7 @@
           register: security_updates_offered
           changed_when: false
 
-        - name: Install them, and keep the site's config files # noqa: command-instead-of-module
+        - name: Install the security updates, and keep the existing config files # noqa: command-instead-of-module
           vars:
             security_updates_wanted: >-
               {{ security_updates_offered.stdout

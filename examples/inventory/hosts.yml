@@ -1,5 +1,5 @@
 ---
-# Copy this folder, put in your hosts, and run: ansible-playbook -i inventory gpufleet.rollout.audit
+# Copy this directory, put in your hosts, and run: ansible-playbook -i inventory gpufleet.rollout.audit
 gpu_nodes:
   children:
     training:

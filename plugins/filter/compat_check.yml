@@ -5,12 +5,12 @@ DOCUMENTATION:
   version_added: 1.0.0
   author: gpufleet.rollout maintainers (@gpufleet)
   description:
-    - Judges a stack against the compatibility matrix, with no nodes and no network.
-    - What the matrix does not know, or cannot decide from a line such as V(1.34), is reported and never passed.
+    - Checks a stack (a dictionary of versions) against the compatibility matrix. It needs no nodes and no network.
+    - What the matrix does not know, or cannot decide from a minor version such as V(1.34), is a finding too.
   options:
     _input:
       description:
-        - The stack. Keys that are left out are not judged.
+        - The stack, which is a dictionary of versions and settings. Keys that are left out are not checked.
         - Versions go under C(kubernetes), C(driver), C(cuda), C(containerd), C(crio), C(docker), C(podman), C(toolkit),
           C(gpu_operator), C(device_plugin), C(cert_manager), C(cilium), C(calico), C(helm) and C(ingress_nginx).
         - C(gpu) is a model name or PCI ID, C(mode) is V(device_plugin) or V(dra), and C(mig) is V(none), V(single) or
@@ -26,7 +26,7 @@ DOCUMENTATION:
       type: list
       elements: dict
     overlay:
-      description: The site's additions to the matrix and corrections of it, in the shape of its data files.
+      description: Your additions and corrections to the compatibility matrix, in the shape of its data files.
       type: dict
 
 EXAMPLES: |
@@ -36,7 +36,7 @@ EXAMPLES: |
     vars:
       stack: {kubernetes: "1.35", containerd: 1.7.28, driver: R535, gpu_operator: 26.7.0}
 
-  - name: Judge a later day, and accept one finding until then
+  - name: Check a later day, and accept one finding until then
     ansible.builtin.assert:
       that: findings | selectattr('waived', 'defined') | map(attribute='id') == ['driver-end-of-life']
     vars:
@@ -56,7 +56,7 @@ RETURN:
         description: V(error), V(warning) or V(info).
         type: str
       component:
-        description: The stack key to change in order to cure it.
+        description: The stack key to change in order to fix it.
         type: str
       subject:
         description: Empty here. The playbooks put the node or object in it.
@@ -71,7 +71,7 @@ RETURN:
         description: Where the fact comes from.
         type: str
       unknown:
-        description: Present and true where something could not be judged.
+        description: Present and true where something could not be checked.
         type: bool
       waived:
         description: The waiver, present where one applies.

@@ -5,7 +5,7 @@ DOCUMENTATION:
   version_added: 1.0.0
   author: gpufleet.rollout maintainers (@gpufleet)
   description:
-    - A bare branch stands for its current build.
+    - A branch alone, such as V(R580), stands for its newest version.
   positional: cuda
   options:
     _input:
@@ -20,7 +20,7 @@ DOCUMENTATION:
       description: A model name or PCI ID, so that the limits of that GPU count too.
       type: str
     overlay:
-      description: The site's additions to the matrix and corrections of it, in the shape of its data files.
+      description: Your additions and corrections to the compatibility matrix, in the shape of its data files.
       type: dict
 
 EXAMPLES: |

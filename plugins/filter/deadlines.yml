@@ -9,7 +9,7 @@ DOCUMENTATION:
   options:
     _input:
       description:
-        - The stack. Keys that are left out are not judged.
+        - The stack, which is a dictionary of versions and settings. Keys that are left out are not checked.
         - Versions go under C(kubernetes), C(driver), C(cuda), C(containerd), C(crio), C(docker), C(podman), C(toolkit),
           C(gpu_operator), C(device_plugin), C(cert_manager), C(cilium), C(calico), C(helm) and C(ingress_nginx).
         - C(gpu) is a model name or PCI ID, C(mode) is V(device_plugin) or V(dra), and C(mig) is V(none), V(single) or
@@ -20,7 +20,7 @@ DOCUMENTATION:
       description: The day for end-of-life dates and waivers, such as V(2027-03-31). The default is today.
       type: str
     overlay:
-      description: The site's additions to the matrix and corrections of it, in the shape of its data files.
+      description: Your additions and corrections to the compatibility matrix, in the shape of its data files.
       type: dict
 
 EXAMPLES: |

@@ -12,7 +12,7 @@ DOCUMENTATION:
       type: raw
       required: true
     overlay:
-      description: The site's additions to the matrix and corrections of it, in the shape of its data files.
+      description: Your additions and corrections to the compatibility matrix, in the shape of its data files.
       type: dict
 
 EXAMPLES: |

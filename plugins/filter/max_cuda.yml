@@ -5,7 +5,8 @@ DOCUMENTATION:
   version_added: 1.0.0
   author: gpufleet.rollout maintainers (@gpufleet)
   description:
-    - Later lines of the same major version may run too. See P(gpufleet.rollout.cuda_support#filter).
+    - Natively means with every feature. Later minor versions of CUDA may run with fewer features.
+      See P(gpufleet.rollout.cuda_support#filter).
   options:
     _input:
       description: A driver version or branch, such as V(580.178.04) or V(R580).
@@ -15,7 +16,7 @@ DOCUMENTATION:
       description: A model name or PCI ID, so that the limits of that GPU count too.
       type: str
     overlay:
-      description: The site's additions to the matrix and corrections of it, in the shape of its data files.
+      description: Your additions and corrections to the compatibility matrix, in the shape of its data files.
       type: dict
 
 EXAMPLES: |
@@ -27,5 +28,5 @@ EXAMPLES: |
 
 RETURN:
   _value:
-    description: A CUDA line, V(none), or V(unknown) for a branch or GPU that is not in the matrix.
+    description: A CUDA minor version, V(none), or V(unknown) for a branch or GPU that is not in the matrix.
     type: str

@@ -5,14 +5,15 @@ DOCUMENTATION:
   version_added: 1.0.0
   author: gpufleet.rollout maintainers (@gpufleet)
   description:
-    - An older driver may run it with fewer features. See P(gpufleet.rollout.cuda_support#filter).
+    - Natively means with every feature. An older driver may run it with fewer features.
+      See P(gpufleet.rollout.cuda_support#filter).
   options:
     _input:
-      description: A CUDA version, such as V(13.3). A bare major version means its first line.
+      description: A CUDA version, such as V(13.3). A major version alone, such as V(13), means V(13.0).
       type: raw
       required: true
     overlay:
-      description: The site's additions to the matrix and corrections of it, in the shape of its data files.
+      description: Your additions and corrections to the compatibility matrix, in the shape of its data files.
       type: dict
 
 EXAMPLES: |

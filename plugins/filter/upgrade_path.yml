@@ -1,18 +1,18 @@
 ---
 DOCUMENTATION:
   name: upgrade_path
-  short_description: Compute the order of hops from one stack to another
+  short_description: Compute the upgrade steps from one stack to another
   version_added: 1.0.0
   author: gpufleet.rollout maintainers (@gpufleet)
   description:
-    - Finds the shortest order of supported hops in which no step brings in an error that was not there before it.
-    - Where there is none, it fails and names the rules that collide.
-    - A waiver for C(containerd-unsupported-hop), or the like for another component, permits the direct hop.
+    - Finds the shortest sequence of supported upgrade steps in which no step introduces a new error.
+    - If there is no such sequence, the filter fails and names the errors that prevent one.
+    - A waiver for C(containerd-unsupported-hop), or another component's such id, permits one direct step.
   positional: target
   options:
     _input:
       description:
-        - The stack. Keys that are left out are not judged.
+        - The stack, which is a dictionary of versions and settings. Keys that are left out are not checked.
         - Versions go under C(kubernetes), C(driver), C(cuda), C(containerd), C(crio), C(docker), C(podman), C(toolkit),
           C(gpu_operator), C(device_plugin), C(cert_manager), C(cilium), C(calico), C(helm) and C(ingress_nginx).
         - C(gpu) is a model name or PCI ID, C(mode) is V(device_plugin) or V(dra), and C(mig) is V(none), V(single) or
@@ -32,7 +32,7 @@ DOCUMENTATION:
       type: list
       elements: dict
     overlay:
-      description: The site's additions to the matrix and corrections of it, in the shape of its data files.
+      description: Your additions and corrections to the compatibility matrix, in the shape of its data files.
       type: dict
 
 EXAMPLES: |
@@ -50,7 +50,7 @@ RETURN:
     elements: dict
     contains:
       component:
-        description: The stack key that moves.
+        description: The stack key that changes.
         type: str
       from:
         description: Its version before the step, or null for a first install.
@@ -59,5 +59,5 @@ RETURN:
         description: Its version after the step.
         type: str
       reason:
-        description: Why the step is there, and what to look at before it.
+        description: Why the step is there, and the breaking changes to check before it.
         type: str

@@ -5,15 +5,16 @@ DOCUMENTATION:
   version_added: 1.0.0
   author: gpufleet.rollout maintainers (@gpufleet)
   description:
-    - True where P(gpufleet.rollout.compat_check#filter) finds no unwaived error and no unwaived unknown.
+    - True if P(gpufleet.rollout.compat_check#filter) finds no error and nothing that it could not check.
+    - Waived findings do not count.
   options:
     _input:
       description:
-        - The stack. Keys that are left out are not judged.
+        - The stack, which is a dictionary of versions and settings. Keys that are left out are not checked.
         - Versions go under C(kubernetes), C(driver), C(cuda), C(containerd), C(crio), C(docker), C(podman), C(toolkit),
           C(gpu_operator), C(device_plugin), C(cert_manager), C(cilium), C(calico), C(helm) and C(ingress_nginx).
         - C(gpu) is a model name or PCI ID, C(mode) is V(device_plugin) or V(dra), and C(mig) is V(none), V(single) or
-          V(mixed). C(gds), C(cdmm), C(cuda_ptx) and C(cuda_forward_compat) are true or false.
+          V(mixed). C(cdi), C(gds), C(cdmm), C(cuda_ptx) and C(cuda_forward_compat) are true or false.
       type: dict
       required: true
     as_of:
@@ -25,7 +26,7 @@ DOCUMENTATION:
       type: list
       elements: dict
     overlay:
-      description: The site's additions to the matrix and corrections of it, in the shape of its data files.
+      description: Your additions and corrections to the compatibility matrix, in the shape of its data files.
       type: dict
 
 EXAMPLES: |

@@ -1,4 +1,4 @@
-"""How fast the matrix loads, judges a stack and finds a path. Exits 1 on a missed target."""
+"""How fast the matrix loads, evaluates a stack and finds a path. Exits 1 on a missed target."""
 
 import statistics
 import sys

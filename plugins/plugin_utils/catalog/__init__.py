@@ -58,7 +58,7 @@ def expand(pattern: str, matrix: Matrix) -> list[str]:
 
 
 def known_ids(matrix: Matrix, site_rules: object = None) -> set[str]:
-    """Every id that a finding may have with this matrix and these rules of a site."""
+    """Every id that a finding may have with this matrix and the site's own cluster audit rules."""
     ids = {id for rule in matrix.rules for id in (rule.id, rule.id + UNDECIDED)}
     for area in areas():
         listed = [pattern for entry in area.get("findings", ()) for pattern in patterns(entry)]

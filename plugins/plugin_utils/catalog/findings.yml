@@ -25,7 +25,7 @@
       fix: Read `dmesg`.
     - id: [driver-packages-out-of-step, toolkit-packages-out-of-step]
       severity: error
-      meaning: The packages of the driver or of the toolkit are not all at one version.
+      meaning: The packages of the driver, or those of the Container Toolkit, do not all have the same version.
       fix: *upgrade
     - id: driver-packages-missing
       severity: error
@@ -48,7 +48,7 @@
       fix: Read the runtime's journal.
     - id: kubelet-refuses-cgroup-v1
       severity: error
-      meaning: The node boots with cgroup v1, and Kubernetes is at 1.35 or later, or is going there.
+      meaning: The node boots with cgroup v1, and the present or target Kubernetes version is 1.35 or later.
       fix: Boot the node with cgroup v2.
     - id: kubelet-cgroup-v1-deprecated
       severity: warning
@@ -56,7 +56,7 @@
       fix: Boot the node with cgroup v2.
     - id: cdi-stale
       severity: error
-      meaning: A CDI spec does not match the running driver.
+      meaning: A CDI (Container Device Interface) spec does not match the running driver.
       fix: *upgrade
     - id: [cdi-missing, cdi-lost-at-reboot]
       severity: warning
@@ -111,7 +111,7 @@
   findings:
     - id: node-gpu-lost
       severity: error
-      meaning: A GPU is on the PCI bus and does not answer.
+      meaning: A GPU is on the PCI bus, but does not answer.
       fix: Look for Xid errors in `dmesg`. A GPU that fell off the bus needs a power cycle.
     - id: gpu-ecc-errors
       severity: error
@@ -128,7 +128,7 @@
     - id: [gpu-pcie-narrow, gpu-nvlink-degraded, rdma-port-degraded]
       severity: warning; error on a node that has failed verification
       meaning: >-
-        A PCIe link, an NVLink or an RDMA port is worse than at the last staging, or than
+        A PCIe link, an NVLink or an RDMA port is worse than when the node was last staged, or worse than
         [comparable ones](verification.md#in-the-audit).
     - id: gpudirect-module-not-loaded
       severity: error
@@ -155,7 +155,7 @@
       fix: Run `upgrade` to go on, or `abort` to uncordon it.
     - id: node-in-progress
       severity: warning
-      meaning: A running rollout is changing the node, so its other findings may not last.
+      meaning: A running rollout is changing the node, so its other findings may be temporary.
       fix: Run `status`.
     - id: node-deferred
       severity: warning
@@ -199,8 +199,8 @@
       fix: "Let it finish, or set `rollout_delete_emptydir_data: true`."
     - id: drain-no-room
       severity: warning
-      meaning: A GPU pod has no other node to run on. It is evicted all the same.
-      fix: Free some GPUs, or accept the pause.
+      meaning: A GPU pod has no other node to run on. It is evicted anyway.
+      fix: Free some GPUs, or accept that the pod waits.
 
 - title: Other findings of a plan
   findings:
@@ -217,7 +217,7 @@
       fix: Run `plan` on the nodes.
     - id: "{component}-held"
       severity: warning
-      meaning: Someone else's package hold would stop the node's upgrade.
+      meaning: A package hold that this collection did not set would stop the node's upgrade.
       fix: Remove it with `apt-mark unhold` or `dnf versionlock delete`.
     - id: "{component}-not-ours"
       severity: warning
@@ -232,18 +232,19 @@
     - id: hook-not-covered
       severity: warning
       meaning: >-
-        A hook uses a file that [no approval can cover](upgrading.md#have-a-plan-approved), or the plan is from 7f1d676.
+        A hook uses a file that [no approval can cover](upgrading.md#have-a-plan-approved), or release 1.0.0 made the
+        plan.
     - id: gate-closed
       severity: warning
       meaning: A [gate](maintenance.md#gates) would hold up the run at present.
     - id: plan-too-many-unreachable
       severity: warning
       meaning: More hosts are unreachable than `rollout_max_failures` allows, so no drain would start.
-      fix: Fix those hosts, leave them out with `--limit`, or raise the limit.
+      fix: Fix those hosts, leave them out with `--limit`, or raise `rollout_max_failures`.
     - id: plan-operator-may-wait
       severity: warning; error if the chart is upgraded first
       meaning: A deferred node keeps its old versions, so the GPU Operator's upgrade may be refused after the nodes.
-      fix: Remove what defers the node.
+      fix: Fix the reason why the node is deferred.
     - id: gpu-operator-toolkit-unknown
       severity: error
       meaning: The new chart needs a newer toolkit, and the toolkit of a node outside the run is unknown.
@@ -267,9 +268,9 @@
       fix: Put the installed version back into a repository that the node can reach.
     - id: node-packages-broken
       severity: error
-      meaning: The plan found a half-installed package that no rollout left behind.
+      meaning: The plan found a half-installed package, and no interrupted rollout explains it.
       fix: Run `dpkg --configure --pending` or `dnf remove --duplicates`.
-    - {id: check-boot, severity: error, meaning: The next kernel or its initramfs is not fit for the reboot.}
+    - {id: check-boot, severity: error, meaning: The next kernel or its initramfs is not ready to boot.}
     - {id: check-driver, severity: error, meaning: The driver is not loaded or `nvidia-smi` cannot reach it.}
     - {id: check-gpus, severity: error, meaning: A GPU does not answer.}
     - {id: check-fabric, severity: error, meaning: The NVLink fabric is not up.}
@@ -318,14 +319,14 @@
       fix: Point `rollout_kubeconfig` and `rollout_kube_context` at these hosts' cluster.
     - id: node-listed-twice
       severity: error
-      meaning: Two inventory hosts are one machine, and it needs a drain.
+      meaning: Two inventory hosts are the same machine, and that machine needs a drain.
       fix: Keep one of them in the host group.
     - id: node-runs-pods
       severity: error
-      meaning: "`rollout_cluster` is false, and the host's kubelet runs pods that nothing would drain."
+      meaning: "`rollout_cluster` is false, but the host's kubelet runs pods, which would not be drained."
     - id: node-unsupported-os
       severity: error
-      meaning: The OS is not Debian, Ubuntu or of the RHEL family.
+      meaning: The OS is not Debian, Ubuntu or in the RHEL family.
     - id: node-unplannable
       severity: error
       meaning: The state of the driver, containerd or the toolkit could not be read.
@@ -366,7 +367,7 @@
       fix: Upgrade to the version that the finding names.
     - id: "{key}-end-of-life-soon"
       severity: warning
-      meaning: Its end of life is near.
+      meaning: The minor version or driver branch is close to its end of life.
     - id: "{key}-deprecated"
       severity: warning
       meaning: The vendor has deprecated the minor version.
@@ -427,8 +428,8 @@
       meaning: "`mig` is set for a GPU that has no MIG."
     - id: matrix-outdated
       severity: warning
-      meaning: The source of the data is much older than `as_of`.
-      fix: Update the collection, or [refresh the matrix](matrix.md#refreshing-from-upstreams-feeds).
+      meaning: The source of the matrix's data is more than 180 days older than `as_of`.
+      fix: Update the collection, or recheck the entries and set their `checked` in an [overlay](matrix.md#overlays).
     - id: "{id}-undecided"
       severity: warning (unknown) if the finding would be an error, otherwise info
       meaning: >-
@@ -437,7 +438,7 @@
       fix: Give the full version.
 
 - title: Compatibility rules
-  about: Each applies to a stack that meets all of its conditions.
+  about: A rule gives its finding when the versions and settings meet all of its conditions.
   rules: matrix
 
 - title: containerd's config
@@ -467,10 +468,11 @@
       meaning: The config or the daemon uses something that the target version has dropped, and no edit replaces it.
     - id: containerd-settings-would-change
       severity: error
-      meaning: A setting would stop or start to apply. An `nvidia` runtime that starts to apply does not count.
+      meaning: >-
+        The upgrade would make containerd ignore a setting, or apply an ignored one other than an `nvidia` runtime.
     - id: containerd-registry-conflict
       severity: error
-      meaning: Inline registry settings stand beside a `config_path`, or cannot be converted.
+      meaning: Inline registry settings conflict with `config_path`, or cannot be converted to `hosts.toml` files.
     - id: containerd-cri-disabled
       severity: error
       meaning: CRI is off in a config that the collection does not edit.
@@ -497,7 +499,7 @@
       meaning: A setting works today, and is due to be removed.
     - id: containerd-settings-ignored
       severity: warning
-      meaning: A setting is written in a file, and is not in effect.
+      meaning: A setting is in a config file, but containerd ignores it.
     - id: containerd-pause-image-default
       severity: warning
       meaning: The config names no pause image, and the target version has another default.
@@ -512,7 +514,7 @@
       meaning: Another tool manages containerd's config or version. The finding says what to set there.
     - id: [containerd-open-file-limit-kept, containerd-unit-settings-kept]
       severity: info
-      meaning: Says which settings the drop-ins of the systemd unit keep.
+      meaning: containerd's systemd unit changes, and a drop-in keeps the settings that the finding names.
 
 - title: GPU Operator
   about: >-
@@ -521,7 +523,8 @@
   findings:
     - id: gpu-operator-not-ready
       severity: warning
-      meaning: Its own status is not ready, for a reason other than outdated pods, or its last change was not verified.
+      meaning: >-
+        The Operator's status is not ready, for a reason other than outdated pods, or its last change was not verified.
     - id: gpu-operator-nodes-held
       severity: warning; error in a plan that changes sharing or the mode
       meaning: A rollout has put the Operator's own node upgrades [on hold](operator-driver.md).
@@ -535,7 +538,7 @@
       meaning: The Operator's own driver upgrade has failed on the node.
     - id: operator-driver-mixed-os
       severity: error
-      meaning: The Operator's one driver image has to serve several OS versions.
+      meaning: The Operator runs one driver image on all nodes, but they have several OS versions.
       fix: Use host drivers, or NVIDIADriver resources.
     - id: gpu-operator-not-installed
       severity: error
@@ -558,7 +561,7 @@
       meaning: The option `namespace` or `release` differs from the one in use.
     - id: gpu-operator-release-pending
       severity: error
-      meaning: Helm is changing the release, or was killed while it did.
+      meaning: A Helm operation on the release is in progress, or was interrupted.
     - id: gpu-operator-both-modes
       severity: error
       meaning: The cluster has both a ClusterPolicy and a GPUCluster.
@@ -586,7 +589,7 @@
   findings:
     - id: sharing-invalid
       severity: error
-      meaning: "`rollout_sharing` cannot be read, or asks for one replica."
+      meaning: "`rollout_sharing` cannot be read, or asks for only one replica."
     - id: sharing-no-gpus
       severity: error
       meaning: The node has no GPU to share.
@@ -598,7 +601,7 @@
       meaning: GPU pods are running on a node whose time-slicing changes.
     - id: sharing-not-served
       severity: warning
-      meaning: A node advertises other resources than its sharing implies. The run fails at its end if it still does.
+      meaning: A node does not advertise the resources that its sharing implies. The run fails if that lasts to its end.
     - id: mig-layout-impossible
       severity: error
       meaning: The MIG profile or layout does not fit the GPU.
@@ -624,8 +627,8 @@
     - id: mig-waits-for-operator
       severity: warning
       meaning: >-
-        The Operator is installed, or its hold ends, only after the nodes, so MIG takes a second run. The first ends as
-        not finished.
+        The Operator is installed, or its node upgrades are taken off hold, only after the nodes have rolled. So MIG
+        needs a second run, and the first ends as not finished.
       fix: Run the same command again.
     - id: dra-needs-opt-in
       severity: error
@@ -648,7 +651,7 @@
       meaning: The node is in no Deckhouse NodeGroup.
     - id: [deckhouse-nodes-disagree, deckhouse-group-partly-selected]
       severity: error
-      meaning: A NodeGroup would not change as a whole.
+      meaning: Only a part of a NodeGroup is selected, or its nodes ask for different sharing.
       fix: Select the whole NodeGroup, with one `rollout_sharing`.
     - id: deckhouse-sharing-unsupported
       severity: error
@@ -768,7 +771,7 @@
       severity: warning (unknown); error if a rule of that severity needed it
       meaning: >-
         Listing a resource was forbidden or failed. The message names the checks that needed it. A kind that the cluster
-        does not serve is nothing to check.
+        does not serve is not reported.
       fix: Grant the [permissions](cluster-audit.md#permissions).
     - id: [object-malformed, manifest-skipped, manifest-unreadable, manifests-empty]
       severity: warning (unknown)
@@ -783,6 +786,6 @@
       severity: warning (unknown)
       meaning: "[SELinux volume safety](cluster-audit.md#selinux-volume-safety) could not be verified."
     - id: scan-rule-failed
-      severity: warning (unknown); error if the rule is one
+      severity: warning (unknown); error if the rule's severity is error
       meaning: A rule's expression could not be evaluated on an object.
       fix: Correct the object, or give the expression a default for missing values.

@@ -1,4 +1,4 @@
-"""containerd's config on the controller: what is in effect, what we would change, and what stands in the way."""
+"""containerd's config on the controller: what is in effect, what to change, and what blocks an upgrade."""
 
 from .review import ConfigPlan, ConfigReview, plan_config, review_config
 from .summary import complete_facts

@@ -1,4 +1,4 @@
-"""What is wrong with a config, or would be under the target."""
+"""Findings about a containerd config, under the current version or the target version."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ _PAUSE_TAGS: dict[tuple[int, ...], str] = {
     (2, 3): "3.10.2",
     (2, 4): "3.10.2",
 }
-# CRI settings with one default from 1.6 on. A file that spells it out says nothing, whether or not it is read.
+# CRI settings with one default from 1.6 on. Setting one to its default has no effect, read or not.
 DEFAULTS: dict[Key, Any] = {
     layout.SNAPSHOTTER: "overlayfs",
     layout.DEFAULT_RUNTIME: "runc",
@@ -102,7 +102,7 @@ def report(id: str, severity: Severity, message: str, fix: str, source: str = ""
 def removed_features(
     values: Mapping[Key, Any], uses: Sequence[str], current: Version | None, target: Version
 ) -> Iterator[Finding]:
-    """A key that the current containerd passes over already is not in use."""
+    """Reports features in use that containerd has removed. A key that is ignored already does not count as in use."""
     values = {key: value for key, value in values.items() if not legacy.is_unknown(key, current or target)}
     found = [(since, _name(key), fix) for since, key, fix in _REMOVED_KEYS if values.get(key)]
     if values.get(layout.SNAPSHOTTER) == "aufs":
@@ -140,7 +140,7 @@ def changed_settings(
     target: Version,
     spelt: Mapping[Key, Key],
 ) -> Iterator[Finding]:
-    """Any setting, other than ours, that would stop or start to apply."""
+    """Reports the settings, other than `edited_keys`, that would stop or start to apply."""
     prefixes = tuple(edited_keys)
     changed = [
         key
@@ -155,8 +155,9 @@ def changed_settings(
             "error",
             f"Under containerd {target} these settings would change: {some(listed, 4, '; ')}. Versions of "
             "containerd differ in how they merge imports and in which keys they read at each config version.",
-            "Put the settings that should apply into one file, with the keys of that file's `version`, "
-            "and remove the others. Where a conversion loses them, rollout_containerd_migrate_config: true keeps them.",
+            "Put the settings that should apply into one file, under the key names of that file's `version`, and "
+            "remove the others. If containerd loses them when it converts an older config, set "
+            "rollout_containerd_migrate_config: true.",
         )
 
 
@@ -170,7 +171,7 @@ def ignored_settings(
             "warning",
             f"containerd {version} ignores {some(ignored, 4, '; ')}. Versions of containerd differ in how they merge "
             "imports, and in which spelling of a key they read at each config version.",
-            "Put the CRI settings into one file, with the keys of that file's `version`.",
+            "Put the CRI settings into one file, under the key names of that file's `version`.",
         )
     if unknown := [_name(key) for key in meant if key in values and legacy.is_unknown(key, version)]:
         message = (
@@ -198,7 +199,10 @@ def runtime_problems(values: Mapping[Key, Any], target: Version) -> Iterator[Fin
 def cgroup_problems(
     values: Mapping[Key, Any], target: Version, kubelet_driver: str | None, enters_2x: bool
 ) -> Iterator[Finding]:
-    """Of the runtime that ordinary pods get, which a kubelet on containerd 2 follows, and then of NVIDIA's."""
+    """Reports a runtime whose cgroup driver is not the kubelet's.
+
+    The runtime of ordinary pods is checked first, because a kubelet on containerd 2 follows it. NVIDIA's come next.
+    """
     found, first = runtimes(values, target), cgroup_runtime(values, target)
     if kubelet_driver is None or first is None:
         return
@@ -214,7 +218,9 @@ def cgroup_problems(
             f"The kubelet is configured for the {kubelet_driver} cgroup driver, and the runtime {first!r} has "
             f"SystemdCgroup = {literal(systemd)}."
         )
-        effect = f" With containerd 2 the kubelet {'would switch' if enters_2x else 'switches'} to the runtime's."
+        effect = (
+            f" With containerd 2 the kubelet {'would switch' if enters_2x else 'switches'} to the runtime's driver."
+        )
         yield mismatch(first, "error" if enters_2x else "warning", message + effect * is_followed, not systemd)
         return
     for name, runtime in found.items():
@@ -235,7 +241,7 @@ def pull_problems(values: Mapping[Key, Any], current: Version | None, target: Ve
         yield report(
             "containerd-pause-image-default",
             "warning",
-            f"The config names no pause image, so the node moves to the default of containerd {target} and may have "
+            f"The config names no pause image, so the node will use the default of containerd {target} and may have "
             "to pull it from registry.k8s.io.",
             "Where nodes cannot reach that registry, name the image in the config first.",
         )
@@ -254,7 +260,7 @@ def unit_settings_kept(names: Sequence[str]) -> Finding:
     return report(
         "containerd-unit-settings-kept",
         "info",
-        f"containerd's unit file is replaced. A drop-in keeps what the site set in it: {', '.join(names)}.",
+        f"containerd's unit file is replaced. A systemd drop-in keeps your settings from it: {', '.join(names)}.",
         f"To take the new unit's defaults, delete {KEPT_SETTINGS} after the upgrade.",
     )
 
@@ -274,7 +280,10 @@ def has_operator_runtime(values: Mapping[Key, Any], target: Version) -> bool:
 
 
 def operator_drop_in(documents: Sequence[Document], values: Mapping[Key, Any], target: Version) -> Iterator[Finding]:
-    """The Operator's toolkit takes its drop-in's version from `config dump`, which always prints the newest."""
+    """Warns if the GPU Operator's toolkit will write a drop-in with a higher config version than the main file.
+
+    The toolkit takes that version from `containerd config dump`, which always prints the newest.
+    """
     newest = highest_config(target)
     if documents[0].version < newest > 2 and has_operator_runtime(values, target):
         yield report(
@@ -290,7 +299,7 @@ def operator_drop_in(documents: Sequence[Document], values: Mapping[Key, Any], t
 
 
 def _is_immaterial(key: Key, before: Mapping[Key, Any], after: Mapping[Key, Any]) -> bool:
-    """Keys that a migration drops as gone, or spells out as containerd would derive them."""
+    """Whether a change of this key has no effect, as when a migration drops a removed key or spells out a default."""
     if key in DEFAULTS and before.get(key, DEFAULTS[key]) == after.get(key, DEFAULTS[key]):
         return True
     if key[:2] == layout.SHIM_ENV[:2] and not (before.get(key) or after.get(key)):
@@ -301,7 +310,7 @@ def _is_immaterial(key: Key, before: Mapping[Key, Any], after: Mapping[Key, Any]
 
 
 def _is_new_nvidia(key: Key, before: Mapping[Key, Any]) -> bool:
-    """The site's own entry, which containerd has passed over so far, serves in place of the one that we would add."""
+    """Whether this key is part of an `nvidia` runtime that was ignored so far. It replaces the one to be added."""
     return key[:5] == (*RUNTIMES, NVIDIA) and not below(before, key[:5])
 
 

@@ -74,7 +74,7 @@ class Document:
         return Document(self.path, self.text.removeprefix(_BOM))
 
     def set(self, changes: Mapping[Key, Any]) -> Document:
-        """With these values. tomlkit cannot place a key in every legal layout, so each attempt is read back."""
+        """Returns a copy with these values. tomlkit cannot edit every legal layout, so each attempt is read back."""
         document = self
         for table, values in _by_table(changes).items():
             expected = {**document.values, **{(*table, name): value for name, value in values.items()}}
@@ -84,14 +84,14 @@ class Document:
         return document
 
     def delete(self, prefix: Key) -> Document:
-        """Without this key or table."""
+        """Returns a copy without this key or table."""
         expected = {key: value for key, value in self.values.items() if key[: len(prefix)] != prefix}
         return self if len(expected) == len(self.values) else self._first_right(expected, (_deleted, prefix))
 
     def rewrite(
         self, move: Callable[[Key, Any], Mapping[Key, Any]], extra: Mapping[Key, Any] | None = None
     ) -> Document:
-        """Laid out anew, with each key where `move` puts it. Comments follow the key that they stood by."""
+        """Returns a reformatted copy, with each key where `move` puts it. Comments move with their keys."""
         _need_tomlkit()
         source = self.text.removeprefix(_BOM).replace("\r\n", "\n")
         above, beside, last = _comments(source)

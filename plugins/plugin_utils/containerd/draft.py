@@ -42,7 +42,7 @@ class Draft:
         self.edited_keys.add(key)
 
     def _set(self, table: Key, group: Values) -> None:
-        """The likeliest place is tried first, and is right if the settings apply there and no other is lost.
+        """Writes `group` to the first place where its settings apply and no other setting is lost.
 
         A place that brings an ignored setting into effect, as a runtimes table does a snapshotter, comes last.
         """
@@ -61,8 +61,8 @@ class Draft:
             return
         raise ConfigError(
             "containerd-settings-would-change",
-            f"No file of the config can take {dotted(table[2:])} so that containerd {self.target} reads it.",
-            "Put the CRI settings into one file, with the keys of that file's `version`.",
+            f"containerd {self.target} would not read {dotted(table[2:])} from any of its config files.",
+            "Put the CRI settings into one file, under the key names of that file's `version`.",
         )
 
     def _attempts(self, table: Key, group: Values) -> Iterator[tuple[int, Document]]:
@@ -72,7 +72,7 @@ class Draft:
             yield index, document.set(placed)  # containerd may not read the file's spelling
 
     def _places(self, table: Key, keys: Sequence[Key]) -> Iterator[tuple[int, int]]:
-        """Each file's index with a config version, whose names for the keys are meant."""
+        """Yields the places to try, likeliest first: a file's index, and the config version whose key names to use."""
         if self.target.parts < (2,):
             yield self._last_with([CRI]) or 0, 2
             return
@@ -89,7 +89,7 @@ class Draft:
 
 
 def _prefers_new_names(document: Document, key: Key) -> bool:
-    """A file's `version` does not decide: AKS writes version 3 names under version = 2, and containerd reads them."""
+    """Whether to try version 3 key names first. AKS writes them under version = 2, and containerd reads them."""
     for size in (4, 3):
         if document.has(key[:size]) or document.has(layout.place(key[:size], 2)):
             return document.has(key[:size])

@@ -1,4 +1,4 @@
-"""Our changes to a config: the NVIDIA runtime, CDI, and what it takes to carry the site's settings to the target."""
+"""Edits a config: adds the NVIDIA runtime and CDI, and keeps the site's settings in effect on the target version."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def edit(
     wanted: Wanted,
     with_nvidia: bool = True,
 ) -> Draft:
-    """Without `with_nvidia`, the runtime and CDI are left to the GPU Operator's toolkit."""
+    """Returns the edited config. Without `with_nvidia`, the runtime and CDI are left to the GPU Operator's toolkit."""
     target = wanted.target
     enabled = [_with_cri_enabled(document) for document in documents]
     draft = Draft(_at_one_version(enabled, wanted, _all_apply(documents, current)), target)
@@ -103,8 +103,9 @@ def _all_apply(documents: Sequence[Document], current: Version | None) -> bool:
 
 
 def _at_one_version(documents: Sequence[Document], wanted: Wanted, all_apply: bool) -> list[Document]:
-    """Version 1 always becomes 2, which every containerd reads; 2.0 to 2.2 lose the CRI settings of version 1.
+    """Converts all files to one config version.
 
+    Version 1 always becomes 2, which every containerd reads; 2.0 to 2.2 lose the CRI settings of version 1.
     The main file follows a newer drop-in by itself only where no setting would come back into effect.
     """
     highest = highest_config(wanted.target)
@@ -114,7 +115,7 @@ def _at_one_version(documents: Sequence[Document], wanted: Wanted, all_apply: bo
         refuse_too_new(document, wanted.target)
         if document.version > version:
             raise drop_in_too_new(document, documents[0])
-    # A file that sets nothing, such as a drop-in that was commented out, has no say in the version.
+    # A file that sets nothing, such as a drop-in that was commented out, does not affect the version.
     return [
         layout.convert(document, version, wanted.target) if index == 0 or document.values else document
         for index, document in enumerate(documents)
@@ -122,7 +123,7 @@ def _at_one_version(documents: Sequence[Document], wanted: Wanted, all_apply: bo
 
 
 def _keeping_snapshotter(document: Document, before: Mapping[Key, Any]) -> Document:
-    """2.x only converts the snapshotter settings of a version 2 file that has a runtimes table."""
+    """Adds an empty runtimes table, without which 2.x does not convert the snapshotter settings of a version 2 file."""
     table = (*CRI, "containerd")
     in_effect = [name for name in layout.UNPACK_KEYS if (*layout.IMAGES, name) in before]
     if document.has((*table, "runtimes")) or not any((*table, name) in document.values for name in in_effect):
@@ -207,7 +208,7 @@ def _add_nvidia_runtime(draft: Draft, wanted: Wanted) -> None:
 
 
 def _missing(runtime: Mapping[Key, Any], systemd: bool) -> Values:
-    """What an NVIDIA runtime entry lacks. One binary path of the site's, or of the Operator's, stays."""
+    """What an NVIDIA runtime entry lacks. A binary path that the site or the GPU Operator has set stays."""
     missing: Values = {}
     if not runtime.get(("runtime_type",)):
         missing["runtime_type",] = RUNC_V2

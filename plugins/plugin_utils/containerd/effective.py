@@ -55,7 +55,7 @@ def effective(documents: Sequence[Document], containerd: Version) -> Values:
 
 
 def as_written(documents: Sequence[Document]) -> Values:
-    """What the files mean to say, whether or not any containerd reads them so."""
+    """Every setting that is written in the files, whether or not containerd reads it."""
     files = [spelling.decoded(_with_uris(document)) for document in documents]
     moved = [{new: item for old in file.items() for new, item in layout.to_version_3(*old).items()} for file in files]
     return comparable(_merged(moved))
@@ -101,7 +101,7 @@ def cgroup_runtime(values: Mapping[Key, Any], containerd: Version) -> str | None
 
 
 def is_nvidia(name: str, runtime: Mapping[Key, Any]) -> bool:
-    """Cloud images and MicroK8s give it other names."""
+    """Whether this is the NVIDIA runtime. Cloud images and MicroK8s give it other names."""
     binaries = (runtime.get(key) for key in (("options", "BinaryName"), ("options", "Runtime"), ("runtime_engine",)))
     return name == NVIDIA or any("nvidia-container-runtime" in str(binary) for binary in binaries)
 
@@ -146,7 +146,10 @@ def _check_files(documents: Sequence[Document], containerd: Version) -> None:
 
 
 def _version_checked(documents: Sequence[Document], containerd: Version) -> list[Document]:
-    """Up to 2.2 only the version that the merge ends with counts. From 2.0 a version 1 file takes on the one before."""
+    """The files whose config version containerd checks.
+
+    Up to 2.2 only the version that the merge ends with counts. From 2.0 a version 1 file inherits the previous file's.
+    """
     versioned = [document for document in documents if document.declared_version]
     if containerd.parts < (2,):
         return versioned[-1:]
@@ -161,7 +164,7 @@ def refuse_too_new(document: Document, containerd: Version) -> None:
             "containerd-config-too-new",
             f"{document.path} is at config version {document.version}, and containerd {containerd} reads up to "
             f"{highest_config(containerd)}.",
-            "Write the file at a version that it reads, or choose a newer containerd.",
+            "Convert the file to a config version that this containerd reads, or choose a newer containerd.",
         )
 
 
@@ -203,7 +206,7 @@ def _expected_type(key: Key) -> tuple[type, str]:
 def _short_name(document: Document, name: str, containerd: Version) -> ConfigError:
     return ConfigError(
         "containerd-plugin-name-invalid",
-        f'{document.path} names the plugin "{name}" as config version 1 does, beside a higher `version`. '
+        f'{document.path} has the plugin name "{name}", which is valid only in config version 1. '
         f"containerd {containerd} will not start.",
         f'Write "{layout.plugin_uri(name)}".',
     )

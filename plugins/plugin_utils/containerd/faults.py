@@ -1,4 +1,4 @@
-"""What is wrong with a config as it is today. A review judges it as edited, and so leaves out what the edit repairs."""
+"""What is wrong with a config as it is today. A review sees the edited config, so it omits what the edit fixes."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .review import documents_of, version_in_effect
 NO_RUNTIME = "containerd-nvidia-runtime-missing"
 NO_CDI = "containerd-cdi-disabled"
 _WILL_NOT_START = ("containerd-drop-in-newer", "containerd-plugin-name-invalid")
-# What an edit may repair. It has, where the review of the edited config no longer reports it.
+# The findings that an edit may fix. One counts as fixed if the review of the edited config no longer reports it.
 REPAIRABLE = frozenset(
     {
         *(NO_RUNTIME, NO_CDI, "containerd-deprecated", "containerd-removed-feature"),
@@ -27,7 +27,7 @@ REPAIRABLE = frozenset(
 
 
 def present_faults(facts: ContainerdFacts, cgroup_driver: str | None) -> list[Finding]:
-    """The review names what another owner's config lacks, and why a config cannot be read."""
+    """Findings about the current config. One that is unreadable, or that another tool writes, is left to the review."""
     version = version_in_effect(facts)
     if version is None or Owner.of(facts).writes_config:
         return []

@@ -74,7 +74,7 @@ _MOVED_IN_4: dict[Key, Key] = {
     ("metrics", "grpc_histogram"): ("plugins", "io.containerd.metrics.v1.grpc-prometheus", "grpc_histogram"),
 }
 _MOVED_FROM_4 = {new: old for old, new in _MOVED_IN_4.items()}
-# Keys that 2.x does not know. Those that are in use block the upgrade, so a migration only meets empty ones.
+# Keys that 2.x has removed. Those that are in use block the upgrade, so a migration only meets empty ones.
 _GONE = {"systemd_cgroup", "disable_cgroup", "no_pivot", "runtime_engine", "runtime_root", "CriuPath"}
 _GONE_TABLES = {"default_runtime", "untrusted_workload_runtime", "io.containerd.runtime.v1.linux"}
 

@@ -25,7 +25,7 @@ _OLD_RUNTIME_KEYS = [key for keys, _shared in _OPTIONS.values() for key in keys]
 
 
 def is_unknown(key: Key, containerd: Version) -> bool:
-    """Whether this is a setting of an earlier version, which this containerd passes over."""
+    """Whether this is a setting of an earlier version, which this containerd ignores."""
     if containerd.parts < (2,):
         return False
     return (

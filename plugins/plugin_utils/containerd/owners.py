@@ -1,4 +1,4 @@
-"""What to set where another tool writes containerd's config. An edit of ours would be gone at its next run."""
+"""What to set where another tool writes containerd's config. That tool's next run would undo an edit."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _SETTINGS = {
 class Owner:
     kind: str
     name: str  # empty where unknown
-    embedded: bool  # its binaries are not ours to replace
+    embedded: bool  # the owner ships containerd's binaries, so they must not be replaced
 
     @classmethod
     def of(cls, facts: ContainerdFacts) -> Owner:
@@ -63,14 +63,14 @@ def version_advice(owner: Owner, target: Version) -> Finding:
         return report(
             "containerd-version-owned",
             "error",
-            f"{owner.title} brings its own containerd, which cannot be moved to {target} apart from it.",
+            f"{owner.title} brings its own containerd, which cannot be changed to {target} separately.",
             f"Upgrade {owner.name or 'that tool'} instead, and leave rollout_containerd unset.",
         )
     return report(
         "containerd-owner-version",
         "warning",
         f"{owner.title} installed this containerd, and its next run installs the version in its inventory again.",
-        f"Set containerd_version: {target} there.",
+        f"Set containerd_version: {target} in that inventory.",
     )
 
 
@@ -78,7 +78,7 @@ def source_refusal(owner: Owner, source: str) -> Finding:
     return report(
         "containerd-version-owned",
         "error",
-        f"{owner.title} brings its own containerd, so the node gets no second one from the {source} source.",
+        f"{owner.title} brings its own containerd, so a second one is not installed from the source {source}.",
         "Leave rollout_containerd_source at keep for this node.",
     )
 
@@ -93,7 +93,7 @@ def config_advice(owner: Owner, values: Mapping[Key, Any], target: Version, defa
     if default and not is_nvidia(default_name, found.get(default_name, {})):
         lacking.append(("nvidia as the default runtime", _default_fix(owner)))
     for what, fix in lacking:
-        message = f"{owner.title} writes containerd's config, so it is left alone. It lacks {what}."
+        message = f"{owner.title} writes containerd's config, so the config is not edited. It lacks {what}."
         yield report("containerd-config-owned", "warning", message, fix)
 
 
@@ -108,13 +108,13 @@ def _runtime_fix(owner: Owner, model: Mapping[Key, Any]) -> str:
             f"{f', base_runtime_spec: {spec}' if spec else ''}}}] in Kubespray's inventory, and run it."
         )
     if owner.kind == "deckhouse":
-        return "Enable its gpu module and set spec.gpu in the node's NodeGroup."
+        return "Enable Deckhouse's gpu module and set spec.gpu in the node's NodeGroup."
     if owner.kind == "other":
         return (
             f"In {owner.settings} add a runtime nvidia of type {RUNC_V2} with BinaryName {NVIDIA_BINARY} "
             f"and SystemdCgroup = {systemd}."
         )
-    return f"{owner.name} adds it when it starts with the toolkit installed: restart it, or reboot the node."
+    return f"{owner.name} adds the runtime if the toolkit is installed when it starts: restart it, or reboot the node."
 
 
 def _cdi_fix(owner: Owner, target: Version) -> str:

@@ -11,7 +11,7 @@ from ...module_utils.version import Version
 from .document import ConfigError, Document, Key, Values, below, new_document
 from .layout import IMAGES, REGISTRY
 
-# Not certs.d: files that lie there unused would come into effect with ours.
+# Not certs.d: unused files there would come into effect along with the converted ones.
 HOSTS_DIRECTORY = "hosts.d"
 LOCAL_PULL: Key = (*IMAGES, "use_local_image_pull")
 # With another value for one of these, containerd goes back to pulling without the transfer service.
@@ -30,7 +30,7 @@ def needs_hosts_files(settings: Mapping[Key, Any], target: Version) -> bool:
     has_mirrors, has_tls = bool(_mirrors(settings)), bool(_tls_hosts(settings))
     directory = settings.get(("config_path",))
     if directory and not has_mirrors and target.parts >= (2,):
-        return False  # 1.x did not load with both, and 2.x passes over the TLS settings
+        return False  # 1.x did not load with both, and 2.x ignores the TLS settings
     if directory and (has_mirrors or has_tls):
         table = "registry.mirrors" if has_mirrors else "registry.configs.*.tls"
         raise ConfigError(
@@ -43,7 +43,7 @@ def needs_hosts_files(settings: Mapping[Key, Any], target: Version) -> bool:
 
 
 def loses_hosts_directories(values: Mapping[Key, Any], target: Version) -> bool:
-    """From 2.1 pulls go through the transfer service, which takes a list in `config_path` for one directory's name."""
+    """Whether pulls would ignore a list in `config_path`. From 2.1 the transfer service reads it as one directory."""
     settings = below(values, REGISTRY)
     pulls_locally = any(key[0] in ("mirrors", "configs", "auths") for key in settings) or any(
         values.get((*IMAGES, name), default) != default for name, default in _TRANSFER_DEFAULTS.items()

@@ -1,4 +1,4 @@
-"""One judgement of a node's config, shared by the planner and the module so that they cannot disagree."""
+"""Reviews a node's config for a target version. The planner and the module share this, so they cannot disagree."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Change:
 
 @dataclass(frozen=True)
 class ConfigPlan:
-    """No changes where a finding is an error. All text is redacted, as the facts were."""
+    """The edits and findings of a review. An error leaves no edits. All text is redacted, as the facts were."""
 
     changes: tuple[Change, ...]
     findings: tuple[Finding, ...]
@@ -45,7 +45,7 @@ class ConfigPlan:
 
 @dataclass(frozen=True)
 class _Node:
-    """What the judgement depends on. Like nodes are judged once."""
+    """The inputs of a review. They are its cache key, so identical nodes are reviewed once."""
 
     documents: tuple[Document, ...]
     config_path: str
@@ -54,7 +54,7 @@ class _Node:
     new_source: str | None
     deprecations: tuple[str, ...]
     limit_at_risk: str | None
-    unit_settings: tuple[str, ...]  # of the site's, in a unit file that the change replaces
+    unit_settings: tuple[str, ...]  # the site's settings in a unit file that the change replaces
 
 
 def review_config(
@@ -107,7 +107,7 @@ def documents_of(facts: ContainerdFacts) -> tuple[Document, ...]:
 
 
 def config_versions(facts: ContainerdFacts) -> list[int]:
-    """Of the main file, then of each import. A file that names none is at version 1."""
+    """The config version of the main file, then of each import. A file that names none is at version 1."""
     return [declared_version(file["text"]) for file in facts["config_files"]]
 
 
@@ -175,7 +175,7 @@ def _evaluate(node: _Node, wanted: Wanted, configure: bool, changes: list[Change
     yield from _removed(node, before, after, edited_keys, target)
     spelt = keys_as_written(node.documents)
     yield from checks.changed_settings(before, after, edited_keys, target, spelt)
-    # What the target is the first to pass over has been reported as removed.
+    # A key that only the target version ignores has already been reported as removed.
     written = as_written(documents)
     was_known = {key for key in written if legacy.is_unknown(key, target) != legacy.is_unknown(key, current or target)}
     meant = {key: written[key] for key in written if key not in was_known}
@@ -204,7 +204,7 @@ def _removed(node: _Node, before: Values, after: Values, edited_keys: set[Key], 
 
 
 def _in_effect(documents: Sequence[Document], current: Version | None) -> Values:
-    """The files' word counts where none of it applies: CRI is off, or an upgrade was cut off after the edit."""
+    """The settings in effect now, or those in the files if CRI is off or an upgrade was interrupted after the edit."""
     for document in documents:
         check_types(document)
     try:
@@ -215,28 +215,28 @@ def _in_effect(documents: Sequence[Document], current: Version | None) -> Values
 
 
 def _unedited(values: Values, current: Version | None, wanted: Wanted) -> Iterator[Finding]:
-    """What an edit would have repaired."""
+    """Reports what an edit would have fixed, for a config that is not edited."""
     if cri_disabled(values):
-        message = "The config disables CRI, and it is not ours to edit."
+        message = "containerd's config disables CRI, and this run does not edit that config."
         yield checks.report("containerd-cri-disabled", "error", message, "Take CRI out of disabled_plugins.")
     in_use = {key: value for key, value in values.items() if not legacy.is_unknown(key, current or wanted.target)}
     if registry.needs_hosts_files(below(in_use, REGISTRY), wanted.target):
         yield checks.report(
             "containerd-registry-conflict",
             "error",
-            f"Inline registry mirrors or TLS settings stop working with containerd {wanted.target}, and the config "
-            "is not ours to edit.",
+            f"Inline registry mirrors or TLS settings stop working with containerd {wanted.target}, and this run "
+            "does not edit containerd's config.",
             "Move them to hosts.toml files under registry.config_path.",
         )
     for name in losing_runc(values, wanted):
-        message = f"The runtime {name!r} runs {wanted.lost_runc[0]}, which may go with the present source's packages."
+        message = f"The runtime {name!r} runs {wanted.lost_runc[0]}, which the change of source may remove."
         yield checks.report("containerd-settings-would-change", "error", message, 'Set its BinaryName to "runc".')
     if wanted.leaves_debian_build and CNI_DIRS not in values:
         yield checks.report(
             "containerd-settings-would-change",
             "error",
-            "Only Debian's build of containerd looks for CNI plugins in /usr/lib/cni by default.",
-            "Name the directory in the config's cni table.",
+            "Only Debian's containerd looks for CNI plugins in /usr/lib/cni by default, and the new source's does not.",
+            "Name that directory in the cni table of containerd's config.",
         )
 
 

@@ -37,7 +37,7 @@ def defined(key: Key) -> Key:
 
 
 def decoded(values: Mapping[Key, Any], containerd: Version | None = None) -> Values:
-    """Under their defined names, less the spellings that this containerd does not read."""
+    """The values under their defined names, without the spellings that this containerd does not read."""
     spellings: dict[Key, list[Key]] = {}
     for key in values:
         spellings.setdefault(defined(key), []).append(key)

@@ -15,7 +15,7 @@ from .review import documents_of, version_in_effect
 
 
 def complete_facts(facts: ContainerdFacts) -> ContainerdFacts:
-    """With `effective` filled in. None there is containerd's default; an unusable config gives only `error`."""
+    """Returns the facts with `effective` filled in. None there means the default; a bad config gives only `error`."""
     version = version_in_effect(facts)
     summary = _summary(documents_of(facts), version) if version else {"error": "containerd's version is unknown."}
     return {**facts, "effective": copy.deepcopy(summary)}

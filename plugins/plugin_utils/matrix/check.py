@@ -1,4 +1,4 @@
-"""Judges a whole stack."""
+"""Evaluates a whole stack against the matrix."""
 
 from __future__ import annotations
 
@@ -17,34 +17,34 @@ from .support import evaluate_recommendation, evaluate_support
 from .waivers import apply_waivers, read_waivers
 
 
-def _alone(matrix: Matrix, component: Component, as_of: date, stack: Stack) -> list[Finding]:
+def _check_version(matrix: Matrix, component: Component, as_of: date, stack: Stack) -> list[Finding]:
     version = stack.versions.get(component.key)
     return evaluate_version(matrix, component, version, as_of) if version else []
 
 
-def _pair(owner: Component, other: Component, stack: Stack) -> list[Finding]:
+def _check_pair(owner: Component, other: Component, stack: Stack) -> list[Finding]:
     if owner.key not in stack.versions or other.key not in stack.versions:
         return []
     return evaluate_support(owner, other, stack.versions) + evaluate_recommendation(owner, other, stack.versions)
 
 
-def _cuda(matrix: Matrix, stack: Stack) -> list[Finding]:
+def _check_cuda(matrix: Matrix, stack: Stack) -> list[Finding]:
     return evaluate_cuda(matrix, stack) if "cuda" in stack and "driver" in stack else []
 
 
 def checks_for(matrix: Matrix, keys: Collection[str], as_of: date) -> Iterator[Check]:
-    """Every check that can say something about a stack with some or all of these keys."""
+    """Yields every check that applies to a stack with some or all of these keys."""
     for key, component in matrix.components.items():
         if key in keys:
-            yield Check((key,), partial(_alone, matrix, component, as_of))
+            yield Check((key,), partial(_check_version, matrix, component, as_of))
             for other in component.partners:
                 if other in keys:
-                    yield Check((key, other), partial(_pair, component, matrix.components[other]))
+                    yield Check((key, other), partial(_check_pair, component, matrix.components[other]))
     for rule in matrix.rules:
         if all(key in keys for key in rule.versions):
             yield Check(rule_keys(rule), partial(evaluate_rule, matrix, rule))
     if "cuda" in keys:
-        yield Check(("cuda", "driver", "cuda_ptx", "cuda_forward_compat"), partial(_cuda, matrix))
+        yield Check(("cuda", "driver", "cuda_ptx", "cuda_forward_compat"), partial(_check_cuda, matrix))
     if "gpu" in keys:
         yield Check(("driver", "cuda", "mig"), evaluate_gpu)
 
@@ -67,5 +67,5 @@ def compat_check(
 
 
 def is_compatible(findings: Iterable[Finding]) -> bool:
-    """No unwaived error and no unwaived unknown."""
+    """Whether every error, and every finding that is marked `unknown`, is waived."""
     return not any(is_blocking(item) or (item.get("unknown") and "waived" not in item) for item in findings)

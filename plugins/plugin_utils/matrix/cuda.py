@@ -15,7 +15,7 @@ Support = Literal["native", "minor", "forward", "none", "unknown"]
 
 
 def _reaches(driver: Version, needed: Version) -> bool:
-    """A bare branch stands for its current build, so it reaches every build of that branch."""
+    """Whether `driver` is `needed` or later. A branch alone, such as 580, counts as its newest version."""
     return driver.covers(needed) or at_least(driver, needed)
 
 
@@ -28,7 +28,7 @@ def _native_driver(matrix: Matrix, cuda: Version) -> Version | None:
 
 
 def _minor_driver(matrix: Matrix, cuda: Version) -> Version | None:
-    """The lowest driver that runs this CUDA with no extra package. A line's limit binds the later ones too."""
+    """The lowest driver that runs this CUDA without cuda-compat. A minor version's limit applies to later ones too."""
     component = matrix.components["cuda"]
     limits = [
         line.minor_driver
@@ -69,7 +69,7 @@ def cuda_support(matrix: Matrix, driver: object, cuda: object, gpu: object = Non
 
 
 def max_cuda(matrix: Matrix, driver: object, gpu: object = None) -> str:
-    """The newest CUDA line that this driver runs natively, `none` or `unknown`."""
+    """The newest CUDA minor version that this driver runs natively, `none` or `unknown`."""
     component, model = matrix.components["driver"], None if gpu is None else matrix.gpu(gpu)
     version = component.read(driver, "driver")
     if component.line(version) is None or (gpu is not None and model is None):
@@ -79,7 +79,7 @@ def max_cuda(matrix: Matrix, driver: object, gpu: object = None) -> str:
 
 
 def min_driver(matrix: Matrix, cuda: object) -> str:
-    """The oldest driver that runs this CUDA natively, or `unknown`. A bare major version means its first line."""
+    """The oldest driver that runs this CUDA natively, or `unknown`. A major version alone, such as 13, means 13.0."""
     native = _native_driver(matrix, matrix.components["cuda"].read(cuda, "cuda"))
     return native.text if native else "unknown"
 
@@ -97,7 +97,7 @@ def evaluate_cuda(matrix: Matrix, stack: Stack) -> list[Finding]:
     if support == "native":
         return []
     if support == "unknown":
-        doubt = f"whether {pair} depends on its minor version."
+        doubt = f"whether {pair} depends on CUDA's minor version."
         return [undecided("cuda-needs-newer-driver", "error", "driver", doubt, source)] if native else []
     if support == "none":
         lowest = highest_at(component.minimum_drivers, cuda)

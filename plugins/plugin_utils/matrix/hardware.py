@@ -18,11 +18,11 @@ from .stack import Stack
 def evaluate_gpu(stack: Stack) -> list[Finding]:
     gpu, driver, cuda = stack.gpu, stack.versions.get("driver"), stack.versions.get("cuda")
     if gpu is None:
-        message = f"The GPU {shown(stack.settings['gpu'])} is unknown to the matrix, so its limits were not judged."
+        message = f"The GPU {shown(stack.settings['gpu'])} is unknown to the matrix, so its limits were not checked."
         return [unknown("gpu-unknown", "gpu", "", message, ADD_TO_OVERLAY)]
     findings = []
     if driver and not gpu.allows_driver(driver):
-        message = f"Driver {driver} does not support {gpu.model} GPUs: their last branch is R{gpu.last_branch}."
+        message = f"Driver {driver} does not support {gpu.model} GPUs: their last driver branch is R{gpu.last_branch}."
         fix = f"Keep these nodes on R{gpu.last_branch}."
         findings.append(finding("driver-too-new-for-gpu", "error", "driver", "", message, fix, gpu.source))
     if cuda and not gpu.allows_cuda(cuda):
@@ -58,10 +58,14 @@ def module_flavor(
     allowed = [flavour for flavour in FLAVOURS if all(flavour in modules for modules in limits.values())]
     needs = "; ".join(f"{name} takes only {modules[0]} modules" for name, modules in limits.items() if len(modules) < 2)
     if not allowed:
-        raise RolloutError(f"No kernel module fits: {needs}.", "Put these GPUs in separate nodes.")
+        raise RolloutError(
+            f"No kernel module flavour supports all of the GPUs: {needs}.", "Put these GPUs in separate nodes."
+        )
     if choice == "auto":
         prefers_open = has_unknown or at_least(driver, matrix.open_modules_from)
         choice = allowed[0] if prefers_open else allowed[-1]
     if choice not in allowed:
-        raise RolloutError(f"The {choice} kernel modules do not fit: {needs}.", f"Use {allowed[0]} or auto.")
+        raise RolloutError(
+            f"The {choice} kernel modules cannot be used: {needs}.", f"Use the flavour {allowed[0]} or auto."
+        )
     return "open" if choice == "open" else "proprietary"

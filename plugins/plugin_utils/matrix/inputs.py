@@ -1,4 +1,4 @@
-"""Dates, switches and keys as people type them."""
+"""Reads dates, booleans and keys as people type them."""
 
 from __future__ import annotations
 

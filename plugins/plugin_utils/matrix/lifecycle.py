@@ -1,4 +1,4 @@
-"""What can be said of one version alone: is it known, is it supported, is it patched."""
+"""Evaluates one version by itself: whether it is known, still supported and patched."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Deadline(TypedDict):
 
 
 def sentence(text: str) -> str:
-    """containerd and cert-manager keep their small letter at the start of a sentence; `driver` does not."""
+    """Capitalises a leading `driver` or `device plugin`. Names such as containerd stay in lower case."""
     return f"D{text[1:]}" if text.startswith(("driver ", "device ")) else text
 
 
@@ -35,7 +35,7 @@ def is_about_age(item: Finding) -> bool:
 
 
 def is_unlisted_release(component: Component, version: Version) -> bool:
-    """Whether this is a build that is missing from a line which lists what each of its builds bundles."""
+    """Whether this release is missing from a minor version whose releases the matrix lists with their `bundles`."""
     line = component.line(version)
     if line is None or not any(release.bundles for release in line.releases):
         return False
@@ -43,13 +43,13 @@ def is_unlisted_release(component: Component, version: Version) -> bool:
 
 
 def _unknown(component: Component, version: Version) -> Finding:
-    message = sentence(f"{component.label(version)} is unknown to the matrix, so it could not be fully judged.")
+    message = sentence(f"{component.label(version)} is unknown to the matrix, so it could not be fully checked.")
     fix = component.advice or ADD_TO_OVERLAY
     return unknown(f"{component.slug}-unknown", component.key, "", message, fix, component.source)
 
 
 def _unreviewed(component: Component, version: Version, line: Line) -> Finding:
-    message = sentence(f"The matrix has the dates of {component.label(version)}, but not what it supports or needs.")
+    message = sentence(f"The matrix has the dates of {component.label(version)}, but not its support ranges.")
     return unknown(f"{component.slug}-unknown", component.key, "", message, ADD_TO_OVERLAY, line.source)
 
 
@@ -63,7 +63,7 @@ def _inherited(component: Component, version: Version, line: Line) -> Finding:
 
 def evaluate_prerelease(component: Component, version: Version) -> Finding:
     message = f"This is a pre-release of {component.label(version)}, and may lack that release's fixes."
-    return unknown(f"{component.slug}-unknown", component.key, "", message, "Use a release.", component.source)
+    return unknown(f"{component.slug}-unknown", component.key, "", message, "Use a final release.", component.source)
 
 
 def _upgrade_advice(component: Component, version: Version, as_of: date, warn_days: int) -> str:
@@ -108,13 +108,23 @@ def _floor(component: Component, version: Version, line: Line) -> list[Finding]:
     if line.floor is None or at_least(version, line.floor):
         return []
     id, label = f"{component.slug}-security-floor", sentence(component.label(version))
-    fix = f"Install {line.floor} or a later build of that branch."
+    fix = f"Install {line.floor} or a later version of that branch."
     if version == line.version:
-        message = f"{label} is undecided without an exact version; it is judged as {line.floor}, its security floor."
+        message = (
+            f"{label} is not an exact version, so it is checked as {line.floor}, the security floor of that branch."
+        )
         return [finding(id + UNDECIDED, "info", component.key, "", message, fix, line.source)]
     if version.covers(line.floor):
-        return [undecided(id, "error", component.key, f"the security floor is {line.floor}.", line.source)]
-    message = f"{label} is below {line.floor}, the first build of its branch with the current security fixes."
+        return [
+            undecided(
+                id,
+                "error",
+                component.key,
+                f"versions before {line.floor} lack the current security fixes.",
+                line.source,
+            )
+        ]
+    message = f"{label} is below {line.floor}, the first version of its branch with the current security fixes."
     return [finding(id, "error" if line.verified else "warning", component.key, "", message, fix, line.source)]
 
 
@@ -129,7 +139,7 @@ def _advisories(component: Component, version: Version) -> list[Finding]:
     last_fixed = max(named, key=lambda item: item.affected.first_outside(span_of(version)) or version)
     names = some((f"{item.name} (CVSS {item.score})" if item.score else item.name for item in named), _MAX_NAMED)
     if not certain:
-        doubt = f"{label} has {names} {f'before {patched}' if patched else 'in some builds'}."
+        doubt = f"{label} has {names} {f'before {patched}' if patched else 'in some versions'}."
         return [undecided(id, severity, component.key, doubt, last_fixed.source)]
     fix = "No release with a fix is known. Follow the advisory."
     if patched:
@@ -156,7 +166,7 @@ def evaluate_version(matrix: Matrix, component: Component, version: Version, as_
         return findings + _outside_the_data(matrix, component, version, as_of)
     line = lines[-1]
     if len({(item.has_ended(as_of), item.end_of_life) for item in lines}) > 1:
-        doubt = f"the lines of {component.label(version)} end on different dates."
+        doubt = f"the minor versions of {component.label(version)} reach their end of life on different dates."
         return [*findings, undecided(f"{component.slug}-end-of-life", "error", component.key, doubt, line.source)]
     release = component.newest_release(version)
     if component.inherits_ranges(version):
@@ -171,11 +181,11 @@ def evaluate_version(matrix: Matrix, component: Component, version: Version, as_
 
 
 def evaluate_age(matrix: Matrix, stack: Stack, as_of: date) -> list[Finding]:
-    """One warning if the data that this stack was judged by is old."""
+    """Returns one warning if the matrix's data for this stack is old."""
     checked = {}
     for key, version in stack.versions.items():
         component = matrix.components[key]
-        # The source of a retired project has nothing more to say.
+        # A retired project publishes nothing new, so its data cannot be out of date.
         if not (component.advice and component.lines and component.newest.has_ended(as_of)):
             checked[key] = min((line.checked for line in component.lines_of(version)), default=component.checked)
     oldest = min(checked, key=checked.__getitem__, default=None)
@@ -185,7 +195,7 @@ def evaluate_age(matrix: Matrix, stack: Stack, as_of: date) -> list[Finding]:
         f"The matrix's source for {matrix.components[oldest].title} dates from {checked[oldest]}, so it may miss later"
         " support ranges and vulnerabilities."
     )
-    fix = "Update the collection, or recheck the entries that you use and date them in a matrix overlay."
+    fix = "Update the collection, or recheck the entries that you use and set their `checked` in a matrix overlay."
     return [finding("matrix-outdated", "warning", oldest, "", message, fix)]
 
 
@@ -198,14 +208,14 @@ def _dates(component: Component, version: Version, line: Line) -> set[tuple[date
 
 
 def deadlines(matrix: Matrix, stack: Mapping[str, object], as_of: date) -> list[Deadline]:
-    """What is due for this stack on or after `as_of`, soonest first."""
+    """The ends of life and other events of this stack on or after `as_of`, soonest first."""
     due = []
     for key, version in read_stack(matrix, stack).versions.items():
         component = matrix.components[key]
         listed = component.listed_line(version)
         lines = [listed] if listed else component.lines_of(version)
         for line in lines:
-            # A bare major version speaks for its lines where they all end together, as Helm 3's do.
+            # A major version gets one date if all its minor versions end together, as Helm 3's do.
             together = all(other.end_of_life == line.end_of_life for other in lines)
             dates = _dates(component, version if together else line.version, line)
             due += [(day, key, event) for day, event in dates if day >= as_of]

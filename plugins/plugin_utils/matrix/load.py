@@ -1,4 +1,4 @@
-"""Reads the data files, and lays what feeds say and a site's overlay over them."""
+"""Reads the data files, and merges the data from feeds and a site's overlay into them."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from .schema import SECTIONS, build_matrix
 from .upstream import updates_in
 
 DATA = Path(__file__).parent / "data"
-# What tools/refresh_matrix.py has read from feeds. People write the other files.
+# What tools/refresh_matrix.py has read from feeds. The other files are edited directly.
 FROM_FEEDS = DATA / "upstream.yml"
 VARIABLE = "rollout_matrix_overlay"
 UPSTREAM = "upstream"
@@ -75,7 +75,7 @@ def with_upstream(document: Mapping[str, Any], upstream: object, where: str) -> 
 
 @lru_cache(maxsize=1)
 def shipped_parts() -> tuple[dict[str, Any], Any]:
-    """The data that people wrote, and the shipped `upstream` section."""
+    """The reviewed data files as one document, and the shipped `upstream` section."""
     document: dict[str, Any] = {}
     for path in sorted(DATA.glob("*.yml")):
         try:
@@ -87,7 +87,7 @@ def shipped_parts() -> tuple[dict[str, Any], Any]:
 
 
 def document_of(overlay: Mapping[str, Any]) -> dict[str, Any]:
-    """All the data under a plain overlay. What feeds say fills in around the site's own entries, which win."""
+    """Merges the shipped data, the data from feeds and a plain overlay. The site's own entries win over the feeds."""
     site = read_fields(overlay, (*SECTIONS, UPSTREAM), "overlay")
     for key, entry in site.items():
         if not isinstance(entry, dict):

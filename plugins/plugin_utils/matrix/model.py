@@ -1,4 +1,8 @@
-"""The matrix once it is loaded and validated."""
+"""The matrix once it is loaded and validated.
+
+Fields have the names of the data's keys. A *line*, as in the key `lines`, is a minor version (1.36) or a driver branch
+(580). Messages say "minor version" or "branch".
+"""
 
 from __future__ import annotations
 
@@ -31,7 +35,7 @@ SETTINGS: Mapping[str, tuple[str, ...]] = {
 
 @dataclass(frozen=True)
 class Release:
-    """One build of a line, where builds differ in what they support or bundle."""
+    """One exact version of a line. It is listed only where versions differ in what they support or bundle."""
 
     version: Version
     supports: Mapping[str, Range]
@@ -41,14 +45,14 @@ class Release:
     verified: bool
     # False where only a feed lists it, so nobody has read its own support ranges.
     reviewed: bool
-    # False where `bundles` rests on reports, and not on the chart.
+    # False where `bundles` comes from third parties, and was not read from the chart.
     from_chart: bool
     source: str
 
 
 @dataclass(frozen=True)
 class Line:
-    """A release line, or a driver branch."""
+    """A minor version, or a driver branch."""
 
     version: Version
     kind: str  # regular, lts, production or feature
@@ -89,7 +93,7 @@ class Component:
     key: str
     title: str
     line_fields: int
-    hops: str  # any, next_line or next_line_or_lts
+    hops: str  # the supported upgrade steps: any, next_line or next_line_or_lts
     end_of_life_severity: Severity
     advisory_severity: Severity
     advice: str
@@ -109,6 +113,11 @@ class Component:
     @cached_property
     def slug(self) -> str:
         return self.key.replace("_", "-")
+
+    @property
+    def line_noun(self) -> str:
+        """What a message calls a line of this component."""
+        return "branch" if self.line_fields == 1 else "minor version"
 
     @cached_property
     def partners(self) -> list[str]:
@@ -180,7 +189,7 @@ class Component:
         return bool(self.lines) and span_of(version).end <= span_of(self.oldest.version).start
 
     def span(self, version: Version) -> Span:
-        """The builds that `version` may mean. A bare branch starts at its floor: nothing lower would be installed."""
+        """The versions that `version` may mean. A branch starts at its security floor: nothing lower is installed."""
         line = self._by_parts.get(version.parts)
         span = span_of(version)
         return Span(span_of(line.floor).start, span.end) if line and line.floor else span
@@ -246,7 +255,7 @@ class Matrix:
         return self.gpus.find(name_or_pci_id)
 
     def operator_release(self, version: object) -> Version | None:
-        """The exact chart version for an Operator version or line. None if the matrix does not list one."""
+        """The exact chart version for an exact or minor GPU Operator version. None if the matrix does not list one."""
         release = self._operator_release(version)
         return release.version if release else None
 

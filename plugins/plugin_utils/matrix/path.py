@@ -1,4 +1,4 @@
-"""Searches for the shortest order of supported hops that brings in no new error on the way."""
+"""Searches for the shortest sequence of supported upgrade steps that introduces no new error on the way."""
 
 from __future__ import annotations
 
@@ -23,14 +23,14 @@ Value = Version | str | None
 State = tuple[int, ...]
 
 MAX_STATES = 200_000
-# One drain covers a run of these. Where the order is free they go first, in this order.
+# Consecutive steps of these share one drain. Where the order is free they go first, in this order.
 NODE_KEYS = tuple(dict.fromkeys(("containerd", "crio", "docker", "podman", *CHANGE_ORDER)))
 _MANAGED_KEYS = (*NODE_KEYS, "gpu_operator", *SETTINGS)
 _LAST_KEYS = ("kubernetes", "cuda")
 
 
 class NoPath(RolloutError):
-    """No order of hops works. `findings` are the rules that collide."""
+    """No order of steps works. `findings` are the errors that rule out every order."""
 
     def __init__(self, findings: Iterable[Finding]) -> None:
         self.findings = worst_first(findings)
@@ -46,7 +46,7 @@ class _Track:
     key: str
     values: list[Value]
     next_indexes: list[list[int]]
-    # Whether the hop from the first value straight to the last is there only by a waiver.
+    # Whether only a waiver permits the step from the first value straight to the last.
     waived: bool = False
 
     def __post_init__(self) -> None:
@@ -67,7 +67,7 @@ class _Route(NamedTuple):
 
     least_steps: int
     worsenings: int
-    # Minus the position of each step that someone else must make: the later they come, the more one run gets done.
+    # The negated position of each step that another tool must make. The later they come, the more one run gets done.
     handovers: tuple[int, ...]
     least_rolls: int
     order: tuple[int, ...]
@@ -119,7 +119,7 @@ class _Search:
         return self.known[key]
 
     def difference(self, checks: Iterable[int], before: State, after: State) -> tuple[list[Finding], frozenset[str]]:
-        """The errors that `after` adds, and the ids of those that it cures."""
+        """The errors that `after` adds, and the ids of those that it fixes."""
         added: list[Finding] = []
         fixed: list[str] = []
         for number in checks:
@@ -140,7 +140,7 @@ class _Search:
         return sum(track.steps_left[index] for track, index in zip(self.tracks, state, strict=True))
 
     def worsens(self, move: _Move, after: State) -> bool:
-        """Whether this hop moves one side of a broken pair while the side that would cure it still has hops to make."""
+        """Whether this step moves one of two incompatible components, while the one that would fix that still waits."""
         waiting = {t.key for i, t in enumerate(self.tracks) if i != move.track and t.steps_left[after[i]]}
         errors = (item for number in self.read_by[move.track] for item in self.errors(number, after).values())
         return any(item["component"] in waiting for item in errors)
@@ -182,12 +182,15 @@ class _Search:
                 if not added and (after, self.on_node[move.track]) not in seen:
                     heapq.heappush(queue, self.extended(route, move, after))
         if queue:
-            raise RolloutError(f"The search gave up after {MAX_STATES} states.", "Move fewer components at once.")
+            raise RolloutError(
+                f"The search for an upgrade path gave up after {MAX_STATES} states.",
+                "Give the target fewer components.",
+            )
         nearest = min((state for state, _ in seen), key=lambda state: (self.steps_left(state), state))
         raise NoPath({item["message"]: item for _, _, added in self.moves(nearest) for item in added}.values())
 
     def unblocks(self, path: list[_Move], position: int) -> str:
-        """Names the first later hop that would bring in an error if the hop at `position` were left out."""
+        """Names the first later step that would introduce an error if the step at `position` were left out."""
         skipped = path[position]
         state = [0] * len(self.tracks)
         for move in path[:position]:
@@ -205,7 +208,10 @@ class _Search:
 
 
 def _changes(matrix: Matrix, start: Stack, target: Stack, as_of: date) -> dict[str, Version | str]:
-    """What has to move. A build stays under a target that names its line, unless the line would cure an error."""
+    """The keys that have to change, with their new values.
+
+    A version that is already within the target's minor version stays, unless a newer one would fix an error.
+    """
     wanted: dict[str, Version | str] = {**target.versions, **target.settings}
     changes = {key: value for key, value in wanted.items() if key != "gpu" and value != start.get(key)}
     for key, line in target.versions.items():
@@ -239,7 +245,7 @@ def _step(matrix: Matrix, search: _Search, path: list[_Move], position: int) -> 
     start, end = track.values[move.start], track.values[move.end]
     reasons = [search.unblocks(path, position)]
     if move.fixed:
-        reasons.append(f"Cures {', '.join(sorted(move.fixed))}.")
+        reasons.append(f"Fixes {', '.join(sorted(move.fixed))}.")
     is_last = move.end == len(track.values) - 1
     if isinstance(end, Version) and not isinstance(start, str):
         is_waived = track.waived and is_last and move.start == 0

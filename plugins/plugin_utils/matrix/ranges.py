@@ -1,4 +1,4 @@
-"""Version ranges that can answer "undecided": the line 1.34 lies partly inside `>=1.34.2` and partly outside."""
+"""Version ranges that can answer "undecided": 1.34 lies partly inside `>=1.34.2` and partly outside."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _BELOW = re.compile(r"<\s*[vr]?([\d.]+)", re.ASCII | re.IGNORECASE)
 
 
 class Span(NamedTuple):
-    """Every build from `start` up to, and without, `end`."""
+    """Every version from `start` up to, and without, `end`."""
 
     start: Point
     end: Point
@@ -44,7 +44,7 @@ def span_of(version: Version) -> Span:
 
 
 def at_least(version: Version, minimum: Version) -> bool:
-    """Whether every build of `version` is `minimum` or later. 1.20 is at least 1.20.0."""
+    """Whether every version that `version` may mean is `minimum` or later. 1.20 is at least 1.20.0."""
     return _point(version.parts) >= _point(minimum.parts)
 
 
@@ -57,7 +57,7 @@ class Range:
         return self.text
 
     def holds(self, span: Span) -> bool | None:
-        """True if all of `span` is in the range, False if none of it is, and None if that depends on the build."""
+        """True if all of `span` is in the range, False if none of it is, and None if only a part is."""
         for start, end in self.spans:
             if start <= span.start and span.end <= end:
                 return True
@@ -103,7 +103,7 @@ def _alternative(text: object, where: str) -> Span:
 def read_range(value: object, where: str) -> Range:
     """`>=1.33, <=1.36`, or a list of alternatives.
 
-    A line stands for all its builds, so `<=1.36` takes in 1.36.5. `1.7.28+` is that build or a later one of its line.
+    A minor version stands for all its patches, so `<=1.36` includes 1.36.5. `1.7.28+` is 1.7.28 or a later 1.7.
     """
     alternatives = list(value) if isinstance(value, (list, tuple)) and value else [value]
     spans: list[Span] = []

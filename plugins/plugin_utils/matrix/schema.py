@@ -37,7 +37,7 @@ _LINE = (
 
 
 class _Entry:
-    """One dictionary of the data, which knows its own place."""
+    """One dictionary of the data, with its path for error messages."""
 
     def __init__(self, value: object, where: str, known: str) -> None:
         self.where = where
@@ -65,7 +65,7 @@ class _Entry:
         return tuple(read(item, f"{self.where}.{name}") for item in (value if isinstance(value, list) else [value]))
 
     def table(self, name: str) -> list[tuple[Any, Any, str]]:
-        """Key, value and place of each entry under `name`."""
+        """Key, value and path of each entry under `name`."""
         value = self.fields.get(name, {})
         if not isinstance(value, Mapping):
             raise RolloutError(f"{self.where}.{name}: expected a dictionary, got {shown(value)}.", "Write key: value.")
@@ -92,7 +92,10 @@ def _version_in(line: Version) -> Callable[[object, str], Version]:
     def read(value: object, where: str) -> Version:
         version = parse_version(value, where)
         if version == line or not line.covers(version):
-            raise RolloutError(f"{where}: {version} is not a build of {line}.", "Move it to its own line.")
+            raise RolloutError(
+                f"{where}: {version} is not an exact version of {line}.",
+                f"Give one that starts with {line}, or move it to its own entry.",
+            )
         return version
 
     return read
@@ -118,7 +121,8 @@ def _line(key: object, value: object, where: str, owner: Component, components: 
     version = parse_version(key, where)
     if len(version.parts) != owner.line_fields:
         example = "580" if owner.line_fields == 1 else "'1.36'"
-        raise RolloutError(f"{where}: {version} is not a line.", f"Write it like {example}; builds go under releases.")
+        fix = f"Write it like {example}. Exact versions go under releases."
+        raise RolloutError(f"{where}: {version} is not a {owner.line_noun}.", fix)
     entry = _Entry(value, where, _LINE)
     full_version = _version_in(version)
     line = Line(
@@ -192,7 +196,7 @@ def _component(key: str, value: object, where: str, components: Collection[str],
     lines = sorted((_line(*item, component, others) for item in entry.table("lines")), key=lambda line: line.version)
     reviewed = {line.version: line for line in lines if line.reviewed}
     if not reviewed and key in COMPONENTS:
-        raise RolloutError(f"{where}: it needs at least one line.", "Remove single lines, not all of them.")
+        raise RolloutError(f"{where}: lines needs at least one entry.", "Remove single entries, not all of them.")
     return replace(component, lines=reviewed, unreviewed={line.version: line for line in lines if not line.reviewed})
 
 

@@ -48,14 +48,14 @@ class Stack:
 
 
 class Check(NamedTuple):
-    """One judgement and the keys that it reads, so that a search can tell when it need not run again."""
+    """One check and the keys that it reads, so that a search can tell when it need not run again."""
 
     keys: tuple[str, ...]
     run: Callable[[Stack], list[Finding]]
 
 
 def undecided(id: str, severity: Severity, component: str, doubt: str, source: str) -> Finding:
-    """A rule of that severity holds for some builds of a line only. Only a possible error counts as unknown."""
+    """The finding for a rule that only some patches of a minor version match. A possible error counts as unknown."""
     message, fix = f"Undecided without an exact version: {doubt}", "Give the full version."
     if severity == "error":
         return unknown(id + UNDECIDED, component, "", message, fix, source)

@@ -14,7 +14,7 @@ from .stack import undecided
 
 
 class _Claim(NamedTuple):
-    """A range, and which of its two ends are known to bind the version in hand."""
+    """A range, and which of its two bounds are known to apply to the version that is evaluated."""
 
     range: Range
     entry: Line | Release
@@ -25,8 +25,8 @@ class _Claim(NamedTuple):
 def _claims(owner: Component, version: Version, other: str) -> list[_Claim]:
     """One claim for each release that `version` may mean.
 
-    A new patch release has its line's range. Beyond that, ranges only move up: a line newer than the data keeps the
-    newest known lower end, and an older one the oldest known upper end.
+    A new patch release has the range of its minor version. Beyond that, ranges only move up: a minor version newer
+    than the data keeps the newest known lower bound, and an older one the oldest known upper bound.
     """
     lines = owner.lines_of(version)
     entries: list[Line | Release] = []

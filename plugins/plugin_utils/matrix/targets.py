@@ -19,7 +19,7 @@ from .stack import Stack, read_stack
 
 @dataclass(frozen=True)
 class Choice:
-    """`version` is a branch, line or build. It is the installed build where nothing needs to move."""
+    """`version` is a branch, a minor version or an exact version. It is the installed one if nothing has to change."""
 
     version: Version
     floor: Version | None
@@ -40,16 +40,21 @@ def _on_line(component: Component, line: Version, installed: Version | None, rea
         return Choice(line, floor, sentence(reason))
     if floor is None or at_least(installed, floor):
         return Choice(installed, floor, sentence(f"{component.label(installed)} is kept: {reason}"))
-    return Choice(line, floor, sentence(f"{component.label(installed)} is below {floor}, the lowest accepted build."))
+    return Choice(line, floor, sentence(f"{component.label(installed)} is below {floor}, the lowest accepted version."))
 
 
 def _named(component: Component, wanted: Version, stack: Stack) -> Choice:
     installed, label = stack.versions.get(component.key), component.label(wanted)
     line, minimum = wanted.head(component.line_fields), component.install_floor
     if len(wanted.parts) < component.line_fields:
-        raise RolloutError(sentence(f"{label} names no line."), f"Give one, like '{component.newest.version}'.")
+        raise RolloutError(
+            sentence(f"{label} names no minor version."), f"Give one, like '{component.newest.version}'."
+        )
     if minimum and not (at_least(wanted, minimum) or wanted.covers(minimum)):
-        raise RolloutError(f"{label} is below {minimum}, the oldest that is installed.", f"Choose {minimum} or later.")
+        raise RolloutError(
+            f"{label} is below {minimum}, the oldest version that this collection installs.",
+            f"Choose {minimum} or later.",
+        )
     if not component.listed_line(line) and not (installed and line.covers(installed)):
         known = ", ".join(item.version.text for item in component.lines.values() if item.status != "ended")
         raise RolloutError(
@@ -62,7 +67,7 @@ def _named(component: Component, wanted: Version, stack: Stack) -> Choice:
         )
     if wanted == line:
         return _on_line(component, line, installed, f"{label} was asked for.")
-    # A build below the floor is for compat_check to refuse, where a waiver can allow it.
+    # A version below the floor is for compat_check to refuse, where a waiver can allow it.
     floor = _floor(component, wanted)
     return Choice(wanted, floor if floor and at_least(wanted, floor) else None, sentence(f"{label} was asked for."))
 
@@ -82,7 +87,7 @@ def _auto_driver(component: Component, stack: Stack, as_of: date) -> Choice:
     if installed and gpu and not gpu.allows_driver(installed):
         raise RolloutError(
             f"Driver {installed} does not support {gpu.model} GPUs, and auto never lowers a version.",
-            f"Ask for {gpu.last_branch} on this node.",
+            f"Set the driver's target to {gpu.last_branch} on this node.",
         )
     if installed and _is_supported(component, installed, as_of):
         reason = "its branch is supported." if component.line(installed) else "it is newer than the matrix."
@@ -90,7 +95,7 @@ def _auto_driver(component: Component, stack: Stack, as_of: date) -> Choice:
     present = f"{component.label(installed.head(1))} is not supported" if installed else "No driver is installed"
     for line in _lts_above(component, installed, as_of):
         if gpu is None or gpu.allows_driver(line.version):
-            reason = f"{present}; R{line.version} is the lowest supported LTS branch that fits."
+            reason = f"{present}; R{line.version} is the lowest supported LTS branch for this node."
             return _on_line(component, line.version, installed, reason)
     limit = f" that {gpu.model} GPUs allow (they stop at R{gpu.last_branch})" if gpu and gpu.last_branch else ""
     raise RolloutError(
@@ -100,7 +105,7 @@ def _auto_driver(component: Component, stack: Stack, as_of: date) -> Choice:
 
 
 def _fits(matrix: Matrix, stack: Stack, line: Version, as_of: date) -> bool:
-    """Whether some build of this containerd line is within what the rest of the stack needs and recommends."""
+    """Whether some patch of this containerd minor version is within what the rest of the stack needs and recommends."""
     others = {item["id"] for item in evaluate_stack(matrix, stack.changed({"containerd": None}), as_of)}
     return not any(
         item["id"] not in others and (item["severity"] == "error" or item["id"].endswith("-for-kubernetes"))
@@ -115,33 +120,39 @@ def _auto_containerd(matrix: Matrix, component: Component, stack: Stack, as_of: 
     elif not _is_supported(component, installed, as_of):
         present = f"{component.label(installed.head(2))} is past its end of life"
     elif _fits(matrix, stack, installed.head(2), as_of):
-        return _on_line(component, installed.head(2), installed, "its line is supported and fits the targets.")
+        return _on_line(
+            component,
+            installed.head(2),
+            installed,
+            "its minor version is supported and compatible with the other targets.",
+        )
     else:
-        present = f"{component.label(installed.head(2))} does not fit the targets"
+        present = f"{component.label(installed.head(2))} is not compatible with the other targets"
     lines = [line.version for line in _lts_above(component, installed, as_of)]
     if lines:
         line = next((line for line in lines if _fits(matrix, stack, line, as_of)), lines[-1])
-        return _on_line(component, line, installed, f"{present}; {line} is the LTS line.")
+        return _on_line(component, line, installed, f"{present}; {line} is the LTS version.")
     if installed:
-        return _on_line(component, installed.head(2), installed, "no supported LTS line is newer.")
+        return _on_line(component, installed.head(2), installed, "no supported LTS version is newer.")
     raise RolloutError(
-        f"{present}, and the matrix has no supported LTS line.", "Name a line, or add one in an overlay."
+        f"{present}, and the matrix has no supported LTS version.",
+        "Name a minor version, or add one in a matrix overlay.",
     )
 
 
 def _auto_by_floor(component: Component, stack: Stack) -> Choice:
-    """For a component with no support dates: it stays on its line unless that is below the floor."""
+    """`auto` for a component with no support dates: keeps its minor version unless that is below the floor."""
     installed = stack.versions.get(component.key)
     floor = _floor(component, installed) if installed else None
     if installed and (floor is None or installed.head(2) >= floor.head(2)):
         return _on_line(component, installed.head(2), installed, "it is new enough.")
     newest = component.newest.version
     present = f"{component.label(installed)} is below {floor}" if installed else f"No {component.key} is installed"
-    return _on_line(component, newest, installed, f"{present}; {newest} is the current line.")
+    return _on_line(component, newest, installed, f"{present}; {newest} is the newest minor version.")
 
 
 def choose_target(matrix: Matrix, component: str, wanted: object, stack: Mapping[str, object], as_of: date) -> Choice:
-    """The target for `component`. `stack` is the node's present one, with the run's other targets laid over it."""
+    """The target for `component`. `stack` is the node's present one, updated with the run's other targets."""
     key = read_choice(component, COMPONENTS, "component")
     entry, present = matrix.components[key], read_stack(matrix, stack)
     if plain_name(wanted) != "auto":
@@ -154,7 +165,7 @@ def choose_target(matrix: Matrix, component: str, wanted: object, stack: Mapping
 def other_targets(matrix: Matrix, component: str, stack: Mapping[str, object], as_of: date) -> list[Choice]:
     """What `auto` takes, best first, where the node's source does not offer its first choice.
 
-    There is none for a node that `auto` keeps on its line: a mirror that lags is no reason to leave a supported one.
+    Empty if `auto` keeps the installed branch or minor version: a mirror that lags is no reason to leave it.
     """
     entry, present = matrix.components[component], read_stack(matrix, stack)
     best = choose_target(matrix, component, "auto", stack, as_of).version.head(entry.line_fields)
@@ -170,14 +181,18 @@ def other_targets(matrix: Matrix, component: str, stack: Mapping[str, object], a
         and _suits(matrix, entry, present, line, as_of)
     ]
     lines = [line for line in supported if line.kind == "lts"] + [x for x in reversed(supported) if x.kind != "lts"]
-    absent = f"{entry.label(best)} is not on offer"
+    absent = f"{entry.label(best)} is not in the node's repositories"
     choices = [
-        _on_line(entry, line.version, installed, f"{absent}; {entry.label(line.version)} is the best supported one.")
+        _on_line(entry, line.version, installed, f"{absent}; {entry.label(line.version)} is the best alternative.")
         for line in lines
     ]
     # An old containerd is only a warning, so it must not hold up the driver's or the toolkit's security fix.
     if installed and component == "containerd":
-        choices.append(_on_line(entry, installed.head(2), installed, "no newer supported line is on offer."))
+        choices.append(
+            _on_line(
+                entry, installed.head(2), installed, "the node's repositories have no newer supported minor version."
+            )
+        )
     return choices
 
 

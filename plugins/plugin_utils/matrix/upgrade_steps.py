@@ -1,4 +1,4 @@
-"""The hops that one component's vendor supports, whatever else is in the stack."""
+"""The upgrade steps that one component's vendor supports, whatever else is in the stack."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from .model import Component
 
 MAX_UNLISTED_LINES = 24
 _POLICIES = {
-    "next_line": "one line at a time",
-    "next_line_or_lts": "one line at a time, or from one LTS line to the next",
+    "next_line": "one minor version at a time",
+    "next_line_or_lts": "one minor version at a time, or from one LTS version to the next",
 }
 
 
@@ -22,9 +22,12 @@ def unsupported_step_id(component: Component) -> str:
 
 
 def unsupported_step(component: Component, start: Version, end: Version) -> Finding:
-    message = f"{component.label(start)} to {end} is not a supported hop: it moves up {_POLICIES[component.hops]}."
+    message = (
+        f"{component.label(start)} to {end} is not a supported upgrade step: {component.title} only goes up,"
+        f" {_POLICIES[component.hops]}."
+    )
     if start < end and component.is_older_than_data(start):
-        message += f" The matrix does not list the lines before {component.oldest.version}."
+        message += f" The matrix does not list the minor versions before {component.oldest.version}."
     fix = (
         "Choose another target, add the missing minor versions in a matrix overlay, or waive"
         f" {unsupported_step_id(component)} to go to the target directly."
@@ -33,13 +36,13 @@ def unsupported_step(component: Component, start: Version, end: Version) -> Find
 
 
 def _counts_by_one(component: Component) -> bool:
-    """True for 1.35, 1.36, 1.37. False for calendar versions, whose unlisted lines cannot be guessed."""
+    """True for 1.35, 1.36, 1.37. False for calendar versions, whose unlisted minor versions cannot be guessed."""
     known = [line.parts for line in component.lines]
     return component.line_fields == 2 and all(b[0] > a[0] or b[1] == a[1] + 1 for a, b in pairwise(known))
 
 
 def _lines_between(component: Component, start: Version, end: Version) -> list[Version]:
-    """The lines from `start` to `end`, with unlisted ones filled in where the component counts its minors by one."""
+    """The minor versions from `start` to `end`. Unlisted ones are filled in if the component numbers them by one."""
     lines = {start, end, *(line for line in (*component.lines, *component.unreviewed) if start < line < end)}
     if _counts_by_one(component):
         for low, high in pairwise(sorted(lines)):
@@ -47,21 +50,22 @@ def _lines_between(component: Component, start: Version, end: Version) -> list[V
             minors = range(low.parts[1] + 1 if major == high.parts[0] else high.parts[1], high.parts[1])
             if len(minors) > MAX_UNLISTED_LINES:
                 raise RolloutError(
-                    sentence(f"{component.label(low)} and {high} are too far apart for a path."), "Check both versions."
+                    sentence(f"{component.label(low)} and {high} are too far apart for an upgrade path."),
+                    "Check both versions.",
                 )
             lines.update(Version((major, minor), f"{major}.{minor}") for minor in minors)
     return sorted(lines)
 
 
 def supported_steps(component: Component, start: Version, end: Version) -> dict[Version, list[Version]]:
-    """For each version on the way from `start` to `end`, where it may go next. The longest hop comes first."""
+    """Maps each version between `start` and `end` to the versions that may follow it, with the longest step first."""
     first, last = start.head(component.line_fields), end.head(component.line_fields)
     if component.hops == "any" or first == last:
         return {start: [end]}
     if last < first or (component.is_older_than_data(start) and not _counts_by_one(component)):
         return {start: []}
     lines = _lines_between(component, first, last)
-    # A stop on the way is the line's newest release where the matrix lists releases, as a chart needs an exact one.
+    # An intermediate step goes to the newest listed release, if there is one, because Helm needs an exact version.
     stops = {line: release.version if (release := component.newest_release(line)) else line for line in lines}
     stops.update({first: start, last: end})
     steps = {stops[line]: [stops[following]] for line, following in pairwise(lines)}
@@ -74,13 +78,13 @@ def supported_steps(component: Component, start: Version, end: Version) -> dict[
 
 
 def step_reason(component: Component, start: Version | None, end: Version, is_last: bool, is_waived: bool) -> str:
-    """Why this hop is in the path, and what to look at before it."""
+    """Says why this step is in the path, and which breaking changes to check before it."""
     if start is None:
         reason = "First install."
     elif is_waived:
-        reason = f"A direct hop that the vendor does not support; {unsupported_step_id(component)} is waived."
+        reason = f"The vendor does not support this direct step, but {unsupported_step_id(component)} is waived."
     else:
-        reason = "The target." if is_last else sentence(f"{component.title} moves {_POLICIES[component.hops]}.")
+        reason = "The target." if is_last else sentence(f"{component.title} upgrades {_POLICIES[component.hops]}.")
     if component.lines and not component.lines_of(end):
         reason += " " + sentence(f"{component.label(end)} is unknown to the matrix.")
     crossed = [line for line in component.lines.values() if start and start.head(2) < line.version <= end.head(2)]

@@ -1,6 +1,6 @@
-"""The `upstream` section: what feeds say, and how much of that the matrix takes.
+"""The `upstream` section: the data from feeds, and how much of it the matrix accepts.
 
-It takes what is new or stricter, and nothing else. The same code decides what a refresh writes and what a load
+It accepts what is new or stricter, and nothing else. The same code decides what a refresh writes and what a load
 applies, so a section that is old or was edited cannot loosen the matrix either.
 """
 
@@ -24,7 +24,7 @@ _RELEASE = ("released", "bundles", "from_chart", "reviewed", *_ORIGIN)
 
 @dataclass
 class Updates:
-    """`components` has the shape of the data, and holds only what changes. The rest is for people."""
+    """`components` has the shape of the data, and holds only what changes. The other fields are lines to print."""
 
     components: Json = field(default_factory=dict)
     changes: list[str] = field(default_factory=list)
@@ -88,7 +88,7 @@ def _line(updates: Updates, key: str, component: Json, version: Version, feed: J
     else:
         existing = lines[version.text]
     if not existing.get("reviewed", True):
-        updates.to_review.append(f"{label} is judged as unknown until someone adds what it supports and needs.")
+        updates.to_review.append(f"{label} counts as unknown until its support ranges are added to the matrix.")
     _end_of_life(updates, path, label, existing, feed, where)
     _latest(updates, path, label, existing, feed, where)
     for release, entry, at in _by_version(feed, "releases", where):
@@ -113,7 +113,7 @@ def _end_of_life(updates: Updates, path: tuple[str, ...], label: str, existing: 
             path, {"end_of_life": day.isoformat(), "planned": False}, f"~ {label}: end of life {present} -> {day}"
         )
     elif not is_same_month:
-        updates.to_review.append(f"{label}: a feed ends it on {day}. The earlier date, {present}, stays.")
+        updates.to_review.append(f"{label}: a feed gives {day} as its end of life. The earlier date, {present}, stays.")
 
 
 def _latest(updates: Updates, path: tuple[str, ...], label: str, existing: Json, feed: Json, where: str) -> None:
@@ -144,7 +144,7 @@ def _release(
         moves = [
             f"{name} {before.get(name, 'unknown')} -> {tag}" for name, tag in bundles.items() if before.get(name) != tag
         ]
-        change = f"~ {label}, from its chart: {', '.join(moves) or 'as the matrix had it'}"
+        change = f"~ {label}, from its chart: {', '.join(moves) or 'the same versions as the matrix had'}"
         updates.add(path, {**_only(feed, "released", "bundles"), "from_chart": True}, change)
 
 

@@ -42,7 +42,7 @@ def in_force(waivers: Iterable[Waiver], as_of: date) -> dict[str, Waiver]:
 
 
 def apply_waivers(findings: Iterable[Finding], waivers: Iterable[Waiver], as_of: date) -> list[Finding]:
-    """Copies of the findings, marked `waived` where that applies, and one warning for each expired waiver that would.
+    """Copies of the findings, marked `waived` where that applies, and a warning for each matching expired waiver.
 
     Applying the same waivers again, also to several results joined together, repeats no warning.
     """
@@ -55,13 +55,13 @@ def apply_waivers(findings: Iterable[Finding], waivers: Iterable[Waiver], as_of:
         if item["id"] == EXPIRED:
             notices.setdefault(item["message"], item)
             continue
-        # Who accepts a problem also accepts not knowing whether they have it.
+        # A waiver for an id also covers ID-undecided, which says that the problem may exist.
         names = (item["id"], item["id"].removesuffix(UNDECIDED))
         if waiver := active.get(names[0]) or active.get(names[1]):
             item = item.copy()
             item["waived"] = waiver.copy()
         elif waiver := expired.get(names[0]) or expired.get(names[1]):
-            message = f"The waiver for {waiver['id']} ran out on {waiver['until']} and no longer applies."
+            message = f"The waiver for {waiver['id']} expired on {waiver['until']} and no longer applies."
             fix = "Fix the finding and remove the waiver, or renew it with a later date."
             notices.setdefault(message, finding(EXPIRED, "warning", item["component"], "", message, fix))
         result.append(item)

@@ -38,7 +38,7 @@ class Refresh:
 
 
 def refresh(base: Mapping[str, Any], earlier: Iterable[object], locations: Mapping[str, str]) -> Refresh:
-    """The `upstream` section that holds all that the `earlier` ones and the feeds add to the data in `base`.
+    """Builds the `upstream` section from everything that the `earlier` sections and the feeds add to `base`.
 
     No locations means every feed, at its public address.
     """
@@ -69,7 +69,7 @@ def refresh(base: Mapping[str, Any], earlier: Iterable[object], locations: Mappi
         raise RolloutError(
             "\n".join(errors),
             "Nothing was changed. Save the feed again, or check its address in rollout_matrix_feeds and the proxy in"
-            " https_proxy. To do without a feed, list only the others there.",
+            " https_proxy. To skip a feed, list only the others in rollout_matrix_feeds.",
         )
     return Refresh(_in_order(upstream), changes, list(dict.fromkeys(to_review)), dates)
 

@@ -59,7 +59,9 @@ def read(source: Source, component: Component) -> FeedData:
             bundles = _bundles(source, entries[version])
         except Absent as error:
             if component.newest_release(version):
-                notes.append(f"The chart of {component.label(version)} is not there, so its defaults stay as reported.")
+                notes.append(
+                    f"The chart of {component.label(version)} was not found, so the matrix keeps its listed defaults."
+                )
             else:
                 missing.append(error.cause)
             continue
@@ -98,7 +100,7 @@ def _bundles(index: Source, entry: _Entry) -> dict[str, str]:
     for key, name in _BUNDLES.items():
         match = _TAG.fullmatch(images[key]["version"])
         if not match:
-            raise RolloutError(f"{chart} has {shown(images[key]['version'])} as {key}.version, which is no version.")
+            raise RolloutError(f"{chart} has {shown(images[key]['version'])} as {key}.version, which is not a version.")
         bundles[name] = match[1]
     return bundles
 

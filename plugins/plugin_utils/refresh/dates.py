@@ -1,4 +1,4 @@
-"""Release lines and their ends of life, from version 1 of endoflife.date's API."""
+"""Minor versions, driver branches and their ends of life, from version 1 of endoflife.date's API."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def read(product: str, source: Source, component: Component) -> FeedData:
             lines[line] = {**_line(source, line, release), **origin}
         elif not release["name"].endswith("-windows"):
             raise RolloutError(
-                f"{source} has {shown(release['name'])} where a line such as 1.36 or r580-linux belongs."
+                f"{source} has {shown(release['name'])} where a name such as 1.36 or r580-linux belongs."
             )
     require_a_known_line(source, component, lines)
     return FeedData({"lines": {line.text: entry for line, entry in lines.items()}}, modified)

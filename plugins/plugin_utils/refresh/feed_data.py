@@ -46,6 +46,6 @@ def release_in(source: Source, text: str) -> Version | None:
 
 
 def require_a_known_line(source: Source, component: Component, lines: Collection[Version]) -> None:
-    """Refuses a feed that is empty or about something else, which would otherwise pass for one with no news."""
+    """Refuses a feed that is empty or about something else, which would otherwise look like one with no updates."""
     if not any(line in component.lines for line in lines):
         raise RolloutError(f"{source} lists no version of {component.title} that the matrix knows.")

@@ -22,7 +22,7 @@ def _dates(component: str, product: str) -> Feed:
     return Feed(component, f"{dates.SITE}/api/v1/products/{product}/", partial(dates.read, product))
 
 
-# Where two speak of one new line, the first gives its kind and source.
+# Where two feeds list the same new branch, the first gives its kind and source.
 FEEDS = {
     "gpu_operator": Feed("gpu_operator", charts.INDEX, charts.read),
     "driver": Feed("driver", drivers.RELEASES, drivers.read),

@@ -13,7 +13,7 @@ _KEY = "rollout_matrix_feeds"
 
 
 def read_locations(given: Mapping[str, Any]) -> dict[str, str]:
-    """No value is shown in an error, and nor is an unknown key: either may be a URL with a password."""
+    """Returns each feed's location. Errors quote no value or odd key, because either may be a URL with a password."""
     locations = {}
     for key, value in given.items():
         name = plain_name(key)

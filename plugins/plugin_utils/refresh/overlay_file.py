@@ -36,7 +36,10 @@ def as_yaml(document: Mapping[str, Any], header: str) -> str:
 
 
 def refresh_file(path: Path, site: Mapping[str, Any], locations: Mapping[str, str], dry_run: bool) -> Outcome:
-    """`site` is the overlay that is in force. It goes into the file too, because `-e @FILE` replaces it."""
+    """Reads the feeds and writes the overlay file.
+
+    `site` is the overlay that is in force. It goes into the file too, because `-e @FILE` replaces it.
+    """
     load_matrix(site)
     (before, in_file), in_force = _read(path), plain_overlay(site)
     earlier = [overlay.pop(UPSTREAM, None) for overlay in (in_file, in_force)]
@@ -69,7 +72,7 @@ def _read(path: Path) -> tuple[str, dict[str, Any]]:
         raise RolloutError(f"{path} is not plain YAML.", fix) from None
     overlay = document.get(VARIABLE) if isinstance(document, dict) and len(document) == 1 else None
     if document is not None and not (isinstance(overlay, dict) and UPSTREAM in overlay):
-        raise RolloutError(f"{path} holds more than a refresh wrote, or something else, and would be overwritten.", fix)
+        raise RolloutError(f"{path} has content that refresh_matrix did not write, which would be overwritten.", fix)
     try:
         load_matrix(overlay)
     except RolloutError as error:

@@ -42,7 +42,7 @@ class Source:
         return Path(url2pathname(urlsplit(self.location).path) if is_file_url else self.location).expanduser()
 
     def below(self, path: str) -> Source:
-        """A file in the directory that this source is. A query, which may be a token, goes with it."""
+        """The file at `path` under this source. It keeps the URL's query, which may hold a token."""
         if not self._is_url:
             return Source(str(self._path / path))
         address, user, password = split_credentials(self.location)

@@ -71,7 +71,7 @@ def read(source: Source, component: Component) -> FeedData:
         if "withdrawn" in entry:
             notes += [f"containerd {name} was withdrawn, and stays in the matrix: {page}"] if name in known else []
         elif not spans and name not in known:
-            notes.append(f"containerd {name} names no release with a fix, and is left out: {page}")
+            notes.append(f"containerd {name} names no release with a fix, and is left out of the matrix: {page}")
         elif any(component.oldest.version < fixed for _, fixed in spans):
             current = [(first, fixed) for first, fixed in spans if component.oldest.version < fixed]
             affected = [f">={first}, <{fixed}" if first else f"<{fixed}" for first, fixed in current]
@@ -80,7 +80,7 @@ def read(source: Source, component: Component) -> FeedData:
 
 
 def _fixed_spans(file: Source, entry: _Entry) -> Iterator[tuple[Version | None, Version]]:
-    """From which version to which fix. A pre-release counts as its release.
+    """Yields each affected range as its first version and its fixed version. A pre-release counts as its release.
 
     A span with no fix is left out: the database gives one to containerd 1.x wherever an advisory names only 2.x.
     """

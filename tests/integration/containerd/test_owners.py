@@ -37,11 +37,11 @@ def test_an_embedded_containerd_is_told_from_the_one_beside_it_and_never_replace
     assert (facts["owner"], facts["version"], facts["config_path"]) == ("k3s", new_version(), config)
 
     assert "Upgrade k3s instead" in machine.refusal(version="2.3")
-    assert "no second one" in machine.refusal(source="tarball")
+    assert "a second one is not installed" in machine.refusal(source="tarball")
     state = machine.state()
     result = machine.containerd()
     assert not result["changed"]
-    assert "k3s adds it when it starts" in machine.output
+    assert "k3s adds the runtime if the toolkit is installed when it starts" in machine.output
     assert machine.state() == state
 
 
@@ -62,7 +62,7 @@ def test_a_snaps_containerd_under_a_kubelet_of_another_name_gets_no_second_one(b
     )
     facts = machine.facts()
     assert (facts["owner_name"], facts["binary"], facts["cri_serving"]) == ("MicroK8s", f"{snap}/containerd", True)
-    assert "no second one" in machine.refusal(source="distro")
+    assert "a second one is not installed" in machine.refusal(source="distro")
     run = machine.lab.playbook("upgrade")
     assert run.returncode == 0, run.stdout
     assert machine.out("command -v containerd || true") == ""
@@ -80,7 +80,7 @@ def test_another_packages_binaries_stay_while_its_config_is_edited_and_rolled_ba
     machine.node.write(CONFIG, config)
     machine.node.sh("systemctl daemon-reload; systemctl restart containerd")
     assert "Upgrade vendor-containerd instead" in machine.refusal(version=new_version())
-    assert "no second one" in machine.refusal(source="tarball")
+    assert "a second one is not installed" in machine.refusal(source="tarball")
     machine.journal("staged", target={"containerd": old_version()})
     machine.journal("changing")
     assert machine.containerd()["restarted"]

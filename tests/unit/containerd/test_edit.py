@@ -35,7 +35,7 @@ def test_the_default_runtime_changes_only_on_request(default, expected):
 
 
 @pytest.mark.parametrize("target", ["1.7.27", "2.3.4"])
-def test_cdi_is_switched_on_and_reads_both_spec_folders(target):
+def test_cdi_is_switched_on_and_reads_both_spec_directories(target):
     config = f'version = 2\n[{CRI}]\nenable_cdi = false  # stock\ncdi_spec_dirs = ["/srv/cdi", "/run/cdi/"]\n'
     outcome = Outcome(facts(config), target)
     assert outcome.plugin()["enable_cdi"] is True
@@ -94,12 +94,12 @@ def test_a_snapshotter_survives_the_conversion_of_a_file_without_runtimes():
         ("docker", "2.0.5", {"bin_dir": "/usr/lib/cni"}),
     ],
 )
-def test_leaving_debians_build_keeps_its_default_cni_folder(source, target, cni):
+def test_leaving_debians_build_keeps_its_default_cni_directory(source, target, cni):
     node = facts("version = 2\n", packages={"containerd": "1.7.27~ds1-1"})
     assert Outcome(node, target, source=source).plugin().get("cni") == cni
 
 
-def test_the_cni_folder_survives_the_removal_of_bin_dir():
+def test_the_cni_directory_survives_the_removal_of_bin_dir():
     node = facts(f'version = 3\n[{CRI_3}.cni]\nbin_dir = "/srv/cni"\n', version="2.3.4")
     assert Outcome(node, "2.4.0").plugin(RUNTIME)["cni"] == {"bin_dirs": ["/srv/cni"]}
 

@@ -187,7 +187,7 @@ def test_an_embedded_containerd_is_not_upgraded():
     assert "Upgrade RKE2" in Outcome(facts(owner="rke2", source="embedded")).refusal("containerd-version-owned")
 
 
-def test_a_caller_may_fill_in_the_subject_of_a_shared_judgement():
+def test_a_caller_may_fill_in_the_subject_of_a_shared_review():
     def review():
         return review_config(facts("version = 2\n"), find_version("2.3"), None, False, False)
 

@@ -59,8 +59,8 @@ def test_a_stock_unit_needs_no_drop_in(host):
 )
 def test_the_plan_names_the_settings_where_the_unit_file_is_replaced(host, path, present, source, kept):
     found = node(host.put(path, SITE), present)
-    said = [item["message"] for item in Outcome(found, source=source).plan.findings]
-    assert ["LimitMEMLOCK, Environment" in message for message in said] == [True] * kept
+    messages = [item["message"] for item in Outcome(found, source=source).plan.findings]
+    assert ["LimitMEMLOCK, Environment" in message for message in messages] == [True] * kept
     assert (unit.kept_text(host, found, source) is not None) == kept
 
 

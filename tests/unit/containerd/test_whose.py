@@ -110,7 +110,9 @@ def test_another_packages_binary_stays_and_its_config_is_still_edited(host, owne
     assert backup_paths(host, found) == [MAIN]
     assert "nvidia" in Outcome(found, "1.7.27").runtimes()
     assert f"Upgrade {name} instead" in Outcome(found).refusal("containerd-version-owned")
-    assert "no second one" in Outcome(found, "1.7.27", source="docker").refusal("containerd-version-owned")
+    assert "a second one is not installed" in Outcome(found, "1.7.27", source="docker").refusal(
+        "containerd-version-owned"
+    )
 
 
 def test_a_binary_that_no_package_owns_is_a_tarballs(host):

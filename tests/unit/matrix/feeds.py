@@ -77,12 +77,12 @@ def chart(toolkit="v1.20.90", name="gpu-operator/values.yaml"):
     return b"\x1f\x8b\x08\x14\0\0\0\0\0\xff\x04\0+aHRHelm\0" + zlib.compress(tar.getvalue(), wbits=31)[10:]
 
 
-def repository(charts, folder="https://charts.example.com/stable/"):
+def repository(charts, directory="https://charts.example.com/stable/"):
     entries = [
         {
             "apiVersion": "v2", "appVersion": f"v{version}", "created": "2026-12-15T13:53:00.992932-07:00",
             "digest": hashlib.sha256(archive).hexdigest(), "name": "gpu-operator",
-            "urls": [f"{folder}gpu-operator-v{version}.tgz"], "version": f"v{version}",
+            "urls": [f"{directory}gpu-operator-v{version}.tgz"], "version": f"v{version}",
         }
         for version, archive in charts.items()
     ]  # fmt: skip
@@ -150,11 +150,11 @@ def everything():
     }
 
 
-def save(files, folder):
+def save(files, directory):
     for path, content in files.items():
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_bytes(content)
-    return {name: str(folder / path) for name, path in LOCATIONS.items()}
+        (directory / path).parent.mkdir(parents=True, exist_ok=True)
+        (directory / path).write_bytes(content)
+    return {name: str(directory / path) for name, path in LOCATIONS.items()}
 
 
 class _Handler(BaseHTTPRequestHandler):

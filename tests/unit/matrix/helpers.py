@@ -31,5 +31,5 @@ def path(stack, target, waivers=(), overlay=None):
     return matrix.upgrade_path(matrix.load_matrix(overlay), stack, target, TODAY, waivers)
 
 
-def hops(stack, target, **options):
+def step_names(stack, target, **options):
     return [f"{step['component']} {step['to']}" for step in path(stack, target, **options)]

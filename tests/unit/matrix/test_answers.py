@@ -56,7 +56,7 @@ def test_the_data_of_a_retired_project_does_not_age():
     assert severities({"ingress_nginx": "1.15.1"}, as_of="2030-01-01") == {"ingress-nginx-end-of-life": "warning"}
 
 
-def test_a_new_patch_release_inherits_both_ends_of_its_lines_ranges_and_says_so():
+def test_a_new_patch_release_inherits_both_ends_of_its_minor_versions_ranges_and_says_so():
     stack = {"gpu_operator": "26.7.90", "kubernetes": "1.37", "containerd": "2.3.90"}
     (item,) = check(stack)
     assert (item["id"], item["severity"]) == ("gpu-operator-ranges-inherited", "info")

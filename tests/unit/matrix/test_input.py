@@ -50,7 +50,7 @@ def test_a_number_that_may_have_lost_a_zero_is_refused(key, written):
         check({key: yaml.safe_load(written)})
 
 
-def test_no_known_line_is_misread_when_unquoted():
+def test_no_known_minor_version_is_misread_when_unquoted():
     for key, component in MATRIX.components.items():
         for line in component.lines:
             try:

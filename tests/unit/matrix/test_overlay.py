@@ -6,7 +6,7 @@ import yaml
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils import matrix
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.matrix.load import DATA
-from tests.unit.matrix.helpers import MATRIX, TODAY, check, errors, found, hops, severities
+from tests.unit.matrix.helpers import MATRIX, TODAY, check, errors, found, severities, step_names
 
 
 def lines(component, entries):
@@ -25,10 +25,10 @@ def test_a_new_release_needs_no_code():
     assert errors({"gpu_operator": "26.7.90", "kubernetes": "1.90"})
 
 
-def test_a_new_line_joins_the_path():
+def test_a_new_minor_version_joins_the_path():
     overlay = lines("gpu_operator", {"26.10": {"supports": {"kubernetes": ">=1.34, <=1.37"}}})
     start, target = {"kubernetes": "1.36", "gpu_operator": "26.3.3"}, {"kubernetes": "1.37", "gpu_operator": "26.10"}
-    first, *rest = hops(start, target, overlay=overlay)
+    first, *rest = step_names(start, target, overlay=overlay)
     # A refresh may add patch releases.
     assert (first.rpartition(".")[0], rest) == ("gpu_operator 26.7", ["gpu_operator 26.10", "kubernetes 1.37"])
 
@@ -85,10 +85,10 @@ def nested(depth):
         ({"rules": []}, "overlay.rules: expected a dictionary"),
         (lines("drivr", {}), "Did you mean driver"),
         ({"components": {"driver": None}}, "is empty"),
-        ({"components": {"driver": {"lines": None}}}, "needs at least one line"),
+        ({"components": {"driver": {"lines": None}}}, "lines needs at least one entry"),
         (lines("driver", {"625": {"end_of_live": "2030-01"}}), r"driver.lines.625: .* Did you mean end_of_life"),
-        (lines("driver", {"625": {"floor": "620.1.2"}}), "not a build of 625"),
-        (lines("driver", {"625.1": {}}), "is not a line"),
+        (lines("driver", {"625": {"floor": "620.1.2"}}), "not an exact version of 625"),
+        (lines("driver", {"625.1": {}}), "is not a branch"),
         (lines("kubernetes", {1.4: {}}), "quotes"),
         (lines("cuda", {"14.0": {}}), "native_driver is missing"),
         (lines("helm", {"4.3": {"supports": {"kubernetes": "1.34 to 1.37"}}}), "not a version range"),

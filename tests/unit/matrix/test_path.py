@@ -5,7 +5,7 @@ import pytest
 
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils import matrix
-from tests.unit.matrix.helpers import errors, hops, path, waive
+from tests.unit.matrix.helpers import errors, path, step_names, waive
 
 OLD_NODE = {"kubernetes": "1.34.3", "containerd": "1.7.24", "driver": "535.104.05", "toolkit": "1.17.3"}
 NEW_NODE = {"toolkit": "1.20", "driver": "R580", "containerd": "2.3"}
@@ -42,7 +42,7 @@ NEW_NODE = {"toolkit": "1.20", "driver": "R580", "containerd": "2.3"}
             "gpu_operator 26.3.3, kubernetes 1.36",
         ),
         ({"gpu_operator": "26.3.3"}, {"mode": "dra", "gpu_operator": "26.7.0"}, "gpu_operator 26.7.0, mode dra"),
-        # A pair that starts broken is mended before its other side moves further away.
+        # A pair that starts broken is fixed before its other side moves further away.
         (
             {"gpu_operator": "26.3.3", "kubernetes": "1.31"},
             {"gpu_operator": "26.7.0", "kubernetes": "1.33"},
@@ -53,7 +53,7 @@ NEW_NODE = {"toolkit": "1.20", "driver": "R580", "containerd": "2.3"}
     ],
 )
 def test_order(stack, target, expected):
-    assert ", ".join(hops(stack, target)) == expected
+    assert ", ".join(step_names(stack, target)) == expected
 
 
 def test_steps_say_why():
@@ -68,7 +68,7 @@ def test_a_first_install_comes_from_nothing():
     assert [step["from"] for step in path({}, NEW_NODE)] == [None] * 3
 
 
-def test_a_waiver_permits_the_direct_hop_while_it_lasts():
+def test_a_waiver_permits_the_direct_step_while_it_lasts():
     (step,) = path(OLD_NODE, {"containerd": "2.1.9"}, waive("containerd-unsupported-hop"))
     assert "containerd-unsupported-hop is waived" in step["reason"]
     assert len(path(OLD_NODE, {"containerd": "2.1.9"}, waive("containerd-unsupported-hop", until="2026-12-24"))) == 2
@@ -117,7 +117,7 @@ def test_bad_targets(stack, target, message):
         path(stack, target)
 
 
-# The vendors' hop rules, written out again so that the search is not checked against itself.
+# The vendors' upgrade rules, written out again so that the search is not checked against itself.
 LADDERS = {
     "kubernetes": ["1.31", "1.32", "1.33", "1.34", "1.35", "1.36", "1.37"],
     "containerd": ["1.6", "1.7", "2.0", "2.1", "2.2", "2.3"],
@@ -129,7 +129,7 @@ LADDERS = {
 }
 
 
-def legal_hops(key, version, goal):
+def legal_steps(key, version, goal):
     ladder = LADDERS[key]
     if version == goal:
         return []
@@ -139,14 +139,14 @@ def legal_hops(key, version, goal):
     return [*following, "2.3"] if (key, version, goal) == ("containerd", "1.7", "2.3") else following
 
 
-def fewest_hops(start, target):
+def fewest_steps(start, target):
     queue, seen = deque([(start, errors(start), 0)]), set()
     while queue:
         stack, problems, length = queue.popleft()
         if stack == target:
             return length
         for key in target:
-            for version in legal_hops(key, stack[key], target[key]):
+            for version in legal_steps(key, stack[key], target[key]):
                 after = {**stack, key: version}
                 if tuple(after.values()) not in seen and (left := errors(after)) <= problems:
                     seen.add(tuple(after.values()))
@@ -166,7 +166,7 @@ def test_every_path_is_legal_at_every_step_and_none_is_shorter():
     random, outcomes = Random(2026), Counter()
     for _ in range(300):
         stack, target = random_move(random)
-        shortest = fewest_hops(stack, target)
+        shortest = fewest_steps(stack, target)
         outcomes[shortest is None] += 1
         if shortest is None:
             with pytest.raises(matrix.NoPath, match=r"\[[a-z-]+\]"):
@@ -177,7 +177,7 @@ def test_every_path_is_legal_at_every_step_and_none_is_shorter():
         for step in steps:
             key = step["component"]
             assert step["from"] == stack[key]
-            assert step["to"] in legal_hops(key, stack[key], target[key])
+            assert step["to"] in legal_steps(key, stack[key], target[key])
             assert errors({**stack, key: step["to"]}) <= errors(stack)
             stack = {**stack, key: step["to"]}
         assert stack == target

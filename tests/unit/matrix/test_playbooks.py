@@ -17,9 +17,9 @@ ROOT = matrix_tables.ROOT
 PAGES = [*sorted((ROOT / "plugins/filter").glob("*.yml")), ROOT / "plugins/test/compatible.yml"]
 
 
-def ansible(program, *arguments):
+def ansible(binary, *arguments):
     environment = {**os.environ, "ANSIBLE_COLLECTIONS_PATH": str(ROOT / ".venv/collections")}
-    command = [Path(sys.executable).with_name(program), *arguments]
+    command = [Path(sys.executable).with_name(binary), *arguments]
     return subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
 
 

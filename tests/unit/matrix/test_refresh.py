@@ -12,7 +12,7 @@ from ansible_collections.gpufleet.rollout.plugins.plugin_utils.refresh.locations
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.refresh.overlay_file import refresh_file
 from tests.unit.matrix import feeds
 from tests.unit.matrix.feeds import V1, V2, advisories, chart, osv, product, release, repository
-from tests.unit.matrix.helpers import MATRIX, TODAY, check, errors, found, hops, severities
+from tests.unit.matrix.helpers import MATRIX, TODAY, check, errors, found, severities, step_names
 
 
 @pytest.fixture
@@ -46,8 +46,8 @@ def test_the_diff_says_what_was_added_and_what_was_held_back(server, file):
         "~ containerd 2.3: end of life 2028-04-30 -> 2028-01-15",
         "+ containerd CVE-2090-1: affects >=2.0.0, <2.0.90 or >=2.3.0, <2.3.90",
         "+ Calico 3.32: has ended",
-        "! driver R580: a feed ends it on 2028-08-04. The earlier date, 2028-06-30, stays.",
-        "! Kubernetes 1.90 is judged as unknown until someone adds what it supports and needs.",
+        "! driver R580: a feed gives 2028-08-04 as its end of life. The earlier date, 2028-06-30, stays.",
+        "! Kubernetes 1.90 counts as unknown until its support ranges are added to the matrix.",
     } <= set(lines)
     # Too old, a release candidate, for Windows, ended already, the same month, and deliberately without a date.
     for left_out in ("R418", "23.9", "1.16", "CVE-2090-2", "rc.1", "2031", "2030-01-01", "2027-03-24", "2027-08-03"):
@@ -90,14 +90,14 @@ def test_a_feed_that_forgets_or_is_left_out_takes_nothing_away(server, overlay, 
     assert overlay_in(file) == overlay
 
 
-def test_a_new_patch_release_is_what_its_line_means_and_says_whose_ranges_it_has(overlay):
+def test_a_new_patch_release_is_what_its_minor_version_means_and_says_whose_ranges_it_has(overlay):
     refreshed = matrix.load_matrix(overlay)
     assert str(refreshed.operator_release("26.7")) == "26.7.90"
     assert refreshed.operator_components("26.7")["toolkit"] == "1.20.90"
     assert severities({"gpu_operator": "26.7.90"}, overlay=overlay) == {"gpu-operator-ranges-inherited": "info"}
 
 
-def test_a_new_line_has_dates_and_releases_but_no_range(overlay):
+def test_a_new_minor_version_has_dates_and_releases_but_no_range(overlay):
     refreshed, stack = matrix.load_matrix(overlay), {"gpu_operator": "90.3.0", "kubernetes": "1.90"}
     assert [item["id"] for item in check(stack, overlay=overlay) if item["unknown"]] == [
         "gpu-operator-unknown",
@@ -105,11 +105,11 @@ def test_a_new_line_has_dates_and_releases_but_no_range(overlay):
     ]
     assert [item["date"] for item in matrix.deadlines(refreshed, stack, TODAY)] == ["2028-02-28"]
     assert errors({"driver": "900.10.01"}, as_of="2030-02-04", overlay=overlay) == {"driver-end-of-life"}
-    assert "gpu_operator 90.3.0" in hops({"gpu_operator": "26.7.3"}, {"gpu_operator": "91.3.0"}, overlay=overlay)
+    assert "gpu_operator 90.3.0" in step_names({"gpu_operator": "26.7.3"}, {"gpu_operator": "91.3.0"}, overlay=overlay)
     assert "supports" not in json.dumps(overlay)
 
 
-def test_a_new_line_can_be_asked_for_but_auto_never_takes_it(overlay):
+def test_a_new_minor_version_can_be_asked_for_but_auto_never_takes_it(overlay):
     refreshed, late = matrix.load_matrix(overlay), matrix.read_date("2029-12-01", "as_of")
     assert str(matrix.choose_target(refreshed, "driver", "900", {}, TODAY).version) == "900"
     assert matrix.module_flavor(refreshed, ["T4"], "900") == "open"
@@ -177,12 +177,12 @@ def test_a_chart_replaces_reported_defaults_and_is_not_required(server, file):
     changes = refresh_file(file, site, server.locations("gpu_operator"), dry_run=True).refresh.changes
     assert "toolkit 1.20.1 -> 1.20.90" in changes[0]
     del server.files["stable/gpu-operator-v26.7.50.tgz"]
-    assert "stay as reported" in refresh(file, server.locations("gpu_operator"), site).to_review[0]
+    assert "keeps its listed defaults" in refresh(file, server.locations("gpu_operator"), site).to_review[0]
 
 
-@pytest.mark.parametrize("folder", ["charts/", "{server}/stable/charts/"])
-def test_a_chart_on_the_same_server_is_read_from_where_the_index_says(server, file, folder):
-    server.files |= repository({"26.7.90": chart()}, folder.format(server=server.url()))
+@pytest.mark.parametrize("directory", ["charts/", "{server}/stable/charts/"])
+def test_a_chart_on_the_same_server_is_read_from_where_the_index_says(server, file, directory):
+    server.files |= repository({"26.7.90": chart()}, directory.format(server=server.url()))
     server.files["stable/charts/gpu-operator-v26.7.90.tgz"] = server.files.pop("stable/gpu-operator-v26.7.90.tgz")
     assert len(refresh(file, server.locations("gpu_operator")).changes) == 1
 
@@ -228,7 +228,7 @@ def edited(path, old, new):
         ({"cilium.json": product("cilium")}, "lists no version of Cilium"),
         (edited("cilium.json", "eolFrom", "eol"), r"result.releases\[0\].eolFrom is missing"),
         (edited("cilium.json", '"name": "1.20"', '"name": 1.20'), r"releases\[0\].name is missing or of the wrong"),
-        (edited("cilium.json", '"name": "1.20"', '"name": "1.20 LTS"'), "where a line such as 1.36"),
+        (edited("cilium.json", '"name": "1.20"', '"name": "1.20 LTS"'), "where a name such as 1.36"),
         (edited("cilium.json", "2027-07-01", "01/07/2027"), "'01/07/2027' is not a date"),
         (edited("cilium.json", "1.20.90", TEMPLATE), "where a version belongs"),
         ({"releases.json": b"{}"}, "lists no version of driver"),
@@ -243,7 +243,7 @@ def edited(path, old, new):
         ({CHART: GOOD[CHART][:-9]}, "its SHA-256 is not the digest in the index"),
         (repository({"26.7.90": b"text"}), "is not a chart archive"),
         (repository({"26.7.90": chart(name="other/values.yaml")}), "has no gpu-operator/values.yaml"),
-        (repository({"26.7.90": chart(TEMPLATE)}), "as toolkit.version, which is no version"),
+        (repository({"26.7.90": chart(TEMPLATE)}), "as toolkit.version, which is not a version"),
         ({"vuln/ID/GO-2090-0002.json": None}, "GO-2090-0002.json: HTTP Error 404"),
         (advisories(), "does not list containerd's advisories"),
         (edited("vuln/index/modules.json", "GO-2090-0002", "../other"), "does not list containerd's advisories"),

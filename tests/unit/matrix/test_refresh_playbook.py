@@ -13,7 +13,7 @@ from tests.unit.matrix.test_playbooks import ROOT, ansible
 
 
 @pytest.fixture(autouse=True)
-def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+def _in_a_directory_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
@@ -55,8 +55,8 @@ def test_check_mode_and_a_bad_feed_write_nothing(server, tmp_path):
 
 def test_the_tool_updates_a_copy_of_the_shipped_data_and_the_default_tarballs(server, tmp_path):
     copy = tmp_path / "ansible_collections/gpufleet/rollout"
-    for folder in ("plugins", "tools"):
-        shutil.copytree(ROOT / folder, copy / folder)
+    for directory in ("plugins", "tools"):
+        shutil.copytree(ROOT / directory, copy / directory)
 
     def python(*arguments):
         environment = {**os.environ, "PYTHONPATH": str(tmp_path)}

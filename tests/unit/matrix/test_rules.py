@@ -151,7 +151,7 @@ def test_kubernetes_1_37_gives_one_error_per_component():
     assert sorted(blamed) == sorted(stack)
 
 
-def test_a_pair_blames_the_side_that_cures_it():
+def test_a_pair_blames_the_side_that_fixes_it():
     assert check({"gpu_operator": "26.7.0", "containerd": "1.7.34"})[0]["component"] == "containerd"
     assert check({"gpu_operator": "25.10.1", "containerd": "2.3.5"})[0]["fix"].startswith(
         "Upgrade GPU Operator to 26.3"
@@ -184,7 +184,7 @@ def test_containerd_is_sent_to_the_nearest_release_with_every_fix(version, patch
 
 
 @pytest.mark.parametrize("line", KNOWN)
-def test_a_default_tarball_is_the_latest_of_its_line_and_lacks_no_fix_of_that_line(line):
+def test_a_default_tarball_is_the_latest_of_its_minor_version_and_lacks_no_fix_of_that_minor_version(line):
     containerd = MATRIX.component("containerd")
     tarball = containerd.read(KNOWN[line][0], "containerd")
     patched = containerd.first_patched(tarball)
@@ -208,7 +208,7 @@ def test_ingress_nginx_points_to_gateway_api(rest):
         ("cilium", "1.19", "1.20", "1.21", "l7proto"),
     ],
 )
-def test_a_breaking_change_is_named_on_the_hop_that_brings_it(key, before, at, after, change):
+def test_a_breaking_change_is_named_on_the_step_that_brings_it(key, before, at, after, change):
     assert change in path({key: before}, {key: at})[0]["reason"]
     assert change not in path({key: at}, {key: after})[0]["reason"]
 

@@ -63,7 +63,7 @@ def test_a_new_toolkit_advisory_raises_the_floor():
         ("driver", "auto", {"gpu": "V100", "driver": "595.91.07"}, TODAY, "never lowers"),
         ("driver", "auto", {"gpu": "V100", "driver": "580.178.04"}, date(2028, 7, 1), "stop at R580"),
         ("driver", "auto", {"gpu": "K80"}, TODAY, "stop at R470"),
-        ("containerd", 2, {}, TODAY, "names no line"),
+        ("containerd", 2, {}, TODAY, "names no minor version"),
         ("toolkit", "1.19.1", {}, TODAY, "below 1.20.0"),
     ],
 )
@@ -92,7 +92,7 @@ def test_module_flavor(gpus, driver, wanted, flavour):
 @pytest.mark.parametrize(
     ("gpus", "driver", "wanted", "message"),
     [
-        (["V100", "B200"], "580", "auto", "No kernel module fits"),
+        (["V100", "B200"], "580", "auto", "No kernel module flavour supports all"),
         (["V100"], "580", "open", "V100 takes only proprietary"),
         (["H100"], "620", "proprietary", "R620 takes only open"),
         (["V100"], "595", "auto", "R580"),

@@ -30,7 +30,7 @@ def test_auto_takes_the_best_supported_branch_on_offer(versions, taken):
     result = outcome(driver=offer("nvidia", versions))
     assert blockers(result.plan) == []
     assert f"upgrade driver {taken}" in steps(result.plan)
-    assert "R580 is not on offer" in result.plan["nodes"]["a"]["steps"][2]["reason"]
+    assert "R580 is not in the node's repositories" in result.plan["nodes"]["a"]["steps"][2]["reason"]
 
 
 @pytest.mark.parametrize(

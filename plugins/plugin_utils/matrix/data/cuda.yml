@@ -5,10 +5,10 @@ components:
     source: https://docs.nvidia.com/cuda/cuda-toolkit-release-notes/
     checked: 2026-11-01
     # Below these, a major version counts as not running at all, with or without the forward-compatibility package.
-    # They are no ceilings: a newer driver runs every older CUDA.
+    # They are not upper limits: a newer driver runs every older CUDA.
     minimum_drivers: {"11": 450.80.02, "12": "525", "13": "580"}
-    # native_driver: the first driver with every feature of that line or update.
-    # minor_driver: below it, this line and the later ones of its major version need the forward-compatibility package.
+    # native_driver: the first driver with every feature of that minor version or update.
+    # minor_driver: below it, this and later minor versions of the same major need the forward-compatibility package.
     lines:
       "11.0": {native_driver: 450.36.06, verified: false}
       "11.1": {native_driver: "455.23", releases: {11.1.1: {native_driver: "455.32"}}}

@@ -5,7 +5,7 @@ generations:
     modules: proprietary
     last_branch: "470"
     last_cuda: "11"
-    # Takes in the generations before Kepler too.
+    # Includes the generations before Kepler too.
     pci_ids: [0000-133F]
     source: &architectures https://docs.nvidia.com/datacenter/tesla/drivers/
     checked: &checked 2026-11-09

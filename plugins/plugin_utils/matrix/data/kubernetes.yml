@@ -5,7 +5,7 @@ components:
     hops: next_line
     source: https://kubernetes.io/releases/
     checked: 2026-09-15
-    # The newest line that this table names for a Kubernetes version is read as "or later".
+    # The newest containerd that this table names for a Kubernetes version is read as "or later".
     recommends_source: https://github.com/containerd/containerd/blob/main/RELEASES.md
     lines:
       "1.29": {end_of_life: 2025-02-28}

@@ -7,7 +7,7 @@ components:
     checked: 2026-08-21
     # `bundles` are the defaults in deployments/gpu-operator/values.yaml at each tag of
     # https://github.com/NVIDIA/gpu-operator. NVIDIA extends driver support to every active production branch, which is
-    # why R620 is listed for the lines that still get fixes.
+    # why R620 is listed for the minor versions that still get fixes.
     lines:
       "24.9":
         status: ended

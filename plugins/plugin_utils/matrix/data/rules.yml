@@ -24,7 +24,7 @@ rules:
     component: gpu_operator
     when: {mode: dra, gpu_operator: "<26.7"}
     message: DRA mode needs GPU Operator 26.7.0 or later, not {gpu_operator}.
-    fix: Upgrade the Operator first, or stay in device-plugin mode.
+    fix: Upgrade the GPU Operator first, or stay in device-plugin mode.
     source: https://github.com/NVIDIA/cloud-native-docs/blob/main/gpu-operator/dra-intro-install.rst
     checked: 2026-08-21
 
@@ -94,7 +94,7 @@ rules:
     message: >-
       GPU Operator {gpu_operator} has CDI on, and its device plugin calls a hook that Container Toolkit {toolkit} lacks.
       No GPU container starts.
-    fix: Run gpufleet.rollout.upgrade with rollout_toolkit set to "1.20", whoever runs the toolkit.
+    fix: Run gpufleet.rollout.upgrade with rollout_toolkit set to "1.20", also if the Operator runs the toolkit.
     source: https://github.com/NVIDIA/nvidia-container-toolkit/tree/v1.18.0/cmd/nvidia-cdi-hook
     checked: 2026-08-21
 
@@ -120,7 +120,7 @@ rules:
     severity: error
     component: cdmm
     when: {cdmm: true, driver: ">=580.65.06", mig: [single, mixed]}
-    message: CDMM rules out MIG on Grace systems. It counts as on unless the stack has cdmm set to false.
+    message: MIG does not work with CDMM (driver-managed GPU memory), which counts as on for Grace unless cdmm is false.
     fix: Load the driver with NVreg_CoherentGPUMemoryMode=numa and set cdmm to false, or do without MIG.
     source: https://docs.nvidia.com/datacenter/cloud-native/gpu-operator/latest/release-notes.html
     checked: 2026-08-21
@@ -129,7 +129,9 @@ rules:
     severity: error
     component: cdmm
     when: {cdmm: true, driver: ">=580.65.06", gds: true}
-    message: CDMM rules out GPUDirect Storage on Grace systems. It counts as on unless the stack has cdmm set to false.
+    message: >-
+      GPUDirect Storage does not work with CDMM (driver-managed GPU memory), which counts as on for Grace unless cdmm is
+      false.
     fix: Load the driver with NVreg_CoherentGPUMemoryMode=numa and set cdmm to false, or do without GPUDirect Storage.
     source: https://docs.nvidia.com/datacenter/cloud-native/gpu-operator/latest/release-notes.html
     checked: 2026-08-21

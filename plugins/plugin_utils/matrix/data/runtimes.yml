@@ -8,9 +8,9 @@ components:
     checked: 2026-10-13
     lines:
       "1.6": {kind: lts, end_of_life: 2025-08-23}
-      # 1.7.16 is the first build that reads the CDI specs of a current toolkit.
+      # 1.7.16 is the first version that reads the CDI specs of a current toolkit.
       "1.7": {kind: lts, end_of_life: 2026-09-30, install_floor: 1.7.16, latest: 1.7.36}
-      # Its support is extended, but it is not the LTS line that a hop or `auto` should aim at.
+      # Its support is extended, but it is not the LTS version that an upgrade step or `auto` should aim at.
       "2.0":
         end_of_life: 2027-03
         latest: 2.0.14
@@ -26,7 +26,7 @@ components:
         end_of_life: 2027-05-16
         latest: 2.4.2
         changes: [containerd 2.4 drops the enable_cdi and cni.bin_dir settings.]
-    # Newest first. The first four are from the notes of the releases that fix them, which say nothing of ended lines.
+    # Newest first. The first four are from the notes of the releases that fix them, which omit end-of-life versions.
     advisories:
       CVE-2026-95839:
         affected: [">=2.2.0, <2.2.10", ">=2.3.0, <2.3.7", ">=2.4.0, <2.4.2"]
@@ -109,7 +109,7 @@ components:
     # From this version on: the highest schema of the CDI library that it vendors.
     cdi_schemas: {1.7.0: 0.5.0, 1.7.14: 0.6.0, 1.7.16: 0.7.0, 1.7.27: 0.8.0, 2.0.5: 1.0.0, 2.2.1: 1.1.0}
 
-  # The matrix lists no lines for these three, so only their CDI support is judged.
+  # The matrix lists no minor versions for these three, so only their CDI support is checked.
   crio:
     title: CRI-O
     source: &notes https://docs.nvidia.com/datacenter/cloud-native/container-toolkit/latest/release-notes.html

@@ -1,7 +1,7 @@
 ---
-# docs/matrix.md describes every field of the files in this folder.
+# docs/matrix.md describes every field of the files in this directory.
 settings:
-  # The date of the newest source. It stands for an overlay's new entry that gives none.
+  # The date of the newest source. It is the default `checked` of an overlay's new entries.
   checked: 2026-11-17
   # How long before an end of life the warning starts.
   warn_days: 90
