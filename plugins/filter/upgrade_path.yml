@@ -7,7 +7,7 @@ DOCUMENTATION:
   description:
     - Finds the shortest sequence of supported upgrade steps in which no step introduces a new error.
     - If there is no such sequence, the filter fails and names the errors that prevent one.
-    - A waiver for C(containerd-unsupported-hop), or another component's such id, permits one direct step.
+    - A waiver for C(containerd-unsupported-hop), or for that id of another component, permits one direct step.
   positional: target
   options:
     _input:

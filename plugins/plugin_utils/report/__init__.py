@@ -18,7 +18,7 @@ __all__ = ["plan_lines", "summary_lines", "write_file", "write_metrics", "write_
 
 
 def write_file(directory: str, name: str, text: str, unless: str | None = None) -> Path:
-    """Write one file of the report directory, `unless` it is that file or lies in that directory."""
+    """Writes one file of the report directory, except if the path `unless` is that file or that directory."""
     path = Path(directory).expanduser().resolve() / name
     if unless and Path(unless).expanduser().resolve() in (path, path.parent):
         return path
@@ -31,7 +31,7 @@ def write_file(directory: str, name: str, text: str, unless: str | None = None) 
 
 
 def write_reports(report: Report, directory: str) -> Path:
-    """Returns the page to open."""
+    """Writes the report in every format, and returns the path of report.html."""
     write_file(directory, "report.json", to_json(report))
     write_file(directory, "report.md", report_md(report))
     if report["nodes"]:

@@ -134,7 +134,7 @@ class Digest:
         )
 
     def nodes_by(self, key: Callable[[ReportNode], Hashable]) -> list[NodeGroup]:
-        """What needs attention first, then the largest."""
+        """Groups the nodes by `key`. The groups that need attention come first, then the largest."""
         order = {status: place for place, status in enumerate(STATUSES)}
         nodes = sorted(self.report["nodes"].items(), key=lambda pair: order[pair[1]["status"]])
         groups = [NodeGroup(dict(pairs)) for pairs in grouped(nodes, lambda pair: key(pair[1]))]
@@ -153,7 +153,7 @@ class Digest:
         found = [
             (step, len(group.nodes)) for group in self.node_groups for step in group.first["steps"] if wanted(step)
         ]
-        totals = [(like[0][0], sum(count for _, count in like)) for like in grouped(found, lambda pair: key(pair[0]))]
+        totals = [(same[0][0], sum(count for _, count in same)) for same in grouped(found, lambda pair: key(pair[0]))]
         return sorted(totals, key=lambda pair: -pair[1])
 
     def mark_of(self, item: ReportFinding) -> Mark:
@@ -168,7 +168,7 @@ class Digest:
         groups, mark_of = [], self.mark_of
         for items in grouped(self.report["findings"], lambda item: (item["id"], item["severity"], mark_of(item))):
             wordings = grouped(items, lambda item: (item["message"], item["fix"], str(item.get("waived"))))
-            variants = [Variant(like[0], [item["subject"] for item in like]) for like in wordings]
+            variants = [Variant(same[0], [item["subject"] for item in same]) for same in wordings]
             groups.append(FindingGroup(mark_of(items[0]), sorted(variants, key=lambda each: -len(each.subjects))))
         return sorted(groups, key=_urgency)
 
@@ -198,7 +198,7 @@ class Digest:
 
     @property
     def deadlines(self) -> list[ReportDeadline]:
-        """A plan leaves out what is over a year away."""
+        """The dates to show. A plan leaves out those that are over a year away."""
         horizon = (date.fromisoformat(self.report["as_of"]) + timedelta(days=365)).isoformat()
         return [due for due in self.report["deadlines"] if not self.is_plan or due["date"] <= horizon]
 
@@ -206,11 +206,11 @@ class Digest:
     def rollback_gaps(self) -> dict[str, list[str]]:
         """Each reason why a rollback would be incomplete, with its hosts."""
         gaps = ((gap, host) for host, node in self.report["nodes"].items() for gap in node["no_way_back"])
-        return {like[0][0]: [host for _, host in like] for like in grouped(gaps, lambda pair: pair[0])}
+        return {same[0][0]: [host for _, host in same] for same in grouped(gaps, lambda pair: pair[0])}
 
     @cached_property
     def median_seconds(self) -> dict[str, float]:
-        """Of the nodes that were cordoned: `cordoned`, and each of PARTS."""
+        """The median time cordoned, as `cordoned`, and the median of each of PARTS, over the cordoned nodes."""
         times: list[Any] = [node["seconds"] for node in self.report["nodes"].values() if node["seconds"]]
         return {key: median(each.get(key, 0) for each in times) for key in ("cordoned", *PARTS)} if times else {}
 
@@ -222,7 +222,7 @@ class Digest:
 
     @property
     def idle_gpu_hours(self) -> str:
-        """Empty where no node was cordoned."""
+        """The total as text. It is empty if no node was cordoned."""
         hours = sum(node.get("idle_gpu_hours", 0) for node in self.report["nodes"].values())
         return (
             ""
@@ -236,7 +236,7 @@ class Digest:
 
     @cached_property
     def evicted(self) -> dict[str, list[str]]:
-        """The pods, by host."""
+        """The evicted pods, by host."""
         return {host: node["evicted"] for host, node in self.report["nodes"].items() if node.get("evicted")}
 
     @cached_property
@@ -245,7 +245,7 @@ class Digest:
 
     @property
     def workloads(self) -> list[AffectedWorkload]:
-        """As the plan found them. Once nodes have moved, their own lists say what happened."""
+        """The affected workloads, as planned. Once nodes have started, `evicted` and `awaited` replace them."""
         return [] if self.timed else self.report.get("workloads", [])
 
     @property

@@ -43,7 +43,7 @@ def gpus_csv(report: Report) -> str:
 
 
 def mig_layout(gpu: ReportGpu) -> str:
-    """`2x 1g.10gb + 1x 3g.40gb`."""
+    """Describes a GPU's MIG instances, as in `2x 1g.10gb + 1x 3g.40gb`."""
     profiles = Counter(instance["profile"] for instance in gpu["mig_instances"]) if gpu["mig_instances"] else {}
     return " + ".join(f"{count}x {profile}" for profile, count in profiles.items())
 
@@ -74,7 +74,7 @@ def _gpu_cells(gpu: ReportGpu) -> tuple[str | int | None, ...]:
 
 @lru_cache(maxsize=256)
 def _hexadecimal(digits: str | None) -> str:
-    """Without the prefix a spreadsheet reads the ID 1E30 as a number."""
+    """Adds the prefix 0x, without which a spreadsheet reads the ID 1E30 as a number."""
     return _text(digits and f"0x{digits}")
 
 

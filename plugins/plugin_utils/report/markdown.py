@@ -77,7 +77,7 @@ def _rest(items: Sequence[object], shown: int) -> str:
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
-    """The cells are Markdown already."""
+    """Lays out a table of cells that are Markdown already, and cuts it at _ROWS."""
     body = list(rows)
     lines = (f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *body[:_ROWS]))
     return ["\n".join(lines), _rest(body, _ROWS)] if body else []

@@ -25,7 +25,7 @@ _STATUSES = (
 
 
 def rollout_prom(report: Report, running: bool, progress: Progress | None) -> str:
-    """Every series is always there, apart from the estimate. No label holds a name of the user's."""
+    """Renders the metrics. Every series but the estimate is always there, and no label holds a user's text."""
     nodes = report["nodes"].values()
     statuses: Counter[str] = Counter(node["status"] for node in nodes)
     phases: Counter[str] = Counter(
@@ -43,7 +43,11 @@ def rollout_prom(report: Report, running: bool, progress: Progress | None) -> st
         ("phase_nodes", "Nodes in each phase.", {f',phase="{name}"': phases[name] for name in PHASE_NAMES}),
         ("evicted_pods", "Pods evicted by the drains.", {"": sum(len(node.get("evicted", ())) for node in nodes)}),
         ("idle_gpu_seconds", "GPU time lost on cordoned nodes.", {"": idle}),
-        ("remaining_seconds", "Estimate, without the waits for jobs.", {} if estimate is None else {"": estimate}),
+        (
+            "remaining_seconds",
+            "Estimated time left, without waits for jobs.",
+            {} if estimate is None else {"": estimate},
+        ),
     ]
     return "".join(line for gauge in gauges for line in _lines(report["playbook"], *gauge))
 

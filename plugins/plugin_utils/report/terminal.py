@@ -93,7 +93,7 @@ def _nodes(digest: Digest, is_plan: bool) -> Iterator[str]:
     if not groups:
         return
     # The largest group of each status has a row, however many others there are.
-    firsts = [like[0] for like in grouped(groups, lambda group: group.first["status"])]
+    firsts = [same[0] for same in grouped(groups, lambda group: group.first["status"])]
     others = [group for group in groups if not any(group is first for first in firsts)]
     left_out = others[max(_NODE_ROWS - len(firsts), 0) :]
     hidden = {id(group) for group in left_out}
@@ -232,9 +232,9 @@ def _blockers(digest: Digest) -> list[_Section]:
     """The blockers that the verdict does not quote, one entry for each way to fix them, and the other errors."""
     headline, groups = digest.report["verdict"]["headline"], []
     for group in digest.marked("blocking"):
-        unsaid = (variant for variant in group.variants if variant.finding["message"] not in headline)
-        by_fix = grouped(unsaid, lambda variant: variant.finding["fix"])
-        by_fix[_FIXES - 1 :] = filter(None, [[variant for like in by_fix[_FIXES - 1 :] for variant in like]])
+        unquoted = (variant for variant in group.variants if variant.finding["message"] not in headline)
+        by_fix = grouped(unquoted, lambda variant: variant.finding["fix"])
+        by_fix[_FIXES - 1 :] = filter(None, [[variant for same in by_fix[_FIXES - 1 :] for variant in same]])
         groups += [FindingGroup(group.mark, variants) for variants in by_fix]
     return [("Further blockers", groups, True), ("Errors that do not block", _open(digest, "error"), True)]
 
@@ -248,13 +248,13 @@ def _findings(sections: Sequence[_Section], room: int) -> list[str]:
 
 def _layout(sections: Sequence[_Section], count: int) -> Iterator[str]:
     for heading, groups, is_complete in sections:
-        spelt, named = groups[:count], _ids(groups[count:])
-        count -= len(spelt)
-        if spelt:
+        in_full, named = groups[:count], _ids(groups[count:])
+        count -= len(in_full)
+        if in_full:
             yield f"{heading}:"
-            yield from (line for group in spelt for line in _finding(group))
+            yield from (line for group in in_full for line in _finding(group))
         if named:
-            label, indent = ("Also", 2) if spelt else (heading, 0)
+            label, indent = ("Also", 2) if in_full else (heading, 0)
             ids = ", ".join(named) if is_complete else _names(named, WIDTH - indent - len(label) - 2)
             yield from _wrapped(f"{label}: {ids}", indent, lines=None)
 

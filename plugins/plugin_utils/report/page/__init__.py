@@ -17,11 +17,11 @@ from .. import words
 from ..digest import COLUMNS, MARKS, PARTS, Digest
 from .view import Page
 
-_FOLDER = Path(__file__).parent
+_DIRECTORY = Path(__file__).parent
 
 
 def report_html(report: Report) -> str:
-    style, script = ((_FOLDER / name).read_text("utf-8") for name in ("page.css", "page.js"))
+    style, script = ((_DIRECTORY / name).read_text("utf-8") for name in ("page.css", "page.js"))
     # The grid has widths of its own for the first two columns and for CDI.
     style += f":root {{ --other-columns: {len(COLUMNS) - 3}; }}\n"
     policy = (
@@ -50,7 +50,7 @@ def _is_web_address(value: str) -> bool:
 @cache
 def _environment() -> Environment:
     environment = Environment(
-        loader=FileSystemLoader(_FOLDER),
+        loader=FileSystemLoader(_DIRECTORY),
         autoescape=True,
         undefined=StrictUndefined,
         finalize=_shown,

@@ -21,7 +21,7 @@ class Bar:
 
 
 class PhaseChart:
-    """It begins with the first node, since staging may have taken longer than the roll."""
+    """The timeline of the nodes' phases. It begins with the first node, since staging can outlast the roll."""
 
     def __init__(self, digest: Digest) -> None:
         phases = [phase for own in digest.timed.values() for phase in own]

@@ -167,13 +167,13 @@ class Page:
             GpuClass(
                 model=first["model"] or f"10de:{first['device_id']}",
                 generation=first["generation"] or "unknown",
-                gpus=len(like),
-                nodes=len({host for host, _ in like}),
+                gpus=len(same),
+                nodes=len({host for host, _ in same}),
                 mig_capable=first["mig_capable"],
-                mig_enabled=sum(gpu["mig_mode"] == "enabled" for _, gpu in like),
+                mig_enabled=sum(gpu["mig_mode"] == "enabled" for _, gpu in same),
             )
-            for like in grouped(found, lambda pair: (pair[1]["model"], pair[1]["device_id"]))
-            for first in [like[0][1]]
+            for same in grouped(found, lambda pair: (pair[1]["model"], pair[1]["device_id"]))
+            for first in [same[0][1]]
         ]
         return sorted(classes, key=lambda each: -each.gpus)
 
