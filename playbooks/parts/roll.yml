@@ -19,16 +19,16 @@
         _rollout_stage: before
 
 - name: Start the scheduler
-  hosts: "{{ lookup('gpufleet.rollout.hosts').opener }}"
+  hosts: "{{ lookup('gpufleet.rollout.hosts').dispatcher }}"
   <<: *play
   vars: *vars
   tasks:
     - name: Open the window
-      gpufleet.rollout.run.open_window:
+      gpufleet.rollout.run.start_dispatcher:
       delegate_to: "{{ _rollout_settings.kube_host }}"
       become: false
 
-# A host runs these tasks when the scheduler admits it, at its own pace: see plugin_utils/ansible/window.py.
+# A host runs these tasks when the scheduler admits it, at its own pace: see plugin_utils/ansible/admission.py.
 # They are all imported, since an include is loaded again for each host.
 - name: Roll
   hosts: "{{ lookup('gpufleet.rollout.hosts').rolling }}"
@@ -40,7 +40,7 @@
   become: true
   vars:
     <<: *vars
-    _rollout_window: true
+    _rollout_dispatched: true
     # For hooks: see docs/upgrading.md.
     rollout_run:
       playbook: "{{ lookup('gpufleet.rollout.run').playbook }}"

@@ -9,7 +9,7 @@
     debugger: never
   tasks:
     - name: Wait out a pause
-      gpufleet.rollout.run.await_go_ahead:
+      gpufleet.rollout.run.wait_while_paused:
       delegate_to: "{{ lookup('gpufleet.rollout.run').kube_host }}"
       become: false
 

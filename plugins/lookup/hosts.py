@@ -12,11 +12,11 @@ description:
 author: gpufleet.rollout maintainers (@gpufleet)
 """
 
-from ..plugin_utils.ansible import output, window
+from ..plugin_utils.ansible import admission, output
 from ..plugin_utils.ansible.command_line import exit_on_error, refuse_partial_run
 from ..plugin_utils.ansible.lookup import Lookup
 from ..plugin_utils.run.queries import hosts_of_plays
-from ..plugin_utils.run.roll.gate import Gate
+from ..plugin_utils.run.roll.admission import Admission
 
 
 class LookupModule(Lookup):
@@ -24,6 +24,6 @@ class LookupModule(Lookup):
         """A play's `hosts` is the one place where our code runs in ansible-playbook's own process."""
         with exit_on_error():
             refuse_partial_run()
-            window.install(Gate)
+            admission.install(Admission)
         output.install()
         return hosts_of_plays()

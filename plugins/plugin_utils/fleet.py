@@ -68,7 +68,7 @@ class Node:
         return f"{system['id']} {system['version']} {system['arch']}"
 
     @cached_property
-    def kind(self) -> str:
+    def node_class(self) -> str:
         """The hardware and OS class: each gets a canary of its own."""
         return f"{'+'.join(self.gpu_ids)}{' nvswitch' if self.known['nvswitch'] else ''} {self.system}"
 
@@ -126,7 +126,7 @@ class Fleet:
             self.stack["cdi"] = False
         self.goals = _goals(self.matrix, settings)
         self._k8s_nodes = self.cluster["nodes"] if self.cluster else {}
-        self._judged: dict[str, list[Finding]] = {}
+        self._evaluated: dict[str, list[Finding]] = {}
         self.nodes = {node.host: node for node in self._read_nodes()}
 
     @property
@@ -166,11 +166,11 @@ class Fleet:
         return any(node.matches_k8s_node for node in self.nodes.values())
 
     @cached_property
-    def kinds_on_new_pods(self) -> set[str]:
+    def classes_on_new_pods(self) -> set[str]:
         """The classes of which a node has been through the held change of the Operator that an earlier run began."""
         outdated = outdated_nodes_of(self.operator)
         nodes = self.nodes.values() if outdated and hold_of(self.operator) else ()
-        return {n.kind for n in nodes if n.from_operator and n.name not in outdated and not n.is_unfinished}
+        return {n.node_class for n in nodes if n.from_operator and n.name not in outdated and not n.is_unfinished}
 
     @cached_property
     def first_names(self) -> dict[tuple[str, str], str]:
@@ -187,12 +187,12 @@ class Fleet:
         """What a percentage is of."""
         return len(self.gpu_k8s_nodes) if self.cluster else self.snapshot["group_size"]
 
-    def judge(self, stack: Stack) -> list[Finding]:
+    def evaluate(self, stack: Stack) -> list[Finding]:
         """The matrix's findings, with no subject or waiver. Like nodes share one answer, which must not be changed."""
         key = repr(sorted(stack.items()))
-        if key not in self._judged:
-            self._judged[key] = compat_check(self.matrix, stack, self.as_of)
-        return self._judged[key]
+        if key not in self._evaluated:
+            self._evaluated[key] = compat_check(self.matrix, stack, self.as_of)
+        return self._evaluated[key]
 
     @cached_property
     def _by_boot_id(self) -> dict[str, ClusterNode]:
@@ -219,7 +219,7 @@ class Fleet:
                 settings[key] = self._node_settings(host, entry["variables"])
             facts = entry["facts"]
             k8s_node = self._k8s_node(host, settings[key], facts)
-            if facts and k8s_node and (doubt := _other_runtime(facts, k8s_node)):
+            if facts and k8s_node and (doubt := _runtime_mismatch(facts, k8s_node)):
                 facts = {**facts, "problems": [*facts["problems"], Problem(component="containerd", message=doubt)]}
             node = Node(host, entry["groups"], settings[key], facts, entry["error"], entry["offers"], k8s_node)
             if facts:
@@ -266,13 +266,13 @@ class Fleet:
         return stack
 
 
-def _other_runtime(facts: NodeFacts, k8s_node: ClusterNode) -> str | None:
+def _runtime_mismatch(facts: NodeFacts, k8s_node: ClusterNode) -> str | None:
     """Why the runtime that the Node reports is not the one that we found. Not finding one does not make it ours."""
     journal, found = facts["journal"], facts["containerd"] or facts["crio"]
-    is_in_flux = journal is not None and journal["state"] in ("changing", "restoring")
+    is_changing = journal is not None and journal["state"] in ("changing", "restoring")
     name, _, version = k8s_node["runtime"].partition("://")
-    is_said = any(problem["component"] == "containerd" for problem in facts["problems"])
-    if not name or name == "Unknown" or is_in_flux or is_said:
+    is_reported = any(problem["component"] == "containerd" for problem in facts["problems"])
+    if not name or name == "Unknown" or is_changing or is_reported:
         return None
     reported = f"The Node reports the runtime {k8s_node['runtime']}"
     if found is None:

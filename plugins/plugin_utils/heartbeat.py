@@ -52,17 +52,17 @@ def _keep_beating(
         if stopped():
             return
         if ended:
-            _call_apart(farewell)
+            _call_in_child(farewell)
             return
         if time.monotonic() >= due:
             due = time.monotonic() + interval
-            if _call_apart(beat) == _STOP:
+            if _call_in_child(beat) == _STOP:
                 return
 
 
-def _call_apart(call: Callable[[], object]) -> int:
+def _call_in_child(call: Callable[[], object]) -> int:
     """Make the call in a process group of its own, so that a connection that hangs can be ended."""
-    with tempfile.TemporaryDirectory(prefix="gpufleet-heartbeat-") as folder:
+    with tempfile.TemporaryDirectory(prefix="gpufleet-heartbeat-") as directory:
         child = os.fork()
         if not child:
             outcome = _GO_ON
@@ -70,7 +70,7 @@ def _call_apart(call: Callable[[], object]) -> int:
                 os.setpgid(0, 0)
                 signal.signal(signal.SIGALRM, lambda *_: os.killpg(0, signal.SIGKILL))
                 signal.alarm(_CALL_SECONDS)
-                move_local_tmp(folder)
+                move_local_tmp(directory)
                 outcome = _STOP if call() is False else _GO_ON
             finally:
                 os._exit(outcome)

@@ -13,8 +13,8 @@ import statistics
 import sys
 
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.schedule.scheduler import (
-    Budget,
     Candidate,
+    Limits,
     Situation,
     schedule,
 )
@@ -68,7 +68,7 @@ def our_window(nodes):
             Candidate(n, position=n, cordoned=n in held, busy=n in jobs, job_age=clock - jobs[n][0] if n in jobs else 0)
             for n in pending
         ]
-        decision = schedule(Budget(SLOTS), Situation(candidates, list(map(Candidate, running)), done={"": len(ends)}))
+        decision = schedule(Limits(SLOTS), Situation(candidates, list(map(Candidate, running)), done={"": len(ends)}))
         for number in decision.uncordon:
             idle += max(0, clock - held.pop(number)[1])
         for number in decision.start:

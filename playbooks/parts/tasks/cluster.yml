@@ -6,19 +6,19 @@
         stage: "{{ _rollout_stage }}"
       delegate_to: "{{ _rollout_settings.kube_host }}"
       become: false
-      register: _rollout_gate
+      register: _rollout_cluster_steps
 
     - name: Take the steps
-      when: not _rollout_gate.stopped
+      when: not _rollout_cluster_steps.stopped
       block:
         - name: Drive the GPU Operator
           ansible.builtin.include_role:
             name: gpufleet.rollout.gpu_operator
             rolespec_validate: false
           vars:
-            gpu_operator_steps: "{{ _rollout_gate.steps }}"
-            gpu_operator_waivers: "{{ _rollout_gate.waivers }}"
-            gpu_operator_consents: "{{ _rollout_gate.consents }}"
+            gpu_operator_steps: "{{ _rollout_cluster_steps.steps }}"
+            gpu_operator_waivers: "{{ _rollout_cluster_steps.waivers }}"
+            gpu_operator_consents: "{{ _rollout_cluster_steps.consents }}"
             gpu_operator_under_lease: true
 
         - name: Note that the steps are done

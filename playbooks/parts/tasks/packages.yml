@@ -4,7 +4,7 @@
     name: gpufleet.rollout.containerd
     rolespec_validate: false
   vars:
-    containerd_hops: "{{ _rollout_order.components.containerd.hops | default([]) }}"
+    containerd_hops: "{{ _rollout_order.components.containerd.upgrade_steps | default([]) }}"
     containerd_phase: "{{ _rollout_phase }}"
 
 - name: Take the driver to its target

@@ -18,7 +18,7 @@
       ansible.builtin.import_tasks: recheck.yml
   rescue:
     - name: Go on only if the cluster is down together with this node's runtime
-      gpufleet.rollout.run.excuse_recheck:
+      gpufleet.rollout.run.require_runtime_down:
 
 - name: Go back to the recorded state
   ansible.builtin.import_role:

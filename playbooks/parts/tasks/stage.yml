@@ -74,7 +74,7 @@
                 rolespec_validate: false
               vars:
                 release_node: "{{ _rollout_order.node }}"
-              when: _rollout_order.unmarks
+              when: _rollout_order.removes_annotation
 
             - name: Note that the node is done
               gpufleet.rollout.run.record:

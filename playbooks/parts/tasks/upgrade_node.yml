@@ -25,7 +25,7 @@
         drain_pause_operands: "{{ not _rollout_order.operator.replaces | default(false) }}"
         # The scheduler waits for pods, except for those that a hook may have told to end.
         drain_wait: "{{ _rollout_settings.before_drain != [] and _rollout_settings.wait_for is defined }}"
-        drain_time_limit: "{{ lookup('gpufleet.rollout.run').seconds_left if _rollout_order.heeds_deadline else none }}"
+        drain_time_limit: "{{ lookup('gpufleet.rollout.run').seconds_left if _rollout_order.stops_at_deadline else none }}"
       when: _rollout_settings.cluster
 
     - name: Find out whether the node is to be changed now

@@ -21,11 +21,11 @@ def local_tmp() -> Path:
     return Path(constants.DEFAULT_LOCAL_TMP)
 
 
-def move_local_tmp(folder: str) -> None:
+def move_local_tmp(directory: str) -> None:
     """Lets this process build and run modules after ansible-playbook has ended."""
     with contextlib.suppress(OSError):
-        shutil.copytree(local_tmp() / "ansiballz_cache", Path(folder, "ansiballz_cache"))
-    constants.DEFAULT_LOCAL_TMP = folder
+        shutil.copytree(local_tmp() / "ansiballz_cache", Path(directory, "ansiballz_cache"))
+    constants.DEFAULT_LOCAL_TMP = directory
 
 
 def playbook_pid() -> int:

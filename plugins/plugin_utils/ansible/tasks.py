@@ -137,7 +137,7 @@ class _Loader:
     def _sources(self, task: Any, source: Path) -> Iterator[Path]:
         """The script, template, variables or files that the task takes from the controller."""
         module = _short_name(task)
-        folder, keys = _SOURCES.get(module, ("", ()))
+        directory, keys = _SOURCES.get(module, ("", ()))
         given = next((str(task.args[key]) for key in keys if task.args.get(key)), None)
         if given is None or _is_set(task.args.get("remote_src", module == "assemble")):
             return
@@ -146,7 +146,7 @@ class _Loader:
         if _is_template(name):
             self._note_gap(task, source, name)
         # One that is not there may be made by an earlier task. If it turns up later, the digest changes.
-        elif path := self._find(task, source, name, folder):
+        elif path := self._find(task, source, name, directory):
             yield from _within(path)
             if module == "template" and path.is_file() and _JINJA_INCLUDE.search(path.read_bytes()):
                 self._note_gap(task, source, f"what {name} includes")
@@ -156,16 +156,18 @@ class _Loader:
         if not task._role:
             self.gaps.append(f"{name} in {source.name}")
 
-    def _find(self, task: Any, source: Path, name: str, folder: str = "tasks") -> Path | None:
+    def _find(self, task: Any, source: Path, name: str, directory: str = "tasks") -> Path | None:
         """In the task's role, then beside its file."""
         bases = [*([task._role._role_path] if task._role else []), str(source.parent)]
-        paths = (Path(self._tools["loader"].path_dwim_relative(base, folder, name)) for base in bases)
-        return next((path.resolve() for path in paths if path.is_file() or (folder != "tasks" and path.is_dir())), None)
+        paths = (Path(self._tools["loader"].path_dwim_relative(base, directory, name)) for base in bases)
+        return next(
+            (path.resolve() for path in paths if path.is_file() or (directory != "tasks" and path.is_dir())), None
+        )
 
 
 def _files_of_role(role: Path) -> list[Path]:
-    folders = (folder for part in (*_ROLE_PARTS, *_ROLE_CODE) for folder in sorted(role.glob(part)))
-    return [path for folder in folders for path in _within(folder)]
+    directories = (directory for part in (*_ROLE_PARTS, *_ROLE_CODE) for directory in sorted(role.glob(part)))
+    return [path for directory in directories for path in _within(directory)]
 
 
 def _within(path: Path) -> list[Path]:

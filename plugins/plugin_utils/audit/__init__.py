@@ -12,7 +12,7 @@ from .cgroup import cgroup_findings
 from .fleet import CLUSTER, fleet_findings
 from .health import health_findings
 from .node import identity_findings, node_findings, review_containerd
-from .operator import operator_findings, true_of_toolkit
+from .operator import for_toolkit_version, operator_findings
 from .reboots import reboot_findings
 
 
@@ -38,17 +38,17 @@ def waived(fleet: Fleet, findings: Iterable[Finding]) -> list[Finding]:
 
 def stack_findings(fleet: Fleet, stack: Stack, cluster_stack: Stack) -> list[Finding]:
     """The matrix's findings on a node's stack, less those that hold for the cluster as a whole."""
-    shared = {item["id"] for item in fleet.judge(cluster_stack)}
-    return [item for item in fleet.judge(stack) if item["id"] not in shared]
+    shared = {item["id"] for item in fleet.evaluate(cluster_stack)}
+    return [item for item in fleet.evaluate(stack) if item["id"] not in shared]
 
 
 def _joined(ours: list[Finding], scanned: list[Finding]) -> list[Finding]:
     """The scan judges versions too. Of two alike, the one that names a node or a workload says more."""
     on_nodes = {item["id"] for item in ours if item["subject"] != CLUSTER}
     scanned = [item for item in scanned if item["subject"] != CLUSTER or item["id"] not in on_nodes]
-    said = {(item["id"], item["message"]) for item in scanned}
+    reported = {(item["id"], item["message"]) for item in scanned}
     return [
-        *(item for item in ours if item["subject"] != CLUSTER or (item["id"], item["message"]) not in said),
+        *(item for item in ours if item["subject"] != CLUSTER or (item["id"], item["message"]) not in reported),
         *scanned,
     ]
 
@@ -63,7 +63,7 @@ def _unread(node: Node) -> Finding:
 
 
 def audit(fleet: Fleet) -> list[Finding]:
-    findings = [*about(CLUSTER, fleet.judge(fleet.stack)), *fleet_findings(fleet), *operator_findings(fleet)]
+    findings = [*about(CLUSTER, fleet.evaluate(fleet.stack)), *fleet_findings(fleet), *operator_findings(fleet)]
     unwaivable: list[Finding] = []
     for node in fleet.nodes.values():
         if node.facts is None:
@@ -71,7 +71,7 @@ def audit(fleet: Fleet) -> list[Finding]:
             continue
         unwaivable += identity_findings(fleet, node)
         review = review_containerd(node, node.stack.get("containerd"), "toolkit" not in node.from_operator)
-        config = true_of_toolkit(fleet, review.findings, node.stack.get("toolkit")) if review else ()
+        config = for_toolkit_version(fleet, review.findings, node.stack.get("toolkit")) if review else ()
         shared = chain(stack_findings(fleet, node.stack, fleet.stack), config)
         findings += [*about(node.host, shared), *node_findings(node, fleet.live_holder)]
         findings += [*reboot_findings(node), *cgroup_findings(fleet, node)]

@@ -44,7 +44,7 @@ def drift(fleet: Fleet, stacks: Mapping[str, Stack]) -> Iterator[Finding]:
     """Nodes with the same groups and GPUs should run the same builds. The minority is named; in a tie, the older."""
     peers: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for host in stacks:
-        peers[(*fleet.nodes[host].groups, fleet.nodes[host].kind)].append(host)
+        peers[(*fleet.nodes[host].groups, fleet.nodes[host].node_class)].append(host)
     for hosts, component in product(peers.values(), CHANGE_ORDER):
         versions = {host: stacks[host][component] for host in hosts if component in stacks[host]}
         counts = Counter(versions.values())
@@ -63,7 +63,7 @@ def _mixed_systems(fleet: Fleet) -> Iterator[Finding]:
         return
     systems = sorted(
         {
-            _release(k8s_node["os_image"])
+            _os_release(k8s_node["os_image"])
             for k8s_node in fleet.gpu_k8s_nodes.values()
             if not opts_out(k8s_node["labels"], "driver")
         }
@@ -74,6 +74,6 @@ def _mixed_systems(fleet: Fleet) -> Iterator[Finding]:
         yield finding("operator-driver-mixed-os", "error", "gpu_operator", CLUSTER, message, fix)
 
 
-def _release(os_image: str) -> str:
+def _os_release(os_image: str) -> str:
     """`Ubuntu 22.04.4 LTS` and `Ubuntu 22.04.5 LTS` take the same driver image."""
     return " ".join(".".join(word.split(".")[:2]) for word in os_image.split())

@@ -49,8 +49,12 @@ def _findings(node: Node, health: Health, usual: _Rates) -> Iterator[Finding]:
             broken += [*faults.new_ecc_errors(health, baseline), *worse]
         else:
             doubtful += worse
-    said = {fault.check for fault in (*broken, *doubtful)}
-    doubtful += (fault for fault in (*_odd_gpus(facts, health), *_odd_ports(health, usual)) if fault.check not in said)
+    reported = {fault.check for fault in (*broken, *doubtful)}
+    doubtful += (
+        fault
+        for fault in (*_outlier_gpus(facts, health), *_outlier_ports(health, usual))
+        if fault.check not in reported
+    )
     grades: dict[Severity, list[Fault]] = {"error": broken, "warning": doubtful}
     for severity, found in grades.items():
         for check in dict.fromkeys(fault.check for fault in found):
@@ -68,7 +72,7 @@ def _cuda(facts: NodeFacts, health: Health) -> Iterator[Fault]:
         yield Fault("cuda", f"CUDA does not work: {health['cuda_error']}", cuda.FIX)
 
 
-def _odd_gpus(facts: NodeFacts, health: Health) -> Iterator[Fault]:
+def _outlier_gpus(facts: NodeFacts, health: Health) -> Iterator[Fault]:
     """Those with less than another of their model in the node. What they all lack is how the machine is built."""
     models = {gpu["address"]: gpu["device_id"] for gpu in facts["gpus"]}
     by_model: dict[str | None, list[GpuHealth]] = defaultdict(list)
@@ -98,7 +102,7 @@ def _usual_rates(nodes: list[Node]) -> dict[str, _Rates]:
     for node in nodes:
         if (health := node.known.get("health")) and health["ports"]:
             rates = {(port["address"], port["port"]): _rate(port) for port in health["ports"]}
-            peers[(*node.groups, node.kind, frozenset(rates))][node.host] = rates
+            peers[(*node.groups, node.node_class, frozenset(rates))][node.host] = rates
     usual: dict[str, _Rates] = {}
     for hosts in peers.values():
         counts = Counter(item for rates in hosts.values() for item in rates.items())
@@ -107,7 +111,7 @@ def _usual_rates(nodes: list[Node]) -> dict[str, _Rates]:
     return usual
 
 
-def _odd_ports(health: Health, usual: _Rates) -> Iterator[Fault]:
+def _outlier_ports(health: Health, usual: _Rates) -> Iterator[Fault]:
     for port in health["ports"]:
         if _rate(port) < (rate := usual.get((port["address"], port["port"]), 0)):
             state = f"runs at {_rate(port):g} Gb/s" if _rate(port) else f"is {port['state']} ({port['physical_state']})"

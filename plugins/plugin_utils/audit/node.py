@@ -54,13 +54,13 @@ def identity_findings(fleet: Fleet, node: Node) -> Iterator[Finding]:
         message = f"The cluster at {server} has no Node for this host."
         fix = "Check the kubeconfig and context, set rollout_node_name, or use rollout_cluster: false."
         yield finding("node-not-in-cluster", "error", "node", host, message, fix)
-    elif not (node.matches_k8s_node or _is_rejoining(node) or is_silent(fleet, node)):
+    elif not (node.matches_k8s_node or _is_rejoining(node) or has_stale_boot_id(fleet, node)):
         message = f"The Node of this name at {server} has another boot ID, so it is not this machine."
         fix = "Point rollout_kubeconfig and rollout_kube_context at the cluster that these hosts belong to."
         yield finding("node-of-another-cluster", "error", "node", host, message, fix)
 
 
-def is_silent(fleet: Fleet, node: Node) -> bool:
+def has_stale_boot_id(fleet: Fleet, node: Node) -> bool:
     """A kubelet that has been down since a reboot leaves the old boot ID on its Node. Other hosts prove the cluster."""
     is_down = node.k8s_node is not None and not node.k8s_node["ready"]
     return is_down and not node.matches_k8s_node and not _is_rejoining(node) and fleet.is_right_cluster
@@ -192,8 +192,8 @@ def _containerd_config(node: Node) -> Iterator[Finding]:
             if item["id"] == NO_RUNTIME and not node.uses_nri:
                 yield {**item, "subject": node.host, "fix": fix}
     elif faults and (review := review_containerd(node, node.stack.get("containerd"), configure=True)):
-        said = {item["message"] for item in review.findings}
-        for item in (item for item in faults if item["message"] not in said):
+        reported = {item["message"] for item in review.findings}
+        for item in (item for item in faults if item["message"] not in reported):
             yield {**item, "subject": node.host, "fix": RUN_UPGRADE if review.changed else item["fix"]}
 
 

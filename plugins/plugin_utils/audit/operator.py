@@ -40,7 +40,7 @@ def operator_findings(fleet: Fleet) -> Iterator[Finding]:
             yield finding(PODS_OUTDATED, "warning", OPERATOR, node.host, message, fix)
 
 
-def true_of_toolkit(fleet: Fleet, findings: Iterable[Finding], toolkit: str | None) -> list[Finding]:
+def for_toolkit_version(fleet: Fleet, findings: Iterable[Finding], toolkit: str | None) -> list[Finding]:
     """Drops the finding about the toolkit's drop-in where this toolkit writes none that is too new."""
     writes_newest = writes_newest_drop_in(fleet.operator, fleet.helm_values, toolkit)
     return [item for item in findings if writes_newest or item["id"] != OPERATOR_DROP_IN]

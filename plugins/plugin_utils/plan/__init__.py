@@ -11,7 +11,7 @@ from ...module_utils.findings import Finding, is_blocking
 from ...module_utils.node.components import versions_in
 from ..audit import about, waived
 from ..audit.fleet import CLUSTER
-from ..audit.node import identity_findings, is_silent
+from ..audit.node import has_stale_boot_id, identity_findings
 from ..fleet import Fleet, Node
 from ..gpu_operator.handover import COMMIT_NEEDED, commit_blocked
 from ..gpu_operator.request import HeldRoll
@@ -22,17 +22,17 @@ from ..model.steps import LaterStep, Step, step
 from ..schedule.forecast import forecast_waves
 from ..schedule.scheduler import Candidate, Place
 from . import approval, checks
-from .availability import budget_for, down_hosts, hindrance, is_out, is_skipped, no_room, zone_of
-from .builds import Builds
-from .cluster import ClusterWork, plan_cluster, plan_return
+from .availability import deferral_reason, down_hosts, is_out, is_skipped, limits_for, no_room_reason, zone_of
+from .cluster import ClusterWork, plan_cluster, plan_cluster_rollback
 from .duration import Durations
 from .maintenance import hooks_of, maintenance_findings
-from .newer_builds import NewerBuilds
+from .newer_versions import NewerVersions
+from .offers import Offers
 from .operator_roll import OperatorRoll, is_deployed_elsewhere
 from .pools import Pools
 from .rollback import has_changes, is_in_scope, rollback_steps
 from .rollouts import newest_rollout
-from .route import OPERATOR, Route, Router, our_components, shared_hops
+from .route import OPERATOR, Route, Router, managed_components, shared_operator_upgrades
 from .steps import NodeSteps, drains, is_halfway
 from .workloads import affected_workloads, loads_of
 
@@ -77,7 +77,7 @@ class _Planner:
         self.findings: list[Finding] = []  # unwaived errors among these block as well
         self.remaining: dict[str, list[Finding]] = {}
         self.pools = Pools(fleet)
-        self.budget = budget_for(fleet.settings, fleet.size, self.pools.budgets)
+        self.limits = limits_for(fleet.settings, fleet.size, self.pools.limits)
         self.drafts = [self._screen(node) for node in fleet.nodes.values()]
         self.open = [draft for draft in self.drafts if draft.status is None]
         self.operator: OperatorRoll
@@ -93,8 +93,8 @@ class _Planner:
             unread = (draft.node for draft in self.drafts if draft.status == "unknown")
             self.findings += about(CLUSTER, checks.failure_forecast(self.fleet, unread))
         held_back = [d.node.host for d in self.open if d.status == "deferred" and changed_components(d.steps)]
-        hops = cluster.charts if cluster.after or self.holds else []
-        self.findings += about(CLUSTER, checks.hop_forecast(hops, held_back, self.holds))
+        upgrades = cluster.charts if cluster.after or self.holds else []
+        self.findings += about(CLUSTER, checks.operator_upgrade_forecast(upgrades, held_back, self.holds))
         self.findings += self._toolkits_left_behind(cluster)
         durations = Durations(self.fleet, {d.node.host: d.steps for d in self.open if not d.status and drains(d.steps)})
         self.refusals += about(CLUSTER, durations.findings())
@@ -115,8 +115,8 @@ class _Planner:
             cluster=self.fleet.cluster["uid"] if self.fleet.cluster else None,
             variables=self.fleet.snapshot["variables"],
             helm_values=approval.helm_values(self.fleet),
-            max_unavailable=self.budget.total,
-            pools=self.pools.budgets,
+            max_unavailable=self.limits.total,
+            pools=self.pools.limits,
             workloads=affected_workloads(self.fleet, (self.fleet.nodes[host] for host in wave_of)),
             hooks=hooks_of(self.fleet, wave_of),
             conditions=approval.conditions(self.fleet.settings),
@@ -158,7 +158,7 @@ class _Planner:
             return _skipped(node, "The approved plan does not cover it.")
         if node.facts is None:
             return _Draft(node, status="unknown", note=node.error or "")
-        if is_silent(self.fleet, node):
+        if has_stale_boot_id(self.fleet, node):
             return _Draft(node, status="deferred", note="Its Node is not Ready, and has not reported this boot.")
         if self.goal == "upgrade" and checks.only_serves_vms(node):
             return _Draft(node, status="skipped", note="All its GPUs are passed through to virtual machines.")
@@ -185,7 +185,7 @@ class _Planner:
                 )
             else:
                 draft.note = "The newest rollout did not change it. rollout_rollback_scope: each undoes an earlier one."
-        cluster = plan_return(self.fleet, self._held_roll())
+        cluster = plan_cluster_rollback(self.fleet, self._held_roll())
         self.findings += cluster.findings
         return cluster
 
@@ -197,28 +197,28 @@ class _Planner:
         return roll
 
     def _advance(self) -> ClusterWork:
-        builds = Builds((draft.node for draft in self.open), approval.approved_builds(self.approved))
-        router, newer = Router(self.fleet, builds), NewerBuilds(self.fleet)
+        offers = Offers((draft.node for draft in self.open), approval.approved_versions(self.approved))
+        router, newer = Router(self.fleet, offers), NewerVersions(self.fleet)
         for draft in self.open:
-            ours = our_components(self.fleet, draft.node) if self.goal == "upgrade" else ()
+            ours = managed_components(self.fleet, draft.node) if self.goal == "upgrade" else ()
             draft.route = router.route(draft.node, ours)
             self.refusals += about(draft.node.host, draft.route.refusals)
             self.findings += about(draft.node.host, draft.route.warnings)
             if self.goal == "upgrade":
-                self.findings += about(draft.node.host, checks.unheeded_targets(self.fleet, draft.node, ours))
+                self.findings += about(draft.node.host, checks.ignored_targets(self.fleet, draft.node, ours))
         if not self.open and not self.refusals:
-            self.refusals += about(CLUSTER, checks.unordered_hops(self.fleet))
-        before, after = shared_hops(draft.route for draft in self.open)
+            self.refusals += about(CLUSTER, checks.unplanned_operator_upgrade(self.fleet))
+        before, after = shared_operator_upgrades(draft.route for draft in self.open)
         if is_deployed_elsewhere(self.fleet):
             # Each version takes a commit, which comes after this run's work on the nodes.
             before, after = [], [*before, *after][:1]
-        hops = [hop["to"] for hop in (*before, *after)]
-        self.operator = OperatorRoll(self.fleet, self.goal, [draft.node for draft in self.open], hops)
+        upgrades = [upgrade["to"] for upgrade in (*before, *after)]
+        self.operator = OperatorRoll(self.fleet, self.goal, [draft.node for draft in self.open], upgrades)
         for draft in self.open:
             if len(draft.route.before) > len(before):
                 draft.route = Route(draft.route.choices, later=[*draft.route.roll, *draft.route.later])
             if self.goal == "upgrade" and not draft.route.refusals:
-                self._derive(draft, builds)
+                self._derive(draft, offers)
                 self.findings += about(draft.node.host, newer.findings(draft.node, draft.route.choices, draft.steps))
             elif self.goal == "stack" and (steps := self.operator.steps(draft.node, draft.node.is_unfinished)):
                 draft.steps = [*steps, step("node", "verify", None, None, "Verifies that the GPUs work.")]
@@ -232,11 +232,11 @@ class _Planner:
             self._add_sharing(draft, cluster)
         return cluster
 
-    def _derive(self, draft: _Draft, builds: Builds) -> None:
+    def _derive(self, draft: _Draft, offers: Offers) -> None:
         node = draft.node
         if self.approved and approval.is_finished(node, self.approved["nodes"][node.host]):
             return
-        derived = NodeSteps(self.fleet, node, draft.route, builds, self.operator)
+        derived = NodeSteps(self.fleet, node, draft.route, offers, self.operator)
         draft.steps = derived.derive()
         self.refusals += about(node.host, derived.refusals)
         self.findings += about(node.host, derived.conflicts)
@@ -265,26 +265,30 @@ class _Planner:
         is_undone = any(item["action"] == "restore" for item in steps)
         self.refusals += about(node.host, checks.unknown_change_refusal(node, is_undone) if steps else ())
         stack = checks.end_stack(node, steps, {**cluster.changes, **self.operator.versions(node)})
-        self.remaining[node.host] = fleet.judge(stack)
+        self.remaining[node.host] = fleet.evaluate(stack)
         errors = checks.resulting_errors(fleet, node, steps, stack)
         self.findings += about(node.host, self._exempt(node, errors) if self.goal == "rollback" else errors)
         if not drains(steps) or draft.status:
             return
-        if reason := hindrance(node.k8s_node, self.holds):
+        if reason := deferral_reason(node.k8s_node, self.holds):
             draft.status, draft.note = "deferred", reason
             return
         if node.k8s_node and OWN_SKIP in node.k8s_node["labels"] and fleet.operator_owner == "unknown":
             draft.status = "deferred"
             draft.note = "A rollout holds its GPU Operator pods, and this account cannot read the Operator's release."
             return
-        self.refusals += about(node.host, [*checks.twin_refusal(fleet, node), *checks.live_pods_refusal(fleet, node)])
+        self.refusals += about(
+            node.host, [*checks.duplicate_host_refusal(fleet, node), *checks.live_pods_refusal(fleet, node)]
+        )
         self.findings += about(node.host, [*checks.hold_forecast(node, steps), *checks.drain_forecast(fleet, node)])
         self.findings += about(node.host, checks.mig_forecast(fleet, node, steps))
         self.findings += about(node.host, checks.broken_packages(node, steps))
         self.findings += about(node.host, maintenance_findings(fleet, node, steps))
         # Once a node is half changed, or is going back, refusing would not make it any safer.
         can_refuse = self.goal != "rollback" and not is_halfway(node.known)
-        self.findings += about(node.host, checks.no_way_back(self._gaps(draft), "error" if can_refuse else "warning"))
+        self.findings += about(
+            node.host, checks.rollback_gap_findings(self._gaps(draft), "error" if can_refuse else "warning")
+        )
         if obstacles := checks.obstacles(fleet, node):
             draft.note = f"{EXPECTED_DEFERRAL} {obstacles[0]['message']}"
 
@@ -292,14 +296,14 @@ class _Planner:
         """A recorded state worked, however old it is. Only the cluster may have moved on since."""
         journal = node.known["journal"]
         alone = versions_in(journal["before"]) if journal else {}
-        own = {item["id"] for item in self.fleet.judge({key: value for key, value in alone.items() if value})}
+        own = {item["id"] for item in self.fleet.evaluate({key: value for key, value in alone.items() if value})}
         return [item for item in errors if not is_about_age(item) and item["id"] not in own]
 
     def _gaps(self, draft: _Draft) -> list[str]:
         journal = draft.node.known["journal"]
         if journal and (is_halfway(draft.node.known) or any(item["action"] == "restore" for item in draft.steps)):
             return journal["unsecured"]
-        return checks.missing_ways_back(draft.node, draft.steps)
+        return checks.missing_rollback_packages(draft.node, draft.steps)
 
     def _waves(self) -> list[list[str]]:
         fleet, settings = self.fleet, self.fleet.settings
@@ -319,9 +323,9 @@ class _Planner:
             waves = [wave for wave in (unfinished, *waves) if wave]
         else:
             nodes = [draft.node for draft in rolling.values()]
-            waves = forecast_waves(self._candidates(nodes), self.budget, out, settings.canary)
+            waves = forecast_waves(self._candidates(nodes), self.limits, out, settings.canary)
         for host in rolling.keys() - {host for wave in waves for host in wave}:
-            why = no_room(self.budget, settings, self.pools.of.get(rolling[host].node.name), len(out))
+            why = no_room_reason(self.limits, settings, self.pools.of.get(rolling[host].node.name), len(out))
             rolling[host].status = "deferred"
             rolling[host].note = "It has no wave in the approved plan." if self.approved else why
         return waves
@@ -332,7 +336,7 @@ class _Planner:
             load, k8s_node = loads[node.host], node.k8s_node
             yield Candidate(
                 node.host,
-                node.kind,
+                node.node_class,
                 Place(zone_of(k8s_node, self.fleet.settings), self.pools.of.get(node.name)),
                 node.settings.priority,
                 resumed=node.is_unfinished,
@@ -348,13 +352,13 @@ class _Planner:
         later: dict[tuple[Any, ...], LaterStep] = {}
         for draft in self.open:
             route = draft.route
-            for hop in (*route.before, *route.after, *route.later):
-                is_operator = hop["component"] == OPERATOR
-                if is_operator and hop["to"] in cluster.charts:
+            for upgrade in (*route.before, *route.after, *route.later):
+                is_operator = upgrade["component"] == OPERATOR
+                if is_operator and upgrade["to"] in cluster.charts:
                     continue
-                on_node = hop["component"] in route.choices
-                key = (hop["component"], hop["from"], hop["to"])
-                entry = later.setdefault(key, {**hop, "ours": is_operator or on_node, "hosts": []})
+                on_node = upgrade["component"] in route.choices
+                key = (upgrade["component"], upgrade["from"], upgrade["to"])
+                entry = later.setdefault(key, {**upgrade, "ours": is_operator or on_node, "hosts": []})
                 entry["hosts"] += [draft.node.host] if on_node else []
         return list(later.values())
 

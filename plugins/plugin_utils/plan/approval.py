@@ -47,14 +47,14 @@ def check_usable(approved: Plan, fleet: Fleet) -> None:
         )
 
 
-def approved_builds(approved: Plan | None) -> dict[str, dict[str, list[str]]] | None:
+def approved_versions(approved: Plan | None) -> dict[str, dict[str, list[str]]] | None:
     if approved is None:
         return None
-    builds: dict[str, dict[str, list[str]]] = {}
+    versions: dict[str, dict[str, list[str]]] = {}
     for host, entry in approved["nodes"].items():
         for item in entry["steps"]:
-            builds.setdefault(host, {}).setdefault(item["component"], []).append(item["to"] or "")
-    return builds
+            versions.setdefault(host, {}).setdefault(item["component"], []).append(item["to"] or "")
+    return versions
 
 
 def is_finished(node: Node, approved: NodePlan) -> bool:
@@ -153,8 +153,8 @@ def _stale(message: str) -> Finding:
 
 
 def _covers(planned: str | None, actual: str | None) -> bool:
-    line, build = find_version(planned or ""), find_version(actual or "")
-    return line.covers(build) if line and build else planned == actual
+    wanted, found = find_version(planned or ""), find_version(actual or "")
+    return wanted.covers(found) if wanted and found else planned == actual
 
 
 def _same_target(item: Step, planned: Step) -> bool:

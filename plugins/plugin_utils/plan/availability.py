@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from ...module_utils.cluster.facts import ClusterNode
 from ..fleet import Fleet, Node, is_waiting
 from ..model.plan import Pool
-from ..schedule.scheduler import Budget
+from ..schedule.scheduler import Limits
 from ..settings import FleetSettings
 from ..settings.values import nodes_of
 
@@ -31,7 +31,7 @@ def is_skipped(k8s_node: ClusterNode | None, settings: FleetSettings) -> bool:
     return k8s_node is not None and k8s_node["labels"].get(settings.skip_label, "false").lower() != "false"
 
 
-def hindrance(k8s_node: ClusterNode | None, is_held: bool = False) -> str | None:
+def deferral_reason(k8s_node: ClusterNode | None, is_held: bool = False) -> str | None:
     """Why a drain is not ours to start. `is_held` says that the Operator's own upgrades will be held by then."""
     if k8s_node is None or (k8s_node["cordon"] and not is_waiting(k8s_node)):
         return None
@@ -52,8 +52,8 @@ def down_hosts(fleet: Fleet) -> list[str]:
     return [] if fleet.cluster else [host for host, node in fleet.nodes.items() if node.facts is None]
 
 
-def budget_for(settings: FleetSettings, size: int, pools: Mapping[str, Pool], forks: int | None = None) -> Budget:
-    return Budget(
+def limits_for(settings: FleetSettings, size: int, pools: Mapping[str, Pool], forks: int | None = None) -> Limits:
+    return Limits(
         total=nodes_of(settings.max_unavailable, size),
         per_zone=settings.max_unavailable_per_topology if settings.topology_label else None,
         per_pool={name: pool["max_unavailable"] for name, pool in pools.items()},
@@ -61,10 +61,10 @@ def budget_for(settings: FleetSettings, size: int, pools: Mapping[str, Pool], fo
     )
 
 
-def no_room(budget: Budget, settings: FleetSettings, pool: str | None, out: int) -> str:
-    limits = [f"{budget.total} in all"]
-    if budget.per_pool.get(pool or "", budget.total) < budget.total:
-        limits.append(f"{budget.per_pool[pool or '']} in the pool {pool}")
-    if budget.per_zone:
-        limits.append(f"{budget.per_zone} per {settings.topology_label}")
-    return f"No room: {out} GPU node(s) are out already, and the budget is {', '.join(limits)}."
+def no_room_reason(limits: Limits, settings: FleetSettings, pool: str | None, out: int) -> str:
+    parts = [f"{limits.total} in all"]
+    if limits.per_pool.get(pool or "", limits.total) < limits.total:
+        parts.append(f"{limits.per_pool[pool or '']} in the pool {pool}")
+    if limits.per_zone:
+        parts.append(f"{limits.per_zone} per {settings.topology_label}")
+    return f"No room: {out} GPU node(s) are out already, and the budget is {', '.join(parts)}."

@@ -58,11 +58,11 @@ def end_stack(node: Node, steps: list[Step], operator: Stack) -> Stack:
 
 def resulting_errors(fleet: Fleet, node: Node, steps: list[Step], stack: Stack) -> Iterator[Finding]:
     """Errors that the steps would bring in, or would leave in a component that they change."""
-    present = {item["id"] for item in fleet.judge(node.stack) if item["severity"] == "error"}
+    present = {item["id"] for item in fleet.evaluate(node.stack) if item["severity"] == "error"}
     changed = changed_components(steps)
     # The stack has the Operator's version from the moment of its release. A held node only meets it in its turn.
     meets_operator = pod_step(steps) is not None and node.name in outdated_nodes_of(fleet.operator)
-    for item in fleet.judge(stack):
+    for item in fleet.evaluate(stack):
         is_met = meets_operator and "gpu-operator" in item["id"] and item["component"] in COMPONENTS
         if item["severity"] == "error" and (item["id"] not in present or item["component"] in changed or is_met):
             yield item
@@ -86,11 +86,11 @@ def unknown_change_refusal(node: Node, is_undone: bool) -> Iterator[Finding]:
         yield finding("node-unplannable", "error", "node", "", error.cause, error.fix)
 
 
-def unheeded_targets(fleet: Fleet, node: Node, ours: tuple[str, ...]) -> Iterator[Finding]:
+def ignored_targets(fleet: Fleet, node: Node, ours: tuple[str, ...]) -> Iterator[Finding]:
     for component in CHANGE_ORDER:
         wanted, state = str(getattr(node.settings, component)), facts_of(node.known, component)
-        is_heeded = component in ours or (component in node.from_operator and runs(fleet.operator, component))
-        if not is_heeded and state and is_named(wanted):
+        is_applied = component in ours or (component in node.from_operator and runs(fleet.operator, component))
+        if not is_applied and state and is_named(wanted):
             owner = "the GPU Operator" if state["owner"] in ("operator", "none") else state["owner"]
             owner = state.get("owner_name") or owner.replace("other", "another tool")
             message = f"rollout_{component} is {wanted}, but this node's {component} belongs to {owner} and stays."
@@ -104,7 +104,7 @@ def only_serves_vms(node: Node) -> bool:
     return bool(gpus) and all("vfio" in (gpu["bound_driver"] or "") for gpu in gpus) and not is_unfinished
 
 
-def unordered_hops(fleet: Fleet) -> Iterator[Finding]:
+def unplanned_operator_upgrade(fleet: Fleet) -> Iterator[Finding]:
     """The Operator's hops come from the nodes' routes. Without any, its target must not be dropped in silence."""
     wanted, present = (find_version(versions.get(OPERATOR, "")) for versions in (fleet.goals, fleet.stack))
     if fleet.cluster and wanted and not (present and wanted.covers(present)):
@@ -124,20 +124,20 @@ def failure_forecast(fleet: Fleet, unread: Iterable[Node]) -> Iterator[Finding]:
         yield finding("plan-too-many-unreachable", "warning", "node", "", message, fix)
 
 
-def twin_refusal(fleet: Fleet, node: Node) -> Iterator[Finding]:
+def duplicate_host_refusal(fleet: Fleet, node: Node) -> Iterator[Finding]:
     """Reading a machine under two names does no harm. Draining and rebooting it under both does."""
     if (first := fleet.first_names[node.machine]) != node.host:
         message = f"This host is the same machine as {first}, so it would be changed twice at once."
         yield finding("node-listed-twice", "error", "node", "", message, "Keep one of the two in the host group.")
 
 
-def hop_forecast(hops: list[str], held_back: list[str], comes_first: bool) -> Iterator[Finding]:
+def operator_upgrade_forecast(upgrades: list[str], held_back: list[str], comes_first: bool) -> Iterator[Finding]:
     """The hops were judged as if these deferred hosts had taken their steps."""
-    if hops and held_back and comes_first:
-        message = f"{some(held_back)} will not be upgraded in this run, which GPU Operator {hops[-1]} counts on."
+    if upgrades and held_back and comes_first:
+        message = f"{some(held_back)} will not be upgraded in this run, which GPU Operator {upgrades[-1]} counts on."
         yield finding("plan-operator-may-wait", "error", OPERATOR, "", message, "Clear what defers them, and rerun.")
-    elif hops and held_back:
-        message = f"{some(held_back)} will not be upgraded in this run, so GPU Operator {hops[-1]} may be refused."
+    elif upgrades and held_back:
+        message = f"{some(held_back)} will not be upgraded in this run, so GPU Operator {upgrades[-1]} may be refused."
         yield finding("plan-operator-may-wait", "warning", OPERATOR, "", message, "Clear what defers them, and rerun.")
 
 
@@ -148,7 +148,7 @@ def toolkits_left_behind(fleet: Fleet, chart: str | None, rolled: Collection[str
         return
 
     def breaks(toolkit: str) -> list[Finding]:
-        before, after = (fleet.judge({**fleet.stack, OPERATOR: v, "toolkit": toolkit}) for v in (installed, chart))
+        before, after = (fleet.evaluate({**fleet.stack, OPERATOR: v, "toolkit": toolkit}) for v in (installed, chart))
         known = {item["id"] for item in before}
         return [item for item in after if item["component"] == "toolkit" and item["id"] not in known]
 
@@ -185,7 +185,7 @@ def live_pods_refusal(fleet: Fleet, node: Node) -> Iterator[Finding]:
         yield finding("node-runs-pods", "error", "node", "", message, "Remove rollout_cluster: false.")
 
 
-def missing_ways_back(node: Node, steps: list[Step]) -> list[str]:
+def missing_rollback_packages(node: Node, steps: list[Step]) -> list[str]:
     moved = {item["component"] for item in steps if item["action"] in PACKAGE_ACTIONS and item["from"]}
     return [
         f"{component} {node.stack[component]} is in no repository and no package cache"
@@ -224,7 +224,7 @@ def obstacles(fleet: Fleet, node: Node) -> list[Finding]:
     return [item for item in drain_forecast(fleet, node) if item["id"] != "drain-no-room" and not node.cordoned_by_us]
 
 
-def no_way_back(gaps: Iterable[str], severity: Severity) -> Iterator[Finding]:
+def rollback_gap_findings(gaps: Iterable[str], severity: Severity) -> Iterator[Finding]:
     for gap in gaps:
         message = f"A rollback would be incomplete: {gap.rstrip('.')}."
         fix = "Put that version back in a repository that the node can reach, or waive node-no-way-back."

@@ -29,7 +29,7 @@ class ClusterWork:
     commit: Commit | None = None
 
 
-def plan_return(fleet: Fleet, roll: HeldRoll) -> ClusterWork:
+def plan_cluster_rollback(fleet: Fleet, roll: HeldRoll) -> ClusterWork:
     """A rollback takes the Operator's driver back, and leaves the rest of the cluster as it is."""
     if fleet.cluster is None or not (roll.begins or roll.ends or roll.commit):
         return ClusterWork()

@@ -29,7 +29,7 @@ class Durations:
         for node in fleet.nodes.values():
             journal = node.facts and node.facts["journal"]
             if journal and 0 < journal.get("seconds", 0) <= _LONGEST_PLAUSIBLE:
-                history[node.kind, journal.get("rebooted", False)].append(journal["seconds"])
+                history[node.node_class, journal.get("rebooted", False)].append(journal["seconds"])
         self._usual = {key: round(median(seconds)) for key, seconds in history.items()}
         estimates = {host: self._estimate(fleet.nodes[host], items) for host, items in steps.items()}
         self.seconds = {host: seconds for host, (seconds, _) in estimates.items()}
@@ -44,7 +44,7 @@ class Durations:
         )
         # What the hooks of a maintenance do is not known, and mostly ends in a reboot.
         reboots = "reboot" in actions or (MAINTENANCE in actions and has_hooks)
-        if usual := self._usual.get((node.kind, reboots)):
+        if usual := self._usual.get((node.node_class, reboots)):
             return _DRAIN_AND_UNCORDON + usual, _MEASURED
         # The Operator's driver pod compiles its module each time that it starts.
         installs = len(changed_components(steps)) + 2 * bool(pod_step(steps) or (reboots and node.from_operator))

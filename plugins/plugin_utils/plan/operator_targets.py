@@ -95,7 +95,7 @@ class _Chooser:
         if version and targets.versions[component] != self.present:
             targets.pins[component] = FOLLOW_CHART if follows else version
             if not follows and self.goal != "rollback":
-                findings = self.fleet.judge({component: version})
+                findings = self.fleet.evaluate({component: version})
                 targets.findings += [item for item in findings if item["severity"] == "error"]
 
     def _keep(self, named: str | None) -> None:
@@ -165,8 +165,8 @@ class _Chooser:
         is_digest = str(self.facts["settings"].get(self.key)).startswith("sha256:")
         if self.goal != "upgrade" or OPERATOR not in self.fleet.goals or is_digest:
             return self.present
-        kinds = {(node.kind, self.present or node.stack.get("driver")): node for node in self.nodes}
-        choices = [self._choice("auto", node) for node in kinds.values()]
+        classes = {(node.node_class, self.present or node.stack.get("driver")): node for node in self.nodes}
+        choices = [self._choice("auto", node) for node in classes.values()]
         return max(map(self._exact, choices), key=lambda text: parse_version(text, "driver"), default=self.present)
 
     def _auto_toolkit(self) -> str | None:
@@ -177,7 +177,7 @@ class _Chooser:
         if self.chart == facts["version"] or lookup(self.fleet.helm_values, self.key):
             return self.present
         stack = {**self.fleet.stack, OPERATOR: self.chart, "toolkit": self.present}
-        serves = not self.present or all(item["id"] != _TOO_OLD for item in self.fleet.judge(stack))
+        serves = not self.present or all(item["id"] != _TOO_OLD for item in self.fleet.evaluate(stack))
         if is_pinned and (serves or not is_default):
             return self.present
         self.targets.reasons["toolkit"] = (

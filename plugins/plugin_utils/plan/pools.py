@@ -34,7 +34,7 @@ class Pools:
             if name in settings and (amount := settings[name].pool_max_unavailable):
                 amounts[pool].add(amount)
         # Where the groups of one pool disagree, the smallest holds.
-        self.budgets = {
+        self.limits = {
             pool: Pool(size=size, max_unavailable=min(nodes_of(amount, size) for amount in given))
             for pool, size in sorted(Counter(self.of.values()).items())
             for given in [amounts[pool] or {fleet.settings.max_unavailable}]

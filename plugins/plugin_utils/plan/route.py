@@ -14,7 +14,7 @@ from ..fleet import Fleet, Node, Stack
 from ..matrix import Choice, NoPath, choose_target, other_targets, upgrade_path
 from ..model.steps import UpgradeStep
 from ..settings.targets import is_kept, is_latest, is_named
-from .builds import Builds, lacks, newer_build, offer_key, source_in_use, sources_with, switch_source
+from .offers import Offers, lacks, newer_version, offer_key, source_in_use, sources_with, switch_source
 
 OPERATOR = "gpu_operator"
 
@@ -31,13 +31,13 @@ class Route:
     refusals: list[Finding] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)
 
-    def needs(self, hop: UpgradeStep) -> tuple[Version, Version | None]:
+    def needs(self, upgrade: UpgradeStep) -> tuple[Version, Version | None]:
         """The branch, line or build that a hop has to install, and the lowest build of it that will do."""
-        choice, stop = self.choices[hop["component"]], parse_version(hop["to"], hop["component"])
+        choice, stop = self.choices[upgrade["component"]], parse_version(upgrade["to"], upgrade["component"])
         return (choice.version, choice.floor) if choice.version.covers(stop) else (stop.head(2), None)
 
 
-def our_components(fleet: Fleet, node: Node) -> tuple[str, ...]:
+def managed_components(fleet: Fleet, node: Node) -> tuple[str, ...]:
     """The components whose version is ours to change. Nothing gets a second copy beside its owner's."""
     facts, ours = node.known, []
     for name in CHANGE_ORDER:
@@ -59,8 +59,8 @@ def _may_be_operators(fleet: Fleet, node: Node) -> bool:
 
 
 class Router:
-    def __init__(self, fleet: Fleet, builds: Builds) -> None:
-        self._fleet, self._builds = fleet, builds
+    def __init__(self, fleet: Fleet, offers: Offers) -> None:
+        self._fleet, self._offers = fleet, offers
         self._routes: dict[str, Route] = {}
 
     def route(self, node: Node, components: tuple[str, ...]) -> Route:
@@ -71,7 +71,7 @@ class Router:
                 node.stack,
                 node.from_operator,
                 [offer_key(node, name) for name in components],
-                [self._builds.candidates(node, name) for name in _wanting_latest(node, components)],
+                [self._offers.candidates(node, name) for name in _wanting_latest(node, components)],
             )
         )
         if key not in self._routes:
@@ -94,15 +94,15 @@ class Router:
                 return Route(refusals=[refusal(f"{component}-bad-target", component, error)])
         route = self._route_to(node, choices)
         for component in components:
-            if not is_named(getattr(node.settings, component)) and not _is_on_offer(node, component, route):
-                route = self._within_offer(node, component, route)
+            if not is_named(getattr(node.settings, component)) and not _is_available(node, component, route):
+                route = self._best_available(node, component, route)
         for component in _wanting_latest(node, components):
             route = route if route.refusals else self._to_latest(node, component, route)
         return route
 
     def _to_latest(self, node: Node, component: str, route: Route) -> Route:
         try:
-            offered = self._builds.candidates(node, component, strict=True)
+            offered = self._offers.candidates(node, component, strict=True)
         except RolloutError as error:
             return replace(route, refusals=[refusal(f"{component}-not-installable", component, error)])
         if offered is None:
@@ -110,19 +110,19 @@ class Router:
             unknown = finding(f"{component}-latest-unknown", "warning", component, "", message, "Plan on the nodes.")
             return replace(route, warnings=[*route.warnings, unknown])
         choice = route.choices[component]
-        build = newer_build(self._fleet, component, offered, choice.version, node.stack.get(component))
-        if build is None or (choice.floor and build < choice.floor):
+        newer = newer_version(self._fleet, component, offered, choice.version, node.stack.get(component))
+        if newer is None or (choice.floor and newer < choice.floor):
             return route
-        latest = Choice(build, choice.floor, f"{build} is the newest build of its line on offer.")
+        latest = Choice(newer, choice.floor, f"{newer} is the newest build of its line on offer.")
         return replace(self._route_to(node, {**route.choices, component: latest}), warnings=route.warnings)
 
-    def _within_offer(self, node: Node, component: str, best: Route) -> Route:
+    def _best_available(self, node: Node, component: str, best: Route) -> Route:
         """The route to the best target that the node's source has. Without one, `best` stays and is refused later."""
         fleet = self._fleet
         for choice in other_targets(fleet.matrix, component, {**node.stack, **fleet.goals}, fleet.as_of):
             route = self._route_to(node, {**best.choices, component: choice})
-            if not route.refusals and _is_on_offer(node, component, route):
-                warnings = _passed_over(node, component, best.choices[component], choice)
+            if not route.refusals and _is_available(node, component, route):
+                warnings = _better_not_offered(node, component, best.choices[component], choice)
                 return replace(route, warnings=[*best.warnings, *warnings])
         return best
 
@@ -130,7 +130,7 @@ class Router:
         fleet = self._fleet
         target = {**fleet.goals, **{key: _goal(choice, node.stack.get(key)) for key, choice in choices.items()}}
         try:
-            path = upgrade_path(fleet.matrix, _travelling(node), target, fleet.as_of, node.settings.waivers)
+            path = upgrade_path(fleet.matrix, _path_start(node), target, fleet.as_of, node.settings.waivers)
         except NoPath as error:
             return Route(choices, refusals=error.findings)
         except RolloutError as error:
@@ -146,23 +146,25 @@ def refusal(id: str, component: str, error: RolloutError) -> Finding:
     return finding(id, "error", component, "", error.cause, error.fix)
 
 
-def shared_hops(routes: Iterable[Route]) -> tuple[list[UpgradeStep], list[UpgradeStep]]:
+def shared_operator_upgrades(routes: Iterable[Route]) -> tuple[list[UpgradeStep], list[UpgradeStep]]:
     """The Operator hops that suit every node, before and after the roll."""
     routes = [route for route in routes if not route.refusals]
-    hops = min(([*route.before, *route.after] for route in routes), key=len, default=[])
-    early = max((len(route.before) for route in routes if len(route.before) <= len(hops)), default=0)
-    return hops[:early], hops[early:]
+    upgrades = min(([*route.before, *route.after] for route in routes), key=len, default=[])
+    early = max((len(route.before) for route in routes if len(route.before) <= len(upgrades)), default=0)
+    return upgrades[:early], upgrades[early:]
 
 
 def _wanting_latest(node: Node, components: Iterable[str]) -> list[str]:
     return [component for component in components if is_latest(getattr(node.settings, component))]
 
 
-def _is_on_offer(node: Node, component: str, route: Route) -> bool:
-    return not any(lacks(node, component, *route.needs(hop)) for hop in route.roll if hop["component"] == component)
+def _is_available(node: Node, component: str, route: Route) -> bool:
+    return not any(
+        lacks(node, component, *route.needs(upgrade)) for upgrade in route.roll if upgrade["component"] == component
+    )
 
 
-def _passed_over(node: Node, component: str, best: Choice, taken: Choice) -> Iterator[Finding]:
+def _better_not_offered(node: Node, component: str, best: Choice, taken: Choice) -> Iterator[Finding]:
     """Says so where another source has the better target, or where the node has to stay as it is."""
     others = sources_with(node, component, best.version, best.floor)
     present = find_version(node.stack.get(component, ""))
@@ -183,11 +185,11 @@ def _goal(choice: Choice, present: str | None) -> str:
     return str(choice.floor if below_floor else choice.version)
 
 
-def _travelling(node: Node) -> Stack:
+def _path_start(node: Node) -> Stack:
     """The device plugin and the Operator's toolkit move with the Operator, so they must not hold its hops back."""
     bundled = {"device_plugin", *({"toolkit"} & set(node.from_operator))} if OPERATOR in node.stack else set()
     return {key: value for key, value in node.stack.items() if key not in bundled}
 
 
 def _run_of(path: list[UpgradeStep], components: tuple[str, ...]) -> list[UpgradeStep]:
-    return list(takewhile(lambda hop: hop["component"] in components, path))
+    return list(takewhile(lambda upgrade: upgrade["component"] in components, path))

@@ -15,7 +15,7 @@ from ...module_utils.node.driver.resolve import is_prebuilt
 from ...module_utils.node.facts import ContainerdFacts, DriverFacts, NodeFacts
 from ...module_utils.version import Version, find_version, parse_version
 from ..audit.node import review_containerd
-from ..audit.operator import true_of_toolkit
+from ..audit.operator import for_toolkit_version
 from ..containerd.review import config_versions
 from ..fleet import Fleet, Node
 from ..gpu_operator.gates import drop_in_too_new, writes_newest_drop_in
@@ -24,8 +24,8 @@ from ..model.plan import QUIET_ACTIONS, changed_components, host_versions
 from ..model.steps import Step, step
 from ..settings import NodeSettings
 from ..settings.targets import is_kept
-from .builds import Builds, source_of
 from .maintenance import maintenance_steps, reboot_steps
+from .offers import Offers, source_of
 from .operator_roll import OperatorRoll
 from .route import Route, refusal
 
@@ -77,7 +77,7 @@ class NodeSteps:
     fleet: Fleet
     node: Node
     route: Route
-    builds: Builds
+    offers: Offers
     operator: OperatorRoll
 
     def __post_init__(self) -> None:
@@ -127,7 +127,7 @@ class NodeSteps:
             if old and old != new:
                 steps[-1]["flavors"] = [old, new]
         state = facts_of(self.facts, component)
-        waits = any(hop["component"] == component for hop in self.route.later)
+        waits = any(upgrade["component"] == component for upgrade in self.route.later)
         if not steps and component in self.route.choices and state and state["packages"] and not state["pinned"]:
             reason = "Holds it until its turn." if waits else self.route.choices[component].reason
             steps.append(step(component, "pin", present, present, reason))
@@ -135,15 +135,17 @@ class NodeSteps:
 
     def _moves(self, component: str) -> Iterator[Step]:
         start = self.node.stack.get(component)
-        for hop in self.route.roll:
-            if hop["component"] != component:
+        for upgrade in self.route.roll:
+            if upgrade["component"] != component:
                 continue
-            choice, (wanted, floor) = self.route.choices[component], self.route.needs(hop)
+            choice, (wanted, floor) = self.route.choices[component], self.route.needs(upgrade)
             is_target = wanted == choice.version
-            build = self.builds.resolve(self.node, component, wanted, floor)
-            reason = f"{choice.reason} {hop['reason']}".replace(" The target.", "") if is_target else hop["reason"]
-            move = step(component, _action(start, hop["to"]), start, build or wanted.text, reason)
-            if build is None:
+            resolved = self.offers.resolve(self.node, component, wanted, floor)
+            reason = (
+                f"{choice.reason} {upgrade['reason']}".replace(" The target.", "") if is_target else upgrade["reason"]
+            )
+            move = step(component, _action(start, upgrade["to"]), start, resolved or wanted.text, reason)
+            if resolved is None:
                 move["unresolved"] = True
                 move["reason"] += f" Needs {floor} or later." if floor and floor != wanted else ""
             yield move
@@ -154,7 +156,7 @@ class NodeSteps:
         if component not in self.route.choices or present is None:
             return
         if reason := self._fault(component, present):
-            self.builds.resolve(self.node, component, parse_version(present, component), None)
+            self.offers.resolve(self.node, component, parse_version(present, component), None)
             yield step(component, "repair", present, present, reason)
 
     def _fault(self, component: str, present: str) -> str | None:
@@ -187,21 +189,27 @@ class NodeSteps:
         containerd, target = self.facts["containerd"], find_version(version or "")
         if containerd is None or target is None:
             return
-        is_at_odds = self._would_get_newer_drop_in(containerd, target)
-        migrate = self.node.settings.containerd_migrate_config or is_at_odds
+        needs_migration = self._would_get_newer_drop_in(containerd, target)
+        migrate = self.node.settings.containerd_migrate_config or needs_migration
         review = review_containerd(self.node, version, configure, migrate)
         if review is None:
             return
-        self.config_findings = true_of_toolkit(self.fleet, review.findings, self._operators_toolkit)
+        self.config_findings = for_toolkit_version(self.fleet, review.findings, self._operators_toolkit)
         is_left_alone = is_kept(self.node.settings.containerd)
-        if is_at_odds and (containerd["owner"] not in ("host", "package") or is_left_alone) and target.parts >= (2, 3):
+        if (
+            needs_migration
+            and (containerd["owner"] not in ("host", "package") or is_left_alone)
+            and target.parts >= (2, 3)
+        ):
             self.conflicts.append(drop_in_too_new("", containerd["config_path"], target, is_ours=False))
         if review.changed and not is_left_alone:
             reason = "Sets the NVIDIA runtime and CDI." if configure else "Moves the config to the newest version."
-            reason += " The GPU Operator's toolkit writes its drop-in at that version." * (is_at_odds and not configure)
+            reason += " The GPU Operator's toolkit writes its drop-in at that version." * (
+                needs_migration and not configure
+            )
             change = step("containerd", "configure", version, version, reason)
             change["diff"] = review.diff
-            if is_at_odds:
+            if needs_migration:
                 change["args"] = {"migrate": True}
             yield change
         elif containerd["restart_owed"] and is_halfway(self.facts):

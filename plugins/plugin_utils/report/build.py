@@ -125,7 +125,7 @@ def _merged(fleet: Fleet, findings: list[Finding], planned: Planned | None) -> l
         host: items for host, items in planned.remaining.items() if planned.plan["nodes"][host]["status"] == "work"
     }
     if planned.plan["before"] or planned.plan["after"]:
-        cured[CLUSTER] = _ids(fleet.judge(fleet.stack)) - _ids(ends)
+        cured[CLUSTER] = _ids(fleet.evaluate(fleet.stack)) - _ids(ends)
         remaining[CLUSTER] = ends
     marked = [
         _marked(item, "fixed_by_plan") if item["id"] in cured.get(item["subject"], ()) else item for item in findings
@@ -159,7 +159,7 @@ def _cured(fleet: Fleet, planned: Planned, host: str, found_by_plan: set[str]) -
     if entry["status"] != "work":
         return set()
     touched = {name for item in entry["steps"] for name in (item["component"], item["action"])}
-    judged = _ids(fleet.judge(fleet.nodes[host].stack)) - _ids(planned.remaining[host])
+    judged = _ids(fleet.evaluate(fleet.nodes[host].stack)) - _ids(planned.remaining[host])
     if "configure" in touched and planned.plan["goal"] == "upgrade":
         judged |= REPAIRABLE - found_by_plan
     return judged | {id for id, cure in _CURED_BY.items() if cure in touched and planned.plan["goal"] == "upgrade"}

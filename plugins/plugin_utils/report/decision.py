@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ...module_utils.phrases import counted, some
 from ..model.plan import EXPECTED_DEFERRAL, MAINTENANCE, PACKAGE_ACTIONS, REPLACE
 from ..model.steps import Step
-from ..plan.newer_builds import NEWER_BUILD
+from ..plan.newer_versions import NEWER_VERSION
 from .digest import Digest
 from .words import component_name, move, rough_duration
 
@@ -159,6 +159,6 @@ def _rollback(digest: Digest) -> Iterator[str]:
 
 def _newer_versions(digest: Digest) -> Iterator[str]:
     variants = (
-        each for group in digest.marked("open") if group.first["id"].endswith(NEWER_BUILD) for each in group.variants
+        each for group in digest.marked("open") if group.first["id"].endswith(NEWER_VERSION) for each in group.variants
     )
     return (f"{each.finding['message'].rstrip('.')} on {counted(len(each.subjects), 'node')}" for each in variants)

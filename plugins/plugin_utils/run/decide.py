@@ -20,7 +20,7 @@ from ..model.plan import EXPECTED_DEFERRAL, NodePlan, Plan
 from ..model.snapshot import Snapshot
 from ..plan import Planned, make_plan
 from ..plan.availability import counts_as_failed, down_hosts
-from ..plan.newer_builds import NEWER_BUILD
+from ..plan.newer_versions import NEWER_VERSION
 from ..plan.rollouts import name_for
 from ..report import plan_lines, write_file
 from ..report.build import add_fleet, empty_report
@@ -30,10 +30,10 @@ from .live_report import write_progress
 from .model import ClusterSteps, Roll, RollNode
 from .orders import Order, order_for
 
-_PASSED_OVER = (
+_NOT_ACTED_ON = (
     "-not-ours",
     "-better-not-offered",
-    NEWER_BUILD,
+    NEWER_VERSION,
     "stack-needs-cluster",
     "mig-waits-for-operator",
     COMMIT_NEEDED,
@@ -63,9 +63,9 @@ def decide(run: Run, action: Action) -> dict[str, Any]:
     elif _has_work(planned):
         action.say(plan_lines(report, action.diff_mode))
         forks = int(action.task_vars["ansible_forks"])
-        _hand_out(run, fleet, planned, forks)
+        _write_orders(run, fleet, planned, forks)
         write_progress(run)
-        _mind_forks(action, planned.plan, forks)
+        _warn_of_few_forks(action, planned.plan, forks)
     return {}
 
 
@@ -87,20 +87,20 @@ def _has_work(planned: Planned) -> bool:
 
 
 def _write_documents(run: Run, snapshot: Snapshot, planned: Planned | None) -> None:
-    settings, folder = run.settings, run.settings.report_dir
+    settings, directory = run.settings, run.settings.report_dir
     if snapshot["scan"] and snapshot["scan"]["policy"]:
-        write_file(folder, "selinux-policy.yaml", snapshot["scan"]["policy"])
+        write_file(directory, "selinux-policy.yaml", snapshot["scan"]["policy"])
     if planned and "commit" in planned.plan:
-        write_file(folder, VALUES_FILE, values_text(planned.plan["commit"]))
+        write_file(directory, VALUES_FILE, values_text(planned.plan["commit"]))
     if not run.state["dry_run"] or run.state["playbook"] == "cluster_audit":
         return
     # What was given as input is never written over.
-    write_file(folder, "snapshot.json", to_json(snapshot), unless=settings.snapshot)
+    write_file(directory, "snapshot.json", to_json(snapshot), unless=settings.snapshot)
     if planned:
-        write_file(folder, "plan.json", to_json(planned.plan), unless=settings.plan)
+        write_file(directory, "plan.json", to_json(planned.plan), unless=settings.plan)
 
 
-def _hand_out(run: Run, fleet: Fleet, planned: Planned, forks: int) -> None:
+def _write_orders(run: Run, fleet: Fleet, planned: Planned, forks: int) -> None:
     plan, store = planned.plan, run.store
     work = [host for host, entry in plan["nodes"].items() if entry["status"] == "work"]
     orders = {host: order_for(fleet, fleet.nodes[host], plan["nodes"][host], plan["goal"]) for host in work}
@@ -136,10 +136,10 @@ def _roll_node(run: Run, node: Node, planned: Planned, order: Order) -> RollNode
     entry, settings = plan["nodes"][node.host], run.node_settings(node.host)
     return RollNode(
         name=node.name,
-        kind=node.kind,
+        node_class=node.node_class,
         priority=settings.priority,
         resumed=order["resumed"],
-        is_begun=order["halfway"] or not (order["heeds_deadline"] or node.has_failed),
+        is_begun=order["halfway"] or not (order["stops_at_deadline"] or node.has_failed),
         obstructed=entry["note"].startswith(EXPECTED_DEFERRAL),
         boot_id=order["boot_id"],
         rollout=order["rollout"],
@@ -172,10 +172,10 @@ def _failed_earlier(fleet: Fleet) -> list[str]:
 
 def _outlasts_the_run(item: Finding) -> bool:
     """What was waived, or asked for and passed over. No later audit would find it again."""
-    return "waived" in item or item["id"].endswith(_PASSED_OVER)
+    return "waived" in item or item["id"].endswith(_NOT_ACTED_ON)
 
 
-def _mind_forks(action: Action, plan: Plan, forks: int) -> None:
+def _warn_of_few_forks(action: Action, plan: Plan, forks: int) -> None:
     widest = max(map(len, plan["waves"]), default=0)
     if widest > forks:
         action.warn(

@@ -28,7 +28,7 @@ _MAX_BYTES = 8 * 2**20
 # In a series' labels, a shorter value of a header or parameter is a coincidence, such as the tenant `gpu` in `gpu-01`.
 _SHORTEST_IN_LABELS = 8
 # Of a series' labels, those that say most about it.
-_TELLING = ("alertname", "__name__", "node", "Hostname", "instance", "namespace", "pod")
+_IDENTIFYING = ("alertname", "__name__", "node", "Hostname", "instance", "namespace", "pod")
 
 State = Literal["firing", "unknown", "wrong"]
 
@@ -117,5 +117,5 @@ def _query(gate: PrometheusGate, headers: dict[str, str]) -> Any:
 
 
 def _describe(labels: dict[str, str]) -> str:
-    telling = [labels[name] for name in _TELLING if name in labels and labels[name] != "ALERTS"]
-    return " ".join(telling[:3] or labels.values()) or "one series"
+    identifying = [labels[name] for name in _IDENTIFYING if name in labels and labels[name] != "ALERTS"]
+    return " ".join(identifying[:3] or labels.values()) or "one series"

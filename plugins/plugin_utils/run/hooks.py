@@ -51,8 +51,8 @@ def read_hooks(run: Run, action: Action, variables: Mapping[str, Any]) -> Hooks:
 
 
 def hook_file(action: Action, key: str, name: str) -> str:
-    folders = [Path.cwd(), Path(action.task_vars.get("inventory_dir") or ".")]
-    file = next((path for folder in folders if (path := folder / Path(name).expanduser()).is_file()), None)
+    directories = [Path.cwd(), Path(action.task_vars.get("inventory_dir") or ".")]
+    file = next((path for directory in directories if (path := directory / Path(name).expanduser()).is_file()), None)
     if file is None:
         raise RolloutError(f"{key}: there is no file {name}.", "Give a path from the working or inventory folder.")
     return str(file.resolve())

@@ -14,9 +14,9 @@ from .context import Run
 from .model import Roll
 
 
-def too_many_failures(run: Run, roll: Roll, excused: Collection[str]) -> RolloutError | None:
+def too_many_failures(run: Run, roll: Roll, exempt: Collection[str]) -> RolloutError | None:
     """Failures of earlier runs count too, apart from the `excused` hosts."""
-    earlier = [host for host in roll["failed_earlier"] if host not in excused]
+    earlier = [host for host in roll["failed_earlier"] if host not in exempt]
     failed = list(dict.fromkeys([*roll["unreachable"], *earlier, *run.state["failed"]]))
     allowed = nodes_of(run.settings.max_failures, roll["size"])
     if len(failed) <= allowed:
@@ -53,7 +53,7 @@ def window_notice(run: Run, seconds: float) -> str | None:
     return f"Waiting for the next window, on {opens}.{too_short}"
 
 
-def require_mandate(control: Control, holds_lease: bool) -> None:
+def require_lease_and_no_abort(control: Control, holds_lease: bool) -> None:
     if not holds_lease:
         raise RolloutError("This run has lost the cluster's Lease.", "Make sure no other rollout runs, then rerun.")
     if request := control["aborted"]:

@@ -28,7 +28,7 @@ from .reports import current_report
 from .store import Store
 
 _BEAT_SECONDS = 30
-# While nodes roll, the conductor writes every minute, and adds its estimate.
+# While nodes roll, the dispatcher writes every minute, and adds its estimate.
 _REWRITE_SECONDS = 90
 _STALE_AFTER = timedelta(minutes=5)
 _NAMED_NODES = 10
@@ -127,4 +127,4 @@ def _writing(store: Store) -> Iterator[bool]:
 
 def _lock_of(store: Store) -> Path:
     """Its time is that of the last reports, and it is empty until the run has ended."""
-    return store.folder / "reports-lock"
+    return store.directory / "reports-lock"

@@ -13,8 +13,8 @@ from ..model.steps import ClusterStep
 Stage = Literal["before", "after"]
 
 
-class Window(TypedDict):
-    """Where the conductor, which schedules the nodes, meets ansible-playbook's own process, which runs their tasks."""
+class Slots(TypedDict):
+    """Where the dispatcher, which schedules the nodes, meets ansible-playbook's own process, which runs their tasks."""
 
     open: bool  # more nodes may start
     active: list[str]  # the hosts that have a slot
@@ -36,7 +36,7 @@ class State(TypedDict):
     failed: list[str]  # in this run
     kept: list[str]  # the hosts that stay cordoned to wait for their jobs, for the next run
     cluster_steps_done: list[Stage]
-    window: Window
+    slots: Slots
 
 
 class Hosts(TypedDict):
@@ -56,10 +56,10 @@ class ClusterSteps(TypedDict):
 
 
 class RollNode(TypedDict):
-    """What the conductor has to know of a node from the plan and its settings."""
+    """What the dispatcher has to know of a node from the plan and its settings."""
 
     name: str  # its Node's, or else its own
-    kind: str
+    node_class: str
     priority: int
     resumed: bool
     is_begun: bool  # an earlier run has changed it and was cut off

@@ -31,7 +31,7 @@ def end_drain(run: Run, action: Action, waiting: bool, deferred: bool, note: str
     """Says whether the node is to `change`, to be returned unchanged (`uncordon`), or has nothing more to do now."""
     host = action.host
     order = run.store.orders[host].read()
-    if not waiting and order["heeds_deadline"] and run.seconds_in_window() == 0:
+    if not waiting and order["stops_at_deadline"] and run.seconds_in_window() == 0:
         # The drain has outlasted the window. The node gets another turn in the next one.
         with edit_outcome(run, host) as outcome:
             outcome["status"] = "not_started"
@@ -43,7 +43,7 @@ def end_drain(run: Run, action: Action, waiting: bool, deferred: bool, note: str
             set_phase(run, outcome, "waiting")
     elif deferred:
         set_status(run, host, "deferred", note)
-    elif run.is_late() and order["heeds_deadline"]:
+    elif run.is_late() and order["stops_at_deadline"]:
         set_status(run, host, "deferred", "rollout_deadline passed before its changes began.")
         return {"next": "uncordon" if run.settings.cluster else "end"}
     return {"next": "end" if waiting or deferred else "change"}
@@ -73,7 +73,7 @@ def note_failure(run: Run, action: Action, restored: bool = False) -> dict[str, 
     return {"note": outcome["note"], "recovery": recovery, "undoes": undoes}
 
 
-def excuse_recheck(run: Run, action: Action) -> dict[str, Any]:
+def require_runtime_down(run: Run, action: Action) -> dict[str, Any]:
     """The API server may run on this very node. A runtime that is down has started no pod, and needs the rollback."""
     failure = action.task_vars["ansible_failed_result"]
     facts = try_to_read(action)[0] if failure.get("silent_cluster") else None
@@ -91,7 +91,7 @@ def record(
         outcome["status"], outcome["note"], outcome["touched"] = status, f"{outcome['note']} {note}".strip(), True
         outcome["seconds"] = _seconds(outcome, seconds) if seconds and seconds["cordoned"] else None
         set_phase(run, outcome, "failed" if status == "failed" else None)
-        state["window"]["active"] = [other for other in state["window"]["active"] if other != host]
+        state["slots"]["active"] = [other for other in state["slots"]["active"] if other != host]
     facts, problem = try_to_read(action)
     run.store.afterwards[host].write(Afterwards(facts=facts, error=problem))
     after, order = versions_of(facts) if facts else None, run.store.orders[host].read()
@@ -131,7 +131,7 @@ def _recovery(run: Run, host: str, touched: bool, restored: bool) -> Recovery:
 def _is_canary(run: Run, host: str) -> bool:
     nodes = run.store.roll.read()["nodes"]
     done = (other for other, outcome in run.store.outcomes.read_all().items() if outcome["status"] == "done")
-    return all(nodes[other]["kind"] != nodes[host]["kind"] for other in done if other in nodes)
+    return all(nodes[other]["node_class"] != nodes[host]["node_class"] for other in done if other in nodes)
 
 
 def _seconds(outcome: Outcome, given: Mapping[str, float]) -> Seconds:

@@ -36,7 +36,7 @@ class Order(TypedDict):
     boot_id: str | None  # None on a node that is ours already and whose kubelet has yet to report this boot
     resumed: bool  # cordoned by us, failed or half changed, in an earlier run
     halfway: bool
-    heeds_deadline: bool  # it is known to be unchanged, so it can be given back as it is
+    stops_at_deadline: bool  # it is known to be unchanged, so it can be given back as it is
     repairs_first: bool
     drains: bool
     journaled: bool  # has changes that a rollback can undo
@@ -44,7 +44,7 @@ class Order(TypedDict):
     reboot_for: list[str]  # besides the driver
     restores: bool
     closing: Literal["done", "restored"] | None  # the journal's state once the node is proven
-    unmarks: bool
+    removes_annotation: bool
     target: dict[str, str]
     components: dict[str, dict[str, Any]]  # by name, what the role of each component that changes is given
     operator: OperatorOrder | None
@@ -82,7 +82,7 @@ def order_for(fleet: Fleet, node: Node, entry: NodePlan, goal: Goal) -> Order:
         boot_id=facts["boot_id"] if node.matches_k8s_node else None,
         resumed=halfway or node.is_unfinished,
         halfway=halfway,
-        heeds_deadline=not (halfway or node.has_failed) and (journaled or not node.is_unfinished),
+        stops_at_deadline=not (halfway or node.has_failed) and (journaled or not node.is_unfinished),
         repairs_first=halfway and facts["packages_interrupted"] and not restoring,
         drains=entry["drains"],
         journaled=journaled,
@@ -90,7 +90,7 @@ def order_for(fleet: Fleet, node: Node, entry: NodePlan, goal: Goal) -> Order:
         reboot_for=reboot_causes(fleet, node) if goal == "upgrade" else [],
         restores=restores,
         closing="done" if journaled else "restored" if restores else None,
-        unmarks=any(item["action"] == "unmark" for item in entry["steps"]),
+        removes_annotation=any(item["action"] == "unmark" for item in entry["steps"]),
         target={**(facts["journal"]["target"] if facts["journal"] and halfway else {}), **provided, **ends},
         components={name: _role_arguments(fleet, node, name, version, steps) for name, version in ends.items()},
         operator=_operator(fleet, node, pods is not None),
@@ -121,7 +121,7 @@ def _operator(fleet: Fleet, node: Node, replaces: bool) -> OperatorOrder | None:
         toolkit=node.stack.get("toolkit") if "toolkit" in node.from_operator else None,
         replaces=replaces,
         gpu_pod=replaces and WAIVER not in in_force(node.settings.waivers, fleet.as_of),
-        can_undo=facts["managed_by"] == "helm" and node.kind not in fleet.kinds_on_new_pods,
+        can_undo=facts["managed_by"] == "helm" and node.node_class not in fleet.classes_on_new_pods,
     )
 
 
@@ -141,8 +141,10 @@ def _role_arguments(fleet: Fleet, node: Node, name: str, version: str, steps: li
     if name == "containerd":
         configure = name in changed_components(steps) and has_host_toolkit(node, steps)
         migrate = any(migrates(node, item) for item in steps)
-        hops = dict.fromkeys(item["to"] for item in steps if item["component"] == name)
-        return {"hops": [{"version": hop, "configure": configure, "migrate": migrate} for hop in hops]}
+        upgrades = dict.fromkeys(item["to"] for item in steps if item["component"] == name)
+        return {
+            "upgrade_steps": [{"version": upgrade, "configure": configure, "migrate": migrate} for upgrade in upgrades]
+        }
     return {"version": version, **({"flavor": driver_flavor(fleet, node, version)} if name == "driver" else {})}
 
 

@@ -1,4 +1,4 @@
-"""Outside the roll, where the conductor sees to it: waits until the run may go on, or has to end."""
+"""Outside the roll, where the dispatcher sees to it: waits until the run may go on, or has to end."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ..ansible.action import Action
 from ..report.words import printable
 from .context import Run
 from .gates import closed_gates
-from .limits import pause_notice, require_mandate, require_time, window_notice
+from .limits import pause_notice, require_lease_and_no_abort, require_time, window_notice
 from .observe import read_cluster
 
 _POLL_SECONDS = 5
@@ -18,7 +18,7 @@ _POLL_SECONDS = 5
 _CLUSTER_STEP_SECONDS = 60
 
 
-def await_go_ahead(run: Run, action: Action) -> dict[str, Any]:
+def wait_while_paused(run: Run, action: Action) -> dict[str, Any]:
     """For staging, which disturbs nothing and so needs no window."""
     _wait(run, action, lambda: None)
     return {}
@@ -47,5 +47,5 @@ def _pause(run: Run, action: Action) -> str | None:
         return None
     holds_lease = run.lease(action, "held")["held"]
     control = read_cluster(run, action, [], ["rollout"])["rollout"]
-    require_mandate(control, holds_lease)
+    require_lease_and_no_abort(control, holds_lease)
     return pause_notice(control["paused"]) if control["paused"] else None

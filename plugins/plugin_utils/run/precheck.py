@@ -10,7 +10,7 @@ from ...module_utils.node.verify.health import OF_THE_MACHINE
 from ..ansible.action import Action
 from ..audit import about
 from ..matrix import apply_waivers
-from ..plan.checks import no_way_back
+from ..plan.checks import rollback_gap_findings
 from .context import Run
 from .orders import CHECK
 from .outcomes import set_status
@@ -41,7 +41,7 @@ def precheck(run: Run, action: Action) -> dict[str, Any]:
 
 def require_rollback(run: Run, action: Action, gaps: list[str]) -> dict[str, Any]:
     """The plan goes by what the repositories list. Only staging finds out what can really be saved."""
-    findings = list(about(action.host, no_way_back(gaps, "error")))
+    findings = list(about(action.host, rollback_gap_findings(gaps, "error")))
     return _defer_on(run, action.host, findings, "it could not be rolled back")
 
 

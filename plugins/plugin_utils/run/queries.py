@@ -20,7 +20,7 @@ def hosts_of_plays() -> dict[str, list[str]]:
     """Steps that concern the whole run are carried by the first selected host."""
     run = Run.current()
     if run is None or run.state["error"]:
-        names = ("selected", "awaited", "asking", "work", "rolling", "first", "before", "opener", "after")
+        names = ("selected", "awaited", "asking", "work", "rolling", "first", "before", "dispatcher", "after")
         return dict.fromkeys(names, NOBODY) | _ANYONE
     hosts, steps = run.hosts, run.store.cluster_steps.find()
     first = hosts["selected"][:1]
@@ -32,7 +32,7 @@ def hosts_of_plays() -> dict[str, list[str]]:
         "rolling": hosts["rolling"],
         "first": first,
         "before": first if steps and steps["before"] else [],
-        "opener": first if hosts["rolling"] else [],
+        "dispatcher": first if hosts["rolling"] else [],
         "after": first if steps and steps["after"] else [],
     }
     return {name: hosts or NOBODY for name, hosts in found.items()} | _ANYONE

@@ -11,8 +11,8 @@ from ...module_utils.errors import RolloutError
 from ..ansible.action import Action
 from ..fleet import Fleet, Node
 from ..model.plan import PACKAGE_ACTIONS, NodePlan
-from ..plan.newer_builds import likeness
-from ..plan.route import our_components
+from ..plan.newer_versions import offer_group
+from ..plan.route import managed_components
 from ..plan.steps import keeps_precompiled
 from ..settings.targets import is_latest
 from .context import Run
@@ -22,15 +22,17 @@ from .model import Question
 def questions_for(fleet: Fleet, draft: Mapping[str, NodePlan], is_dry: bool) -> dict[str, Question]:
     """A plan also tells of newer builds. For that, one of each kind of node is asked about the other components."""
     ours = {
-        host: our_components(fleet, fleet.nodes[host])
+        host: managed_components(fleet, fleet.nodes[host])
         for host, entry in draft.items()
         if entry["status"] == "current" or (entry["steps"] and fleet.nodes[host].facts)
     }
     questions = {host: _question(fleet.nodes[host], draft[host], components) for host, components in ours.items()}
-    covered = {likeness(fleet.nodes[host], name) for host, question in questions.items() for name in question["needed"]}
+    covered = {
+        offer_group(fleet.nodes[host], name) for host, question in questions.items() for name in question["needed"]
+    }
     for host, components in ours.items() if is_dry else ():
         for name in components:
-            if (key := likeness(fleet.nodes[host], name)) not in covered:
+            if (key := offer_group(fleet.nodes[host], name)) not in covered:
                 covered.add(key)
                 questions[host]["others"].append(name)
     return {host: question for host, question in questions.items() if question["needed"] or question["others"]}

@@ -19,7 +19,7 @@ from .approved import under_conditions, under_plan
 from .context import Run, now, with_full_kubeconfig
 from .hooks import HOOKS, read_hooks
 from .live_report import write_progress
-from .model import Hosts, State, Window
+from .model import Hosts, Slots, State
 from .store import Store
 
 _READ_ONLY = ("audit", "plan", "cluster_audit", "status")
@@ -41,7 +41,7 @@ def begin(action: Action, store: Store, playbook: Playbook) -> None:
         failed=[],
         kept=[],
         cluster_steps_done=[],
-        window=Window(open=False, active=[], admitted=[], lines=[], question=None, answer=None),
+        slots=Slots(open=False, active=[], admitted=[], lines=[], question=None, answer=None),
     )
     store.state.write(state)
 
@@ -79,8 +79,8 @@ def configure(run: Run, action: Action) -> dict[str, Any]:
     run.store.given.write(variables)
     with run.edit() as state:
         state["variables"] = {name: variables[name] for name in ("rollout_report_dir",) if name in variables}
-    if strangers := check_names(action.task_vars):
-        action.warn(f"These variables mean nothing to gpufleet.rollout: {', '.join(strangers)}")
+    if unknown := check_names(action.task_vars):
+        action.warn(f"These variables mean nothing to gpufleet.rollout: {', '.join(unknown)}")
     _check_pattern(run, action)
     settings = read_settings(FleetSettings, variables)
     if settings.kube_host != "localhost" and settings.kube_host not in action.task_vars["groups"]["all"]:
@@ -122,13 +122,13 @@ def _check_pattern(run: Run, action: Action) -> None:
 
 
 def _check_report_dir(settings: FleetSettings) -> None:
-    folder = Path(settings.report_dir).expanduser()
+    directory = Path(settings.report_dir).expanduser()
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        directory.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise RolloutError(f"{folder} cannot be made: {error.strerror}.", "Set rollout_report_dir.") from None
-    if not os.access(folder, os.W_OK):
-        raise RolloutError(f"{folder} is not writable.", "Set rollout_report_dir.")
+        raise RolloutError(f"{directory} cannot be made: {error.strerror}.", "Set rollout_report_dir.") from None
+    if not os.access(directory, os.W_OK):
+        raise RolloutError(f"{directory} is not writable.", "Set rollout_report_dir.")
 
 
 def _load_plan(run: Run, path: str) -> Plan:

@@ -57,7 +57,7 @@ class Document(Generic[Value]):
         return marshal.dumps(json.loads(json.dumps(value, default=str)))
 
 
-class Folder(Generic[Value]):
+class Directory(Generic[Value]):
     """One document per host, or per other name."""
 
     def __init__(self, path: Path) -> None:
@@ -71,32 +71,32 @@ class Folder(Generic[Value]):
 
 
 class Store:
-    def __init__(self, folder: Path | None = None) -> None:
-        self.folder = folder = folder or local_tmp() / "gpufleet-rollout"
+    def __init__(self, directory: Path | None = None) -> None:
+        self.directory = directory = directory or local_tmp() / "gpufleet-rollout"
         self._is_locked = False
-        self.state: Document[State] = Document(folder / "state")
-        self.hosts: Document[Hosts] = Document(folder / "hosts")
-        self.given: Document[Variables] = Document(folder / "given")  # the fleet's variables, on the first host
-        self.approved: Document[Plan] = Document(folder / "approved")
-        self.snapshot: Document[Snapshot] = Document(folder / "snapshot", bulky=True)
-        self.report: Document[Report] = Document(folder / "report", bulky=True)
-        self.lasting_findings: Document[list[Finding]] = Document(folder / "lasting-findings")
-        self.cluster_steps: Document[ClusterSteps] = Document(folder / "cluster-steps")
-        self.roll: Document[Roll] = Document(folder / "roll")
-        self.verdict: Document[Verdict] = Document(folder / "verdict")
-        self.hook_digests: Folder[CheckedHook] = Folder(folder / "hook-digests")
-        self.variables: Folder[Variables] = Folder(folder / "variables")
-        self.approved_variables: Folder[Variables] = Folder(folder / "approved-variables")
-        self.observed: Folder[SnapshotNode] = Folder(folder / "observed")
-        self.questions: Folder[Question] = Folder(folder / "questions")
-        self.answered: Folder[SnapshotNode] = Folder(folder / "answered")
-        self.orders: Folder[Order] = Folder(folder / "orders")
-        self.prechecks: Folder[list[Finding]] = Folder(folder / "prechecks")
-        self.outcomes: Folder[Outcome] = Folder(folder / "outcomes")
-        self.afterwards: Folder[Afterwards] = Folder(folder / "afterwards")
+        self.state: Document[State] = Document(directory / "state")
+        self.hosts: Document[Hosts] = Document(directory / "hosts")
+        self.given: Document[Variables] = Document(directory / "given")  # the fleet's variables, on the first host
+        self.approved: Document[Plan] = Document(directory / "approved")
+        self.snapshot: Document[Snapshot] = Document(directory / "snapshot", bulky=True)
+        self.report: Document[Report] = Document(directory / "report", bulky=True)
+        self.lasting_findings: Document[list[Finding]] = Document(directory / "lasting-findings")
+        self.cluster_steps: Document[ClusterSteps] = Document(directory / "cluster-steps")
+        self.roll: Document[Roll] = Document(directory / "roll")
+        self.verdict: Document[Verdict] = Document(directory / "verdict")
+        self.hook_digests: Directory[CheckedHook] = Directory(directory / "hook-digests")
+        self.variables: Directory[Variables] = Directory(directory / "variables")
+        self.approved_variables: Directory[Variables] = Directory(directory / "approved-variables")
+        self.observed: Directory[SnapshotNode] = Directory(directory / "observed")
+        self.questions: Directory[Question] = Directory(directory / "questions")
+        self.answered: Directory[SnapshotNode] = Directory(directory / "answered")
+        self.orders: Directory[Order] = Directory(directory / "orders")
+        self.prechecks: Directory[list[Finding]] = Directory(directory / "prechecks")
+        self.outcomes: Directory[Outcome] = Directory(directory / "outcomes")
+        self.afterwards: Directory[Afterwards] = Directory(directory / "afterwards")
 
     def clear(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        shutil.rmtree(self.directory, ignore_errors=True)
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
@@ -104,7 +104,7 @@ class Store:
         if self._is_locked:
             yield
             return
-        with (self.folder / "lock").open("ab") as file:
+        with (self.directory / "lock").open("ab") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             self._is_locked = True
             try:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from .scheduler import Budget, Candidate, Place, Situation, schedule
+from .scheduler import Candidate, Limits, Place, Situation, schedule
 
 
-def forecast_waves(nodes: Iterable[Candidate], budget: Budget, out: Sequence[Place], canaries: bool) -> list[list[str]]:
+def forecast_waves(nodes: Iterable[Candidate], limits: Limits, out: Sequence[Place], canaries: bool) -> list[list[str]]:
     """Unfinished nodes come first and those with jobs last. A node that the budgets leave no room for is in no wave.
 
     `out` leaves out the nodes that are given.
@@ -16,24 +16,24 @@ def forecast_waves(nodes: Iterable[Candidate], budget: Budget, out: Sequence[Pla
     queue = sorted(nodes, key=lambda node: (node.busy, node.gpus, node.jobs, node.pods, node.host))
     resumed = [node for node in queue if node.resumed]
     waves = [[node.host for node in resumed]] if resumed else []
-    done = Counter(node.kind for node in resumed)
+    done = Counter(node.node_class for node in resumed)
     lanes = _Lanes(
-        Candidate(node.host, node.kind, node.place, node.priority, position, obstructed=node.obstructed)
+        Candidate(node.host, node.node_class, node.place, node.priority, position, obstructed=node.obstructed)
         for position, node in enumerate(queue)
         if not node.resumed
     )
     unplaced = sum(place.pool is None for place in out)
     while lanes.queues:
         wave: list[Candidate] = []
-        while len(wave) + len(out) < budget.total:
-            heads = lanes.heads(budget, unplaced)
-            starting = schedule(budget, Situation(list(heads.values()), wave, out, done if canaries else None)).start
+        while len(wave) + len(out) < limits.total:
+            heads = lanes.heads(limits, unplaced)
+            starting = schedule(limits, Situation(list(heads.values()), wave, out, done if canaries else None)).start
             if not starting:
                 break
             wave += [lanes.take(heads[host]) for host in starting]
         if wave:
             waves.append([node.host for node in wave])
-            done.update(node.kind for node in wave)
+            done.update(node.node_class for node in wave)
         else:
             lanes.drop_first_priority()
     return waves
@@ -50,9 +50,9 @@ class _Lanes:
         for node in nodes:
             self.queues[_lane(node)].append(node)
 
-    def heads(self, budget: Budget, unplaced: int) -> dict[str, Candidate]:
+    def heads(self, limits: Limits, unplaced: int) -> dict[str, Candidate]:
         def width(lane: Candidate) -> int:
-            return min(filter(None, (budget.total, budget.per_zone, budget.of_pool(lane.place.pool, unplaced))))
+            return min(filter(None, (limits.total, limits.per_zone, limits.of_pool(lane.place.pool, unplaced))))
 
         return {node.host: node for lane, nodes in self.queues.items() for node in nodes[: width(lane)]}
 

@@ -19,7 +19,7 @@ class Place(NamedTuple):
 
 class Candidate(NamedTuple):
     host: str
-    kind: str = ""  # hardware and OS class: each has a canary and a ramp-up of its own
+    node_class: str = ""  # hardware and OS class: each has a canary and a ramp-up of its own
     place: Place = Place()
     priority: int = 0
     position: int = 0  # in the plan
@@ -34,7 +34,7 @@ class Candidate(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Budget:
+class Limits:
     total: int
     per_zone: int | None = None
     per_pool: Mapping[str, int] = field(default_factory=dict)
@@ -69,13 +69,13 @@ class Decision:
         return bool(self.uncordon or self.start or self.cordon)
 
 
-def schedule(budget: Budget, situation: Situation) -> Decision:
+def schedule(limits: Limits, situation: Situation) -> Decision:
     """Ask again once the decision has been carried out: the next priority has its turn only then."""
     pending = situation.pending
     fresh = [node for node in pending if not node.resumed]
     turn = min((node.priority for node in [n for n in fresh if not n.obstructed] or fresh), default=0)
     due = [node for node in pending if node.resumed or node.priority <= turn]
-    slots = _Slots(budget, situation)
+    slots = _Slots(limits, situation)
     for node in fresh:
         if node.cordoned and node.priority > turn:
             slots.uncordon(node)
@@ -127,31 +127,31 @@ _TOTAL, _FORKS = _Limit("total"), _Limit("forks")
 
 
 @cache
-def _budgets_of(place: Place) -> tuple[_Limit, ...]:
+def _limits_of_place(place: Place) -> tuple[_Limit, ...]:
     return _Limit("zone", place.zone), _Limit("pool", place.pool), _TOTAL
 
 
 @cache
-def _pace_of(kind: str) -> tuple[_Limit, ...]:
+def _limits_of_class(node_class: str) -> tuple[_Limit, ...]:
     """A waiting node counts against these too, since it has to start as soon as its jobs end."""
-    return _Limit("ramp", kind), _FORKS
+    return _Limit("ramp", node_class), _FORKS
 
 
 def _limits_of(node: Candidate) -> tuple[_Limit, ...]:
-    return _budgets_of(node.place) + _pace_of(node.kind)
+    return _limits_of_place(node.place) + _limits_of_class(node.node_class)
 
 
 class _Slots:
     """Counts, per limit, the nodes that are out for good and those that only wait, and could give their slot up."""
 
-    def __init__(self, budget: Budget, situation: Situation) -> None:
+    def __init__(self, limits: Limits, situation: Situation) -> None:
         self.decision = Decision()
         self.waiting = {node.host: node for node in situation.pending if node.cordoned and not node.resumed}
-        self._budget, self._situation = budget, situation
+        self._limits, self._situation = limits, situation
         self._unplaced = sum(place.pool is None for place in situation.out)
         self._sizes: dict[_Limit, float] = {}
         stuck = [*situation.out, *(node.place for node in situation.pending if node.cordoned and node.resumed)]
-        self._firm = Counter(limit for place in stuck for limit in _budgets_of(place))
+        self._firm = Counter(limit for place in stuck for limit in _limits_of_place(place))
         self._firm.update(limit for node in situation.active for limit in _limits_of(node))
         self._soft = Counter(limit for node in self.waiting.values() for limit in _limits_of(node))
         self._taken: set[str] = set()
@@ -167,15 +167,15 @@ class _Slots:
         return self._sizes[limit]
 
     def _measure(self, limit: _Limit) -> int | None:
-        budget, done = self._budget, self._situation.done
+        limits, done = self._limits, self._situation.done
         if limit.scope == "ramp":
             # Each success adds a slot, which doubles them in every round.
             return (
                 0 if limit.name in self._situation.held else None if done is None else done.get(limit.name or "", 0) + 1
             )
         if limit.scope == "pool":
-            return budget.of_pool(limit.name, self._unplaced)
-        return {"total": budget.total, "zone": budget.per_zone, "forks": budget.forks}[limit.scope]
+            return limits.of_pool(limit.name, self._unplaced)
+        return {"total": limits.total, "zone": limits.per_zone, "forks": limits.forks}[limit.scope]
 
     def _spare(self, limit: _Limit) -> float:
         return self._size(limit) - self._firm[limit] - self._soft[limit]
@@ -189,7 +189,7 @@ class _Slots:
         self._taken.add(node.host)
         self.decision.uncordon.append(node.host)
 
-    def _least_promising(self, limit: _Limit) -> Candidate:
+    def _first_to_uncordon(self, limit: _Limit) -> Candidate:
         """Of the waiting nodes under that limit: one that is still busy, and that no other waits together with."""
         shared = Counter(job for node in self.waiting.values() for job in node.jobs)
         within = (node for node in self.waiting.values() if limit in _limits_of(node))
@@ -198,12 +198,12 @@ class _Slots:
     def shed_excess(self) -> None:
         """Others may have taken nodes out since we cordoned ours."""
         for node in list(self.waiting.values()):
-            for limit in _budgets_of(node.place):
+            for limit in _limits_of_place(node.place):
                 while self._spare(limit) < 0 and self._soft[limit]:
-                    self.uncordon(self._least_promising(limit))
+                    self.uncordon(self._first_to_uncordon(limit))
 
     def start_if_possible(self, node: Candidate) -> None:
-        needed = _pace_of(node.kind) if node.cordoned else _limits_of(node)
+        needed = _limits_of_class(node.node_class) if node.cordoned else _limits_of(node)
         # Finishing what is half done puts nothing new at risk.
         binding = [limit for limit in needed if not (node.resumed and limit.scope == "ramp")]
         if node.host in self._taken or any(self._firm[limit] >= self._size(limit) for limit in binding):
@@ -216,7 +216,7 @@ class _Slots:
             # The narrowest limits first, since the node that gives way there also frees the wider ones.
             for limit in sorted(binding, key=self._size):
                 if limit not in freed and self._spare(limit) <= 0:
-                    yielding = self._least_promising(limit)
+                    yielding = self._first_to_uncordon(limit)
                     self.uncordon(yielding)
                     freed.update(_limits_of(yielding))
             self._firm.update(needed)

@@ -115,13 +115,13 @@ def test_a_killed_scheduler_ends_the_run_after_the_nodes_in_progress(lab):
         lab.apply(pod(f"train-{name}", name) | {"spec": gpu_job("train", name)["spec"]["template"]["spec"]})
     with Background(lab, wrapper=lab.processes.joining("controller")) as run:
         run.reach("is cordoned, and waits")
-        (conductor,) = wait_for("the scheduler", lambda: list(filter(is_conductor, lab.processes.pids("controller"))))
-        os.kill(conductor, signal.SIGKILL)
+        (dispatcher,) = wait_for("the scheduler", lambda: list(filter(is_dispatcher, lab.processes.pids("controller"))))
+        os.kill(dispatcher, signal.SIGKILL)
         assert run.wait() != 0
     report = report_of(lab)
     assert (statuses(report), cordoned(lab)) == ({"a": "done", "b": "not_started", "c": "not_started"}, set())
     assert "was killed" in report["error"]
 
 
-def is_conductor(pid):
-    return any(os.path.realpath(link).endswith("/conductor") for link in Path(f"/proc/{pid}/fd").glob("*"))
+def is_dispatcher(pid):
+    return any(os.path.realpath(link).endswith("/dispatcher") for link in Path(f"/proc/{pid}/fd").glob("*"))

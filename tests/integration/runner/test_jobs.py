@@ -85,7 +85,7 @@ def test_a_cancel_before_the_roll_ends_the_report_too(lab):
     fake_nodes.create(lab, {"a": 0})
     steer(lab, "pause")
     job = Job(lab)
-    job.reach("the pause", lambda: job.has_started("a", "await_go_ahead"))
+    job.reach("the pause", lambda: job.has_started("a", "wait_while_paused"))
     job.cancel()
     job.wait_for_its_processes()
     assert report_of(lab)["error"].startswith("The run was interrupted. No node is in progress.")

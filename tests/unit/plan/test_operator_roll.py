@@ -11,14 +11,14 @@ from .operator_fleets import SKIP, blockers, defaults, fleet, held, node, outlin
 
 
 @pytest.mark.parametrize(
-    ("start", "hops"),
+    ("start", "charts"),
     [("25.3.4", ["25.10.1", "26.3.3", "26.7.3"]), ("25.10.1", ["26.3.3", "26.7.3"]), ("26.3.3", ["26.7.3"])],
 )
-def test_a_default_cluster_reaches_26_7_with_one_drain(start, hops):
+def test_a_default_cluster_reaches_26_7_with_one_drain(start, charts):
     operator = defaults(start)
     result = plan(operator, [node("a", operator["components"]["driver"])], rollout_operator="26.7")
     assert not result["blockers"]
-    assert outline(result["before"]) == [(start, "operands"), *((hop, "change") for hop in hops)]
+    assert outline(result["before"]) == [(start, "operands"), *((chart, "change") for chart in charts)]
     assert outline(result["after"]) == [("26.7.3", "end")]
     assert result["later"] == []
     assert steps(result) == [
@@ -42,7 +42,9 @@ def test_the_order_installs_no_driver_on_the_host():
     order = order_for(whole, whole.nodes["a"], make_plan(whole, "upgrade").plan["nodes"]["a"], "upgrade")
     assert (list(order["components"]), order["expected"]["toolkit"]) == (["containerd"], None)
     assert order["expected"]["driver"] == order["target"]["driver"] == "580.178.04"
-    assert order["components"]["containerd"]["hops"] == [{"version": "2.3.7", "configure": False, "migrate": True}]
+    assert order["components"]["containerd"]["upgrade_steps"] == [
+        {"version": "2.3.7", "configure": False, "migrate": True}
+    ]
     assert order["operator"]["replaces"]
 
 

@@ -1,4 +1,4 @@
-"""Windows, gates and approved hooks, as the conductor heeds them."""
+"""Windows, gates and approved hooks, as the dispatcher heeds them."""
 
 import time
 from datetime import datetime
@@ -8,7 +8,7 @@ import pytest
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run import hooks
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.gates import Closed
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.node import end_drain
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.roll import conductor
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.roll import dispatcher
 from tests.fleets import journal
 
 from .world import World, ours
@@ -25,7 +25,7 @@ def roll(tmp_path, monkeypatch):
         given = {host: {"rollout_node_duration": f"{minutes}m"} for host in hosts.split()} if minutes else None
         world = World(tmp_path, hosts, node_variables=given, **options)
         world.run.start_time, world.closed = datetime.fromisoformat("2027-01-01T12:00Z").timestamp(), []
-        monkeypatch.setattr(conductor, "closed_gates", lambda gates: world.closed)
+        monkeypatch.setattr(dispatcher, "closed_gates", lambda gates: world.closed)
         return world
 
     return make
@@ -55,7 +55,7 @@ def test_what_nodes_have_taken_replaces_the_plans_guess(roll, took, starts):
 
 def test_the_run_ends_at_once_if_the_next_window_is_past_its_deadline(roll):
     world = roll("a", rollout_windows="Sat 22:00-06:00 Europe/Paris", rollout_deadline="8h")
-    assert (world.turn(), world.conductor.is_finished) == ([], True)
+    assert (world.turn(), world.dispatcher.is_finished) == ([], True)
     assert "opens on Sat 2027-01-02 22:00 Europe/Paris, after rollout_deadline" in world.error
 
 
@@ -67,7 +67,7 @@ def test_a_node_whose_drain_outlasts_the_window_gets_its_turn_in_the_next(roll):
         assert end_drain(world.run, world.action, waiting=False, deferred=False, note="") == {"next": "uncordon"}
         world.uncordon("a")
         with world.run.edit() as state:
-            state["window"]["active"].remove("a")
+            state["slots"]["active"].remove("a")
         assert (world.turn(), world.statuses) == ([], {"a": "not_started"})
         world.now += DAY - HOUR
 

@@ -33,7 +33,7 @@ def test_a_live_run_is_not_said_to_have_stopped_or_ended(world, tmp_path):
 @pytest.mark.parametrize(("age", "is_written"), [(60, False), (100, True)])
 def test_the_reports_are_written_again_long_before_they_are_stale(world, tmp_path, age, is_written):
     (tmp_path / "report.json").unlink()
-    os.utime(world.run.store.folder / "reports-lock", (time.time() - age,) * 2)
+    os.utime(world.run.store.directory / "reports-lock", (time.time() - age,) * 2)
     refresh_reports(world.run.store)
     assert (tmp_path / "report.json").exists() == is_written
 
@@ -44,7 +44,7 @@ def test_an_interrupted_run_keeps_why_it_was_stopping(world, tmp_path):
     world.run.stop("A gate has closed.")
     mark_interrupted(world.run)
     expected = "The run was interrupted. Possibly cordoned or half changed: b, c. A gate has closed."
-    assert (report(tmp_path)["error"], world.run.store.folder.exists()) == (expected, False)
+    assert (report(tmp_path)["error"], world.run.store.directory.exists()) == (expected, False)
     write_progress(world.run, None)
     assert "stale_after" not in report(tmp_path)
 

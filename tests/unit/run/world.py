@@ -1,4 +1,4 @@
-"""A roll in one process: the real plan, conductor and state, around a cluster and a clock that the test moves.
+"""A roll in one process: the real plan, dispatcher and state, around a cluster and a clock that the test moves.
 
 The cluster answers as cluster_activity and node_maintenance do in tests/integration/cluster/test_waiting.py.
 """
@@ -9,7 +9,7 @@ import json
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run import decide
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.outcomes import edit_outcome, set_phase
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.reports import current_report
-from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.roll.conductor import Conductor
+from ansible_collections.gpufleet.rollout.plugins.plugin_utils.run.roll.dispatcher import Dispatcher
 from tests.fleets import cordon, entry, k8s_node, node_facts, snapshot
 
 from .support import Ansible, begin
@@ -39,12 +39,12 @@ class World:
         decide.decide(self.run, self.action)
         self.nodes = document["cluster"]["nodes"] if document["cluster"] else {}
         self.jobs, self.control, self.held = {}, {"holder": "us", "paused": None, "aborted": None}, True
-        self.trouble, self.progress, self.failures = None, None, {}
-        self.conductor = Conductor(self.run, self.run.store.roll.read(), self if self.run.settings.cluster else None)
+        self.problem, self.progress, self.failures = None, None, {}
+        self.dispatcher = Dispatcher(self.run, self.run.store.roll.read(), self if self.run.settings.cluster else None)
 
     def read(self, watched, progress):
-        if self.trouble:
-            raise self.trouble
+        if self.problem:
+            raise self.problem
         self.publish(progress)
         loads = {host: {"pods": 1, "gpus": 1, "long_pods": [pod]} for host, pod in self.jobs.items()}
         return copy.deepcopy({"nodes": self.nodes, "loads": loads, "control": self.control, "held": self.held})
@@ -69,13 +69,13 @@ class World:
     def turn(self, after=0):
         """Returns the hosts that have started. Each is cordoned at once, as by its drain."""
         self.now += after
-        self.conductor.turn()
+        self.dispatcher.turn()
         for _ in range(20):
-            if self.conductor.ledger.needs_reading:
-                self.conductor.turn()
-        assert not self.conductor.ledger.needs_reading
+            if self.dispatcher.ledger.needs_reading:
+                self.dispatcher.turn()
+        assert not self.dispatcher.ledger.needs_reading
         with self.run.edit() as state:
-            started, state["window"]["admitted"] = state["window"]["admitted"], []
+            started, state["slots"]["admitted"] = state["slots"]["admitted"], []
         for host in self.nodes.keys() & started:
             self.nodes[host] |= {"unschedulable": True, "cordon": cordon()}
         return started
@@ -85,7 +85,7 @@ class World:
             with self.run.edit() as state, edit_outcome(self.run, host) as outcome:
                 outcome |= {"status": status, "touched": status != "not_started"}
                 set_phase(self.run, outcome, "waiting" if status == "not_started" else None)
-                state["window"]["active"].remove(host)
+                state["slots"]["active"].remove(host)
             if self.nodes and status == "failed":
                 self.fail(host, "It broke.", {})
             elif self.nodes:
@@ -93,7 +93,7 @@ class World:
 
     def answer(self, text):
         with self.run.edit() as state:
-            question, state["window"]["question"], state["window"]["answer"] = state["window"]["question"], None, text
+            question, state["slots"]["question"], state["slots"]["answer"] = state["slots"]["question"], None, text
         return question
 
     @property
@@ -114,7 +114,7 @@ class World:
 
     @property
     def said(self):
-        return "\n".join(self.run.state["window"]["lines"])
+        return "\n".join(self.run.state["slots"]["lines"])
 
 
 def ours(host, failure=None):

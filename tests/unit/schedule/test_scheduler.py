@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.schedule.estimate import seconds_left
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.schedule.forecast import forecast_waves
 from ansible_collections.gpufleet.rollout.plugins.plugin_utils.schedule.scheduler import (
-    Budget,
     Candidate,
     Decision,
+    Limits,
     Place,
     Situation,
     schedule,
@@ -21,7 +21,7 @@ NODES = st.lists(
     st.tuples(st.sampled_from(["A100", "H100"]), PLACES, st.sampled_from([0, 0, 0, 1, -1]), st.booleans()), max_size=30
 ).map(lambda rows: [Candidate(f"n{i}", *row[:3], i, obstructed=row[3] and i % 5 == 0) for i, row in enumerate(rows)])
 BUDGETS = st.builds(
-    Budget,
+    Limits,
     st.integers(1, 12),
     st.none() | st.integers(1, 4),
     st.fixed_dictionaries({"train": st.integers(1, 6), "serve": st.integers(1, 3)}),
@@ -30,16 +30,16 @@ BUDGETS = st.builds(
 seeded = settings(derandomize=True, max_examples=300, deadline=None, database=None)
 
 
-def is_within(budget, places, place):
-    """Whether the budgets that `place` counts against hold, with these out."""
+def is_within(limits, places, place):
+    """Whether the limits that `place` counts against hold, with these out."""
     zone, pool = sum(p.zone == place.zone for p in places), sum(p.pool == place.pool for p in places)
-    limits = (budget.total, budget.per_zone or 99, budget.per_pool.get(place.pool, 99))
-    return all(count <= limit for count, limit in zip((len(places), zone, pool), limits, strict=True))
+    sizes = (limits.total, limits.per_zone or 99, limits.per_pool.get(place.pool, 99))
+    return all(count <= limit for count, limit in zip((len(places), zone, pool), sizes, strict=True))
 
 
 @seeded
 @given(NODES, BUDGETS, st.booleans(), st.integers())
-def test_a_whole_roll_keeps_every_budget_and_always_moves(nodes, budget, canaries, seed):
+def test_a_whole_roll_keeps_every_limit_and_always_moves(nodes, limits, canaries, seed):
     """Jobs come and go, and others take nodes out and bring them back, at random."""
     chance, pending, active, done, out = random.Random(seed), {node.host: node for node in nodes}, {}, Counter(), []
     for step in range(400):
@@ -52,7 +52,7 @@ def test_a_whole_roll_keeps_every_budget_and_always_moves(nodes, budget, canarie
             )
         out = [chance.choice(nodes).place for _ in range(chance.randrange(3))] if nodes and step < 30 else []
         situation = Situation(list(pending.values()), list(active.values()), out, done if canaries else None)
-        decision = schedule(budget, situation)
+        decision = schedule(limits, situation)
 
         assert len({*decision.uncordon, *decision.start, *decision.cordon}) == sum(map(len, vars(decision).values()))
         assert not any(pending[host].busy for host in decision.start)
@@ -67,14 +67,16 @@ def test_a_whole_roll_keeps_every_budget_and_always_moves(nodes, budget, canarie
         waiting = [node for node in pending.values() if node.cordoned]
         ours = [*active.values(), *waiting]
         places = [*out, *(node.place for node in ours)]
-        # Others may break a budget. We then neither add to it, nor keep a node that only waits.
-        assert all(is_within(budget, places, node.place) for node in (*taken, *waiting))
-        assert len(ours) <= (budget.forks or 99)
-        assert not canaries or all(count <= done[kind] + 1 for kind, count in Counter(n.kind for n in ours).items())
+        # Others may exceed a limit. We then neither add to it, nor keep a node that only waits.
+        assert all(is_within(limits, places, node.place) for node in (*taken, *waiting))
+        assert len(ours) <= (limits.forks or 99)
+        assert not canaries or all(
+            count <= done[node_class] + 1 for node_class, count in Counter(n.node_class for n in ours).items()
+        )
         assert ours or out or decision or not pending
 
         for host in [host for host in active if chance.random() < 0.5]:
-            done[active.pop(host).kind] += 1
+            done[active.pop(host).node_class] += 1
         if not pending and not active:
             break
     assert done.total() == len(nodes)
@@ -82,18 +84,18 @@ def test_a_whole_roll_keeps_every_budget_and_always_moves(nodes, budget, canarie
 
 @seeded
 @given(NODES, BUDGETS, st.lists(PLACES, max_size=3), st.booleans())
-def test_the_forecast_keeps_the_budgets_and_loses_no_node(nodes, budget, out, canaries):
+def test_the_forecast_keeps_the_limits_and_loses_no_node(nodes, limits, out, canaries):
     by_host = {node.host: node for node in nodes}
-    waves = [[by_host[host] for host in wave] for wave in forecast_waves(nodes, budget, out, canaries)]
+    waves = [[by_host[host] for host in wave] for wave in forecast_waves(nodes, limits, out, canaries)]
     for wave in waves:
-        assert all(is_within(budget, [*out, *(other.place for other in wave)], node.place) for node in wave)
+        assert all(is_within(limits, [*out, *(other.place for other in wave)], node.place) for node in wave)
     placed = Counter(node for wave in waves for node in wave)
     assert set(placed.values()) <= {1}
     assert out or placed.keys() == set(nodes)
 
 
-def decide(budget, *pending, **situation):
-    return schedule(Budget(budget) if isinstance(budget, int) else budget, Situation(pending, **situation))
+def decide(limits, *pending, **situation):
+    return schedule(Limits(limits) if isinstance(limits, int) else limits, Situation(pending, **situation))
 
 
 def busy(host, job=None, **fields):
@@ -102,7 +104,7 @@ def busy(host, job=None, **fields):
 
 def test_the_forecast_doubles_up_to_the_budget_and_takes_idle_nodes_first():
     nodes = [Candidate(f"n{number:02}", "A100", gpus=20 - number) for number in range(20)]
-    waves = forecast_waves(nodes, Budget(6), [], canaries=True)
+    waves = forecast_waves(nodes, Limits(6), [], canaries=True)
     assert ([len(wave) for wave in waves], waves[0]) == ([1, 2, 4, 6, 6, 1], ["n19"])
 
 
@@ -141,9 +143,9 @@ def test_a_node_that_an_earlier_run_left_cordoned_is_finished_even_past_the_budg
 
 
 @pytest.mark.parametrize(
-    ("budget", "done", "rounds"),
-    [(Budget(10), None, 4), (Budget(10), 0, 7), (Budget(10, forks=5), None, 8), (Budget(10, per_pool={"p": 2}), 9, 20)],
+    ("limits", "done", "rounds"),
+    [(Limits(10), None, 4), (Limits(10), 0, 7), (Limits(10, forks=5), None, 8), (Limits(10, per_pool={"p": 2}), 9, 20)],
 )
-def test_the_estimate_follows_the_tightest_limit(budget, done, rounds):
+def test_the_estimate_follows_the_tightest_limit(limits, done, rounds):
     pending = [Candidate(str(number), place=Place(pool="p")) for number in range(40)]
-    assert seconds_left(budget, pending, active=0, out=0, done=done, each=600) == rounds * 600
+    assert seconds_left(limits, pending, active=0, out=0, done=done, each=600) == rounds * 600

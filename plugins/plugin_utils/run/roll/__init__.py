@@ -1,1 +1,1 @@
-"""The roll: a background process, the conductor, feeds the scheduler and lets each node start."""
+"""The roll: a background process, the dispatcher, feeds the scheduler and lets each node start."""

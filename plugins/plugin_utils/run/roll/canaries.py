@@ -36,23 +36,23 @@ class Canaries:
 
     def add(self, host: str, node: RollNode, k8s_node: ClusterNode | None) -> None:
         """The node is done. It has to keep the GPUs that it offers now, and regain those that it offered before."""
-        if (self._settings.soak or self._settings.confirm) and node["kind"] not in self._passed:
+        if (self._settings.soak or self._settings.confirm) and node["node_class"] not in self._passed:
             most = Counter(_gpus(k8s_node) if k8s_node else {}) | Counter(node["allocatable"])
             baseline = Baseline(k8s_node["boot_id"] if k8s_node else None, dict(most))
-            self.held.setdefault(node["kind"], _Hold()).canaries[host] = baseline
+            self.held.setdefault(node["node_class"], _Hold()).canaries[host] = baseline
 
-    def keep_only(self, kinds: Collection[str]) -> None:
+    def keep_only(self, classes: Collection[str]) -> None:
         """A class with no node left to start has nothing to be held back."""
-        self.held = {kind: hold for kind, hold in self.held.items() if kind in kinds}
+        self.held = {node_class: hold for node_class, hold in self.held.items() if node_class in classes}
 
     @property
     def watched(self) -> dict[str, Baseline]:
         holds = self.held.values() if self._settings.soak else ()
         return {host: baseline for hold in holds for host, baseline in hold.canaries.items()}
 
-    def troubles(self, k8s_nodes: Mapping[str, ClusterNode]) -> dict[str, tuple[str, Baseline]]:
+    def problems(self, k8s_nodes: Mapping[str, ClusterNode]) -> dict[str, tuple[str, Baseline]]:
         return {
-            host: (found, was) for host, was in self.watched.items() if (found := _trouble(was, k8s_nodes.get(host)))
+            host: (found, was) for host, was in self.watched.items() if (found := _problem(was, k8s_nodes.get(host)))
         }
 
     @property
@@ -61,47 +61,47 @@ class Canaries:
         holds = self.held.values() if self._settings.soak else ()
         return [host for hold in holds if hold.until is not None and not hold.is_soaked for host in hold.canaries]
 
-    def advance(self, now: float, active_kinds: Collection[str], gates_are_open: bool) -> list[str]:
+    def advance(self, now: float, active_classes: Collection[str], gates_are_open: bool) -> list[str]:
         """Returns the canaries whose soak has just begun.
 
         It begins when no node of the class is in progress, and again after the gates could not be asked.
         """
         begun = []
-        for kind, hold in list(self.held.items()):
+        for node_class, hold in list(self.held.items()):
             if self._settings.soak and not (gates_are_open or hold.is_soaked):
                 hold.until = None
-            elif hold.until is None and kind not in active_kinds:
+            elif hold.until is None and node_class not in active_classes:
                 hold.until = now + self._settings.soak
                 begun += list(hold.canaries) if self._settings.soak else []
             hold.is_soaked = hold.until is not None and now >= hold.until
             if hold.is_soaked and not self._settings.confirm:
-                self._pass(kind)
+                self._pass(node_class)
         return begun
 
-    def to_confirm(self, active_kinds: Collection[str]) -> list[str]:
+    def to_confirm(self, active_classes: Collection[str]) -> list[str]:
         """The canaries to ask about now. One question covers all classes, so it waits for the others' canaries."""
         holds = self.held.values()
         are_soaked = all(hold.is_soaked and not hold.is_asked for hold in holds)
-        if not (self._settings.confirm and are_soaked and self._passed.issuperset(active_kinds)):
+        if not (self._settings.confirm and are_soaked and self._passed.issuperset(active_classes)):
             return []
         for hold in holds:
             hold.is_asked = True
         return [host for hold in holds for host in hold.canaries]
 
     def confirm(self) -> None:
-        for kind in [kind for kind, hold in self.held.items() if hold.is_asked]:
-            self._pass(kind)
+        for node_class in [node_class for node_class, hold in self.held.items() if hold.is_asked]:
+            self._pass(node_class)
 
-    def _pass(self, kind: str) -> None:
-        del self.held[kind]
-        self._passed.add(kind)
+    def _pass(self, node_class: str) -> None:
+        del self.held[node_class]
+        self._passed.add(node_class)
 
 
 def _gpus(k8s_node: ClusterNode) -> dict[str, int]:
     return {**k8s_node["allocatable"], DRA_GPU: k8s_node.get("devices", 0)}
 
 
-def _trouble(was: Baseline, latest: ClusterNode | None) -> str | None:
+def _problem(was: Baseline, latest: ClusterNode | None) -> str | None:
     if latest is None or not latest["ready"]:
         return "was not Ready"
     if latest["boot_id"] != was.boot_id:

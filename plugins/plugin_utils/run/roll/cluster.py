@@ -1,4 +1,4 @@
-"""The conductor's calls to the cluster, over the connection of the task that started it."""
+"""The dispatcher's calls to the cluster, over the connection of the task that started it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The conductor's record of where each node stands. It writes the outcomes and the terminal's lines with it."""
+"""The dispatcher's record of where each node stands. It writes the outcomes and the terminal's lines with it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from ...model.report import NodeStatus
 from ...report.progress import MovingNode, Progress, counts_line
 from ...report.words import STATUSES, duration, printable, shortened
 from ...schedule.estimate import seconds_left
-from ...schedule.scheduler import Budget, Candidate, Place
+from ...schedule.scheduler import Candidate, Limits, Place
 from ..context import Run, now
 from ..model import Outcome, Roll
 from ..outcomes import current_phase, edit_outcome, outcome_of, set_phase
@@ -30,8 +30,8 @@ _PUBLISHED_NODES, _PUBLISHED_PODS, _PUBLISHED_NAMES = 200, 2, 12
 
 
 class Ledger:
-    def __init__(self, run: Run, roll: Roll, budget: Budget) -> None:
-        self._run, self._roll, self._budget = run, roll, budget
+    def __init__(self, run: Run, roll: Roll, limits: Limits) -> None:
+        self._run, self._roll, self._limits = run, roll, limits
         statuses = {host: outcome_of(run, host)["status"] for host in roll["nodes"]}
         self.pending = {host for host, status in statuses.items() if status == "not_started"}
         self.active: dict[str, Candidate] = {}
@@ -48,13 +48,13 @@ class Ledger:
         self.revision = 0  # grows with each change that the reports should show
         self._starts: Counter[str] = Counter()
         self._durations: list[float] = []
-        self._durations_by_kind: dict[str, list[float]] = defaultdict(list)
+        self._durations_by_class: dict[str, list[float]] = defaultdict(list)
         self._idle: Counter[str] = Counter()
         self._counted_until = run.elapsed()
 
     def say(self, *lines: str) -> None:
         with self._run.edit() as state:
-            state["window"]["lines"] += [f"{time.strftime('%H:%M:%S')} {printable(line)}" for line in lines]
+            state["slots"]["lines"] += [f"{time.strftime('%H:%M:%S')} {printable(line)}" for line in lines]
 
     def _announce(self, event: str) -> None:
         self.revision += 1
@@ -70,15 +70,15 @@ class Ledger:
                 self.pending.remove(node.host)
                 self.active[node.host], self.places[node.host] = node, node.place
                 self._starts[node.host] += 1
-                state["window"]["active"].append(node.host)
-                state["window"]["admitted"].append(node.host)
+                state["slots"]["active"].append(node.host)
+                state["slots"]["admitted"].append(node.host)
             self.last_move = self._run.elapsed()
             self._announce(f"{some([node.host for node in nodes], 8)} started.")
 
     def collect(self) -> list[str]:
         """Takes note of the nodes that have given up their slots, and returns those of them that are done."""
         self._run.refresh()
-        left = [host for host in self.active if host not in self._run.state["window"]["active"]]
+        left = [host for host in self.active if host not in self._run.state["slots"]["active"]]
         for host in left:
             node, outcome = self.active.pop(host), outcome_of(self._run, host)
             self.last_move = self._run.elapsed()
@@ -89,9 +89,9 @@ class Ledger:
                 continue
             self.ended[host] = outcome["status"]
             if outcome["status"] == "done":
-                self.done[node.kind] += 1
+                self.done[node.node_class] += 1
                 self._durations.append(_working_seconds(outcome))
-                bisect.insort(self._durations_by_kind[node.kind], self._durations[-1])
+                bisect.insort(self._durations_by_class[node.node_class], self._durations[-1])
                 self._announce(f"{host} done in {duration(self._durations[-1])}.")
                 continue
             if outcome["status"] == "failed" and outcome["touched"] and not self._run.settings.cluster:
@@ -102,12 +102,12 @@ class Ledger:
     def expected_seconds(self, host: str) -> float:
         """As planned, until nodes of its class have been measured. Then what nine in ten of those took at most."""
         node = self._roll["nodes"][host]
-        measured = self._durations_by_kind[node["kind"]]
+        measured = self._durations_by_class[node["node_class"]]
         if not measured:
             return node["seconds"]
         return max(measured[math.ceil(0.9 * len(measured)) - 1], node["seconds"] * node["seconds_are_given"])
 
-    def is_restless(self, host: str) -> bool:
+    def has_started_too_often(self, host: str) -> bool:
         return self._starts[host] >= _MAX_STARTS
 
     def begin_wait(self, host: str, pods: list[LongPod]) -> None:
@@ -188,7 +188,7 @@ class Ledger:
         pending = [node for host, node in self.survey.candidates.items() if host in self.pending]
         done = self.done.total() if self._run.settings.canary else None
         each = median(self._durations)
-        return seconds_left(self._budget, pending, len(self.active), len(self.survey.out), done, each)
+        return seconds_left(self._limits, pending, len(self.active), len(self.survey.out), done, each)
 
 
 def _working_seconds(outcome: Outcome) -> float:

@@ -1,4 +1,4 @@
-"""The conductor's process: it takes turns until the roll is over, and keeps the reports current."""
+"""The dispatcher's process: it takes turns until the roll is over, and keeps the reports current."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from ..context import Run, now
 from ..live_report import write_progress
 from ..step import stopping_on_error
 from .cluster import Cluster
-from .conductor import Conductor
+from .dispatcher import Dispatcher
 
 _POLL_SECONDS = 0.05
 # Between readings of the cluster, unless a slot is freed: while something is awaited, and while all is going well.
@@ -28,28 +28,28 @@ _SUMMARY_SECONDS = 60
 _WRITING_SHARE = 0.05
 
 
-def open_window(run: Run, action: Action) -> dict[str, Any]:
+def start_dispatcher(run: Run, action: Action) -> dict[str, Any]:
     roll = run.store.roll.read()
-    conductor = Conductor(run, roll, Cluster(run, action, roll) if run.settings.cluster else None)
-    alive = os.open(_sign_of_life(run), os.O_CREAT | os.O_RDWR, 0o600)
+    dispatcher = Dispatcher(run, roll, Cluster(run, action, roll) if run.settings.cluster else None)
+    alive = os.open(_lock_file(run), os.O_CREAT | os.O_RDWR, 0o600)
     fcntl.flock(alive, fcntl.LOCK_EX)
     with run.edit() as state:
-        state["window"]["open"] = True
+        state["slots"]["open"] = True
 
-    def conduct(playbook: Playbook) -> None:
+    def dispatch(playbook: Playbook) -> None:
         # The kubernetes library puts a kubeconfig's keys into files, which only an ordinary exit would remove.
-        tempfile.tempdir = str(run.store.folder)
+        tempfile.tempdir = str(run.store.directory)
         with stopping_on_error(run, action):
-            _Loop(run, conductor, playbook).run()
+            _Loop(run, dispatcher, playbook).run()
         with run.edit() as state:
-            state["window"]["open"] = False
+            state["slots"]["open"] = False
 
-    spawn(conduct, alive)
+    spawn(dispatch, alive)
     return {}
 
 
-def is_conductor_alive(run: Run) -> bool:
-    with _sign_of_life(run).open("rb") as file:
+def is_dispatcher_alive(run: Run) -> bool:
+    with _lock_file(run).open("rb") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -57,26 +57,26 @@ def is_conductor_alive(run: Run) -> bool:
     return False
 
 
-def _sign_of_life(run: Run) -> Path:
-    """The conductor holds a lock on it."""
-    return run.store.folder / "conductor"
+def _lock_file(run: Run) -> Path:
+    """The dispatcher holds a lock on it."""
+    return run.store.directory / "dispatcher"
 
 
 class _Loop:
-    def __init__(self, run: Run, conductor: Conductor, playbook: Playbook) -> None:
-        self._run, self._conductor, self._playbook, self._ledger = run, conductor, playbook, conductor.ledger
+    def __init__(self, run: Run, dispatcher: Dispatcher, playbook: Playbook) -> None:
+        self._run, self._dispatcher, self._playbook, self._ledger = run, dispatcher, playbook, dispatcher.ledger
         self._next_summary = time.monotonic() + _SUMMARY_SECONDS
         self._next_write, self._written = 0.0, -1
 
     def run(self) -> None:
         while True:
-            self._conductor.turn()
-            if self._conductor.is_finished:
+            self._dispatcher.turn()
+            if self._dispatcher.is_finished:
                 break
             if not self._rest():
                 return
         with contextlib.suppress(RolloutError):
-            self._conductor.publish_last_progress()
+            self._dispatcher.publish_last_progress()
 
     def _rest(self) -> bool:
         """Until the next turn is due. False if ansible-playbook has ended."""
@@ -84,12 +84,12 @@ class _Loop:
         is_alert = ledger.pending and (ledger.waiting or ledger.hold or not ledger.active)
         is_alert = is_alert and not ledger.is_between_windows
         pause = 0 if ledger.needs_reading else _ALERT_SECONDS if is_alert else _CALM_SECONDS
-        left, answer = self._run.seconds_left(), self._run.state["window"]["answer"]
+        left, answer = self._run.seconds_left(), self._run.state["slots"]["answer"]
         due = time.monotonic() + (min(pause, left) if left and left > 0 else pause)
         while not self._playbook.ends_within(_POLL_SECONDS):
             self._run.refresh()
-            window = self._run.state["window"]
-            has_news = len(window["active"]) < len(ledger.active) or window["answer"] != answer
+            slots = self._run.state["slots"]
+            has_news = len(slots["active"]) < len(ledger.active) or slots["answer"] != answer
             self._summarise()
             self._write()
             if has_news or time.monotonic() >= due:

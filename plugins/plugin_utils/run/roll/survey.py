@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ....module_utils.cluster.activity import Activity, Load, LongPod
 from ....module_utils.cluster.facts import ClusterNode
 from ...fleet import is_waiting
-from ...plan.availability import hindrance, is_out, is_skipped, zone_of
+from ...plan.availability import deferral_reason, is_out, is_skipped, zone_of
 from ...schedule.scheduler import Candidate, Place
 from ...settings import FleetSettings
 from ..model import Roll, RollNode
@@ -21,7 +21,7 @@ class Survey:
     """Of the pending hosts, each is a candidate, hindered or skipped."""
 
     candidates: dict[str, Candidate] = field(default_factory=dict)
-    hindered: dict[str, str] = field(default_factory=dict)  # why its drain is not ours to start at present
+    undrainable: dict[str, str] = field(default_factory=dict)  # why its drain is not ours to start at present
     skipped: list[str] = field(default_factory=list)
     waiting: set[str] = field(default_factory=set)  # cordoned by us, only to let its jobs finish
     awaited: dict[str, list[LongPod]] = field(default_factory=dict)  # of the busy candidates, the oldest first
@@ -49,8 +49,8 @@ def take_survey(
             survey.waiting.add(host)
         if is_skipped(k8s_node, settings):
             survey.skipped.append(host)
-        elif activity and (reason := _hindrance(node, k8s_node)):
-            survey.hindered[host] = reason
+        elif activity and (reason := _deferral_reason(node, k8s_node)):
+            survey.undrainable[host] = reason
         else:
             load = activity["loads"].get(node["name"], _EMPTY) if activity else _EMPTY
             # The pods of a node that is down may be listed for ever. Its drain knows which of them count.
@@ -66,12 +66,12 @@ def take_survey(
     return survey
 
 
-def _hindrance(node: RollNode, k8s_node: ClusterNode | None) -> str | None:
+def _deferral_reason(node: RollNode, k8s_node: ClusterNode | None) -> str | None:
     if k8s_node is None:
         return "Its Node has left the cluster."
     if node["boot_id"] and k8s_node["boot_id"] != node["boot_id"] and not node["resumed"]:
         return "It has rebooted since this run read it."
-    return hindrance(k8s_node)
+    return deferral_reason(k8s_node)
 
 
 def _awaited(node: RollNode, load: Load) -> list[LongPod]:
@@ -89,7 +89,7 @@ def _candidate(
 ) -> Candidate:
     return Candidate(
         host,
-        node["kind"],
+        node["node_class"],
         priority=node["priority"],
         resumed=node["resumed"],
         obstructed=node["obstructed"],

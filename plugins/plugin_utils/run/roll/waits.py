@@ -32,12 +32,14 @@ class Waits:
             ledger.set_aside(
                 {host: f"It has the label {self._settings.skip_label}."}, "deferred" if is_resumed else "skipped"
             )
-        self.uncordon(survey.waiting & survey.hindered.keys(), "it cannot be drained at present.")
+        self.uncordon(survey.waiting & survey.undrainable.keys(), "it cannot be drained at present.")
         for host, pods in survey.awaited.items():
             if survey.candidates[host].cordoned and host in ledger.pending and host not in ledger.waiting:
                 ledger.begin_wait(host, pods)
         self._withdraw(
-            dict.fromkeys(filter(ledger.is_restless, ledger.pending), "Its drain kept finding pods to wait for.")
+            dict.fromkeys(
+                filter(ledger.has_started_too_often, ledger.pending), "Its drain kept finding pods to wait for."
+            )
         )
         for host, left in self.selector_time_left().items():
             if left <= 0:
@@ -65,8 +67,8 @@ class Waits:
     def _withdraw(self, notes: dict[str, str]) -> None:
         """Defers nodes that may be waiting. Where someone has lifted our cordon, its annotation is still there."""
         k8s_nodes = self._ledger.survey.k8s_nodes
-        marked = {host for host in notes if host in k8s_nodes and k8s_nodes[host]["stale_mark"]}
-        self.uncordon(notes.keys() & (self._ledger.survey.waiting | marked), "it is deferred.")
+        annotated = {host for host in notes if host in k8s_nodes and k8s_nodes[host]["stale_mark"]}
+        self.uncordon(notes.keys() & (self._ledger.survey.waiting | annotated), "it is deferred.")
         for host in notes.keys() & self._ledger.waiting.keys() - k8s_nodes.keys():
             self._ledger.end_wait(host, "its Node has left the cluster.")
         self._ledger.set_aside(notes)

@@ -50,23 +50,24 @@ def switch_source(component: str, sources: list[str]) -> str:
     return f"Set rollout_{component}_source to {' or '.join(sources)}, which has it."
 
 
-def newer_build(
-    fleet: Fleet, component: str, offered: Iterable[str], line: Version, present: str | None
+def newer_version(
+    fleet: Fleet, component: str, offered: Iterable[str], minor: Version, present: str | None
 ) -> Version | None:
     """The newest build on the line of that version, if it is above the present one and not known to be bad."""
-    installed, line = find_version(present or ""), line.head(fleet.matrix.component(component).line_fields)
+    installed, minor = find_version(present or ""), minor.head(fleet.matrix.component(component).line_fields)
 
     def errors(version: Version | None) -> set[str]:
-        findings = fleet.judge({component: version.text}) if version else []
+        findings = fleet.evaluate({component: version.text}) if version else []
         return {item["id"] for item in findings if item["severity"] == "error"}
 
-    newer = [build for build in _fitting(tuple(offered), line, None) if not installed or build > installed]
+    newer = [version for version in _fitting(tuple(offered), minor, None) if not installed or version > installed]
     return next(
-        (build for build in sorted(newer, reverse=True) if errors(build) <= errors(line) | errors(installed)), None
+        (version for version in sorted(newer, reverse=True) if errors(version) <= errors(minor) | errors(installed)),
+        None,
     )
 
 
-class Builds:
+class Offers:
     def __init__(self, nodes: Iterable[Node], approved: Mapping[str, Mapping[str, list[str]]] | None = None) -> None:
         """`approved` gives, by host and component, the builds of a plan that is being carried out."""
         self._approved, self._is_approved = approved or {}, approved is not None
@@ -75,12 +76,12 @@ class Builds:
         for node in nodes:
             for component, offer in (node.offers or {}).items():
                 for source, versions in offer["versions"].items():
-                    key = (node.kind, component, source)
+                    key = (node.node_class, component, source)
                     self._common[key] = self._common.get(key, set(versions)) & set(versions)
             journal = node.known["journal"]
             for component in CHANGE_ORDER:
                 if journal and journal["state"] in ("changing", "done") and component in journal["target"]:
-                    self._in_use.setdefault((node.kind, component), set()).add(journal["target"][component])
+                    self._in_use.setdefault((node.node_class, component), set()).add(journal["target"][component])
 
     def candidates(self, node: Node, component: str, strict: bool = False) -> list[str] | None:
         """What `latest` chooses from: the approved build, or those that all like nodes are offered. None if unknown."""
@@ -91,7 +92,7 @@ class Builds:
             return None
         if strict:
             _require_readable(offer, component, source)
-        return sorted(self._common.get((node.kind, component, source), ()))
+        return sorted(self._common.get((node.node_class, component, source), ()))
 
     def resolve(self, node: Node, component: str, wanted: Version, floor: Version | None) -> str | None:
         """The build to install, or None where no repository was asked."""
@@ -102,21 +103,21 @@ class Builds:
         fitting = _fitting(tuple(offer["versions"].get(source, ())), wanted, floor)
         if not fitting:
             raise _not_offered(node, component, wanted, floor, source)
-        build = self._preferred(node, component, source, fitting).text
-        if lost := offer.get("losses", {}).get(source, {}).get(build):
+        resolved = self._preferred(node, component, source, fitting).text
+        if lost := offer.get("losses", {}).get(source, {}).get(resolved):
             raise RolloutError(
-                f"Installing {component} {build} from the {source} source would remove {some(lost, 20)}, "
+                f"Installing {component} {resolved} from the {source} source would remove {some(lost, 20)}, "
                 "and nothing there takes their place.",
                 f"Choose another rollout_{component} or rollout_{component}_source, or remove those packages first.",
             )
-        return build
+        return resolved
 
     def _preferred(self, node: Node, component: str, source: str, fitting: Sequence[Version]) -> Version:
         """A rerun, or the rest of the fleet a week later, should get the build that the first nodes got."""
         for preferred in (
             self._approved.get(node.host, {}).get(component, ()),
-            self._in_use.get((node.kind, component), ()),
-            self._common[node.kind, component, source],
+            self._in_use.get((node.node_class, component), ()),
+            self._common[node.node_class, component, source],
         ):
             if shared := [version for version in fitting if version.text in preferred]:
                 return max(shared)

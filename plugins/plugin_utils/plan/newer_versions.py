@@ -11,22 +11,22 @@ from ...module_utils.version import parse_version
 from ..fleet import Fleet, Node
 from ..model.plan import end_versions
 from ..model.steps import Step
-from .builds import newer_build, source_of
+from .offers import newer_version, source_of
 
-NEWER_BUILD = "-newer-build"
+NEWER_VERSION = "-newer-build"
 
 
-def likeness(node: Node, component: str) -> tuple[object, ...]:
+def offer_group(node: Node, component: str) -> tuple[object, ...]:
     """Equal for nodes that one answer from the repositories can stand for."""
     state = facts_of(node.known, component)
-    return node.kind, component, state and state.get("source"), id(node.settings)
+    return node.node_class, component, state and state.get("source"), id(node.settings)
 
 
-class NewerBuilds:
+class NewerVersions:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._offers: dict[tuple[object, ...], Offer] = {
-            likeness(fleet.nodes[host], component): offer
+            offer_group(fleet.nodes[host], component): offer
             for host, entry in fleet.snapshot["nodes"].items()
             for component, offer in {**(entry["offers"] or {}), **entry.get("other_offers", {})}.items()
             if entry["facts"]
@@ -36,18 +36,18 @@ class NewerBuilds:
     def findings(self, node: Node, components: Iterable[str], steps: list[Step]) -> Iterator[Finding]:
         ends = {**node.stack, **end_versions(steps)}
         for component in components:
-            key = (*likeness(node, component), ends.get(component))
+            key = (*offer_group(node, component), ends.get(component))
             if key not in self._messages:
                 self._messages[key] = self._message(node, component, ends.get(component))
             if message := self._messages[key]:
                 fix = f"Set rollout_{component} to latest, or to that version."
-                yield finding(f"{component}{NEWER_BUILD}", "info", component, "", message, fix)
+                yield finding(f"{component}{NEWER_VERSION}", "info", component, "", message, fix)
 
     def _message(self, node: Node, component: str, end: str | None) -> str | None:
-        offer = self._offers.get(likeness(node, component))
+        offer = self._offers.get(offer_group(node, component))
         if offer is None or end is None:
             return None
         offered = offer["versions"].get(source_of(node, component) or offer["source"], ())
         version = parse_version(end, component)
-        build = newer_build(self._fleet, component, offered, version, end)
-        return f"{component} {build} is on offer, above {end}." if build and not version.covers(build) else None
+        newer = newer_version(self._fleet, component, offered, version, end)
+        return f"{component} {newer} is on offer, above {end}." if newer and not version.covers(newer) else None

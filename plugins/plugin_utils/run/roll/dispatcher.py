@@ -8,13 +8,13 @@ import json
 from ....module_utils.cluster.activity import Activity
 from ....module_utils.errors import RolloutError
 from ....module_utils.phrases import some
-from ...plan.availability import budget_for, no_room
+from ...plan.availability import limits_for, no_room_reason
 from ...report.words import duration
 from ...schedule.scheduler import Candidate, Decision, Situation, schedule
 from ..context import Run
 from ..gates import Closed, closed_gates
 from ..hooks import require_approved_hooks
-from ..limits import pause_notice, require_mandate, require_time, too_many_failures, window_notice
+from ..limits import pause_notice, require_lease_and_no_abort, require_time, too_many_failures, window_notice
 from ..model import Roll
 from ..outcomes import edit_outcome, set_phase
 from .canaries import Canaries
@@ -31,11 +31,11 @@ _NEXT_IN_LINE = 10
 _GATE_GRACE_SECONDS = 300
 
 
-class Conductor:
+class Dispatcher:
     def __init__(self, run: Run, roll: Roll, cluster: Cluster | None) -> None:
         self._run, self._roll, self._cluster, self._settings = run, roll, cluster, run.settings
-        self._budget = budget_for(run.settings, roll["size"], roll["pools"], roll["forks"])
-        self.ledger = Ledger(run, roll, self._budget)
+        self._limits = limits_for(run.settings, roll["size"], roll["pools"], roll["forks"])
+        self.ledger = Ledger(run, roll, self._limits)
         self._waits = Waits(run, roll, cluster, self.ledger)
         self._canaries = Canaries(run.settings)
         self._fresh_successes: list[str] = []
@@ -74,14 +74,14 @@ class Conductor:
         try:
             activity = self._read()
         except RolloutError as error:
-            self._sit_out(error)
+            self._wait_for_cluster(error)
             return
         ledger.count_idle_gpus()
         ledger.survey = take_survey(self._roll, self._settings, activity, ledger.pending, ledger.active, ledger.down)
         if self._run.state["error"] or not ledger.pending:
             return
         if activity:
-            require_mandate(activity["control"], activity["held"])
+            require_lease_and_no_abort(activity["control"], activity["held"])
         self._waits.follow()
         self._follow_canaries()
         if not ledger.pending:
@@ -103,7 +103,7 @@ class Conductor:
         begun = {node.host for node in allowed if self._roll["nodes"][node.host]["is_begun"]}
         if not begun or not (self._settings.windows or self._closed) or self.ledger.needs_reading:
             return False
-        decision = schedule(self._budget, self._situation(allowed))
+        decision = schedule(self._limits, self._situation(allowed))
         if start := [host for host in decision.start if host in begun]:
             self._carry_out(Decision(uncordon=decision.uncordon, start=start))
         return bool(start)
@@ -147,7 +147,7 @@ class Conductor:
         self._read_at = self._run.elapsed()
         return activity
 
-    def _sit_out(self, error: RolloutError) -> None:
+    def _wait_for_cluster(self, error: RolloutError) -> None:
         """Nothing starts while the cluster cannot be read. The nodes in progress have timeouts of their own."""
         if self.ledger.pending and not self._run.state["error"]:
             require_time(self._run)
@@ -192,31 +192,31 @@ class Conductor:
         while self._fresh_successes:
             host = self._fresh_successes.pop(0)
             canaries.add(host, nodes[host], ledger.survey.k8s_nodes.get(host))
-        canaries.keep_only({nodes[host]["kind"] for host in ledger.pending})
+        canaries.keep_only({nodes[host]["node_class"] for host in ledger.pending})
         self._watch_soak()
-        kinds = {node.kind for node in ledger.active.values()}
-        if begun := canaries.advance(self._run.elapsed(), kinds, gates_are_open=not self._closed):
+        classes = {node.node_class for node in ledger.active.values()}
+        if begun := canaries.advance(self._run.elapsed(), classes, gates_are_open=not self._closed):
             ledger.say(f"Watching {some(begun)} for {self._settings.soak} s.")
         self._take_answer()
-        held = {host for host in ledger.survey.waiting if nodes[host]["kind"] in canaries.held}
+        held = {host for host in ledger.survey.waiting if nodes[host]["node_class"] in canaries.held}
         self._waits.uncordon(held - ledger.survey.awaited.keys(), "its class waits for its canaries.")
 
     def _watch_soak(self) -> None:
         """A gate that closes stops the run. It costs a canary its place in service only if it names that Node."""
         ledger, canaries = self.ledger, self._canaries
         firing = [closed for closed in self._closed if closed.state == "firing"] if canaries.soaking else []
-        troubles = canaries.troubles(ledger.survey.k8s_nodes) if self._cluster else {}
+        problems = canaries.problems(ledger.survey.k8s_nodes) if self._cluster else {}
         for host in canaries.soaking if self._cluster else ():
             if any(self._roll["nodes"][host]["name"] in closed.labels for closed in firing):
-                troubles.setdefault(host, ("was named by a gate", canaries.watched[host]))
-        for host, (trouble, _baseline) in troubles.items():
-            ledger.set_aside({host: f"During the soak it {trouble}."}, "failed")
-        for host, (trouble, baseline) in troubles.items():
+                problems.setdefault(host, ("was named by a gate", canaries.watched[host]))
+        for host, (problem, _baseline) in problems.items():
+            ledger.set_aside({host: f"During the soak it {problem}."}, "failed")
+        for host, (problem, baseline) in problems.items():
             if self._cluster:
-                self._cluster.fail(host, f"The canary {trouble} during the soak.", baseline.allocatable)
+                self._cluster.fail(host, f"The canary {problem} during the soak.", baseline.allocatable)
             with edit_outcome(self._run, host) as outcome:
                 set_phase(self._run, outcome, "failed")
-        causes = [f"The canary {host} {what} during the soak, and is cordoned." for host, (what, _) in troubles.items()]
+        causes = [f"The canary {host} {what} during the soak, and is cordoned." for host, (what, _) in problems.items()]
         causes += [f"The soak of {some(canaries.soaking)} has failed. {closed.message}" for closed in firing[:1]]
         if causes:
             raise RolloutError(
@@ -224,10 +224,10 @@ class Conductor:
             )
 
     def _take_answer(self) -> None:
-        if (answer := self._run.state["window"]["answer"]) is None:
+        if (answer := self._run.state["slots"]["answer"]) is None:
             return
         with self._run.edit() as state:
-            state["window"]["answer"] = None
+            state["slots"]["answer"] = None
         if answer.strip().lower() not in ("y", "yes"):
             raise RolloutError(
                 "Going past the canaries was not confirmed.",
@@ -243,7 +243,7 @@ class Conductor:
         return Situation(allowed, list(ledger.active.values()), out, done, self._canaries.held)
 
     def _advance(self, allowed: list[Candidate]) -> None:
-        if decision := schedule(self._budget, self._situation(allowed)):
+        if decision := schedule(self._limits, self._situation(allowed)):
             self._explain("")
             self._carry_out(decision)
         elif self._canaries.held:
@@ -251,13 +251,13 @@ class Conductor:
         elif self.ledger.active:
             self._explain("")
         else:
-            self._mind_stall(allowed)
+            self._handle_stall(allowed)
 
     def _ask_if_due(self) -> None:
-        kinds = {node.kind for node in self.ledger.active.values()}
-        if canaries := self._canaries.to_confirm(kinds):
+        classes = {node.node_class for node in self.ledger.active.values()}
+        if canaries := self._canaries.to_confirm(classes):
             with self._run.edit() as state:
-                state["window"]["question"] = f"The canaries are done: {some(canaries)}. Go on with the rest? (yes/no)"
+                state["slots"]["question"] = f"The canaries are done: {some(canaries)}. Go on with the rest? (yes/no)"
         awaited = ["soak"] * bool(self._settings.soak) + ["confirmation"] * self._settings.confirm
         self._hold(f"Waiting for the canaries' {' and '.join(awaited)}.")
 
@@ -294,14 +294,14 @@ class Conductor:
         self.ledger.needs_reading |= not is_fresh
         return is_fresh
 
-    def _mind_stall(self, allowed: list[Candidate]) -> None:
+    def _handle_stall(self, allowed: list[Candidate]) -> None:
         """No node is in progress, and none can start."""
         ledger, survey = self.ledger, self.ledger.survey
         stalled = self._run.elapsed() - ledger.last_move
         if not allowed:
-            ledger.set_aside({host: why for host, why in survey.hindered.items() if host in ledger.pending})
+            ledger.set_aside({host: why for host, why in survey.undrainable.items() if host in ledger.pending})
         elif not ledger.waiting:
-            self._mind_room(allowed, stalled)
+            self._handle_no_room(allowed, stalled)
         elif stalled >= self._settings.job_timeout and not self._waits.selector_time_left():
             self._waits.give_up("rollout_job_timeout ran out")
             raise RolloutError(
@@ -311,13 +311,13 @@ class Conductor:
         else:
             self._explain("")
 
-    def _mind_room(self, allowed: list[Candidate], stalled: float) -> None:
+    def _handle_no_room(self, allowed: list[Candidate], stalled: float) -> None:
         ledger, out = self.ledger, self.ledger.survey.out
         # Our own failed nodes will not come back by themselves.
-        is_hopeless = not self._cluster or out.keys() <= ledger.survey.ours
-        if not is_hopeless and stalled < self._settings.budget_timeout:
+        is_permanent = not self._cluster or out.keys() <= ledger.survey.ours
+        if not is_permanent and stalled < self._settings.budget_timeout:
             self._explain(f"Waiting for room in the budget: {some(out)} out of service.")
-        elif len(out) >= self._budget.total:
+        elif len(out) >= self._limits.total:
             raise RolloutError(
                 f"No node can start: {some(out)} out of service, which uses up rollout_max_unavailable.",
                 "Bring them back or raise it, then run the same command again.",
@@ -326,6 +326,6 @@ class Conductor:
             turn = min(node.priority for node in allowed)
             due = (node for node in allowed if node.priority == turn)
             ledger.set_aside(
-                {node.host: no_room(self._budget, self._settings, node.place.pool, len(out)) for node in due}
+                {node.host: no_room_reason(self._limits, self._settings, node.place.pool, len(out)) for node in due}
             )
             self.ledger.needs_reading = True

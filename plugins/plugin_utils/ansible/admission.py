@@ -21,13 +21,13 @@ from ansible.release import __version__
 from ...module_utils.errors import RolloutError
 from .tasks import runs_once_for_all
 
-MARKER = "_rollout_window"
+MARKER = "_rollout_dispatched"
 _POLL_SECONDS = 0.02
 # A worker ends before its result has been taken from the queue, so its absence proves nothing at first.
 _CHECK_SECONDS, _CHECKS_UNTIL_DEAD = 1, 3
 
 
-class Gate(Protocol):
+class Admission(Protocol):
     def take_admitted(self) -> list[str] | None:
         """The hosts that may start now, from their first task. None once no more will come."""
 
@@ -35,7 +35,7 @@ class Gate(Protocol):
         """The host has no task left."""
 
 
-def install(open_gate: Callable[[], Gate]) -> None:
+def install(make_admission: Callable[[], Admission]) -> None:
     """Has to be called in ansible-playbook's own process, as a lookup in a play's `hosts` is."""
     needed = (StrategyBase, "get_hosts_left"), (PlayIterator, "add_tasks"), (PlayIterator, "set_state_for_host")
     if not all(hasattr(*pair) for pair in needed):
@@ -48,15 +48,15 @@ def install(open_gate: Callable[[], Gate]) -> None:
         if MARKER not in iterator._play.vars:
             return StrategyBase.get_hosts_left(strategy, iterator)
         if not hasattr(strategy, MARKER):
-            setattr(strategy, MARKER, _Window(strategy, iterator, open_gate()))
+            setattr(strategy, MARKER, _AdmittedHosts(strategy, iterator, make_admission()))
         return getattr(strategy, MARKER).hosts()
 
     StrategyModule.get_hosts_left = get_hosts_left
 
 
-class _Window:
-    def __init__(self, strategy: Any, iterator: Any, gate: Gate) -> None:
-        self._strategy, self._iterator, self._gate = strategy, iterator, gate
+class _AdmittedHosts:
+    def __init__(self, strategy: Any, iterator: Any, admission: Admission) -> None:
+        self._strategy, self._iterator, self._admission = strategy, iterator, admission
         self._play = iterator._play
         self._running: dict[str, Any] = {}
         self._task_names: dict[str, str] = {}
@@ -71,7 +71,7 @@ class _Window:
         self._drop_repeated_roles()
         while not self._strategy._tqm._terminated:
             self._fail_hosts_of_dead_workers()
-            admitted = self._gate.take_admitted()
+            admitted = self._admission.take_admitted()
             for name in admitted or ():
                 self._admit(name)
             due = [name for name in list(self._running) if not self._is_blocked(name) and self._prepare(name)]
@@ -103,7 +103,7 @@ class _Window:
         _state, task = self._iterator.get_next_task_for_host(self._running[name], peek=True)
         if task is None:
             del self._running[name]
-            self._gate.note_end(name)
+            self._admission.note_end(name)
             return False
         self._task_names[name] = str(task.name or task.action)
         # The plan refuses these, but cannot see into a file whose name is a template. Ansible would end the whole run.

@@ -1,6 +1,6 @@
 ---
 DOCUMENTATION:
-  module: excuse_recheck
-  short_description: Internal. Fail unless the cluster is down together with the node's runtime
+  module: start_dispatcher
+  short_description: Internal. Start the process that schedules the nodes
   description: A step of this collection's playbooks. It may change in any release.
   author: gpufleet.rollout maintainers (@gpufleet)

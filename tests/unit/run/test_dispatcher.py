@@ -81,7 +81,7 @@ def test_time_runs_out_on_the_jobs(roll, keep, limit):
     world.turn(after=1799)
     assert (world.error, world.cordoned) == (None, ["a", "b"])
     world.turn(after=1)
-    assert (limit in world.error, world.conductor.is_finished, world.cordoned) == (True, True, ["a", "b"] * keep)
+    assert (limit in world.error, world.dispatcher.is_finished, world.cordoned) == (True, True, ["a", "b"] * keep)
     assert set(world.statuses.values()) == {"deferred"}
     assert "ml/on-c" in world.report["c"]["note"]
 
@@ -142,10 +142,10 @@ def test_an_abort_lets_the_nodes_in_progress_finish(roll):
     world.turn()
     world.control["aborted"] = REQUEST
     world.turn()
-    assert (world.cordoned, "aborted by ops" in world.error, world.conductor.is_finished) == (["a"], True, False)
+    assert (world.cordoned, "aborted by ops" in world.error, world.dispatcher.is_finished) == (["a"], True, False)
     world.end("a")
     world.jobs.clear()
-    assert (world.turn(), world.conductor.is_finished) == ([], True)
+    assert (world.turn(), world.dispatcher.is_finished) == ([], True)
 
 
 def test_a_failure_stops_new_starts_while_its_node_is_still_being_rolled_back(roll):
@@ -192,7 +192,7 @@ def test_after_the_deadline_only_a_repair_goes_on(roll, k8s_nodes, then):
 def test_the_last_report_stays_when_ansible_has_removed_the_store(roll, tmp_path):
     world = roll("a")
     world.run.store.clear()
-    write_progress(world.run, world.conductor.ledger.progress())
+    write_progress(world.run, world.dispatcher.ledger.progress())
     assert '"a": {' in (tmp_path / "report.json").read_text()
 
 
@@ -213,7 +213,7 @@ def test_nothing_is_touched_without_the_lease(roll):
 
 def test_a_silent_cluster_is_waited_for_and_then_given_up(roll):
     world = roll("a b")
-    world.trouble = RolloutError("The API server does not answer.")
+    world.problem = RolloutError("The API server does not answer.")
     assert (world.turn(after=599), world.error) == ([], None)
     assert (world.turn(after=1), world.error) == ([], "The API server does not answer.")
 
@@ -310,7 +310,7 @@ def test_a_soak_holds_its_own_class_only(roll):
 
 
 @pytest.mark.parametrize(
-    ("released", "later", "trouble", "kept"),
+    ("released", "later", "problem", "kept"),
     [
         (
             {"allocatable": {"nvidia.com/gpu": 8}},
@@ -324,12 +324,12 @@ def test_a_soak_holds_its_own_class_only(roll):
         ({}, {"ready": False}, "was not Ready", {"nvidia.com/gpu": 2}),
     ],
 )
-def test_a_canary_that_fails_its_soak_is_cordoned_and_stops_the_run(roll, released, later, trouble, kept):
+def test_a_canary_that_fails_its_soak_is_cordoned_and_stops_the_run(roll, released, later, problem, kept):
     world = roll("a b", rollout_soak=600, rollout_max_failures=5, **CANARIES)
     world.turn()
     world.end("a")
     world.nodes["a"] |= released
     world.turn()
     world.nodes["a"] |= later
-    assert (world.turn(after=600), world.failures, trouble in world.error) == ([], {"a": kept}, True)
+    assert (world.turn(after=600), world.failures, problem in world.error) == ([], {"a": kept}, True)
     assert world.statuses == {"a": "failed", "b": "not_started"}

@@ -1,6 +1,6 @@
 ---
 DOCUMENTATION:
-  module: open_window
-  short_description: Internal. Start the process that schedules the nodes
+  module: require_runtime_down
+  short_description: Internal. Fail unless the cluster is down together with the node's runtime
   description: A step of this collection's playbooks. It may change in any release.
   author: gpufleet.rollout maintainers (@gpufleet)

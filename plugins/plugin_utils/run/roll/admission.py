@@ -1,4 +1,4 @@
-"""The conductor's counterpart in ansible-playbook's own process, which runs the tasks and has the terminal."""
+"""The dispatcher's counterpart in ansible-playbook's own process, which runs the tasks and has the terminal."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from ...report.words import printable
 from ..context import Run
 from ..outcomes import edit_outcome, outcome_of, set_phase
 from ..store import Store
-from .process import is_conductor_alive
+from .process import is_dispatcher_alive
 
 _CHECK_SECONDS = 1
 
 
-class Gate:
+class Admission:
     def __init__(self) -> None:
         self._run = Run(Store())
         self._is_asking = False
@@ -26,27 +26,27 @@ class Gate:
 
     def take_admitted(self) -> list[str] | None:
         run = self._run
-        self._mind_conductor()
+        self._check_dispatcher()
         self._listen()
         run.refresh()
-        window = run.state["window"]
-        if window["admitted"] or window["lines"] or window["question"]:
+        slots = run.state["slots"]
+        if slots["admitted"] or slots["lines"] or slots["question"]:
             with run.edit() as state:
-                window = state["window"].copy()
-                state["window"].update({"admitted": [], "lines": [], "question": None})
-            for line in window["lines"]:
+                slots = state["slots"].copy()
+                state["slots"].update({"admitted": [], "lines": [], "question": None})
+            for line in slots["lines"]:
                 show([line])
-            if window["question"]:
-                self._ask(window["question"])
-        return window["admitted"] if window["admitted"] or window["open"] else None
+            if slots["question"]:
+                self._ask(slots["question"])
+        return slots["admitted"] if slots["admitted"] or slots["open"] else None
 
     def note_end(self, host: str) -> None:
         """A node that was not recorded as done or failed still has its slot, whatever has happened to it."""
         run = self._run
         with run.edit() as state:
-            if host not in state["window"]["active"]:
+            if host not in state["slots"]["active"]:
                 return
-            state["window"]["active"].remove(host)
+            state["slots"]["active"].remove(host)
             if outcome_of(run, host)["status"] == "not_started":
                 return
             with edit_outcome(run, host) as outcome:
@@ -54,15 +54,15 @@ class Gate:
                     outcome["status"], outcome["note"] = "failed", "Its tasks ended before it was back in service."
                 set_phase(run, outcome, None)
 
-    def _mind_conductor(self) -> None:
-        if time.monotonic() < self._next_check or not self._run.state["window"]["open"]:
+    def _check_dispatcher(self) -> None:
+        if time.monotonic() < self._next_check or not self._run.state["slots"]["open"]:
             return
         self._next_check = time.monotonic() + _CHECK_SECONDS
-        if not is_conductor_alive(self._run):
+        if not is_dispatcher_alive(self._run):
             with self._run.edit() as state:
-                if state["window"]["open"]:
+                if state["slots"]["open"]:
                     self._run.stop("The process that schedules the nodes was killed. Run the same command again.")
-                state["window"]["open"] = False
+                state["slots"]["open"] = False
 
     def _ask(self, question: str) -> None:
         """Without blocking, since nodes of other classes may be in progress."""
@@ -80,7 +80,7 @@ class Gate:
 
     def _answer(self, text: str) -> None:
         with self._run.edit() as state:
-            state["window"]["answer"] = text
+            state["slots"]["answer"] = text
 
 
 def _has_terminal() -> bool:
