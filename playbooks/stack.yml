@@ -1,15 +1,15 @@
 ---
-# The cluster's half alone: Operator, sharing, MIG, DRA and monitoring.
-- name: Read and evaluate
+# Changes only the GPU Operator, sharing, MIG, DRA and monitoring. Upgrades no package on the nodes.
+- name: Read and evaluate the fleet
   ansible.builtin.import_playbook: parts/discover.yml
   vars:
     _rollout_playbook: stack
 
-- name: Stage
+- name: Prepare the nodes while they still serve workloads
   ansible.builtin.import_playbook: parts/stage.yml
 
-- name: Roll
+- name: Drain, change, verify and uncordon each node
   ansible.builtin.import_playbook: parts/roll.yml
 
-- name: Report
+- name: Report the result
   ansible.builtin.import_playbook: parts/report.yml

@@ -1,8 +1,8 @@
 ---
-- name: Start
+- name: Start the run
   ansible.builtin.import_playbook: start.yml
 
-- name: Observe
+- name: Read the nodes and the cluster
   hosts: "{{ lookup('gpufleet.rollout.hosts').selected }}"
   <<: &play
     gather_facts: false
@@ -18,7 +18,7 @@
       gpufleet.rollout.run.configure:
       run_once: true
 
-    - name: Keep the reports current
+    - name: Start updating the reports in the background
       gpufleet.rollout.run.keep_reports:
       run_once: true
 
@@ -45,7 +45,7 @@
   hosts: "{{ lookup('gpufleet.rollout.hosts').awaited }}"
   <<: *play
   tasks:
-    - name: Wait for the node
+    - name: Wait for the node to finish rebooting
       gpufleet.rollout.run.await_node:
       become: true
 
@@ -55,19 +55,19 @@
       become: false
       run_once: true
 
-- name: Resolve versions
+- name: Find the package versions that are available
   hosts: "{{ lookup('gpufleet.rollout.hosts').asking }}"
   <<: *play
   tasks:
-    - name: Ask the repositories, through a private index
+    - name: Query the package repositories, without changing the node's sources
       gpufleet.rollout.run.ask_repositories:
       become: true
 
-- name: Decide
+- name: Audit and plan
   hosts: "{{ lookup('gpufleet.rollout.hosts').first }}"
   <<: *play
   vars:
     _rollout_no_banner: true
   tasks:
-    - name: Evaluate and plan
+    - name: Evaluate the findings and make the plan
       gpufleet.rollout.run.decide:

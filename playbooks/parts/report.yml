@@ -1,5 +1,5 @@
 ---
-- name: Report
+- name: Report the result
   hosts: "{{ lookup('gpufleet.rollout.hosts').anyone }}"
   gather_facts: false
   strategy: linear

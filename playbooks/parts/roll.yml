@@ -1,5 +1,5 @@
 ---
-- name: Cluster steps before the nodes
+- name: Change the GPU Operator before the nodes
   hosts: "{{ lookup('gpufleet.rollout.hosts').before }}"
   <<: &play
     gather_facts: false
@@ -13,7 +13,7 @@
     _rollout_order: "{{ lookup('gpufleet.rollout.order') }}"
     _rollout_settings: "{{ lookup('gpufleet.rollout.settings') }}"
   tasks:
-    - name: Change the GPU stack
+    - name: Run the plan's cluster steps
       ansible.builtin.import_tasks: tasks/cluster.yml
       vars:
         _rollout_stage: before
@@ -23,14 +23,14 @@
   <<: *play
   vars: *vars
   tasks:
-    - name: Open the window
+    - name: Start the process that schedules the nodes
       gpufleet.rollout.run.start_dispatcher:
       delegate_to: "{{ _rollout_settings.kube_host }}"
       become: false
 
 # A host runs these tasks when the scheduler admits it, at its own pace: see plugin_utils/ansible/admission.py.
 # They are all imported, since an include is loaded again for each host.
-- name: Roll
+- name: Drain, change, verify and uncordon each node
   hosts: "{{ lookup('gpufleet.rollout.hosts').rolling }}"
   gather_facts: false
   strategy: free
@@ -53,12 +53,12 @@
     - name: Upgrade the node
       ansible.builtin.import_tasks: tasks/upgrade_node.yml
 
-- name: Cluster steps after the nodes
+- name: Change the GPU Operator after the nodes
   hosts: "{{ lookup('gpufleet.rollout.hosts').after }}"
   <<: *play
   vars: *vars
   tasks:
-    - name: Change the GPU stack
+    - name: Run the plan's cluster steps
       ansible.builtin.import_tasks: tasks/cluster.yml
       vars:
         _rollout_stage: after

@@ -1,5 +1,5 @@
 ---
-- name: Check that the run may begin
+- name: Check that rollouts are not paused
   hosts: "{{ lookup('gpufleet.rollout.hosts').work[:1] }}"
   <<: &play
     gather_facts: false
@@ -8,12 +8,12 @@
     timeout: 0
     debugger: never
   tasks:
-    - name: Wait out a pause
+    - name: Wait while rollouts are paused
       gpufleet.rollout.run.wait_while_paused:
       delegate_to: "{{ lookup('gpufleet.rollout.run').kube_host }}"
       become: false
 
-- name: Stage, while every node still serves
+- name: Prepare the nodes while they still serve workloads
   hosts: "{{ lookup('gpufleet.rollout.hosts').work }}"
   <<: *play
   become: true

@@ -1,5 +1,5 @@
 ---
-- name: Start
+- name: Start the run
   hosts: "{{ lookup('gpufleet.rollout.hosts').anyone }}"
   # Whatever ansible.cfg says: failures are handled node by node, and each wait has a limit of its own.
   gather_facts: false

@@ -1,10 +1,10 @@
 ---
-- name: Start
+- name: Start the run
   ansible.builtin.import_playbook: start.yml
   vars:
     _rollout_playbook: status
 
-- name: Find the cluster
+- name: Read the settings for cluster access
   hosts: "{{ lookup('gpufleet.rollout.hosts').first }}"
   <<: &play
     gather_facts: false
@@ -18,11 +18,11 @@
     - name: Check the settings
       gpufleet.rollout.run.configure:
 
-- name: Ask the cluster
+- name: Show or control the rollout
   hosts: "{{ lookup('gpufleet.rollout.hosts').anyone }}"
   <<: *play
   tasks:
-    - name: Read or write the Lease
+    - name: Read or update the rollout's Lease
       gpufleet.rollout.run.steer:
         state: "{{ _rollout_request }}"
       delegate_to: "{{ lookup('gpufleet.rollout.run').kube_host }}"

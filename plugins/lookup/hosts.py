@@ -21,7 +21,7 @@ from ..plugin_utils.run.roll.admission import Admission
 
 class LookupModule(Lookup):
     def answer(self) -> object:
-        """A play's `hosts` is the one place where our code runs in ansible-playbook's own process."""
+        """Also installs the hooks into Ansible, since only a play's `hosts` runs in ansible-playbook's own process."""
         with exit_on_error():
             refuse_partial_run()
             admission.install(Admission)

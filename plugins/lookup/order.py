@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 name: order
-short_description: Internal. What the plan has for a host to do
+short_description: Internal. A host's work order, which holds the role arguments for its part of the plan
 version_added: 2.0.0
 description:
   - For this collection's playbooks and roles. It may change in any release.

@@ -11,12 +11,12 @@
     journal_target: "{{ _rollout_order.target }}"
   when: _rollout_order.journaled
 
-- name: Note that changes begin
+- name: Enter the phase in which the node changes
   gpufleet.rollout.run.enter_phase:
     phase: "{{ 'hooks' if _rollout_settings.after_drain else 'packages' }}"
     changes: true
 
-- name: Pause the GPU Operator's outdated pods, which the drain has left
+- name: Pause the GPU Operator's outdated pods before the hooks run
   ansible.builtin.import_tasks: recheck.yml
   when: _rollout_settings.after_drain != [] and _rollout_order.operator.replaces | default(false)
 
@@ -26,7 +26,7 @@
   loop_control:
     loop_var: _rollout_hook
 
-- name: Note that the hooks are done
+- name: Enter the packages phase
   gpufleet.rollout.run.enter_phase:
     phase: packages
   when: _rollout_settings.after_drain != []
@@ -34,7 +34,7 @@
 - name: Check that the node is still empty
   ansible.builtin.import_tasks: recheck.yml
 
-- name: Go back to the recorded state
+- name: Restore the packages and files that the journal records
   ansible.builtin.import_role:
     name: gpufleet.rollout.journal
     rolespec_validate: false
@@ -47,7 +47,7 @@
   vars:
     _rollout_phase: install
 
-- name: Bring the node back
+- name: Return the node to service
   ansible.builtin.import_tasks: return_to_service.yml
   vars:
     _rollout_expected: "{{ _rollout_order.expected }}"

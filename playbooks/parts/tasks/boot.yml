@@ -1,6 +1,6 @@
 ---
-# Acts on the result of the boot check, and holds the node to reboot_into.
-- name: Note that a reboot follows
+# Reboots if the boot check asks for it, then verifies the node against reboot_into.
+- name: Enter the reboot phase
   gpufleet.rollout.run.enter_phase:
     phase: reboot
   when: reboot_check.reboot_required | default(false)
@@ -15,15 +15,15 @@
     tasks_from: reboot
     rolespec_validate: false
 
-- name: Note that the checks begin
+- name: Enter the verify phase
   gpufleet.rollout.run.enter_phase:
     phase: verify
 
-- name: Cordon a Node that has registered anew
+- name: Cordon the Node again if it re-registered during the reboot
   ansible.builtin.import_tasks: recheck.yml
   when: reboot_check.reboot_required | default(false)
 
-- name: Restore what a reboot loses
+- name: Restore the MIG layout after the reboot
   ansible.builtin.import_role:
     name: gpufleet.rollout.reboot
     tasks_from: mig
@@ -37,7 +37,7 @@
   ignore_errors: "{{ 'cdi' in _rollout_order.waived_checks }}"
   when: reboot_into.cdi
 
-# Its toolkit rewrites containerd's config and restarts it, so the checks have to come afterwards.
+# The Operator's toolkit rewrites containerd's config and restarts it, so the checks have to come afterwards.
 - name: Start the GPU Operator's pods
   gpufleet.rollout.gpu_operands:
     name: "{{ _rollout_order.node }}"
@@ -50,11 +50,11 @@
     context: "{{ _rollout_settings.kube_context | default(omit) }}"
   delegate_to: "{{ _rollout_settings.kube_host }}"
   become: false
-  # A MIG change starts them itself. One that was cut off would never offer the GPUs from before the drain.
+  # A MIG change starts these pods itself. After an interrupted one, the Node would never advertise its earlier GPUs.
   when: _rollout_order.operator is not none and (not _rollout_partitions_next or _rollout_order.operator.replaces)
 
-# A host that was bare before has no GPU to verify once it is bare again.
-- name: Verify
+# A host that is rolled back to having no driver has no GPU to verify.
+- name: Verify the node
   ansible.builtin.import_role:
     name: gpufleet.rollout.verify
     rolespec_validate: false

@@ -1,17 +1,17 @@
 ---
-- name: Change the GPU stack
+- name: Run the plan's cluster steps
   block:
-    - name: Check that the run may go on
+    - name: Check that the cluster steps may begin
       gpufleet.rollout.run.open_cluster_steps:
         stage: "{{ _rollout_stage }}"
       delegate_to: "{{ _rollout_settings.kube_host }}"
       become: false
       register: _rollout_cluster_steps
 
-    - name: Take the steps
+    - name: Run the steps unless the run has stopped
       when: not _rollout_cluster_steps.stopped
       block:
-        - name: Drive the GPU Operator
+        - name: Apply the steps to the GPU Operator
           ansible.builtin.include_role:
             name: gpufleet.rollout.gpu_operator
             rolespec_validate: false
@@ -21,7 +21,7 @@
             gpu_operator_consents: "{{ _rollout_cluster_steps.consents }}"
             gpu_operator_under_lease: true
 
-        - name: Note that the steps are done
+        - name: Record that the cluster steps are done
           gpufleet.rollout.run.close_cluster_steps:
             stage: "{{ _rollout_stage }}"
   rescue:

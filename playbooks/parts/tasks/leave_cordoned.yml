@@ -1,8 +1,8 @@
 ---
-- name: Mark the Node
+- name: Annotate the failed Node
   when: _rollout_settings.cluster
   block:
-    - name: Put the reason on the Node
+    - name: Leave the Node cordoned, and annotate it with the failure
       ansible.builtin.import_role:
         name: gpufleet.rollout.release
         tasks_from: withhold
@@ -12,9 +12,9 @@
         release_allocatable: "{{ drain_result.allocatable | default({}) }}"
         release_failure: "{{ _rollout_failure.note }}"
   rescue:
-    - name: Note that the Node could not be marked
+    - name: Record that the Node could not be annotated
       gpufleet.rollout.run.note_failure:
 
-- name: Note the outcome
+- name: Record the node's outcome
   gpufleet.rollout.run.record:
     status: failed

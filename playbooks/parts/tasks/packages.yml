@@ -1,5 +1,5 @@
 ---
-- name: Take containerd to its target
+- name: Run the containerd role
   ansible.builtin.import_role:
     name: gpufleet.rollout.containerd
     rolespec_validate: false
@@ -7,7 +7,7 @@
     containerd_hops: "{{ _rollout_order.components.containerd.upgrade_steps | default([]) }}"
     containerd_phase: "{{ _rollout_phase }}"
 
-- name: Take the driver to its target
+- name: Run the driver role
   ansible.builtin.import_role:
     name: gpufleet.rollout.driver
     rolespec_validate: false
@@ -16,7 +16,7 @@
     driver_phase: "{{ _rollout_phase }}"
   when: _rollout_order.components.driver is defined
 
-- name: Take the toolkit to its target
+- name: Run the container_toolkit role
   ansible.builtin.import_role:
     name: gpufleet.rollout.container_toolkit
     rolespec_validate: false

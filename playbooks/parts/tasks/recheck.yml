@@ -1,5 +1,5 @@
 ---
-- name: Drain again if the node has taken pods since
+- name: Drain again if pods have started on the node since its drain
   ansible.builtin.import_role:
     name: gpufleet.rollout.drain
     tasks_from: recheck

@@ -1,12 +1,12 @@
 ---
-- name: Note the failure
+- name: Record the failure
   gpufleet.rollout.run.note_failure:
     restored: "{{ sharing_restored | default(false) }}"
   register: _rollout_failure
 
 - name: Recover the node
   block:
-    - name: Uncordon a node that was never touched
+    - name: Uncordon a node that was not changed
       ansible.builtin.import_role:
         name: gpufleet.rollout.release
         rolespec_validate: false
@@ -18,14 +18,14 @@
       ansible.builtin.import_tasks: rollback_node.yml
       when: _rollout_failure.recovery == 'rollback'
 
-    - name: Keep the node out of service
+    - name: Leave the node cordoned
       ansible.builtin.import_tasks: leave_cordoned.yml
       when: _rollout_failure.recovery == 'leave_cordoned'
   rescue:
-    - name: Note that the recovery failed too
+    - name: Record that the recovery failed too
       gpufleet.rollout.run.note_failure:
       register: _rollout_failure
 
-    - name: Keep the node out of service after all
+    - name: Leave the node cordoned after the failed recovery
       ansible.builtin.import_tasks: leave_cordoned.yml
       when: _rollout_failure.recovery != 'none'

@@ -1,5 +1,5 @@
 ---
-# The same way back into service follows an upgrade and a rollback.
+# These tasks follow both an upgrade and a rollback.
 - name: Reboot if that is required, and verify
   vars:
     <<: &reboot
@@ -31,7 +31,7 @@
     sharing_under_lease: true
   when: _rollout_sharing is not none
 
-- name: Note that the hooks begin
+- name: Enter the hooks phase
   gpufleet.rollout.run.enter_phase:
     phase: hooks
   when: _rollout_settings.before_release != []
@@ -42,7 +42,7 @@
   loop_control:
     loop_var: _rollout_hook
 
-- name: Reboot once more if those hooks call for it
+- name: Reboot again if the before-release hooks require it
   when: _rollout_settings.before_release != [] and _rollout_reboot_for != []
   vars:
     <<: *reboot
@@ -60,7 +60,7 @@
       ansible.builtin.include_tasks: boot.yml
       when: reboot_check.reboot_required | default(false)
 
-- name: Note that only the uncordon is left
+- name: Enter the uncordon phase
   gpufleet.rollout.run.enter_phase:
     phase: uncordon
 
@@ -78,13 +78,13 @@
     rolespec_validate: false
   vars:
     release_node: "{{ _rollout_order.node }}"
-    # The boot that was read last: a MIG change can reboot after the verification, and a hook after that.
+    # Use the boot ID that was read last: a MIG change can reboot after the verification, and a hook after that.
     release_boot_id: >-
       {{ verify_result.boot_id if _rollout_sharing is none or reboot_check.reboot_required | default(false) else sharing_boot_id }}
     release_allocatable: "{{ sharing_allocatable if _rollout_sharing is not none else {} }}"
   when: _rollout_settings.cluster
 
-- name: Note the outcome
+- name: Record the node's outcome
   gpufleet.rollout.run.record:
     status: "{{ _rollout_outcome }}"
     note: "{{ release_result.msg | default('') }}"

@@ -1,9 +1,9 @@
 ---
-- name: Note that the rollback begins
+- name: Enter the rollback phase
   gpufleet.rollout.run.enter_phase:
     phase: rollback
 
-- name: Take the GPU Operator's release back
+- name: Roll back the GPU Operator's Helm release
   ansible.builtin.import_role:
     name: gpufleet.rollout.gpu_operator
     rolespec_validate: false
@@ -12,15 +12,15 @@
     gpu_operator_under_lease: true
   when: _rollout_failure.undoes
 
-- name: Make sure that no pod is in the way
+- name: Make sure that the node is empty before the rollback
   block:
     - name: Check that the node is still empty
       ansible.builtin.import_tasks: recheck.yml
   rescue:
-    - name: Go on only if the cluster is down together with this node's runtime
+    - name: Continue only if both the API server and this node's containerd are down
       gpufleet.rollout.run.require_runtime_down:
 
-- name: Go back to the recorded state
+- name: Restore the packages and files that the journal records
   ansible.builtin.import_role:
     name: gpufleet.rollout.journal
     rolespec_validate: false
@@ -28,7 +28,7 @@
     journal_state: restoring
     journal_failure: "{{ _rollout_failure.note }}"
 
-- name: Bring the node back as it was
+- name: Return the rolled-back node to service
   ansible.builtin.import_tasks: return_to_service.yml
   vars:
     _rollout_expected: "{{ journal_result.journal.before }}"

@@ -1,7 +1,7 @@
 ---
-- name: Stage
+- name: Prepare the node, or record why that failed
   block:
-    # First of all, so that a rollback after any interruption knows which rollout is the newest.
+    # This comes first, so that a rollback after any interruption knows which rollout is the newest.
     - name: Record the rollout on the node
       ansible.builtin.import_role:
         name: gpufleet.rollout.journal
@@ -26,7 +26,7 @@
       when: _rollout_order.prechecks is not none
       register: _rollout_precheck
 
-    - name: Prepare the node
+    - name: Download and save packages, unless a check failed
       when: not _rollout_precheck.refused | default(false)
       block:
         - name: Finish a package transaction that an earlier run left halfway
@@ -38,7 +38,7 @@
           when: _rollout_order.repairs_first
 
         # A node that needs no drain gets its pins now. The others only download.
-        - name: Fetch or pin the packages
+        - name: Download or pin the packages
           ansible.builtin.import_tasks: packages.yml
           vars:
             _rollout_phase: "{{ 'download' if _rollout_order.drains else 'install' }}"
@@ -54,7 +54,7 @@
             journal_target: "{{ _rollout_order.target }}"
           when: _rollout_order.journaled
 
-        - name: Keep a node that could not be rolled back from being drained
+        - name: Defer the node if its rollback packages are incomplete
           gpufleet.rollout.run.require_rollback:
             gaps: "{{ journal_result.journal.unsecured }}"
           when: _rollout_order.journaled and not _rollout_order.halfway and journal_result.journal.unsecured != []
@@ -68,7 +68,7 @@
                 rolespec_validate: false
               when: _rollout_order.cdi
 
-            - name: Remove the mark of an earlier run
+            - name: Remove the Node annotation that an earlier run left
               ansible.builtin.import_role:
                 name: gpufleet.rollout.release
                 rolespec_validate: false
@@ -76,9 +76,9 @@
                 release_node: "{{ _rollout_order.node }}"
               when: _rollout_order.removes_annotation
 
-            - name: Note that the node is done
+            - name: Record that the node is done
               gpufleet.rollout.run.record:
                 status: done
   rescue:
-    - name: Note the failure
+    - name: Record the failure
       gpufleet.rollout.run.note_failure:

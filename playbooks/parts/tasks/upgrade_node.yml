@@ -7,7 +7,7 @@
       loop_control:
         loop_var: _rollout_hook
 
-    - name: Note that the drain begins
+    - name: Enter the drain phase
       gpufleet.rollout.run.enter_phase:
         phase: drain
       when: _rollout_settings.before_drain != []
@@ -23,12 +23,12 @@
         drain_under_lease: true
         drain_defer: true
         drain_pause_operands: "{{ not _rollout_order.operator.replaces | default(false) }}"
-        # The scheduler waits for pods, except for those that a hook may have told to end.
+        # Normally the scheduler waits for pods. The drain does so only for pods that a hook may have told to end.
         drain_wait: "{{ _rollout_settings.before_drain != [] and _rollout_settings.wait_for is defined }}"
         drain_time_limit: "{{ lookup('gpufleet.rollout.run').seconds_left if _rollout_order.stops_at_deadline else none }}"
       when: _rollout_settings.cluster
 
-    - name: Find out whether the node is to be changed now
+    - name: Decide whether to change the node now
       gpufleet.rollout.run.end_drain:
         waiting: "{{ drain_result.waiting | default(false) }}"
         deferred: "{{ drain_result.deferred | default(false) }}"
@@ -43,12 +43,12 @@
         release_node: "{{ _rollout_order.node }}"
       when: _rollout_drained.next == 'uncordon'
 
-    - name: Give up the slot
+    - name: Free the slot of a node that is not changed now
       ansible.builtin.meta: end_host
       when: _rollout_drained.next != 'change'
 
-    - name: Change the empty node
+    - name: Change the drained node
       ansible.builtin.import_tasks: apply.yml
   rescue:
-    - name: Recover
+    - name: Recover from the failure
       ansible.builtin.import_tasks: recover.yml

@@ -1,7 +1,7 @@
 ---
 DOCUMENTATION:
   module: close_cluster_steps
-  short_description: Internal. Note that the cluster steps are done
+  short_description: Internal. Record that the cluster steps are done
   description: A step of this collection's playbooks. It may change in any release.
   author: gpufleet.rollout maintainers (@gpufleet)
   options:

@@ -1,7 +1,7 @@
 ---
 DOCUMENTATION:
   module: end_drain
-  short_description: Internal. Say what follows a node's drain
+  short_description: Internal. Decide what follows a node's drain
   description: A step of this collection's playbooks. It may change in any release.
   author: gpufleet.rollout maintainers (@gpufleet)
   options:
@@ -12,5 +12,5 @@ DOCUMENTATION:
       description: Whether the drain was given up.
       type: bool
     note:
-      description: Why.
+      description: Why the drain was given up.
       type: str

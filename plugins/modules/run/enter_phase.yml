@@ -1,7 +1,7 @@
 ---
 DOCUMENTATION:
   module: enter_phase
-  short_description: Internal. Note a node's phase
+  short_description: Internal. Record a node's phase
   description: A step of this collection's playbooks. It may change in any release.
   author: gpufleet.rollout maintainers (@gpufleet)
   options:

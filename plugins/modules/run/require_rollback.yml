@@ -1,7 +1,7 @@
 ---
 DOCUMENTATION:
   module: require_rollback
-  short_description: Internal. Defer a node that could not be rolled back
+  short_description: Internal. Defer a node whose rollback packages are incomplete
   description: A step of this collection's playbooks. It may change in any release.
   author: gpufleet.rollout maintainers (@gpufleet)
   options:

@@ -3,20 +3,20 @@ argument_specs:
   main:
     short_description: Cordon and drain a node
     description:
-      - Evicts within the disruption budgets. Cluster access, time limits and consent follow the C(rollout_*) variables.
+      - Evicts pods, and respects their PodDisruptionBudgets. Cluster access, time limits and consent follow the C(rollout_*) variables.
       - The module's result is in C(drain_result).
     options:
       drain_node: &node
         description: The Node. Defaults to C(rollout_node_name), then to the inventory name.
         type: str
       drain_boot_id:
-        description: The host's boot ID. Give it, and a Node that is another machine is refused.
+        description: The host's boot ID. If given, the role refuses to drain a Node that reports another one.
         type: raw
       drain_holder: &holder
         description: Who is draining, for the Node's annotation and Events.
         type: str
       drain_defer:
-        description: Release the node and set C(drain_result.deferred) where the drain is blocked, instead of failing.
+        description: If the drain is blocked, uncordon the node and set C(drain_result.deferred) instead of failing.
         type: bool
         default: false
       drain_pause_operands:
@@ -28,7 +28,7 @@ argument_specs:
         type: bool
         default: true
       drain_time_limit:
-        description: Seconds after which every wait of the drain ends.
+        description: The most seconds that the drain may wait, whatever the other timeouts are.
         type: raw
       drain_rollout: &rollout
         description: The rollout that the cordon is for, as given to the C(journal) role.
@@ -38,7 +38,7 @@ argument_specs:
         type: bool
         default: false
   recheck:
-    short_description: Drain a node again if someone has uncordoned it, or its Node has registered anew
+    short_description: Drain a node again if someone has uncordoned it, or its Node has re-registered
     options:
       drain_node: *node
       drain_holder: *holder

@@ -11,9 +11,9 @@ argument_specs:
         type: dict
         options:
           version: {description: Branch or exact version., type: raw, required: true}
-          flavor: {description: Kernel modules., type: str, choices: [auto, open, proprietary]}
+          flavor: {description: Which kernel modules to install., type: str, choices: [auto, open, proprietary]}
       driver_phase:
-        description: V(download) only fetches, validates and compiles, V(install) uses only what was fetched, V(all) does both.
+        description: V(download) only downloads, validates and compiles, V(install) uses only what was downloaded, V(all) does both.
         type: str
         choices: [all, download, install]
         default: all

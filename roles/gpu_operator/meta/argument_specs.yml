@@ -1,9 +1,9 @@
 ---
 argument_specs:
   main:
-    short_description: Install or upgrade the GPU Operator, and set how GPUs are offered
+    short_description: Install or upgrade the GPU Operator, and set how pods get GPUs
     description:
-      - Run it on one host. Its tasks go to C(rollout_kube_host), with C(rollout_kubeconfig) and C(rollout_kube_context).
+      - Run it on one host. Its tasks are delegated to C(rollout_kube_host), with C(rollout_kubeconfig) and C(rollout_kube_context).
       - Each step is checked against the live cluster before it starts. The results are in C(gpu_operator_result).
     options:
       gpu_operator_options:

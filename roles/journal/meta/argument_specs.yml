@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Record a node's state, or return to it
+    short_description: Record a node's state, or roll back to it
     description:
       - See M(gpufleet.rollout.node_journal). The result is in C(journal_result).
     options:
@@ -23,7 +23,7 @@ argument_specs:
         type: str
         default: ""
       journal_only_target:
-        description: Save no packages where the target is empty.
+        description: Save no rollback packages if C(journal_target) is empty.
         type: bool
         default: false
       journal_maintenance:

@@ -4,6 +4,6 @@ _journal_titles:
   planned: Record that a rollout has begun
   staged: Save the rollback packages
   changing: Record that changes begin
-  done: Record that the changes are proven
-  restoring: Put back the recorded packages and files
-  restored: Record that the earlier state is proven
+  done: Record that the changes are verified
+  restoring: Restore the recorded packages and files
+  restored: Record that the earlier state is verified

@@ -5,5 +5,5 @@
 - name: Reboot if that is required
   ansible.builtin.import_tasks: reboot.yml
 
-- name: Restore what a reboot loses
+- name: Restore the MIG layout after the reboot
   ansible.builtin.import_tasks: mig.yml

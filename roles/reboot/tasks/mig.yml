@@ -1,5 +1,5 @@
 ---
-- name: Put the MIG layout back # noqa: ignore-errors
+- name: Restore the MIG layout # noqa: ignore-errors
   gpufleet.rollout.mig_layout:
     gpus: "{{ reboot_into.gpus }}"
   ignore_errors: "{{ 'mig' in reboot_waived }}"

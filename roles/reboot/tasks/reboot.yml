@@ -11,7 +11,7 @@
   ignore_unreachable: true
   register: reboot_result
 
-- name: Give up on a host that was lost
+- name: Fail if the host became unreachable
   ansible.builtin.fail:
     msg: "The host is unreachable: {{ reboot_result.msg }}"
   when: reboot_result is unreachable

@@ -1,5 +1,5 @@
 ---
-- name: Leave the node cordoned, with the reason
+- name: Leave the node cordoned, and annotate it with the failure
   gpufleet.rollout.node_maintenance:
     name: "{{ release_node }}"
     state: failed

@@ -4,10 +4,10 @@ argument_specs:
     short_description: Change the MIG layout of a drained node
     description:
       - Run it between the C(drain) and C(release) roles.
-      - Where MIG mode changes no other way, it reboots the host through the C(reboot) role, which refuses a reboot
-        that the driver would not survive.
+      - If the MIG mode change requires it, it reboots the host through the C(reboot) role, which refuses a reboot
+        after which the driver would not load.
       - It sets C(sharing_allocatable) and C(sharing_boot_id) for the C(release) role.
-      - On failure it goes back to the earlier layout, and sets C(sharing_restored) if that worked.
+      - On failure it restores the earlier layout, and sets C(sharing_restored) if that worked.
     options:
       sharing_step:
         description:

@@ -9,7 +9,7 @@
       vars:
         _sharing_nodes: "{{ sharing_step.args.nodes }}"
   rescue:
-    - name: Note what went wrong
+    - name: Record why the MIG change failed
       ansible.builtin.set_fact:
         _sharing_failure: "{{ ansible_failed_result.msg | default('The MIG change failed.') }}"
         sharing_restored: false
@@ -22,7 +22,7 @@
       vars:
         _sharing_nodes: "{{ sharing_step.args.restore }}"
 
-    - name: Note that the earlier layout is back
+    - name: Record that the earlier layout is restored
       ansible.builtin.set_fact:
         sharing_restored: true
 

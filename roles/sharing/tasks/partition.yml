@@ -12,7 +12,7 @@
   failed_when: _sharing_first is failed and _sharing_first.mig_failed is not defined
 
 # Included, since a skipped import would overwrite the results of the node's earlier reboot.
-- name: Reboot where MIG mode changes no other way
+- name: Reboot if the MIG mode change requires it
   ansible.builtin.include_tasks: pending_mode.yml
   when: _sharing_first.mig_failed is defined
 
@@ -23,14 +23,14 @@
   register: _sharing_second
   when: _sharing_first.mig_failed is defined
 
-- name: Make a kernel that had its trial in that reboot the default
+- name: Make the new kernel the default, now that it has booted
   ansible.builtin.include_role:
     name: gpufleet.rollout.reboot
     tasks_from: check
     rolespec_validate: false
   when: _sharing_first.mig_failed is defined and reboot_check.new_kernel | default(none) is not none
 
-- name: Refresh the CDI spec, which lists each instance
+- name: Refresh the CDI spec, which lists each MIG instance
   gpufleet.rollout.cdi:
     matrix_overlay: "{{ _sharing_settings.matrix_overlay }}"
   when: sharing_step.args.refresh_cdi | default(false)
@@ -39,7 +39,7 @@
   gpufleet.rollout.node_info:
   register: _sharing_host
 
-- name: Note what the Node has to report before it is uncordoned
+- name: Record the GPUs and boot ID that the Node must report before it is uncordoned
   ansible.builtin.set_fact:
     sharing_allocatable: "{{ (_sharing_second.allocatable | default(_sharing_first.allocatable))[sharing_node] }}"
     sharing_boot_id: "{{ _sharing_host.node.boot_id }}"

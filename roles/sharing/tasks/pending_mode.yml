@@ -8,7 +8,7 @@
     reboot_for: [mig]
     reboot_waived: "{{ sharing_waived }}"
 
-- name: Give up where a reboot would not help
+- name: Fail if a reboot would not fix the MIG change
   ansible.builtin.fail:
     msg: "{{ _sharing_first.msg }}"
   when: not reboot_check.reboot_required
@@ -29,7 +29,7 @@
     tasks_from: reboot
     rolespec_validate: false
 
-- name: Cordon a Node that has registered anew
+- name: Cordon the Node again if it re-registered during the reboot
   ansible.builtin.import_role: *recheck
   vars: *drain
 

@@ -1,7 +1,7 @@
 ---
 galaxy_info:
   author: gpufleet.rollout maintainers
-  description: Prove that the GPUs work
+  description: Verify that the GPUs work
   license: GPL-3.0-or-later
   min_ansible_version: "2.19"
 dependencies: []

@@ -1,5 +1,5 @@
 ---
-- name: Prove that the GPUs work
+- name: Verify that the GPUs work
   gpufleet.rollout.node_verify:
     versions: >-
       {{ verify_expected | dict2items | selectattr('key', 'in', lookup('gpufleet.rollout.components')) | items2dict }}

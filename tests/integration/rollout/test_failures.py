@@ -136,7 +136,7 @@ def test_a_full_disk_costs_no_drain(make_lab):
 def test_a_disk_that_fills_up_after_the_drain(make_lab):
     lab = make_lab(gpu1="outdated")
     with Background(lab, **QUICK) as run:
-        run.reach("Note that changes begin")
+        run.reach("Enter the phase in which the node changes")
         lab.node("gpu1").fault("disk-full", 1)
         assert run.wait() != 0
     assert (statuses(report_of(lab)), cordoned(lab)) in (

@@ -19,8 +19,8 @@ STEPS = (
     "Install and pin the toolkit",
     "Check that the next boot",
     "reboot : Reboot on",
-    "Prove that the GPUs work",
-    "Record that the changes are proven",
+    "Verify that the GPUs work",
+    "Record that the changes are verified",
     "Wait for the GPUs, then uncordon",
 )
 
