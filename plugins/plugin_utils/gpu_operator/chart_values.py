@@ -41,7 +41,7 @@ def effective(context: Context, facts: OperatorFacts, ours: Settings, key: str, 
 
 
 def dependants_of(context: Context, desired: DesiredState, component: str) -> list[str]:
-    """The nodes that may have no driver, or no toolkit, but the chart's."""
+    """The nodes that may depend on the chart's driver or toolkit."""
     own = set((desired.host_managed or {}).get(component, ()))
     nodes = context.gpu_nodes.items()
     return sorted(name for name, node in nodes if name not in own and not opts_out(node["labels"], component))
@@ -52,13 +52,13 @@ def owner_settings(context: Context, facts: OperatorFacts, desired: DesiredState
     key = f"{component}.enabled"
     is_installed = facts["version"] is not None
     was_on = facts["settings"].get(key, True)
-    theirs, asked = users_value(context, key), getattr(context.options, component)
+    user_value, asked = users_value(context, key), getattr(context.options, component)
     own = set((desired.host_managed or {}).get(component, ()))
     dependants = dependants_of(context, desired, component)
     # The NRI plugin is part of the toolkit's container.
     is_free = not (component == "toolkit" and effective(context, facts, {}, "cdi.nriPluginEnabled"))
-    if theirs is not None or asked != "auto":
-        on = bool(theirs) if theirs is not None else asked == "chart"
+    if user_value is not None or asked != "auto":
+        on = bool(user_value) if user_value is not None else asked == "chart"
     elif is_installed:
         on = was_on and not (own and is_free and not dependants)
     else:
@@ -66,20 +66,22 @@ def owner_settings(context: Context, facts: OperatorFacts, desired: DesiredState
     if is_installed and was_on and not on and dependants:
         context.report(
             f"gpu-operator-{component}-still-needed",
-            f"The chart's {component} cannot be switched off: {some(dependants)} may have no other.",
+            f"The chart's {component} cannot be switched off: {some(dependants)} may depend on it.",
             f"Give those nodes a {component} of their own and select them for the run, or label them "
             f"{DEPLOY_LABELS[component]}=false.",
             component=component,
         )
-    elif on and own and theirs is None and asked == "auto":
+    elif on and own and user_value is None and asked == "auto":
         context.report(
             f"gpu-operator-{component}-kept",
-            f"Some nodes have their own {component}, but the chart's stays on for {some(dependants) or 'NRI'}.",
-            f"Label the nodes that have their own {DEPLOY_LABELS[component]}=false, or run on all GPU nodes.",
+            f"Some nodes have their own {component}, but the chart's {component} stays on for "
+            f"{some(dependants) or 'NRI'}.",
+            f"Label the nodes that have their own {component} with {DEPLOY_LABELS[component]}=false, or run on all "
+            "GPU nodes.",
             severity="warning",
             component=component,
         )
-    settings: Settings = {key: on} if theirs is None and (on != was_on or not is_installed) else {}
+    settings: Settings = {key: on} if user_value is None and (on != was_on or not is_installed) else {}
     return {**settings, **_pin(context, facts, desired, component, was_on and is_installed)} if on else settings
 
 
@@ -154,8 +156,8 @@ def _mig_settings(context: Context, facts: OperatorFacts, desired: DesiredState)
     if name not in (MIG_CONFIG_MAP, DEFAULT_MIG_CONFIG_MAP):
         context.report(
             "mig-config-not-ours",
-            "The MIG manager reads the site's own ConfigMap, which is not ours to rewrite.",
-            "Add the layout to it, and give its name as profile in rollout_sharing.",
+            "The MIG manager reads the site's own ConfigMap, which this collection never rewrites.",
+            "Add the layout to that ConfigMap, and give its name as profile in rollout_sharing.",
             component="mig",
         )
         return {}
@@ -166,7 +168,8 @@ def _mig_settings(context: Context, facts: OperatorFacts, desired: DesiredState)
         if label and label not in layouts:
             context.report(
                 "mig-layout-would-be-lost",
-                f"Custom layouts replace the Operator's own list, and ours lacks this node's layout, {label}.",
+                "Custom layouts replace the Operator's list of layouts, and the new list lacks this node's layout, "
+                f"{label}.",
                 "Describe its GPU under mig_gpus in rollout_operator_options, or give the node another layout first.",
                 node["name"],
                 component="mig",

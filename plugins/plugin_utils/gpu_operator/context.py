@@ -62,7 +62,7 @@ class Context:
         return {name: node for name, node in nodes if node["gpu_node"] or name in self.request.nodes}
 
     @cached_property
-    def tries_a_gpu(self) -> bool:
+    def runs_gpu_test_pod(self) -> bool:
         return self.options.wait and WAIVER not in self.request.waived
 
     def add(self, item: Finding) -> None:

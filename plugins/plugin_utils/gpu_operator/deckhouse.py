@@ -16,13 +16,13 @@ from ...module_utils.phrases import some
 from . import gates
 from .context import Context, DesiredState, diff_lines
 from .operator_steps import OperatorSteps, PlannedChange
-from .partitions import Wanted
+from .partitions import DesiredSharing
 
 _MAX_PARTITIONS = 100
 _NAMED_LAYOUT = re.compile(r"all-balanced|all-[0-9]g\.[0-9]{1,2}gb(\.me)?")
 
 
-def _gpu_spec(item: Wanted) -> dict[str, Any]:
+def _gpu_spec(item: DesiredSharing) -> dict[str, Any]:
     sharing = item.sharing
     if sharing.mode == "exclusive":
         return {"sharing": "Exclusive"}
@@ -39,7 +39,7 @@ def _gpu_spec(item: Wanted) -> dict[str, Any]:
 
 
 def with_node_groups(
-    context: Context, platform: DeckhouseFacts, desired: DesiredState, wanted: Mapping[str, Wanted]
+    context: Context, platform: DeckhouseFacts, desired: DesiredState, wanted: Mapping[str, DesiredSharing]
 ) -> DesiredState:
     by_group = defaultdict(list)
     for name, node in context.gpu_nodes.items():
@@ -50,8 +50,10 @@ def with_node_groups(
         if not asking:
             continue
         if group not in platform["node_groups"]:
-            message = f"{some(asking)}: in no NodeGroup, where Deckhouse keeps the sharing."
-            context.report("deckhouse-no-node-group", message, "Add them to one.", asking[0], component="sharing")
+            message = f"Deckhouse configures GPU sharing per NodeGroup, and no NodeGroup contains {some(asking)}."
+            context.report(
+                "deckhouse-no-node-group", message, "Add those nodes to a NodeGroup.", asking[0], component="sharing"
+            )
         elif problem := _group_problem(platform["node_groups"][group], names, asking, wanted):
             context.report(*problem, f"NodeGroup/{group}", component="sharing")
         else:
@@ -60,20 +62,21 @@ def with_node_groups(
 
 
 def _group_problem(
-    present: Mapping[str, Any], names: list[str], asking: list[str], wanted: Mapping[str, Wanted]
+    present: Mapping[str, Any], names: list[str], asking: list[str], wanted: Mapping[str, DesiredSharing]
 ) -> tuple[str, str, str] | None:
     first = wanted[asking[0]]
     spec = _gpu_spec(first)
     if other := next((name for name in asking if _gpu_spec(wanted[name]) != spec), None):
         message = (
-            f"A NodeGroup has one sharing, but {asking[0]} wants {first.sharing} and {other} {wanted[other].sharing}."
+            f"All nodes of a NodeGroup share GPUs alike, but {asking[0]} wants {first.sharing} and {other} "
+            f"{wanted[other].sharing}."
         )
         return "deckhouse-nodes-disagree", message, "Make the inventory's groups match the NodeGroups."
     if first.sharing.replicas > _MAX_PARTITIONS or any(wanted[name].sharing.strategy == "single" for name in asking):
         message = f"Deckhouse takes at most {_MAX_PARTITIONS} replicas, and always uses the mixed MIG strategy."
         return "deckhouse-sharing-unsupported", message, "Change rollout_sharing."
     if (others := [name for name in names if name not in wanted]) and not holds(present, spec):
-        message = f"The new sharing would also reach {some(others)}, for which this run does not ask it."
+        message = f"The new sharing would also apply to {some(others)}, for which this run sets no rollout_sharing."
         return "deckhouse-group-partly-selected", message, "Select the whole NodeGroup, with one rollout_sharing."
     return None
 

@@ -28,9 +28,9 @@ def describe(
         stale = [o for o in change.monitoring if not is_current(o, facts["monitoring"].get(object_name(o)))]
         gone = facts["monitoring"].keys() - set(map(object_name, change.monitoring))
         diff += "".join([*(f"-{name}\n" for name in sorted(gone)), *(f"+{object_name(o)}\n" for o in stale)])
-    start, end = (facts["mode"], change.mode) if change.moves else (facts["version"], change.version or "")
+    start, end = (facts["mode"], change.mode) if change.changes_mode else (facts["version"], change.version or "")
     return {
-        "component": "mode" if change.moves else OPERATOR,
+        "component": "mode" if change.changes_mode else OPERATOR,
         "from": start,
         "to": end,
         "reason": " ".join(_reasons(context, facts, change, has_new_values)),
@@ -44,18 +44,18 @@ def _reasons(context: Context, facts: OperatorFacts, change: Change, has_new_val
     is_holding = bool(change.hold) and not (change.with_user_values and facts.get("hold"))
     reasons = {
         "Finish the mode change that was interrupted.": facts["moving_to"] is not None,
-        "Evict the GPU pods, remove the Operator and install it in the new mode.": change.moves,
+        "Evict the GPU pods, remove the Operator and install it in the new mode.": change.changes_mode,
         "First install.": is_new_version and facts["version"] is None,
         "Apply the chart's CRDs, then upgrade the release.": is_new_version and facts["version"] is not None,
         "The release's last revision failed.": facts["status"] == "failed" and change.helm,
         "Change the chart's values.": bool(change.settings or change.unset or change.plugin_configs)
-        and not (is_new_version or change.moves or not change.with_user_values),
+        and not (is_new_version or change.changes_mode or not change.with_user_values),
         "Hold the Operator's own upgrades, so that no node loses a pod before its drain.": is_holding,
         "End the hold on the Operator's own upgrades.": change.ends_hold and not change.hold,
-        "Go back to the release's revision from before the change.": change.undoes,
+        "Roll the Helm release back to its revision from before the change.": change.undoes,
         "Apply your own values, which are not shown.": has_new_values,
         "Update the dashboards and alert rules.": change.monitoring is not None,
-        "Wait for the Operator, which is not known to work.": change.verify and not change.helm,
+        "Wait for the Operator, which is not ready or not yet verified.": change.verify and not change.helm,
     }
     notes = chart_changes(context, facts["version"], change.version)
     return [*(text for text, applies in reasons.items() if applies), *notes]

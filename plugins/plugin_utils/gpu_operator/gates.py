@@ -43,16 +43,21 @@ def check_release(context: Context, facts: OperatorFacts) -> None:
         message = "The GPU Operator's Helm release and ConfigMaps cannot be read."
         context.report("gpu-operator-unreadable", message, "Grant access to Secrets and ConfigMaps.", subject)
     elif facts["managed_by"] != "helm":
-        message = f"The GPU Operator is deployed by {NAMES[facts['managed_by']]}, so its values are not ours to change."
-        context.report("gpu-operator-managed-elsewhere", message, "Make this change there.", subject)
+        message = (
+            f"The GPU Operator is deployed by {NAMES[facts['managed_by']]}, so this collection does not change its "
+            "values."
+        )
+        context.report(
+            "gpu-operator-managed-elsewhere", message, "Make this change in the tool that deploys it.", subject
+        )
     elif status.startswith("pending") or status == "uninstalling":
         undo = f"helm rollback {facts['release']} {facts['revision']} --namespace {facts['namespace']}"
         can_roll_back = facts["revision"] and status != "uninstalling"
         context.report(
             "gpu-operator-release-pending",
-            f"The Helm release is {status}: another Helm run is at work on it, or one was killed halfway. "
+            f"The Helm release is {status}: another Helm command is changing it, or one was killed halfway. "
             "Helm refuses every change until that is settled.",
-            f"See `helm history {where}`. If nobody is at work, run "
+            f"See `helm history {where}`. If no Helm command is running, run "
             f"`{undo if can_roll_back else f'helm uninstall {where}'}`, then run again.",
             subject,
         )
@@ -64,7 +69,10 @@ def check_release(context: Context, facts: OperatorFacts) -> None:
         ("release", context.options.release, facts["release"]),
     ):
         if wanted and found and wanted != found:
-            message = f"The {name} is to be {wanted}, but the Operator's is {found}. A cluster takes only one."
+            message = (
+                f"The {name} is set to {wanted}, but the installed Operator's is {found}. A cluster can have only "
+                "one GPU Operator."
+            )
             fix = f"Remove {name} from rollout_operator_options."
             context.report("gpu-operator-installed-elsewhere", message, fix, subject)
 
@@ -91,8 +99,8 @@ def check_driver_daemon_sets(context: Context, facts: OperatorFacts, version: st
         context.report(
             "gpu-operator-replaces-driver-daemonsets",
             f"With NVIDIADriver resources, GPU Operator {version} can replace the driver pods of all nodes at once, "
-            "whatever holds them.",
-            "Take this step while no GPU pod runs, with this finding waived.",
+            "even while its upgrades are held.",
+            "Waive this finding, and run this upgrade step while no GPU pod is running.",
         )
 
 
@@ -182,7 +190,10 @@ def node_driver(context: Context, name: str, chart_driver: str | None, after_rol
 def check_workloads(context: Context, facts: OperatorFacts, target: Mode) -> None:
     workloads = facts["workloads"]
     if workloads is None:
-        message = "The workloads that the new mode would not serve were not read. They are before anything changes."
+        message = (
+            "The workloads that the new mode would not serve were not read. They will be checked before anything "
+            "changes."
+        )
         context.add(unknown("mode-workloads-unknown", "mode", "", message, "Plan against the live cluster."))
         return
     asks, instead = (

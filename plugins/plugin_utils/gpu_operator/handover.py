@@ -64,7 +64,7 @@ def values_text(commit: Commit) -> str:
 
 
 def _obstacles(context: Context, facts: OperatorFacts, versions: Mapping[str, str]) -> list[Finding]:
-    """What a gate would stop. It must not stop the work on the nodes, which may be what it waits for."""
+    """The errors that forbid the commit. They must not block the work on the nodes, which may be what fixes them."""
     trial = Context(context.matrix, context.request, Options())
     version, toolkit = versions[OPERATOR], versions.get("toolkit")
     if version != facts["version"]:

@@ -13,7 +13,7 @@ from .context import Context, DesiredState
 ON_DELETE = "OnDelete"
 _HELD = {UPDATE_STRATEGY: ON_DELETE, AUTO_UPGRADE: True}
 NODES_HELD = "gpu-operator-nodes-held"
-ROLL_THEM = "Run gpufleet.rollout.upgrade on those nodes. Until then they keep their pods."
+UPGRADE_NODES = "Run gpufleet.rollout.upgrade on those nodes. Until then they keep their pods."
 
 
 def lacks_auto_upgrade(facts: OperatorFacts | None) -> bool:
@@ -49,7 +49,7 @@ def begin_hold(context: Context, facts: OperatorFacts, change: Change, desired: 
     change.helm = bool(restore)
     change.settings = patched_settings(facts) | {key: _HELD[key] for key in restore} if restore else {}
     _keep_hold(context, facts, change, restore, dict(desired.pins or {}))
-    change.gpu_pod = "rehearse" if change.hold and context.tries_a_gpu else None
+    change.gpu_pod = "dry-run" if change.hold and context.runs_gpu_test_pod else None
     # A run may have been killed before the Operator had seen its last change.
     change.verify = bool(facts.get("hold") and facts.get("unverified")) and context.options.wait
 
@@ -61,16 +61,16 @@ def change_under_hold(facts: OperatorFacts, change: Change) -> None:
         change.hold = HoldRecord(revision=revision or facts["revision"], restore=present["restore"], awaited={})
 
 
-def outrank_user_values(context: Context, facts: OperatorFacts, change: Change) -> None:
+def override_user_values(context: Context, facts: OperatorFacts, change: Change) -> None:
     """Keeps the hold's values where the user's own name the same keys. The user's apply when the hold ends."""
     record = change.hold or facts.get("hold")
     for key, value in _HELD.items() if record and change.helm else ():
-        theirs = users_value(context, key)
-        is_relied_on = change.hold is not None and facts["settings"].get(key) == value != theirs
-        if record and theirs is not None and (key in record["restore"] or is_relied_on):
+        user_value = users_value(context, key)
+        is_relied_on = change.hold is not None and facts["settings"].get(key) == value != user_value
+        if record and user_value is not None and (key in record["restore"] or is_relied_on):
             change.settings[key] = value
             if change.hold:
-                change.hold["restore"] = {**change.hold["restore"], key: theirs}
+                change.hold["restore"] = {**change.hold["restore"], key: user_value}
 
 
 def _keep_hold(
@@ -91,7 +91,7 @@ def guard_driver(
 ) -> None:
     """Holds the driver pods for a step that no node roll follows. Otherwise the Operator would drain every node."""
     stays_on = runs(facts, "driver") and effective(context, facts, change.settings, "driver.enabled") is not False
-    nodes = dependants_of(context, desired, "driver") if stays_on and not change.moves else []
+    nodes = dependants_of(context, desired, "driver") if stays_on and not change.changes_mode else []
     version = effective(context, facts, change.settings, "driver.version")
     is_certain = change.version != facts["version"] or version != facts["settings"].get("driver.version")
     if not nodes or not (is_certain or has_new_values):
@@ -101,7 +101,7 @@ def guard_driver(
     change.ends_hold = not is_certain and present is None
     if is_certain:
         message = f"{some(nodes)} get their new driver pod only in a drain, so the Operator's own upgrades are held."
-        context.report(NODES_HELD, message, ROLL_THEM, severity="warning")
+        context.report(NODES_HELD, message, UPGRADE_NODES, severity="warning")
 
 
 def end_hold(context: Context, facts: OperatorFacts, change: Change) -> None:
@@ -110,7 +110,7 @@ def end_hold(context: Context, facts: OperatorFacts, change: Change) -> None:
         return
     if outdated := facts.get("outdated"):
         message = f"{some(outdated)} still have outdated pods, so the Operator's own upgrades stay held."
-        context.report(NODES_HELD, message, ROLL_THEM, severity="warning")
+        context.report(NODES_HELD, message, UPGRADE_NODES, severity="warning")
         return
     change.ends_hold, change.helm = True, bool(record["restore"]) and facts["managed_by"] == "helm"
     if change.helm:
@@ -120,4 +120,4 @@ def end_hold(context: Context, facts: OperatorFacts, change: Change) -> None:
         change.unset = [key for key, value in record["restore"].items() if value is None]
     # A commit has arrived, and no node was rolled, so nothing has verified it.
     change.verify = bool(record["awaited"]) and context.options.wait
-    change.gpu_pod = "run" if change.verify and context.tries_a_gpu else None
+    change.gpu_pod = "run" if change.verify and context.runs_gpu_test_pod else None

@@ -34,7 +34,7 @@ class MigModel:
         first = {_compute(profile): profile for profile in reversed(list(self.profiles))}
         return {first[size]: count for size, count in ((1, 2), (2, 1), (3, 1)) if size in first}
 
-    def misfit(self, instances: Mapping[str, int]) -> str | None:
+    def why_not_fit(self, instances: Mapping[str, int]) -> str | None:
         """Why these instances do not fit on one such GPU."""
         for profile, count in instances.items():
             if profile not in self.profiles:

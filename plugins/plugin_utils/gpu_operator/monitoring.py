@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from ...module_utils.cluster.operator.monitoring import PROMETHEUS_API
-from ...module_utils.cluster.operator.names import OURS, PART_LABEL
+from ...module_utils.cluster.operator.names import NAME_PREFIX, PART_LABEL
 from ...module_utils.cluster.scan.dcgm_names import DRIVER_LABEL, RENAMED
 from .shipped import shipped
 
@@ -90,7 +90,7 @@ def dashboards() -> dict[str, Json]:
     }
     return {
         name: {
-            "uid": f"{OURS}{name}",
+            "uid": f"{NAME_PREFIX}{name}",
             "title": source["title"],
             "tags": ["gpu", "nvidia"],
             "schemaVersion": 39,
@@ -117,21 +117,25 @@ def alert_rules() -> Json:
                 "annotations": {"summary": source["summary"], "description": source["description"]},
             }
         )
-    return {"groups": [{"name": f"{OURS}gpu", "rules": rules}]}
+    return {"groups": [{"name": f"{NAME_PREFIX}gpu", "rules": rules}]}
 
 
 def monitoring_objects(namespace: str, labels: Mapping[str, str], kinds: Collection[str]) -> list[Json]:
     """`kinds` are those of the Prometheus operator that the cluster serves."""
 
     def metadata(name: str, **more: str) -> Json:
-        return {"name": f"{OURS}{name}", "namespace": namespace, "labels": {**more, **labels, PART_LABEL: "monitoring"}}
+        return {
+            "name": f"{NAME_PREFIX}{name}",
+            "namespace": namespace,
+            "labels": {**more, **labels, PART_LABEL: "monitoring"},
+        }
 
     objects = [
         {
             "apiVersion": "v1",
             "kind": "ConfigMap",
             "metadata": metadata(f"dashboard-{name}", grafana_dashboard="1"),
-            "data": {f"{OURS}{name}.json": json.dumps(dashboard, indent=1)},
+            "data": {f"{NAME_PREFIX}{name}.json": json.dumps(dashboard, indent=1)},
         }
         for name, dashboard in dashboards().items()
     ]

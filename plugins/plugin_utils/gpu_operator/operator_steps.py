@@ -78,7 +78,7 @@ def plan_operator(context: Context, desired: DesiredState) -> OperatorSteps:
     request, found = context.request, context.facts
     if found is None and not (request.versions_before or request.versions_after):
         message = "The cluster has no GPU Operator."
-        context.report("gpu-operator-not-installed", message, "Give a version (rollout_operator) to install it.")
+        context.report("gpu-operator-not-installed", message, "Set rollout_operator to a version to install it.")
         return OperatorSteps()
     planner = _Planner(context, copy.deepcopy(found) if found else blank_facts(context.options.namespace or CHART))
     steps = OperatorSteps()
@@ -153,7 +153,7 @@ class _Planner:
         change.outside = (
             sorted(context.gpu_nodes.keys() - context.request.nodes.keys()) if is_new and context.request.nodes else []
         )
-        change.moves = not is_new and (facts["moving_to"] is not None or mode != facts["mode"])
+        change.changes_mode = not is_new and (facts["moving_to"] is not None or mode != facts["mode"])
         change.values_digest = self._digest
         if mode == "device_plugin":
             configs = (desired.plugin_configs or {}).items()
@@ -175,13 +175,13 @@ class _Planner:
         context, facts = self.context, self.facts
         if desired.hold:
             holding.change_under_hold(facts, change)
-        holding.outrank_user_values(context, facts, change)
+        holding.override_user_values(context, facts, change)
         if desired.hold:
             return
         if change.helm and not is_new:
             holding.guard_driver(context, facts, change, desired, self._has_new_values(change))
-        is_untried = change.version != facts["version"] or change.moves or change.verify
-        if is_untried and context.tries_a_gpu and not holding.holds_operands(facts, change):
+        is_untried = change.version != facts["version"] or change.changes_mode or change.verify
+        if is_untried and context.runs_gpu_test_pod and not holding.holds_operands(facts, change):
             change.gpu_pod = "run"
         if change.version != facts["version"] and not is_new and holding.holds_operands(facts, change):
             message = "The release's update strategy is OnDelete, so every node keeps its pods, and none is verified."
@@ -189,7 +189,7 @@ class _Planner:
                 holding.NODES_HELD, message, "Run gpufleet.rollout.upgrade with rollout_operator.", severity="warning"
             )
         shares = change.plugin_configs or any(key.startswith(("mig", "devicePlugin")) for key in change.settings)
-        if holding.has_held_values(facts) and (change.moves or (shares and desired.args().keys() & _SHARING)):
+        if holding.has_held_values(facts) and (change.changes_mode or (shares and desired.args().keys() & _SHARING)):
             message = "The sharing or the mode cannot change while nodes wait for their new pods."
             context.report(holding.NODES_HELD, message, "Finish the upgrade of every GPU node first.")
 
@@ -208,7 +208,7 @@ class _Planner:
             change.plugin_configs[EXCLUSIVE.plugin_config] = EXCLUSIVE.plugin_config_text()
         if self._wants_monitoring(desired) and is_helm:
             settings |= monitoring_settings(context, facts)
-        if change.moves or (is_new and change.mode == "dra"):
+        if change.changes_mode or (is_new and change.mode == "dra"):
             settings |= mode_settings(change.mode)
         options = context.options
         is_due = (
@@ -223,7 +223,11 @@ class _Planner:
         if is_due or (desired.version and is_helm) or options.name_components or desired.pins:
             for component in ("driver", "toolkit"):
                 settings |= owner_settings(context, facts, desired, component)
-        if change.mode == "dra" and (change.moves or is_new) and effective(context, facts, settings, "driver.enabled"):
+        if (
+            change.mode == "dra"
+            and (change.changes_mode or is_new)
+            and effective(context, facts, settings, "driver.enabled")
+        ):
             settings["driver.nvidiaDriverCRD.enabled"] = True
         if self._blocks_mig_discovery(change) and MIG_CONFIG_NAME not in settings:
             settings[MIG_CONFIG_NAME] = None
@@ -244,7 +248,7 @@ class _Planner:
         return is_named and is_new_version
 
     def _toolkit_after(self, change: Change) -> str | None:
-        """The version of the chart's."""
+        """The version of the chart's toolkit after the change."""
         context, facts, key = self.context, self.facts, "toolkit.version"
         if change.mode != "device_plugin" or not effective(context, facts, change.settings, "toolkit.enabled", True):
             return None
@@ -268,7 +272,7 @@ class _Planner:
         context, facts = self.context, self.facts
         if change.helm and not is_new:
             gates.check_release(context, facts)
-        installs, toolkit = change.version != facts["version"] or change.moves, self._toolkit_after(change)
+        installs, toolkit = change.version != facts["version"] or change.changes_mode, self._toolkit_after(change)
         # Held pods are replaced in each node's drain, after its containerd. Only the last chart's ever run.
         is_held = desired.hold is not None and holding.holds_operands(facts, change)
         is_last = bool(context.request.nodes) and list(context.request.versions_before[-1:]) in ([], [desired.version])
@@ -285,11 +289,11 @@ class _Planner:
             gates.check_toolkit_drop_in(context, facts, toolkit, after_roll or is_held)
 
         is_resumed = facts["moving_to"] is not None
-        if change.mode == "dra" and (is_new or change.moves) and not is_resumed:
+        if change.mode == "dra" and (is_new or change.changes_mode) and not is_resumed:
             has_driver = effective(context, facts, change.settings, "driver.enabled", True)
             driver = str(effective(context, facts, change.settings, "driver.version")) if has_driver else None
             gates.check_dra(context, change.version, driver, after_roll)
-        if change.moves and not is_resumed:
+        if change.changes_mode and not is_resumed:
             gates.check_workloads(context, facts, change.mode)
         served = [name for name, node in context.gpu_nodes.items() if any(node["allocatable"].values())]
         if is_new and change.mode == "dra" and served:

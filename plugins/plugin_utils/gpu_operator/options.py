@@ -26,7 +26,7 @@ def _option(read: Reader, default: Any = None) -> Any:
 def _name(value: object, key: str) -> str:
     name = read_text(value, key)
     if not _NAME.fullmatch(name):
-        raise RolloutError(f"{key} is not a name that Kubernetes takes.", "Use lower-case letters, digits and hyphens.")
+        raise RolloutError(f"{key} is not a valid Kubernetes name.", "Use lower-case letters, digits and hyphens.")
     return name
 
 
@@ -109,7 +109,7 @@ class Options:
 
     @property
     def ask_for_work(self) -> bool:
-        """The others only say how work is done."""
+        """Whether the options ask for a change. The other options only say how a change is made."""
         return self.name_components or bool(self.values) or self.monitoring is not None
 
 

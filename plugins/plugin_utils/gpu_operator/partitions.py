@@ -16,7 +16,7 @@ from .sharing import Sharing, for_node, read_sharing
 
 
 @dataclass(frozen=True)
-class Wanted:
+class DesiredSharing:
     sharing: Sharing
     gpus: Sequence[GpuFacts]
     partition: Partition
@@ -28,8 +28,8 @@ class _Refused(RolloutError):
         self.id = id
 
 
-def wanted_sharing(context: Context) -> dict[str, Wanted]:
-    """By node name. A node whose sharing cannot be had is left out, with an error finding."""
+def desired_sharing(context: Context) -> dict[str, DesiredSharing]:
+    """By node name. A node whose sharing is not possible is left out, with an error finding."""
     asking = {name: node for name, node in context.request.nodes.items() if node.sharing is not None}
     if not asking:
         return {}
@@ -53,14 +53,14 @@ def wanted_sharing(context: Context) -> dict[str, Wanted]:
 
 def _wanted(
     context: Context, node: SelectedNode, models: Mapping[str, MigModel], layouts: Mapping[str, list[Entry]]
-) -> Wanted:
+) -> DesiredSharing:
     sharing = read_sharing(node.sharing)
     gpus = [gpu for gpu in node.facts["gpus"] if gpu["bound_driver"] != "vfio-pci"] if node.facts else []
     if not gpus:
         fix = "Check the node, or set rollout_sharing only on groups of GPU nodes."
         raise _Refused("sharing-no-gpus", "No GPU was found on the node, so there is nothing to share.", fix)
     if sharing.mode != "mig":
-        return Wanted(sharing, gpus, (None,) * len(gpus))
+        return DesiredSharing(sharing, gpus, (None,) * len(gpus))
     sharing = for_node(sharing, len(gpus))
     highest = max((max(item["devices"]) for item in sharing.layout or () if item["devices"] != "all"), default=0)
     if highest >= len(gpus):
@@ -68,7 +68,7 @@ def _wanted(
         raise _Refused("mig-layout-impossible", cause, "Correct rollout_sharing: GPUs count from 0.")
     layout = sharing.layout or layouts.get(sharing.mig_config, [])
     partition = tuple(_instances(context, sharing, layout, index, gpu, models) for index, gpu in enumerate(gpus))
-    return Wanted(sharing, gpus, partition)
+    return DesiredSharing(sharing, gpus, partition)
 
 
 def _instances(
@@ -82,7 +82,7 @@ def _instances(
         known = context.matrix.gpu(f"10de:{gpu['device_id']}")
         if gpu["mig_mode"] == "unsupported" or (known and known.mig is False):
             raise _Refused(
-                "mig-layout-impossible", f"{label} has no MIG.", "Use mode: time_slicing in rollout_sharing."
+                "mig-layout-impossible", f"{label} does not support MIG.", "Use mode: time_slicing in rollout_sharing."
             )
         fix = "Describe it under mig_gpus in rollout_operator_options, from what `nvidia-smi mig -lgip` prints."
         raise _Refused("mig-gpu-unknown", f"The MIG profiles of {label} are unknown.", fix)
@@ -90,15 +90,15 @@ def _instances(
     if not instances or not isinstance(instances, Mapping):
         names = ", ".join(f"all-{profile.replace('+', '.')}" for profile in model.profiles)
         fix = f"{model.name} takes {names} and all-balanced, where the MIG manager's ConfigMap has them."
-        raise _Refused("mig-layout-impossible", f"{sharing.mig_config} is no layout for {label}.", fix)
-    if misfit := model.misfit(instances):
+        raise _Refused("mig-layout-impossible", f"{sharing.mig_config} is not a valid MIG layout for {label}.", fix)
+    if reason := model.why_not_fit(instances):
         raise _Refused(
-            "mig-layout-impossible", f"The layout does not fit {label}: {misfit}.", "Change rollout_sharing."
+            "mig-layout-impossible", f"The layout does not fit {label}: {reason}.", "Change rollout_sharing."
         )
     return instances
 
 
-def _evaluate(context: Context, name: str, node: SelectedNode, wanted: Wanted) -> None:
+def _evaluate(context: Context, name: str, node: SelectedNode, wanted: DesiredSharing) -> None:
     chart_driver = context.facts["components"]["driver"] if context.facts else None
     stack = {
         "mig": "mixed" if needs_mixed(wanted.partition) else "single",

@@ -14,7 +14,7 @@ from .deckhouse import plan_deckhouse, with_node_groups
 from .handover import plan_handover
 from .operator_steps import OperatorSteps, plan_operator, serves_before_roll
 from .options import read_options
-from .partitions import Wanted, wanted_sharing
+from .partitions import DesiredSharing, desired_sharing
 from .request import OperatorPlan, OperatorRequest, SelectedNode
 from .sharing_steps import SharingWork, await_sharing, plan_sharing
 
@@ -33,7 +33,7 @@ def plan_gpu_operator(matrix: Matrix, request: OperatorRequest) -> OperatorPlan:
     desired = DesiredState(charts[-1] if charts else request.version, read_mode(request.mode))
     if request.roll.begins:
         desired = replace(desired, pins=dict(request.roll.pins), hold="change")
-    wanted = wanted_sharing(context)
+    wanted = desired_sharing(context)
     if facts and facts["deckhouse"]:
         work = SharingWork(with_node_groups(context, facts["deckhouse"], desired, wanted))
         if (desired.mode or facts["mode"]) == "device_plugin":
@@ -63,7 +63,7 @@ def plan_desired_state(context: Context, desired: DesiredState, is_asked: bool) 
     if not (is_asked or context.options.ask_for_work):
         if facts and facts["moving_to"]:
             message = f"A change to {facts['moving_to']} mode was interrupted, and GPUs may not be served."
-            fix = f"Run with rollout_mode: {facts['moving_to']} to finish it, or {facts['mode']} to go back."
+            fix = f"Run with rollout_mode: {facts['moving_to']} to finish it, or with {facts['mode']} to undo it."
             context.report("mode-change-unfinished", message, fix, component="mode")
         return OperatorSteps()
     problems = [item["message"] for item in context.request.cluster["problems"] if item["component"] == OPERATOR]
@@ -75,7 +75,7 @@ def plan_desired_state(context: Context, desired: DesiredState, is_asked: bool) 
     return plan_operator(context, desired)
 
 
-def _sharing(context: Context, desired: DesiredState, wanted: dict[str, Wanted]) -> SharingWork:
+def _sharing(context: Context, desired: DesiredState, wanted: dict[str, DesiredSharing]) -> SharingWork:
     facts = context.facts
     if (desired.mode or (facts and (facts["moving_to"] or facts["mode"]))) != "dra":
         return plan_sharing(context, desired, wanted)
@@ -88,7 +88,10 @@ def _sharing(context: Context, desired: DesiredState, wanted: dict[str, Wanted])
 
 
 def _host_managed(context: Context) -> dict[str, list[str]] | None:
-    """Only where the chart's could be switched off, since this lists nodes and is stored with each step."""
+    """The nodes with their own driver or toolkit.
+
+    A component that the chart has off is left out, to keep the stored steps small.
+    """
     facts, found = context.facts, {}
     for component in ("driver", "toolkit"):
         if facts and facts["settings"].get(f"{component}.enabled") is False:
@@ -100,7 +103,10 @@ def _host_managed(context: Context) -> dict[str, list[str]] | None:
 
 
 def _has_own(node: SelectedNode, component: str, is_first_install: bool) -> bool:
-    """A running chart gives way only to what is there now: the roll that would install it can still fail."""
+    """Whether the host provides the component.
+
+    If the Operator runs already, only one that is installed now counts: the roll that would install it can still fail.
+    """
     if not (node.host_driver if component == "driver" else node.host_toolkit):
         return False
     owner = node.facts and (node.facts["driver"] if component == "driver" else node.facts["toolkit"])["owner"]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import yaml
 
-from ...module_utils.cluster.operator.names import MIG_OFF, OURS
+from ...module_utils.cluster.operator.names import MIG_OFF, NAME_PREFIX
 from ...module_utils.cluster.operator.values import digest
 from ...module_utils.errors import RolloutError
 from ..matrix.inputs import plain_name, read_choice, read_fields, read_text, shown
@@ -32,12 +32,12 @@ class Sharing:
     @property
     def mig_config(self) -> str:
         """Named after its content, so that a change of layout is always a change of label."""
-        return f"{OURS}{digest(self.layout)}" if self.layout else self.profile or MIG_OFF
+        return f"{NAME_PREFIX}{digest(self.layout)}" if self.layout else self.profile or MIG_OFF
 
     @property
     def plugin_config(self) -> str:
-        """Likewise: the device plugin does not notice an edit of the config that it has."""
-        return f"{OURS}time-slicing-{self.replicas}" if self.replicas > 1 else f"{OURS}exclusive"
+        """Also named after its content: the device plugin does not notice an edit of the config that it has."""
+        return f"{NAME_PREFIX}time-slicing-{self.replicas}" if self.replicas > 1 else f"{NAME_PREFIX}exclusive"
 
     def __str__(self) -> str:
         if self.mode == "mig":

@@ -15,7 +15,7 @@ from ...module_utils.cluster.operator.names import (
     MIG_CONFIG_MAP,
     MIG_OFF,
     MIG_STATE_LABEL,
-    OURS,
+    NAME_PREFIX,
     PLUGIN_CONFIG_LABEL,
 )
 from ...module_utils.cluster.operator.settings import GENERATES_MIG_CONFIGS
@@ -27,7 +27,7 @@ from ..model.steps import ClusterStep, SharingEntry, Step
 from .chart_values import effective, users_value
 from .context import Context, DesiredState, diff_lines
 from .mig import Entry, allocatable, entry_for, mig_models, named_layouts, needs_mixed
-from .partitions import Wanted
+from .partitions import DesiredSharing
 
 
 @dataclass
@@ -38,7 +38,7 @@ class SharingWork:
     node_steps: dict[str, Step] = field(default_factory=dict)
 
 
-def plan_sharing(context: Context, desired: DesiredState, wanted: Mapping[str, Wanted]) -> SharingWork:
+def plan_sharing(context: Context, desired: DesiredState, wanted: Mapping[str, DesiredSharing]) -> SharingWork:
     facts = context.facts or blank_facts("")
     present = effective(context, facts, {}, "mig.strategy", "single")
     strategy = _strategy(context, wanted, present)
@@ -70,18 +70,20 @@ def plan_sharing(context: Context, desired: DesiredState, wanted: Mapping[str, W
     return work
 
 
-def await_sharing(context: Context, wanted: Mapping[str, Wanted], strategy: str) -> ClusterStep | None:
+def await_sharing(context: Context, wanted: Mapping[str, DesiredSharing], strategy: str) -> ClusterStep | None:
     """The wait for a platform that applies the sharing itself."""
     amounts = {name: _amounts(item, strategy) for name, item in wanted.items()}
     unserved = {name: item for name, item in amounts.items() if _is_unserved(context.gpu_nodes[name], item)}
     return _confirm_step(unserved, wanted) if unserved else None
 
 
-def _amounts(item: Wanted, strategy: str) -> dict[str, int]:
+def _amounts(item: DesiredSharing, strategy: str) -> dict[str, int]:
     return {key: count * item.sharing.replicas for key, count in allocatable(item.partition, strategy).items()}
 
 
-def _mig_configs(context: Context, facts: OperatorFacts, wanted: Mapping[str, Wanted]) -> dict[str, list[Entry]]:
+def _mig_configs(
+    context: Context, facts: OperatorFacts, wanted: Mapping[str, DesiredSharing]
+) -> dict[str, list[Entry]]:
     """The layouts that the Operator's own list lacks, or may lack."""
     configs = {item.sharing.mig_config: item.sharing.layout for item in wanted.values() if item.sharing.layout}
     profiled = [item for item in wanted.values() if item.sharing.mode == "mig" and not item.sharing.layout]
@@ -92,19 +94,19 @@ def _mig_configs(context: Context, facts: OperatorFacts, wanted: Mapping[str, Wa
             # An earlier Operator has a fixed list. One that was not read may lack any profile.
             listed = {} if version and version.parts < GENERATES_MIG_CONFIGS else named_layouts(mig_models())
         for item in profiled:
-            if not _yields(listed.get(name := item.sharing.mig_config, []), item):
+            if not _produces(listed.get(name := item.sharing.mig_config, []), item):
                 configs[name] = named[name]
     return configs
 
 
-def _yields(layout: list[Entry], item: Wanted) -> bool:
+def _produces(layout: list[Entry], item: DesiredSharing) -> bool:
     """Whether the layout cuts the node's GPUs as wanted."""
     entries = (entry_for(layout, index, gpu["device_id"]) or {} for index, gpu in enumerate(item.gpus))
     return tuple(entry.get("mig-devices") for entry in entries) == item.partition
 
 
-def _strategy(context: Context, wanted: Mapping[str, Wanted], present: str) -> str:
-    """The Operator has one for the whole cluster, and it overrides a node's device plugin config."""
+def _strategy(context: Context, wanted: Mapping[str, DesiredSharing], present: str) -> str:
+    """Chooses the MIG strategy. There is one for the whole cluster, and it overrides a node's device plugin config."""
     partitioned = {name: item for name, item in wanted.items() if item.sharing.mode == "mig"}
     if not partitioned:
         return present
@@ -130,7 +132,7 @@ def _strategy(context: Context, wanted: Mapping[str, Wanted], present: str) -> s
             "mig-strategy-renames-resources",
             f"The MIG strategy changes from {present} to {strategy} for the whole cluster, which renames the "
             f"resources of {some(renamed)}.",
-            f"Adapt the workloads there, and say strategy: {strategy} in rollout_sharing.",
+            f"Adapt the workloads there, and set strategy: {strategy} in rollout_sharing.",
             severity="warning" if named else "error",
             component="mig",
         )
@@ -145,13 +147,13 @@ def _offered(resources: Mapping[str, int]) -> dict[str, int]:
     return {name: count for name, count in resources.items() if count and is_gpu_resource(name)}
 
 
-def _repartitions(node: ClusterNode, item: Wanted, amounts: Mapping[str, int]) -> bool:
+def _repartitions(node: ClusterNode, item: DesiredSharing, amounts: Mapping[str, int]) -> bool:
     label, state = _layout_of(node), node["labels"].get(MIG_STATE_LABEL)
     for gpu, instances in zip(item.gpus, item.partition, strict=True):
         present, wanted = Counter(instance["profile"] for instance in gpu["mig_instances"]), Counter(instances or {})
         if gpu["mig_mode"] is not None and (present != wanted or (gpu["mig_mode"] == "enabled") != bool(instances)):
             return True
-    # A run that was cut short after the change has yet to release the node, with its new resources.
+    # A run that was cut short after the change has yet to uncordon the node, with its new resources.
     earlier = _offered(node["cordon"]["allocatable"]) if node["cordon"] else {}
     if label and earlier and earlier != amounts and state != "failed":
         return True
@@ -164,10 +166,12 @@ def _describe(node: ClusterNode) -> str:
     plugin = node["labels"].get(PLUGIN_CONFIG_LABEL)
     if _layout_of(node) not in (MIG_OFF, None):
         return f"MIG {_layout_of(node)}"
-    return plugin.removeprefix(OURS).replace("slicing-", "slicing x") if plugin else "exclusive"
+    return plugin.removeprefix(NAME_PREFIX).replace("slicing-", "slicing x") if plugin else "exclusive"
 
 
-def _node_step(context: Context, facts: OperatorFacts, node: ClusterNode, item: Wanted, entry: SharingEntry) -> Step:
+def _node_step(
+    context: Context, facts: OperatorFacts, node: ClusterNode, item: DesiredSharing, entry: SharingEntry
+) -> Step:
     name = node["name"]
     is_off = effective(context, facts, {}, "migManager.enabled") is False
     if is_off or node["labels"].get("nvidia.com/gpu.deploy.mig-manager") == "false":
@@ -197,7 +201,7 @@ def _is_unserved(node: ClusterNode, amounts: Mapping[str, int]) -> bool:
     return _offered(node["allocatable"]) != amounts and node["ready"] and wants_plugin(node["labels"], "device_plugin")
 
 
-def _note_shortfall(context: Context, node: ClusterNode, item: Wanted, amounts: Mapping[str, int]) -> None:
+def _note_shortfall(context: Context, node: ClusterNode, item: DesiredSharing, amounts: Mapping[str, int]) -> None:
     context.report(
         "sharing-not-served",
         f"The node is set to {item.sharing} and should offer {dict(amounts)}, but offers "
@@ -209,8 +213,8 @@ def _note_shortfall(context: Context, node: ClusterNode, item: Wanted, amounts: 
     )
 
 
-def _confirm_step(amounts: Mapping[str, dict[str, int]], wanted: Mapping[str, Wanted]) -> ClusterStep:
-    """Comes last, so that it holds up no upgrade, which may well be the fix."""
+def _confirm_step(amounts: Mapping[str, dict[str, int]], wanted: Mapping[str, DesiredSharing]) -> ClusterStep:
+    """The step that waits for the expected resources. It comes last, since an upgrade may be what fixes them."""
     sharing = ", ".join(sorted({str(wanted[name].sharing) for name in amounts}))
     return {
         "component": "sharing",
@@ -222,7 +226,9 @@ def _confirm_step(amounts: Mapping[str, dict[str, int]], wanted: Mapping[str, Wa
     }
 
 
-def _relabel_step(context: Context, entries: Mapping[str, SharingEntry], wanted: Mapping[str, Wanted]) -> ClusterStep:
+def _relabel_step(
+    context: Context, entries: Mapping[str, SharingEntry], wanted: Mapping[str, DesiredSharing]
+) -> ClusterStep:
     nodes = [context.gpu_nodes[name] for name in entries]
     if busy := [node["name"] for node in nodes if node["gpu_pods"]]:
         context.report(

@@ -183,7 +183,7 @@ def test_an_upgrade_is_neither_done_nor_undone_while_no_gpu_is_free(operator):
     assert "No GPU was free" in drive(operator, version="26.7.0", timeout=35, fails=True)["msg"]
     assert history(operator)[-1] == ("v26.7.0", "deployed")
     operator.lab.kubectl("delete", "deployment", "busy")
-    assert "not known to work" in drive(operator, version="26.7.0")["steps"][0]["reason"]
+    assert "not ready or not yet verified" in drive(operator, version="26.7.0")["steps"][0]["reason"]
     assert drive(operator, version="26.7.0")["steps"] == []
 
 

@@ -13,10 +13,10 @@ def set_ready(operator, what, status):
     operator.lab.kubectl("-n", "gpu-operator", "patch", what, "--subresource=status", "--type=merge", "-p", patch)
 
 
-def test_an_excused_node_hides_no_failing_pod_on_another(operator):
+def test_an_exempt_node_hides_no_failing_pod_on_another(operator):
     lab = operator.lab
     operator.install("26.7.0", HOST_MANAGED)
-    # gpu2 is excused since it serves no GPUs, and its validator is fine.
+    # gpu2 is exempt since it serves no GPUs, and its validator is fine.
     lab.kubectl("label", "node", "gpu2", "--overwrite", "nvidia.com/gpu.deploy.device-plugin=false")
     wait_for("gpu2 to offer nothing", lambda: not operator.allocatable()["gpu2"])
     where = ("-l", "app=nvidia-operator-validator", "--field-selector=spec.nodeName=gpu1")

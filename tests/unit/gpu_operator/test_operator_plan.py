@@ -114,7 +114,7 @@ def test_an_exporter_that_the_site_switched_off_stays_off_unless_monitoring_is_n
     [
         ({"status": "pending-upgrade"}, "gpu-operator-release-pending", "helm rollback gpu-operator 3 --namespace"),
         ({"status": "pending-install", "revision": None}, "gpu-operator-release-pending", "helm uninstall"),
-        ({"managed_by": "flux"}, "gpu-operator-managed-elsewhere", "there"),
+        ({"managed_by": "flux"}, "gpu-operator-managed-elsewhere", "in the tool that deploys it"),
         ({"managed_by": "unknown"}, "gpu-operator-unreadable", "Secrets"),
         ({"both_modes": True}, "gpu-operator-both-modes", "Delete"),
     ],
@@ -132,7 +132,7 @@ def test_an_operator_that_could_not_be_read_is_not_installed_again():
 
 def test_a_run_that_was_cut_short_before_the_operands_were_up_waits_for_them():
     [step] = plan(operator(ready=False), version="26.7", options=QUIET).after
-    assert "not known to work" in step["reason"]
+    assert "not ready or not yet verified" in step["reason"]
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def pod(daemon_set, node, revision="new", ready="True"):
     return item
 
 
-def verify(other, validators, excused=("b",), strategy="RollingUpdate"):
+def verify(other, validators, exempt=("b",), strategy="RollingUpdate"):
     """Node a and `other`. The validator's counts say that one pod of two is missing, and not which."""
     template = {"spec": {"containers": [{"image": "i"}], "nodeSelector": {PLUGIN: "true"}}}
     spec = {"template": template, "updateStrategy": {"type": strategy}}
@@ -69,26 +69,26 @@ def verify(other, validators, excused=("b",), strategy="RollingUpdate"):
             {"kind": "ClusterPolicy", "spec": {"daemonsets": {"updateStrategy": strategy}}, "status": READY}
         ],
     )
-    wait_for_operator(kube, Goal("n", "device_plugin", (), excused), 0)
+    wait_for_operator(kube, Goal("n", "device_plugin", (), exempt), 0)
 
 
 @pytest.mark.parametrize("other", [node("b"), node("b", ready="Unknown"), node("b", {PLUGIN: "false"})])
 @pytest.mark.parametrize("on_a", [[], [pod(VALIDATOR, "a", "old")], [pod(VALIDATOR, "a", ready="False")]])
-def test_an_excused_node_hides_no_missing_old_or_failing_pod_on_another(other, on_a):
+def test_an_exempt_node_hides_no_missing_old_or_failing_pod_on_another(other, on_a):
     with pytest.raises(Stalled, match=f"{VALIDATOR} has no updated, ready pod on a"):
         verify(other, [*on_a, pod(VALIDATOR, "b")])
 
 
 @pytest.mark.parametrize("on_b", [[], [pod(VALIDATOR, "b", "old", ready="False")]])
-def test_an_excused_node_excuses_its_own_pod(on_b):
+def test_an_exempt_node_needs_no_working_pod(on_b):
     verify(node("b", ready="Unknown", taints=[UNREACHABLE]), [pod(VALIDATOR, "a"), *on_b])
 
 
 def test_no_pod_is_expected_where_the_daemon_set_puts_none():
-    verify(node("b", taints=[{"key": "site", "effect": "NoSchedule"}]), [pod(VALIDATOR, "a")], excused=())
+    verify(node("b", taints=[{"key": "site", "effect": "NoSchedule"}]), [pod(VALIDATOR, "a")], exempt=())
     cordoned = node("b", taints=[{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}])
     with pytest.raises(Stalled, match="ready pod on b"):
-        verify(cordoned, [pod(VALIDATOR, "a")], excused=())
+        verify(cordoned, [pod(VALIDATOR, "a")], exempt=())
 
 
 def test_an_old_pod_will_do_where_nothing_replaces_it():

@@ -47,8 +47,8 @@ def test_sharing_as_people_type_it(typed, clean):
         (host(mig()), "sharing-invalid", "profile or a layout"),
         (host(mig(layout=[{"gpus": [0, 0], "instances": {"7g.80gb": 1}}])), "sharing-invalid", "twice"),
         (host(mig("all-1g.5gb")), "mig-layout-impossible", "all-1g.10gb"),
-        (host(mig("all-enabled")), "mig-layout-impossible", "no layout"),
-        (host(mig("all-1g.10gb"), device="1DB6"), "mig-layout-impossible", "no MIG"),
+        (host(mig("all-enabled")), "mig-layout-impossible", "not a valid MIG layout"),
+        (host(mig("all-1g.10gb"), device="1DB6"), "mig-layout-impossible", "does not support MIG"),
         (host(mig("all-1g.10gb"), device="FFF0"), "mig-gpu-unknown", "mig_gpus"),
         (host(mig(layout={"1g.10gb": 8})), "mig-layout-impossible", "at most 7"),
         (host(mig(layout={"4g.40gb": 1, "2g.20gb": 2})), "mig-layout-impossible", "8 compute"),
@@ -66,9 +66,9 @@ def test_what_cannot_be_had_is_an_error_and_no_step(node, id, says):
 
 def test_every_named_layout_fits_its_model():
     for model in mig_models().values():
-        assert model.misfit(model.balanced()) is None
+        assert model.why_not_fit(model.balanced()) is None
         for profile, count in model.profiles.items():
-            assert model.misfit({profile: count}) is None
+            assert model.why_not_fit({profile: count}) is None
     assert mig_models()["20B7"].balanced() == {"1g.6gb": 2, "2g.12gb": 1}
     assert mig_models()["2335"].balanced() == {"1g.18gb": 2, "2g.35gb": 1, "3g.71gb": 1}
 

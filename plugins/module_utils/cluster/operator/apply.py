@@ -24,7 +24,7 @@ from .verify import RECONCILE_SECONDS, Goal, wait_for_templates
 
 
 def apply_change(release: ManagedRelease, chart: str | None, repository: str | None) -> bool:
-    """Returns whether anything changed. An error says so too."""
+    """Returns whether anything changed. An error carries that in its details."""
     change = release.change
     try:
         if change.for_deckhouse:
@@ -61,7 +61,7 @@ def _apply(release: ManagedRelease, chart: str | None, repository: str | None) -
         path = api_path("v1", "configmaps", change.namespace, change.plugin_config_map)
         release.kube.patch(path, {"data": change.plugin_configs})
         release.changed = True
-    if change.moves or (change.helm and release.differs(installed.release, values)):
+    if change.changes_mode or (change.helm and release.differs(installed.release, values)):
         with tempfile.TemporaryDirectory() as directory:
             release.chart_path = release.helm.fetch(chart, repository, str(change.version), directory)
             _deploy(release, installed, values)
@@ -69,7 +69,7 @@ def _apply(release: ManagedRelease, chart: str | None, repository: str | None) -
         release.prepare()
         if change.verify:
             release.verify(
-                change.mode, release.excused_nodes(change.outside), release.asked_values, change.gpu_pod == "run"
+                change.mode, release.exempt_nodes(change.outside), release.asked_values, change.gpu_pod == "run"
             )
     _record_values(release)
     if change.ends_hold and change.hold:
@@ -85,15 +85,15 @@ def _deploy(release: ManagedRelease, installed: Installed, values: Json) -> None
     kube, change = release.kube, release.change
     served = [f"{DRA_API}/DeviceClass"] if kube.resources(DRA_API) else []
     objects = release.helm.render(release.chart_path, values, kube.get("/version")["gitVersion"], served)
-    if change.moves:
+    if change.changes_mode:
         check_evictions(release, installed)
     # Read before the CRDs change, since new ones have other defaults.
-    edits = release.find_edits(installed.release) if installed.release and not change.moves else []
+    edits = release.find_edits(installed.release) if installed.release and not change.changes_mode else []
     prepare_namespace(kube, change.namespace)
     definitions = [item for item in objects if item.get("kind") == "CustomResourceDefinition"]
     release.changed |= bool(definitions)
     apply_crds(kube, definitions, release.helm.timeout)
-    if change.moves:
+    if change.changes_mode:
         change_mode(release, installed, values)
     elif installed.release and installed.release.deployed:
         upgrade(release, installed.release, values, edits)
@@ -102,7 +102,7 @@ def _deploy(release: ManagedRelease, installed: Installed, values: Json) -> None
 
 
 def _record_values(release: ManagedRelease) -> None:
-    """Notes the digest of the user's values on the revision's Secret, so that it ends with the revision."""
+    """Stores the digest of the user's values on the revision's Secret, so that it holds for that revision only."""
     if release.change.helm and release.change.values_digest:
         path = release_secret(release.change.namespace, release.change.release, release.current().revision)
         release.kube.patch(path, {"metadata": {"annotations": {VALUES_DIGEST: release.change.values_digest}}})

@@ -19,8 +19,8 @@ class Change:
     nodes: list[str] = field(default_factory=list)  # known to have GPUs
     outside: list[str] = field(default_factory=list)  # need not offer GPUs afterwards
     helm: bool = False  # whether the release may have to change
-    moves: bool = False  # to `mode`, from the other one
-    consents: list[str] = field(default_factory=list)  # the kinds of drain blocker that a move may evict
+    changes_mode: bool = False  # to `mode`, from the other one
+    consents: list[str] = field(default_factory=list)  # the kinds of drain blocker that a mode change may evict
     verify: bool = False  # even where the release stays as it is
     settings: dict[str, Any] = field(default_factory=dict)  # the values that we set, by dotted key
     unset: list[str] = field(default_factory=list)  # the values that we take out of the release
@@ -29,7 +29,7 @@ class Change:
     hold: HoldRecord | None = None  # to be in force before the release changes
     ends_hold: bool = False
     undoes: bool = False  # back to the revision from before the hold
-    gpu_pod: Literal["run", "rehearse"] | None = None  # `rehearse` where each node runs its own later
+    gpu_pod: Literal["run", "dry-run"] | None = None  # `dry-run` if each node runs its own test pod later
     plugin_configs: dict[str, str] = field(default_factory=dict)
     plugin_config_map: str | None = None
     monitoring: list[Json] | None = None  # None leaves it alone

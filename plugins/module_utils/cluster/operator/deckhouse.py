@@ -37,7 +37,7 @@ def holds(present: object, wanted: object) -> bool:
 
 
 def apply_deckhouse(kube: Kube, node_groups: Mapping[str, Json], dra: bool | None) -> None:
-    """Rehearses every write first, so that what this Deckhouse version does not know changes nothing."""
+    """Writes the objects. A dry run comes first, so nothing changes if this Deckhouse version lacks a field."""
     for dry_run in (True, False):
         if dra is not None:
             _write_module(kube, dra, dry_run)

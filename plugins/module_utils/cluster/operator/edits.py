@@ -16,7 +16,7 @@ from ...errors import RolloutError
 from ..client import ApiError, Kube, api_path
 from ..helm_releases import Release
 from .helm import documents
-from .names import OURS, PART_LABEL, Mode
+from .names import NAME_PREFIX, PART_LABEL, Mode
 from .values import merged, redact
 
 # The kinds that hold settings: their plural, and the field with the settings.
@@ -78,7 +78,10 @@ def apply_edits(kube: Kube, edits: Sequence[Edit]) -> bool:
                 kube.patch(path, patch)
                 changed = True
         except ApiError as error:
-            raise RolloutError(redact(error.cause, patch), "It held settings that were made without Helm.") from None
+            raise RolloutError(
+                redact(error.cause, patch),
+                "That patch restores settings that were made without Helm. Fix the cause, then run again.",
+            ) from None
     return changed
 
 
@@ -91,7 +94,7 @@ class SavedEdits:
 
     def __init__(self, kube: Kube, namespace: str, mode: Mode) -> None:
         self._kube = kube
-        self._name = f"{OURS}{mode.replace('_', '-')}-edits"
+        self._name = f"{NAME_PREFIX}{mode.replace('_', '-')}-edits"
         self._namespace = namespace
         self._path = api_path("v1", "secrets", namespace, self._name)
 
@@ -106,7 +109,7 @@ class SavedEdits:
             ) from None
 
     def add(self, edits: Sequence[Edit]) -> None:
-        """Earlier ones stay: an interrupted run may have installed the mode and not yet made them."""
+        """Adds to the saved edits. An interrupted run may have installed the mode without applying the earlier ones."""
         if edits:
             latest = {(edit.path, *edit.keys): edit for edit in (*self.read(), *edits)}
             metadata = {"name": self._name, "labels": {PART_LABEL: "edits"}}

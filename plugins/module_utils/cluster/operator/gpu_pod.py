@@ -11,7 +11,7 @@ from ..client import ApiError, Json, Kube, api_path
 from ..clock import Deadline
 from ..dra import DRA_GPU
 from ..pods import GPU_POD_LABELS
-from .names import DRA_API, OURS
+from .names import DRA_API, NAME_PREFIX
 from .operand_pods import image_of, operands, with_role
 from .values import lookup
 
@@ -20,15 +20,18 @@ _NODE_LABEL = "rollout.gpufleet.io/checks-node"
 
 
 class NoFreeGpu(RolloutError):
-    """Nothing has failed, and nothing is verified."""
+    """No GPU was free for the test pod, so the Operator is neither verified nor known to be broken."""
 
 
 class NoValidator(RolloutError):
-    """There is no image to take."""
+    """The Operator runs no validator, so there is no image for the test pod."""
 
 
 class GpuPod:
-    """It runs nvidia-smi in the validator's image, which every GPU node has. `node` may be cordoned."""
+    """The GPU test pod.
+
+    It runs nvidia-smi in the validator's image, which every GPU node has. `node` may be cordoned.
+    """
 
     def __init__(self, kube: Kube, namespace: str, node: str | None = None) -> None:
         self._kube, self._namespace, self._node = kube, namespace, node
@@ -42,7 +45,7 @@ class GpuPod:
             )
         self._validator = validators[0]
 
-    def rehearse(self) -> None:
+    def dry_run(self) -> None:
         """Finds out whether the API server and its admission policies would take the pod."""
         try:
             self._kube.create(self._pods, self._pod("nvidia.com/gpu"), dry_run=True)
@@ -72,12 +75,13 @@ class GpuPod:
             if placed or self._node:
                 raise self._failure(next(iter(placed or pods.values()), {}), f"did not finish in {timeout:g} s")
             raise NoFreeGpu(
-                f"No GPU was free for {timeout:g} s, so no pod could show that the GPU Operator works.",
-                f"Run again once one is free, or waive {WAIVER}.",
+                f"No GPU was free for {timeout:g} s, so the GPU test pod could not run and the GPU Operator is not "
+                "verified.",
+                f"Run again once a GPU is free, or waive {WAIVER}.",
             )
 
     def _pod(self, resource: str) -> Json:
-        model, name = self._validator["spec"]["template"]["spec"], f"{OURS}gpu-pod-{uuid.uuid4().hex[:10]}"
+        model, name = self._validator["spec"]["template"]["spec"], f"{NAME_PREFIX}gpu-pod-{uuid.uuid4().hex[:10]}"
         container: Json = {
             "name": "nvidia-smi",
             "image": image_of(self._validator),
@@ -118,7 +122,7 @@ class GpuPod:
 
     @contextlib.contextmanager
     def _cleaning_up(self) -> Iterator[None]:
-        """Beforehand too, since a run that was killed leaves its pod behind."""
+        """Deletes the test pods afterwards, and also beforehand, since a killed run leaves its pod behind."""
         selector = ",".join(f"{key}={value}" for key, value in self._labels.items())
 
         def clean() -> None:

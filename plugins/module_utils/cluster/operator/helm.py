@@ -47,7 +47,7 @@ class Helm:
         if metadata.get("name") != CHART or found is None or found.text != version:
             raise RolloutError(
                 f"The chart is {metadata.get('name')} {metadata.get('version')}, not {CHART} v{version}.",
-                "As chart in rollout_operator_options, give a directory of packaged charts, or a path with {version} "
+                "Set chart in rollout_operator_options to a directory of packaged charts, or a path with {version} "
                 "in it. Package a chart from git with "
                 f"`helm package --version v{version} --app-version v{version}`.",
             )
@@ -79,16 +79,16 @@ class Helm:
         status, output, errors = self.run(argv, None if values is None else json.dumps(values, ensure_ascii=False))
         if status == 0:
             return output
-        said = errors[max(errors.find("Error: "), 0) :].removeprefix("Error: ").partition("\nUse --debug")[0]
-        if "conflict with" in said or "conflicts with" in said:
+        message = errors[max(errors.find("Error: "), 0) :].removeprefix("Error: ").partition("\nUse --debug")[0]
+        if "conflict with" in message or "conflicts with" in message:
             fix = (
                 "Someone changed that field without Helm. Put their setting into values in rollout_operator_options, "
                 "or take the field back with `helm upgrade --force-conflicts`."
             )
         is_about_chart = command[0] in ("pull", "show")
         secrets = [{"url": self._private}] if is_about_chart else [values or {}, *self.hidden]
-        said = without_url_details(redact(said, *secrets))
-        raise RolloutError(f"helm {command[0]} failed: {' '.join(said.split())[:_MAX_MESSAGE].rstrip('.')}.", fix)
+        message = without_url_details(redact(message, *secrets))
+        raise RolloutError(f"helm {command[0]} failed: {' '.join(message.split())[:_MAX_MESSAGE].rstrip('.')}.", fix)
 
 
 def _is_path(source: str) -> bool:

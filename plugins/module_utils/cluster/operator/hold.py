@@ -15,12 +15,12 @@ from ..client import Json, Kube, NotFound, api_path
 from ..driver_upgrades import OWN_SKIP, SKIP, driver_upgrade, reassessment
 from .facts import HoldRecord
 from .gpu_nodes import gpu_nodes, labels_of
-from .names import NODES, OURS, PART_LABEL
+from .names import NAME_PREFIX, NODES, PART_LABEL
 from .operand_pods import operands, outdated_nodes
 from .values import merged
 from .waiting import MORE_TIME, Pending, wait_until_none
 
-_NAME = f"{OURS}held-upgrade"
+_NAME = f"{NAME_PREFIX}held-upgrade"
 
 
 class Hold:

@@ -12,14 +12,14 @@ from ...errors import RolloutError
 from ...shape import build
 from ..client import Forbidden, Json, Kube, NotFound, api_path
 from ..helm_releases import Release, helm_releases
-from .names import CHART, OURS, PART_LABEL, RESOURCE_PATHS, Mode
+from .names import CHART, NAME_PREFIX, PART_LABEL, RESOURCE_PATHS, Mode
 
-_MOVE_SECRET = f"{OURS}mode-change"
+_MODE_CHANGE_SECRET = f"{NAME_PREFIX}mode-change"
 
 
 @dataclass(frozen=True)
-class Move:
-    """Outlives the release that a mode change removes, so that an interrupted one can be finished."""
+class ModeChange:
+    """The record of a mode change. It outlives the Helm release, so that an interrupted change can be finished."""
 
     namespace: str
     release: str
@@ -29,14 +29,14 @@ class Move:
     values: Json = field(repr=False)
     chart_values: Json = field(repr=False)
     source_values: Json | None = field(default=None, repr=False)  # what the release had in the source mode
-    excused: list[str] | None = None  # the nodes that did not work there
+    excused: list[str] | None = None  # the nodes that did not work in the source mode, and are exempt from verification
 
     @property
     def path(self) -> str:
-        return api_path("v1", "secrets", self.namespace, _MOVE_SECRET)
+        return api_path("v1", "secrets", self.namespace, _MODE_CHANGE_SECRET)
 
     def save(self, kube: Kube) -> None:
-        metadata = {"name": _MOVE_SECRET, "labels": {PART_LABEL: "mode-change"}}
+        metadata = {"name": _MODE_CHANGE_SECRET, "labels": {PART_LABEL: "mode-change"}}
         data = {"move": base64.b64encode(json.dumps(vars(self)).encode()).decode()}
         kube.apply(self.path, {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}, force=True)
 
@@ -45,7 +45,7 @@ class Move:
 class Installed:
     resources: dict[Mode, Json]  # the ClusterPolicy and the GPUCluster; both only by mistake
     release: Release | None
-    move: Move | None
+    mode_change: ModeChange | None
     readable: bool  # false where we may not read Secrets
 
 
@@ -86,10 +86,10 @@ def find_installed(kube: Kube) -> Installed | None:
         return None
     resources = operator_resources(kube)
     try:
-        installed = Installed(resources, _release(kube, resources), _move(kube), readable=True)
+        installed = Installed(resources, _release(kube, resources), _read_mode_change(kube), readable=True)
     except Forbidden:
         installed = Installed(resources, None, None, readable=False)
-    return installed if resources or installed.release or installed.move else None
+    return installed if resources or installed.release or installed.mode_change else None
 
 
 def _release(kube: Kube, resources: dict[Mode, Json]) -> Release | None:
@@ -104,13 +104,14 @@ def _release(kube: Kube, resources: dict[Mode, Json]) -> Release | None:
     return next((release for release in candidates if release.chart == CHART), None)
 
 
-def _move(kube: Kube) -> Move | None:
+def _read_mode_change(kube: Kube) -> ModeChange | None:
     for secret in kube.list(api_path("v1", "secrets"), label_selector=f"{PART_LABEL}=mode-change"):
         try:
-            return build(Move, json.loads(base64.b64decode(secret["data"]["move"])))
+            return build(ModeChange, json.loads(base64.b64decode(secret["data"]["move"])))
         except (KeyError, TypeError, ValueError):
             raise RolloutError(
-                f"Secret {secret['metadata']['namespace']}/{_MOVE_SECRET}, the record of a mode change, is damaged.",
+                f"Secret {secret['metadata']['namespace']}/{_MODE_CHANGE_SECRET}, the record of a mode change, is "
+                "damaged.",
                 "Restore it, or delete it and give the Operator's values again in rollout_operator_options.",
             ) from None
     return None

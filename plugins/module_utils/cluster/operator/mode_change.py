@@ -1,4 +1,4 @@
-"""Changes between the device plugin and DRA. NVIDIA supports no change in place, so the Operator is installed anew."""
+"""Changes between the device plugin and DRA. NVIDIA supports no change in place, so the Operator is installed again."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from dataclasses import replace
 from ...errors import RolloutError
 from ..client import Json
 from ..helm_releases import helm_releases
-from .installed import Installed, Move, operator_resources
+from .installed import Installed, ModeChange, operator_resources
 from .names import Mode, mode_settings, other_mode
 from .release import ManagedRelease, undoing
-from .teardown import evict_holders, refuse_losses, refuse_protected, remove_operator, set_taint
+from .teardown import evict_holders, refuse_protected, refuse_without_consent, remove_operator, set_taint
 from .values import merged, nested
 from .verify import not_serving, read_back
 from .workloads import GpuUsers
@@ -18,64 +18,68 @@ from .workloads import GpuUsers
 
 def stored_values(installed: Installed, mode: Mode) -> Json:
     """The values to start from. A run that reverses an interrupted mode change gets those from before it."""
-    move = installed.move
-    if move and move.source == mode and move.source_values is not None:
-        return move.source_values
-    stored = move or installed.release
+    mode_change = installed.mode_change
+    if mode_change and mode_change.source == mode and mode_change.source_values is not None:
+        return mode_change.source_values
+    stored = mode_change or installed.release
     return stored.values if stored else {}
 
 
 def check_evictions(release: ManagedRelease, installed: Installed) -> None:
     """Raises if a PodDisruptionBudget or a missing consent forbids evicting every GPU pod."""
     users = _users(release, other_mode(release.change.mode))
-    if not installed.move:
+    if not installed.mode_change:
         refuse_protected(release.kube, users)
-    refuse_losses(users, release.change.consents)
+    refuse_without_consent(users, release.change.consents)
 
 
 def change_mode(release: ManagedRelease, installed: Installed, values: Json) -> None:
     """Removes the Operator and installs it in the new mode. If that does not work, the old mode is restored."""
-    change, resumed, source = release.change, installed.move, other_mode(release.change.mode)
+    change, resumed, source = release.change, installed.mode_change, other_mode(release.change.mode)
     stored = resumed or installed.release
     back = stored_values(installed, source)
     if resumed and resumed.source_values is None:
         back = merged(back, nested(mode_settings(source)))
     release.helm.hidden.append(back)
     idle = resumed.excused if resumed else sorted(not_serving(release.kube, change.nodes, source))
-    excused = release.excused_nodes(idle or change.outside)
+    exempt = release.exempt_nodes(idle or change.outside)
     defaults = stored.chart_values if stored else {}
-    move = Move(
-        change.namespace, change.release, str(change.version), source, change.mode, values, defaults, back, excused
+    mode_change = ModeChange(
+        change.namespace, change.release, str(change.version), source, change.mode, values, defaults, back, exempt
     )
-    move.save(release.kube)
+    mode_change.save(release.kube)
     release.changed = True
     try:
         _remove_other_mode(release, change.mode)
     except RolloutError:
         if not resumed and not _is_removed(release, source):
-            if release.unverified.excused() is None:
+            if release.unverified.exempt() is None:
                 release.saved_edits(source).delete()
-            release.kube.delete(move.path)
+            release.kube.delete(mode_change.path)
         raise
     try:
-        _finish_move(release, move, excused, change.settings, release.asked_values)
+        _install_mode(release, mode_change, exempt, change.settings, release.asked_values)
     except RolloutError as error:
         with undoing(error, f"The cluster is back in {source} mode."):
-            reverse = replace(move, source=change.mode, target=source, values=back, source_values=values)
+            reverse = replace(mode_change, source=change.mode, target=source, values=back, source_values=values)
             reverse.save(release.kube)
             _remove_other_mode(release, source)
-            _finish_move(release, reverse, excused, {}, {})
+            _install_mode(release, reverse, exempt, {}, {})
 
 
-def _finish_move(release: ManagedRelease, move: Move, excused: list[str], settings: Json, asked: Json) -> None:
-    """Installs the target mode as it was when the cluster last left it. The records go once it works."""
-    releases = helm_releases(release.kube, move.namespace, move.release)
+def _install_mode(
+    release: ManagedRelease, mode_change: ModeChange, exempt: list[str], settings: Json, asked: Json
+) -> None:
+    """Installs the target mode with its saved edits. The records are deleted once it passes verification."""
+    releases = helm_releases(release.kube, mode_change.namespace, mode_change.release)
     # Where an interrupted run got as far as the edits, Helm would report a conflict with them.
-    if release.differs(releases[0] if releases else None, move.values):
-        release.helm.deploy(release.chart_path, move.values)
-    read_back(release.kube, move.target, settings)
-    release.verify(move.target, excused, asked, move.target == release.change.mode and release.change.gpu_pod == "run")
-    release.kube.delete(move.path)
+    if release.differs(releases[0] if releases else None, mode_change.values):
+        release.helm.deploy(release.chart_path, mode_change.values)
+    read_back(release.kube, mode_change.target, settings)
+    release.verify(
+        mode_change.target, exempt, asked, mode_change.target == release.change.mode and release.change.gpu_pod == "run"
+    )
+    release.kube.delete(mode_change.path)
 
 
 def _is_removed(release: ManagedRelease, mode: Mode) -> bool:

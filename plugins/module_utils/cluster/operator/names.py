@@ -28,7 +28,7 @@ MIG_FILE = "config.yaml"
 NODE_GROUP_LABEL = "node.deckhouse.io/group"
 
 # Starts the name of every ConfigMap, device plugin config and MIG layout that we make.
-OURS = "gpufleet-"
+NAME_PREFIX = "gpufleet-"
 PLUGIN_CONFIG_MAP = "gpufleet-device-plugin"
 MIG_CONFIG_MAP = "gpufleet-mig-layouts"
 PART_LABEL = "rollout.gpufleet.io/part"
@@ -36,7 +36,7 @@ VALUES_DIGEST = "rollout.gpufleet.io/values-digest"
 # While a MIG change is unconfirmed, these hold the node's two labels from before it.
 EARLIER_MIG_CONFIG = "rollout.gpufleet.io/earlier-mig-config"
 EARLIER_PLUGIN_CONFIG = "rollout.gpufleet.io/earlier-plugin-config"
-MOVE_TAINT = "rollout.gpufleet.io/mode-change"
+MODE_CHANGE_TAINT = "rollout.gpufleet.io/mode-change"
 
 
 def other_mode(mode: Mode) -> Mode:

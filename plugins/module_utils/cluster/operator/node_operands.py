@@ -64,7 +64,7 @@ class _Operands:
         node.restore_operands()
         if replace:
             self._delete_outdated(self._daemon_sets)
-        # Only NVIDIA's own checks are new to a node: an exporter that never worked must not keep it cordoned.
+        # Wait only for the essential operands: an exporter that never worked must not keep the node cordoned.
         roles = ("driver", "container-toolkit", *(("operator-validator", "dra-validator") if replace else ()))
         annotation = node.annotation or CordonAnnotation.for_gpus({})
         self._wait(lambda: [*self._unready(roles), *why_not_ready(node, annotation, None, None)], self._timeout)
@@ -87,7 +87,7 @@ class _Operands:
         return [f"its annotation {ENABLED} is not true, so a new driver pod would uncordon it"]
 
     def _driver_pending(self) -> list[str]:
-        """Raises as soon as waiting is in vain."""
+        """What the driver pod is still waiting for. Raises if it keeps crashing or cannot pull its image."""
         for pod in self._pods(with_role(self._daemon_sets, "driver")):
             status = pod.get("status") or {}
             containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
@@ -131,10 +131,10 @@ class _Operands:
             node.kube.delete(api_path("v1", "pods", self._namespace, pod["metadata"]["name"]))
             node.changed = True
 
-    def _wait(self, look: Callable[[], list[str]], seconds: float) -> None:
+    def _wait(self, poll: Callable[[], list[str]], seconds: float) -> None:
         for _attempt in Deadline(seconds).attempts():
             self._node.refresh()
-            if not (reasons := look()):
+            if not (reasons := poll()):
                 return
         raise self._failure(f"after {seconds:g} s, {'; '.join(reasons)}")
 

@@ -11,7 +11,7 @@ from .facts import Components, OperatorFacts, blank_facts, runs
 from .hold import Hold
 from .installed import Installed, controllers, find_installed, listed, release_secret
 from .monitoring import monitoring_objects
-from .names import DRIVERS, MIG_CONFIG_NAME, OURS, VALUES_DIGEST
+from .names import DRIVERS, MIG_CONFIG_NAME, NAME_PREFIX, VALUES_DIGEST
 from .operand_pods import are_available, image_of, manager_may_uncordon, operands, outdated_nodes, with_role
 from .owners import owner_of
 from .settings import SETTINGS, is_default_mig_config, live_setting, reads_config_file
@@ -45,17 +45,17 @@ def operator_facts(kube: Kube, *, workloads: bool = False) -> OperatorFacts | No
 
 
 def _of_operator(kube: Kube, installed: Installed) -> OperatorFacts:
-    stored = installed.move or installed.release
+    stored = installed.mode_change or installed.release
     values = stored.values if stored else {}
     computed = merged(stored.chart_values, values) if stored else {}
     facts = blank_facts(stored.namespace if stored else "")
-    if installed.move:
-        facts["mode"], facts["moving_to"] = installed.move.source, installed.move.target
+    if installed.mode_change:
+        facts["mode"], facts["moving_to"] = installed.mode_change.source, installed.mode_change.target
     elif installed.resources:
         facts["mode"] = next(iter(installed.resources))
     elif lookup(computed, "gpuCluster.deployCR"):
         facts["mode"] = "dra"
-    resource = {} if installed.move else installed.resources.get(facts["mode"], {})
+    resource = {} if installed.mode_change else installed.resources.get(facts["mode"], {})
     facts["both_modes"] = len(installed.resources) > 1
     facts["ready"] = lookup(resource, "status.state") == "ready"
     facts["namespace"] = facts["namespace"] or lookup(resource, "status.namespace") or ""
@@ -64,12 +64,12 @@ def _of_operator(kube: Kube, installed: Installed) -> OperatorFacts:
     effective = merged(computed, resource.get("spec") or {})
     facts["toolkit_reads_file"] = reads_config_file(lookup(effective, "toolkit.env"))
     default = lookup(effective, "devicePlugin.config.default")
-    facts["has_default_plugin_config"] = bool(default) and not str(default).startswith(OURS)
+    facts["has_default_plugin_config"] = bool(default) and not str(default).startswith(NAME_PREFIX)
     try:
         _add_what_runs(kube, facts, installed, resource)
         add_sharing_configs(kube, facts, values)
         facts["monitoring"] = monitoring_objects(kube)
-        if facts["namespace"] and Unverified(kube, facts["namespace"]).excused() is not None:
+        if facts["namespace"] and Unverified(kube, facts["namespace"]).exempt() is not None:
             facts["ready"], facts["unverified"] = False, True
         if facts["namespace"] and (hold := Hold(kube, facts["namespace"]).read()):
             facts["hold"] = hold
@@ -112,14 +112,14 @@ def _tagged(workload: Json) -> str | None:
 
 def _add_release(kube: Kube, facts: OperatorFacts, installed: Installed, resource: Json) -> None:
     labels = lookup(resource, "metadata.labels") or {}
-    stored, release = installed.move or installed.release, installed.release
+    stored, release = installed.mode_change or installed.release, installed.release
     facts["version"] = _plain_version(stored.version if stored else labels.get("app.kubernetes.io/version"))
     if not installed.readable:
         facts["managed_by"] = "unknown"
     elif stored:
         facts["managed_by"] = "helm"
-    if installed.move:
-        facts["release"] = installed.move.release
+    if installed.mode_change:
+        facts["release"] = installed.mode_change.release
     elif release:
         facts["release"], facts["status"] = release.name, release.status
         facts["revision"] = release.revision if release.deployed else None

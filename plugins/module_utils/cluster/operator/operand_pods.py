@@ -1,4 +1,7 @@
-"""The Operator's DaemonSets, and where their pods lag. A DaemonSet's status only counts pods, and names no node."""
+"""The Operator's DaemonSets, and the nodes where their pods are outdated or not ready.
+
+A DaemonSet's status only counts pods, and names no node.
+"""
 
 from __future__ import annotations
 
@@ -102,7 +105,8 @@ def nodes_behind(kube: Kube, daemon_set: Json, nodes: Mapping[str, Json]) -> lis
 
 def belongs_on(daemon_set: Json, node: Json) -> bool:
     spec = daemon_set["spec"]["template"].get("spec") or {}
-    # DaemonSet pods tolerate Kubernetes' own taints, except those of a node that is down, and that is no excuse.
+    # DaemonSet pods tolerate Kubernetes' own taints, except those of a node that is down. Such a node still needs its
+    # pod.
     taints = hard_taints(lookup(node, "spec.taints") or [], ignoring=("node.kubernetes.io/",))
     return any(matches(term, labels_of(node)) for term in node_terms(spec)) and tolerates(tolerations_of(spec), taints)
 

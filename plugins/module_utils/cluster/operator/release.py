@@ -19,7 +19,7 @@ from .installed import operator_resources
 from .names import Mode
 from .unverified import Unverified
 from .values import lookup, merged, nested
-from .verify import Goal, out_of_service, try_a_gpu, wait_for_operator
+from .verify import Goal, out_of_service, run_gpu_test_pod, wait_for_operator
 
 
 @contextlib.contextmanager
@@ -55,7 +55,7 @@ class ManagedRelease:
         if self.change.gpu_pod:
             # An Operator that is too broken to have one may be what this change fixes.
             with contextlib.suppress(NoValidator):
-                GpuPod(self.kube, self.change.namespace).rehearse()
+                GpuPod(self.kube, self.change.namespace).dry_run()
         if self.change.hold:
             self.changed = True
             self.hold.begin(self.change.hold, self.helm.timeout)
@@ -74,9 +74,9 @@ class ManagedRelease:
     def unverified(self) -> Unverified:
         return Unverified(self.kube, self.change.namespace)
 
-    def excused_nodes(self, idle: Collection[str]) -> list[str]:
+    def exempt_nodes(self, idle: Collection[str]) -> list[str]:
         """The nodes that need not work afterwards. `idle` is ignored where an unverified change may be its cause."""
-        recorded = self.unverified.excused()
+        recorded = self.unverified.exempt()
         unable = out_of_service(self.kube, self.change.nodes, self.change.mode)
         return sorted(unable.union(idle if recorded is None else recorded))
 
@@ -92,21 +92,21 @@ class ManagedRelease:
         self.helm.hidden.append({"edits": [edit.edited for edit in edits]})
         return edits
 
-    def verify(self, mode: Mode, excused: list[str], asked: Json, gpu_pod: bool = False) -> None:
+    def verify(self, mode: Mode, exempt: list[str], asked: Json, gpu_pod: bool = False) -> None:
         """Reapplies the site's edits, except where `asked` has a value, verifies, and then deletes the records."""
         # A resource's spec has the shape of the values.
         edits = [edit for edit in self.saved_edits(mode).read() if lookup({"spec": asked}, ".".join(edit.keys)) is None]
         self.changed |= apply_edits(self.kube, edits)
-        goal = Goal(self.change.namespace, mode, self.change.nodes, excused)
+        goal = Goal(self.change.namespace, mode, self.change.nodes, exempt)
         if self.wait:
             wait_for_operator(self.kube, goal, self.helm.timeout)
         if self.wait and gpu_pod:
-            try_a_gpu(self.kube, goal, self.helm.timeout)
+            run_gpu_test_pod(self.kube, goal, self.helm.timeout)
         self.saved_edits(mode).delete()
         if self.wait:
             self.unverified.delete()
         else:
-            self.unverified.save(excused)
+            self.unverified.save(exempt)
 
     def current(self) -> Release:
         return release_named(self.kube, self.change.namespace, self.change.release)

@@ -59,7 +59,9 @@ def earlier_sharing(labels: Mapping[str, str]) -> tuple[str, str]:
 def read_node_sharing(entry: Mapping[str, Any]) -> NodeSharing:
     amounts = entry["allocatable"]
     if amounts is not None and not all(str(count).isdecimal() for count in amounts.values()):
-        raise RolloutError(f"allocatable of {entry['name']} holds more than counts.", "Write {nvidia.com/gpu: 8}.")
+        raise RolloutError(
+            f"allocatable of {entry['name']} has a value that is not a whole number.", "Write {nvidia.com/gpu: 8}."
+        )
     counts = None if amounts is None else {name: int(count) for name, count in amounts.items() if int(count)}
     return NodeSharing(entry["name"], entry["plugin_config"], entry["mig_config"], counts)
 
@@ -112,7 +114,7 @@ def _require_drained(kube: Kube, node: Json) -> None:
         why = f"pod {users[0]} uses its GPUs" if users else "it is not cordoned"
         raise RolloutError(
             f"The MIG layout of {name} cannot change while {why}.",
-            "Drain it first, or let the stack playbook do it all.",
+            "Drain the node first, or use the playbook gpufleet.rollout.stack, which drains it.",
         )
 
 

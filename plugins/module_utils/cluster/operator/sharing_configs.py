@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...version import find_version
 from ..client import Json, Kube, api_path
 from .facts import OperatorFacts
-from .names import DEFAULT_MIG_CONFIG_MAP, MIG_FILE, OURS
+from .names import DEFAULT_MIG_CONFIG_MAP, MIG_FILE, NAME_PREFIX
 from .settings import GENERATES_MIG_CONFIGS
 from .values import lookup
 
@@ -20,7 +20,7 @@ def add_sharing_configs(kube: Kube, facts: OperatorFacts, values: Json) -> None:
         found = kube.find(api_path("v1", "configmaps", facts["namespace"], name))
         return dict((found.get("data") if found else lookup(values, f"{component}.config.data")) or {})
 
-    facts["plugin_configs"] = sorted(key for key in data_of("devicePlugin") or {} if key.startswith(OURS))
+    facts["plugin_configs"] = sorted(key for key in data_of("devicePlugin") or {} if key.startswith(NAME_PREFIX))
     mig = data_of("migManager")
     facts["mig_configs"] = None if mig is None else _mig_configs(mig.get(MIG_FILE, ""))
 

@@ -16,13 +16,13 @@ from ..selectors import label_selector, matches
 from .gpu_nodes import SLICES, allocatable_gpus, gpu_nodes, labels_of
 from .helm import Helm
 from .installed import listed, operator_resources
-from .names import DEPLOY, MIG_STATE_LABEL, MOVE_TAINT, NODES, RESOURCE_PATHS
+from .names import DEPLOY, MIG_STATE_LABEL, MODE_CHANGE_TAINT, NODES, RESOURCE_PATHS
 from .values import lookup
 from .waiting import MORE_TIME, Pending, wait_until_none
 from .workloads import GpuUsers, is_gpu_resource, is_operand
 
-_AGAIN = "Run again to go on from here."
-_CONSENTS = {kind: f"rollout_{name}" for name, kind in CONSENTS.items()}
+_AGAIN = "Run again to resume."
+_CONSENT_VARIABLES = {kind: f"rollout_{name}" for name, kind in CONSENTS.items()}
 _DRA_DRIVERS = (DRA_GPU, "compute-domain.nvidia.com")
 
 
@@ -51,12 +51,12 @@ def refuse_protected(kube: Kube, users: GpuUsers) -> None:
             )
 
 
-def refuse_losses(users: GpuUsers, consents: Collection[str]) -> None:
+def refuse_without_consent(users: GpuUsers, consents: Collection[str]) -> None:
     """Raises for pods that need a consent, as in a drain. `consents` are the kinds of blocker that are accepted."""
     found = [item for pod in _holders(users) for item in blockers_of(pod, PdbIndex([])) if item["kind"] not in consents]
     if found:
         named = some([str(Obstacle(**item)) for item in found], separator="; ")
-        needed = " and ".join(dict.fromkeys(f"{_CONSENTS[item['kind']]}: true" for item in found))
+        needed = " and ".join(dict.fromkeys(f"{_CONSENT_VARIABLES[item['kind']]}: true" for item in found))
         raise RolloutError(
             f"The mode change must evict every GPU pod, and {named}. No pod was evicted.",
             f"Run again when those pods have ended, or consent with {needed} for all selected hosts.",
@@ -64,15 +64,18 @@ def refuse_losses(users: GpuUsers, consents: Collection[str]) -> None:
 
 
 def set_taint(kube: Kube, known: Collection[str], present: bool) -> None:
-    """Keeps the replacements of evicted pods off the GPUs. A cordon would mix with those of others."""
+    """Keeps the replacements of evicted pods off the GPUs.
+
+    It uses a taint, which cannot be confused with someone else's cordon.
+    """
     for name, listed_node in gpu_nodes(kube, known).items():
         node: Json | None = listed_node
         while node:
             taints = node["spec"].get("taints") or []
-            others = [taint for taint in taints if taint["key"] != MOVE_TAINT]
+            others = [taint for taint in taints if taint["key"] != MODE_CHANGE_TAINT]
             if (others != taints) == present:
                 break
-            ours = [{"key": MOVE_TAINT, "effect": "NoSchedule"}] if present else []
+            ours = [{"key": MODE_CHANGE_TAINT, "effect": "NoSchedule"}] if present else []
             metadata = {"resourceVersion": node["metadata"]["resourceVersion"]}
             try:
                 node = kube.patch(f"{NODES}/{name}", {"metadata": metadata, "spec": {"taints": others + ours}})

@@ -1,4 +1,4 @@
-"""Takes the release back to the revision that began the hold, so that a failed canary can go back."""
+"""Rolls the release back to the revision that began the hold, so that a failed canary can be rolled back."""
 
 from __future__ import annotations
 
@@ -41,7 +41,10 @@ def undo_held_change(kube: Kube, helm: Helm, goal: Goal) -> bool:
             if "another operation" not in error.cause and "already exists" not in error.cause:
                 raise
     else:
-        raise RolloutError(f"The Helm release {helm.release} stays {present.status}.", "See `helm history`.")
+        raise RolloutError(
+            f"The Helm release {helm.release} is stuck in {present.status}.",
+            f"See `helm history {helm.release} --namespace {helm.namespace}`.",
+        )
     apply_edits(kube, edits.read())
     edits.delete()
     wait_for_templates(kube, goal, helm.timeout)

@@ -13,9 +13,9 @@ from .verify import not_serving, read_back
 
 
 def install(release: ManagedRelease, values: Json, edits: list[Edit], is_first: bool) -> None:
-    excused = release.excused_nodes(release.change.outside)
+    exempt = release.exempt_nodes(release.change.outside)
     try:
-        _roll_out(release, values, edits, excused)
+        _roll_out(release, values, edits, exempt)
     except RolloutError as error:
         # A release whose first install Helm calls failed may have served for months. It is not ours to remove.
         if not is_first:
@@ -26,11 +26,11 @@ def install(release: ManagedRelease, values: Json, edits: list[Edit], is_first: 
 
 
 def upgrade(release: ManagedRelease, before: Release, values: Json, edits: list[Edit]) -> None:
-    was_verified, earlier = release.unverified.excused() is None, release.hold.read()
-    excused = release.excused_nodes(not_serving(release.kube, release.change.nodes, release.change.mode))
+    was_verified, earlier = release.unverified.exempt() is None, release.hold.read()
+    exempt = release.exempt_nodes(not_serving(release.kube, release.change.nodes, release.change.mode))
     try:
         release.prepare()
-        _roll_out(release, values, edits, excused)
+        _roll_out(release, values, edits, exempt)
     except RolloutError as error:
         if release.current().latest_revision == before.latest_revision:
             if was_verified:
@@ -40,17 +40,17 @@ def upgrade(release: ManagedRelease, before: Release, values: Json, edits: list[
             raise
         with undoing(error, f"The release was rolled back to {before.version}."):
             release.helm.rollback(before.revision)
-            release.verify(release.change.mode, excused, {})
+            release.verify(release.change.mode, exempt, {})
             _restore_hold(release, earlier)
 
 
-def _roll_out(release: ManagedRelease, values: Json, edits: list[Edit], excused: list[str]) -> None:
+def _roll_out(release: ManagedRelease, values: Json, edits: list[Edit], exempt: list[str]) -> None:
     release.changed = True
-    release.unverified.save(excused)
+    release.unverified.save(exempt)
     release.saved_edits(release.change.mode).add(edits)
     release.helm.deploy(release.chart_path, values)
     read_back(release.kube, release.change.mode, release.change.settings)
-    release.verify(release.change.mode, excused, release.asked_values, release.change.gpu_pod == "run")
+    release.verify(release.change.mode, exempt, release.asked_values, release.change.gpu_pod == "run")
 
 
 def _restore_hold(release: ManagedRelease, hold: HoldRecord | None) -> None:

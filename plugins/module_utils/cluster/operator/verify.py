@@ -38,11 +38,14 @@ class Goal:
     namespace: str
     mode: Mode
     nodes: Collection[str]  # known to have GPUs, with or without the Operator's label
-    excused: Collection[str] = ()  # did not work before the change
+    exempt: Collection[str] = ()  # did not work before the change
 
 
 def not_serving(kube: Kube, known: Collection[str], mode: Mode) -> set[str]:
-    """The nodes that offer no GPUs before a change, which is not blamed for them. Empty where no node offers any."""
+    """The nodes that offer no GPUs before a change, and so are exempt from its verification.
+
+    Empty where no node offers any.
+    """
     nodes = gpu_nodes(kube, known)
     working = serving(kube, nodes, mode)
     return nodes.keys() - working if working else set()
@@ -73,12 +76,12 @@ def wait_for_operator(kube: Kube, goal: Goal, timeout: float) -> None:
 
 
 def wait_for_templates(kube: Kube, goal: Goal, timeout: float) -> None:
-    """Until the DaemonSets are as the release has them, whatever the state of their pods."""
+    """Waits until the DaemonSets match the release, whatever the state of their pods."""
     wait_until_none(lambda: _unapplied(kube, goal), timeout, "the GPU Operator", _fix(goal))
 
 
-def try_a_gpu(kube: Kube, goal: Goal, timeout: float) -> None:
-    nodes = [node for name, node in gpu_nodes(kube, goal.nodes).items() if name not in goal.excused]
+def run_gpu_test_pod(kube: Kube, goal: Goal, timeout: float) -> None:
+    nodes = [node for name, node in gpu_nodes(kube, goal.nodes).items() if name not in goal.exempt]
     resources = {DRA_GPU} if goal.mode == "dra" else {name for node in nodes for name in allocatable_gpus(node)}
     GpuPod(kube, goal.namespace).run(sorted(resources), timeout)
 
@@ -129,7 +132,7 @@ def _with_other_version(kube: Kube, resource: Json, daemon_sets: list[Json]) -> 
 def _unfinished(kube: Kube, goal: Goal) -> list[Pending]:
     resource, nodes = operator_resources(kube).get(goal.mode, {}), gpu_nodes(kube, goal.nodes)
     daemon_sets = operands(kube, goal.namespace)
-    required = {name: node for name, node in nodes.items() if name not in goal.excused}
+    required = {name: node for name, node in nodes.items() if name not in goal.exempt}
     if not required:
         return [Pending("no GPU node is Ready and runs the Operator's pods", _NOT_STARTED)]
     lost = sorted(name for name, node in required.items() if not is_ready(node))

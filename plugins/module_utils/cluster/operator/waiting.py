@@ -1,4 +1,4 @@
-"""Waits that scale with the fleet: the clock runs only while nothing gets better."""
+"""Waits that scale with the fleet: the timeout starts again whenever there is progress."""
 
 from __future__ import annotations
 
@@ -20,11 +20,11 @@ class Stalled(RolloutError):
     """What we waited for did not happen."""
 
 
-def wait_until_none(look: Callable[[], list[Pending]], timeout: float, goal: str, fix: str) -> None:
+def wait_until_none(poll: Callable[[], list[Pending]], timeout: float, goal: str, fix: str) -> None:
     fewest, deadline = None, 0.0
     while True:
         started = time.monotonic()
-        pending = look()
+        pending = poll()
         if not pending:
             return
         now, amount = time.monotonic(), sum(item.amount for item in pending)
