@@ -24,8 +24,8 @@ from ..model.steps import shown
 from ..plan import Planned
 from .digest import grouped
 
-# The audit's own findings, and the component or action whose step cures each.
-_CURED_BY = {
+# The audit's own findings, and the component or action whose step fixes each.
+_FIXED_BY = {
     **dict.fromkeys(("cdi-missing", "cdi-stale", "cdi-lost-at-reboot"), "refresh"),
     **dict.fromkeys(("driver-mismatch", "node-reboot-owed", KERNEL_PENDING, REBOOT_REQUESTED), "reboot"),
     **dict.fromkeys(("gpu-recovery-action", "gpu-fatal-xid"), "reboot"),
@@ -103,7 +103,7 @@ def versions_of(facts: NodeFacts) -> Versions:
 
 
 def distinct(findings: Iterable[Finding]) -> list[ReportFinding]:
-    """Worst first, each once. The first of two alike keeps its marks."""
+    """Drops duplicate findings, and sorts the rest worst first. Of two duplicates, the first one's flags stay."""
     seen: dict[tuple[str, str, str], Finding] = {}
     for item in findings:
         seen.setdefault((item["id"], item["subject"], item["message"]), item)
@@ -116,25 +116,25 @@ def _merged(fleet: Fleet, findings: list[Finding], planned: Planned | None) -> l
         return distinct(findings)
     added: list[Finding] = [_marked(item, "blocks") if is_blocking(item) else item for item in planned.findings]
     found = {items[0]["subject"]: _ids(items) for items in grouped(planned.findings, lambda item: item["subject"])}
-    cured = {host: _cured(fleet, planned, host, found.get(host, set())) for host in planned.remaining}
+    fixed = {host: _fixed(fleet, planned, host, found.get(host, set())) for host in planned.remaining}
     for host, drift_id in _ended_drift(fleet, planned):
-        cured.setdefault(host, set()).add(drift_id)
+        fixed.setdefault(host, set()).add(drift_id)
     # Equal stacks share one list.
     ends = [item for items in {id(items): items for items in planned.remaining.values()}.values() for item in items]
     remaining = {
         host: items for host, items in planned.remaining.items() if planned.plan["nodes"][host]["status"] == "work"
     }
     if planned.plan["before"] or planned.plan["after"]:
-        cured[CLUSTER] = _ids(fleet.evaluate(fleet.stack)) - _ids(ends)
+        fixed[CLUSTER] = _ids(fleet.evaluate(fleet.stack)) - _ids(ends)
         remaining[CLUSTER] = ends
     marked = [
-        _marked(item, "fixed_by_plan") if item["id"] in cured.get(item["subject"], ()) else item for item in findings
+        _marked(item, "fixed_by_plan") if item["id"] in fixed.get(item["subject"], ()) else item for item in findings
     ]
     return distinct([*added, *_as_afterwards(fleet, marked, remaining)])
 
 
 def _as_afterwards(fleet: Fleet, findings: list[Finding], remaining: dict[str, list[Finding]]) -> list[Finding]:
-    """A finding that the planned versions have too is worded for those, and not for the ones that go."""
+    """Rewords each finding that outlasts the plan, so that it names the planned versions and not the present ones."""
     kept: list[Finding] = []
     reworded: list[Finding] = []
     for item in findings:
@@ -154,19 +154,22 @@ def _marked(item: Finding, mark: Literal["blocks", "fixed_by_plan"]) -> ReportFi
     return cast(ReportFinding, {**item, mark: True})
 
 
-def _cured(fleet: Fleet, planned: Planned, host: str, found_by_plan: set[str]) -> set[str]:
+def _fixed(fleet: Fleet, planned: Planned, host: str, found_by_plan: set[str]) -> set[str]:
     entry = planned.plan["nodes"][host]
     if entry["status"] != "work":
         return set()
     touched = {name for item in entry["steps"] for name in (item["component"], item["action"])}
-    judged = _ids(fleet.evaluate(fleet.nodes[host].stack)) - _ids(planned.remaining[host])
+    fixed = _ids(fleet.evaluate(fleet.nodes[host].stack)) - _ids(planned.remaining[host])
     if "configure" in touched and planned.plan["goal"] == "upgrade":
-        judged |= REPAIRABLE - found_by_plan
-    return judged | {id for id, cure in _CURED_BY.items() if cure in touched and planned.plan["goal"] == "upgrade"}
+        fixed |= REPAIRABLE - found_by_plan
+    return fixed | {id for id, remedy in _FIXED_BY.items() if remedy in touched and planned.plan["goal"] == "upgrade"}
 
 
 def _ended_drift(fleet: Fleet, planned: Planned) -> set[tuple[str, str]]:
-    """Hosts and drift ids. Drift also ends for a node that stays as it is while most of its like come to it."""
+    """Each host and drift id that has no drift after the plan.
+
+    That includes a node that does not change, if most nodes of its class move to its version.
+    """
     stacks = {
         host: {**fleet.nodes[host].stack, **(end_versions(entry["steps"]) if entry["status"] == "work" else {})}
         for host, entry in planned.plan["nodes"].items()

@@ -88,7 +88,7 @@ def _kernels(digest: Digest, steps: list[tuple[Step, int]], arrow: str) -> Itera
 
 
 def _sharing(digest: Digest) -> Iterator[str]:
-    """What Ansible's precedence has made of rollout_sharing, also on nodes that have it already."""
+    """Lists the rollout_sharing in effect for each node, including the nodes that already have it."""
     hosts: dict[str, list[str]] = {}
     for host, node in digest.report["nodes"].items():
         if "sharing" in node:
@@ -117,14 +117,14 @@ def _disruption(digest: Digest) -> Iterator[str]:
         yield f"{counted(len(nodes), 'drain')} and {counted(reboots, 'reboot')}, with {digest.limits}"
     if blocked := sum(node["note"].startswith(EXPECTED_DEFERRAL) for node in nodes):
         yield f"{blocked:,} of those drains would be blocked at present"
-    fates = Counter((item["awaited"], item["job"]) for item in digest.workloads)
+    outcomes = Counter((item["awaited"], item["job"]) for item in digest.workloads)
     parts = {
-        f"{counted(fates[False, True], 'job')} interrupted": fates[False, True],
-        f"{counted(fates[True, True] + fates[True, False], 'workload')} awaited": fates[True, True]
-        + fates[True, False],
-        f"{counted(fates[False, False], 'workload')} evicted": fates[False, False],
+        f"{counted(outcomes[False, True], 'job')} interrupted": outcomes[False, True],
+        f"{counted(outcomes[True, True] + outcomes[True, False], 'workload')} awaited": outcomes[True, True]
+        + outcomes[True, False],
+        f"{counted(outcomes[False, False], 'workload')} evicted": outcomes[False, False],
     }
-    if fates:
+    if outcomes:
         yield ", ".join(text for text, count in parts.items() if count)
     if digest.has_forecast and not digest.forecast:
         yield "Nothing is known that would block a drain."
@@ -138,7 +138,7 @@ def _expected(digest: Digest) -> Iterator[str]:
             end = forecast["end"].replace("T", " ")
             yield f"{counted(forecast['windows'], 'window')}, ending {end}, counted from when the nodes were read"
         if any(item["awaited"] for item in digest.workloads):
-            yield "More if it has to wait for jobs"
+            yield "Longer if the run has to wait for jobs"
 
 
 def _conditions(digest: Digest) -> Iterator[str]:
@@ -153,7 +153,7 @@ def _rollback(digest: Digest) -> Iterator[str]:
         hooks = " It does not undo what hooks did." if report.get("hooks") else ""
         yield f"gpufleet.rollout.rollback restores a node's earlier packages, configs and kernel.{hooks}"
     if hosts := {host for hosts in digest.rollback_gaps.values() for host in hosts}:
-        yield f"It would be incomplete on {counted(len(hosts), 'node')}."
+        yield f"A rollback would be incomplete on {counted(len(hosts), 'node')}."
     yield from _caveats(digest, "kernel-no-fallback")
 
 
