@@ -13,7 +13,7 @@ from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.client im
 from tests.lab import wait_for
 
 GPU = "nvidia.com/gpu"
-MARK = "rollout.gpufleet.io/cordon"
+CORDON_ANNOTATION = "rollout.gpufleet.io/cordon"
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/gpufleet-rollout"
 READY = [{"type": "Ready", "status": "True"}]
 NOT_READY = [{"type": "Ready", "status": "False"}]

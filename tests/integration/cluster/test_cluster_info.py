@@ -68,7 +68,7 @@ def test_each_forecast_blocker_is_confirmed_by_the_cluster(scene):
         pytest.param({}, False, {"labels": None, "expect": (0, 0)}, 201, id="no selector"),
     ],
 )
-def test_the_budget_forecast_agrees_with_the_eviction_api(scene, pod, healthy_peer, budget, reply):
+def test_the_pdb_forecast_agrees_with_the_eviction_api(scene, pod, healthy_peer, budget, reply):
     node = scene.node()
     scene.pod("web", node, {"app": "web"}, **pod)
     if healthy_peer:

@@ -1,4 +1,4 @@
-"""Whose cordon it is, the Operator's operands, and the release."""
+"""Whose cordon it is, the Operator's operands, and the return to service."""
 
 import json
 import time
@@ -10,7 +10,7 @@ from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.drain imp
 from ansible_collections.gpufleet.rollout.plugins.module_utils.cluster.managed_node import ManagedNode
 from ansible_collections.gpufleet.rollout.plugins.module_utils.errors import RolloutError
 
-from .scene import GPU, MARK, NOT_READY, READY, meanwhile, soon
+from .scene import CORDON_ANNOTATION, GPU, NOT_READY, READY, meanwhile, soon
 
 PLUGIN, DRA, EXPORTER, DRIVER = (
     f"nvidia.com/gpu.deploy.{name}" for name in ("device-plugin", "dra-driver", "dcgm-exporter", "driver")
@@ -45,10 +45,10 @@ def test_a_cordon_set_between_our_read_and_our_patch_is_not_claimed(scene):
 
     result = Drain(node, DrainOptions(defer=True)).run()
     assert (result["deferred"], result["changed"]) == (True, False)
-    assert MARK not in scene.read(name)["metadata"].get("annotations", {})
+    assert CORDON_ANNOTATION not in scene.read(name)["metadata"].get("annotations", {})
 
 
-def test_a_mark_that_outlived_our_cordon_does_not_make_the_next_one_ours(scene):
+def test_an_annotation_that_outlived_our_cordon_does_not_make_the_next_one_ours(scene):
     node = scene.node(labels=OPERANDS)
     scene.maintain(node, "drained")
     scene.lab.kubectl("uncordon", node)
@@ -78,9 +78,9 @@ def test_a_drain_stops_when_its_cordon_is_lifted(scene):
 
 
 @pytest.mark.parametrize("text", ["{", '{"schema": 2}', '{"schema": 1, "since": 5}'])
-def test_a_mark_that_cannot_be_read_is_never_acted_on(scene, text):
+def test_an_annotation_that_cannot_be_read_is_never_acted_on(scene, text):
     node = scene.node(unschedulable=True)
-    scene.kube.patch(f"/api/v1/nodes/{node}", {"metadata": {"annotations": {MARK: text}}})
+    scene.kube.patch(f"/api/v1/nodes/{node}", {"metadata": {"annotations": {CORDON_ANNOTATION: text}}})
 
     assert "damaged, or from a newer release" in scene.maintain(node, "released")["msg"]
     assert scene.cordoned(node)
@@ -126,7 +126,7 @@ def test_the_dra_driver_is_paused_only_after_the_last_pod_has_gone(scene):
     assert scene.maintain(node, "released")["cordoned"] is False
 
 
-def test_a_task_left_over_from_a_killed_run_does_not_release_a_resumed_node(scene):
+def test_a_task_left_over_from_a_killed_run_does_not_uncordon_a_resumed_node(scene):
     name = scene.node(labels=OPERANDS)
     scene.maintain(name, "drained", holder="killed run")
     left_over = ManagedNode(scene.kube, name)
@@ -171,7 +171,7 @@ def test_the_earlier_gpu_count_survives_paused_operands_and_a_lifted_cordon(scen
     scene.lab.kubectl("uncordon", node)
 
     scene.maintain(node, "drained")
-    assert json.loads(scene.read(node)["metadata"]["annotations"][MARK])["allocatable"] == {GPU: 2}
+    assert json.loads(scene.read(node)["metadata"]["annotations"][CORDON_ANNOTATION])["allocatable"] == {GPU: 2}
 
 
 def test_a_blocked_drain_restores_the_operands(scene):
@@ -189,7 +189,7 @@ def test_labels_that_others_paused_or_changed_are_left_to_them(scene):
     assert operand_labels(scene, node) == {**OPERANDS, EXPORTER: PAUSED, DRA: "false"}
 
 
-def test_a_node_is_released_only_with_its_new_boot_readiness_and_all_gpus(scene):
+def test_a_node_is_uncordoned_only_with_its_new_boot_readiness_and_all_gpus(scene):
     node = scene.node()
     scene.maintain(node, "drained")
     steps = [
@@ -223,7 +223,7 @@ def test_after_a_change_of_sharing_the_given_counts_must_be_exact(scene):
     assert scene.maintain(node, "released", allocatable=wanted)["cordoned"] is False
 
 
-def test_a_dra_node_is_released_once_its_newest_pool_is_complete(scene):
+def test_a_dra_node_is_uncordoned_once_its_newest_pool_is_complete(scene):
     node = scene.node(gpus=0)
     scene.resource_slice(node, 2)
     scene.maintain(node, "drained")
@@ -245,7 +245,7 @@ def test_a_failure_is_kept_on_the_node_for_later_runs(scene):
     assert scene.maintain(untouched, "failed", reason="A hook failed.")["cordoned"] is False
 
 
-def test_check_mode_shows_the_release_and_writes_nothing(scene):
+def test_check_mode_shows_the_uncordon_and_writes_nothing(scene):
     node = scene.node(labels=OPERANDS)
     scene.maintain(node, "drained")
     before = scene.read(node)

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from .scene import GPU, MARK, NOT_READY, meanwhile, soon
+from .scene import CORDON_ANNOTATION, GPU, NOT_READY, meanwhile, soon
 
 EMPTY_DIR = [{"name": "scratch", "emptyDir": {}}]
 SEES_GPUS = {"name": "main", "image": "app", "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]}
@@ -25,13 +25,13 @@ def test_a_drain_evicts_all_but_the_nodes_own_pods_and_is_idempotent(scene):
     assert (result["changed"], result["cordoned"], result["deferred"]) == (True, True, False)
     assert result["evicted"] == [scene.key("done"), scene.key("web")]
     assert scene.pods() == [agent, "static"]
-    mark = json.loads(scene.read(node)["metadata"]["annotations"][MARK])
+    mark = json.loads(scene.read(node)["metadata"]["annotations"][CORDON_ANNOTATION])
     assert (mark["schema"], mark["holder"], mark["allocatable"]) == (1, "ops", {GPU: 2})
     assert scene.maintain(node, "drained")["changed"] is False
 
     assert scene.maintain(node, "released")["changed"] is True
     assert not scene.cordoned(node)
-    assert MARK not in scene.read(node)["metadata"].get("annotations", {})
+    assert CORDON_ANNOTATION not in scene.read(node)["metadata"].get("annotations", {})
     assert scene.maintain(node, "released")["changed"] is False
     assert scene.events(node) == ["RolloutCordoned", "RolloutDrained", "RolloutReleased"]
     assert "RolloutDrained" in scene.lab.kubectl("describe", "node", node).stdout
@@ -52,7 +52,7 @@ def test_check_mode_shows_the_drain_and_writes_nothing(scene):
     assert (scene.read(node), scene.pods(), scene.events(node)) == (before, ["web"], [])
 
 
-def test_a_budget_that_allows_nothing_defers_the_node_untouched(scene):
+def test_a_pdb_that_allows_nothing_defers_the_node_untouched(scene):
     node = scene.node()
     scene.pod("model", node, {"app": "model"})
     scene.pod("bystander", node)
@@ -84,7 +84,7 @@ def test_failed_drains_leave_no_cordon_and_record_how_long_the_node_has_waited(s
     assert scene.info("nodes")["nodes"][node]["deferred"] is None
 
 
-def test_a_used_up_budget_is_retried_and_unguarded_pods_go_last(scene):
+def test_a_used_up_pdb_is_retried_and_unguarded_pods_go_last(scene):
     node = scene.node()
     scene.pod("web-1", node, {"app": "web"})
     scene.pod("web-2", scene.node(), {"app": "web"}, ready=False)
@@ -102,7 +102,7 @@ def test_a_used_up_budget_is_retried_and_unguarded_pods_go_last(scene):
     assert result["evicted"] == [scene.key("bystander"), scene.key("web-1")]
 
 
-def test_one_budget_is_not_overspent_by_two_pods_of_a_node(scene):
+def test_one_pdb_is_not_overspent_by_two_pods_of_a_node(scene):
     node = scene.node()
     for name in ("web-1", "web-2"):
         scene.pod(name, node, {"app": "web"})
@@ -113,7 +113,7 @@ def test_one_budget_is_not_overspent_by_two_pods_of_a_node(scene):
     assert scene.pods() == ["web-2"]
 
 
-def test_two_budgets_on_a_pod_are_refused_before_the_cordon(scene):
+def test_two_pdbs_on_a_pod_are_refused_before_the_cordon(scene):
     node = scene.node()
     scene.pod("web", node, {"app": "web"})
     for name in ("one", "two"):

@@ -39,7 +39,7 @@ def kubeconfig(scene, tmp_path):
     scene.lab.kubectl("delete", "--filename", ROLES)
 
 
-def test_the_roles_are_enough_to_read_lock_drain_and_release(scene, kubeconfig):
+def test_the_roles_are_enough_to_read_lock_drain_and_uncordon(scene, kubeconfig):
     node = scene.node(labels={"nvidia.com/gpu.deploy.device-plugin": "true"})
     scene.resource_slice(node, 1)
     scene.pod("web", node, {"app": "web"})
@@ -59,7 +59,7 @@ def test_the_roles_are_enough_to_read_lock_drain_and_release(scene, kubeconfig):
     assert not may(scene, "list", "secrets")
 
 
-def test_a_denied_eviction_is_not_mistaken_for_a_budget(scene, kubeconfig):
+def test_a_denied_eviction_is_not_mistaken_for_a_pdb(scene, kubeconfig):
     withdraw(scene, "gpufleet-rollout-drain", "pods/eviction")
     soon("the change", lambda: not may(scene, "create", "pods", "--subresource=eviction"))
     node = scene.node()
@@ -71,7 +71,7 @@ def test_a_denied_eviction_is_not_mistaken_for_a_budget(scene, kubeconfig):
     assert not scene.cordoned(node)
 
 
-def test_budgets_that_cannot_be_read_are_a_problem_and_not_a_free_drain(scene, kubeconfig):
+def test_pdbs_that_cannot_be_read_are_a_problem_and_not_a_free_drain(scene, kubeconfig):
     withdraw(scene, "gpufleet-rollout-read", "poddisruptionbudgets")
     soon("the change", lambda: not may(scene, "list", "poddisruptionbudgets"))
     node = scene.node()

@@ -60,7 +60,7 @@ def test_the_heartbeat_works_through_a_bastion(lab, bastion, tmp_path, end, pipe
     wait_for("the Lease to be given up", lambda: lease_spec(lab) is None, timeout=60)
 
 
-def test_a_gpu_pod_runs_again_after_drain_reboot_and_release(lab):
+def test_a_gpu_pod_runs_again_after_drain_reboot_and_uncordon(lab):
     lab.kubectl("delete", "poddisruptionbudget", "web")
     lab.kubectl("rollout", "status", "deployment/inference", "--timeout=120s")
     boot = {"ansible.builtin.slurp": {"src": "/proc/sys/kernel/random/boot_id"}, "register": "boot"}

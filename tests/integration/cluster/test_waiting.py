@@ -3,7 +3,7 @@
 import json
 import time
 
-from .scene import LEASE, MARK, meanwhile, soon
+from .scene import CORDON_ANNOTATION, LEASE, meanwhile, soon
 
 JOB = {"gpus": 1, "restartPolicy": "Never"}
 RUN = {"holder": "ops", "run_id": "one"}
@@ -48,7 +48,7 @@ def test_a_node_whose_drain_would_be_refused_is_not_cordoned_to_wait(scene):
     assert (scene.maintain(node, "cordoned", defer=True)["deferred"], scene.cordoned(node)) == (True, False)
 
 
-def test_the_time_limit_ends_the_wait_for_a_job_and_for_a_budget(scene):
+def test_the_time_limit_ends_the_wait_for_a_job_and_for_a_pdb(scene):
     busy, guarded = scene.node(), scene.node()
     scene.pod("train", busy, **JOB)
     scene.pod("model", guarded, {"app": "model"})
@@ -104,8 +104,8 @@ def test_abort_uncordons_what_is_unchanged_and_ours(scene):
     waiting, cut_off, drained, failed, theirs = (scene.node(unschedulable=number == 4) for number in range(5))
     for node in (waiting, cut_off):
         scene.maintain(node, "cordoned")
-    mark = json.loads(scene.read(cut_off)["metadata"]["annotations"][MARK]) | {"waiting": False}
-    scene.kube.patch(f"/api/v1/nodes/{cut_off}", {"metadata": {"annotations": {MARK: json.dumps(mark)}}})
+    mark = json.loads(scene.read(cut_off)["metadata"]["annotations"][CORDON_ANNOTATION]) | {"waiting": False}
+    scene.kube.patch(f"/api/v1/nodes/{cut_off}", {"metadata": {"annotations": {CORDON_ANNOTATION: json.dumps(mark)}}})
     scene.maintain(drained, "drained")
     scene.maintain(failed, "failed", cordon=True, reason="It broke.")
 

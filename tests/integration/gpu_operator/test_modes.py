@@ -99,7 +99,7 @@ def test_there_and_back_with_never_both(installed):
     assert not drive(installed, mode="device_plugin")["changed"]
 
 
-def test_a_budget_stops_the_move_before_it_starts(installed):
+def test_a_pdb_stops_the_mode_change_before_it_starts(installed):
     spec = {"minAvailable": 1, "selector": {"matchLabels": {"app": "train"}}}
     budget = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "keep"}, "spec": spec}
     installed.lab.apply(gpu_deployment("train"), budget)

@@ -103,7 +103,7 @@ SELECTORS = st.fixed_dictionaries({"matchLabels": LABELS, "matchExpressions": st
 
 @settings(derandomize=True, deadline=None, database=None)
 @given(st.lists(SELECTORS, max_size=6), LABELS)
-def test_the_index_finds_exactly_the_budgets_that_select_a_pod(selectors, labels):
+def test_the_index_finds_exactly_the_pdbs_that_select_a_pod(selectors, labels):
     pdbs = PdbIndex(
         budget(str(number), selector, namespace=namespace)
         for number, selector in enumerate(selectors)

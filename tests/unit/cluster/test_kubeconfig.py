@@ -64,7 +64,7 @@ def test_a_broken_kubeconfig_is_explained_without_its_credentials(tmp_path, capl
     assert caplog.text == ""
 
 
-def test_a_folder_is_not_a_kubeconfig(tmp_path):
+def test_a_directory_is_not_a_kubeconfig(tmp_path):
     assert "cannot be read: Is a directory" in refusal(kubeconfig=str(tmp_path))
 
 

@@ -88,7 +88,7 @@ MICROK8S = {"CONTAINERD_CONFIG": "/var/snap/microk8s/current/args/containerd-tem
         (None, None, {}),
     ],
 )
-def test_only_a_move_across_the_change_is_judged(tmp_path, start, target, expected):
+def test_only_a_move_across_the_change_is_evaluated(tmp_path, start, target, expected):
     assert ours(audit(tmp_path, [policy(ENVVAR), AGENT], start, target)) == expected
 
 
@@ -242,7 +242,7 @@ def test_an_early_chart_has_the_strategy_among_its_defaults(tmp_path, start, is_
         ({"toolkit": "host"}, "upgrade", set()),
     ],
 )
-def test_what_the_upgrade_itself_mends_is_no_finding(options, goal, expected):
+def test_what_the_upgrade_itself_fixes_is_no_finding(options, goal, expected):
     run = SimpleNamespace(goal=goal, settings=SimpleNamespace(operator="26.3", operator_options=options))
     values = _scan_values(run, SimpleNamespace(operator_owner="helm", operator={"settings": {}}))
     assert set(audit_live(installed({**ENVVAR, "toolkit.version": "v1.17.8"}), values=values)) == expected
@@ -315,7 +315,7 @@ def test_names_change_only_with_the_charts_own_exporter_and_metrics_file(start, 
     assert (RENAMED in ours(Scripted(objects).scan(addons={"gpu_operator": target}))) is is_hit
 
 
-def test_a_line_means_the_release_that_an_upgrade_installs(tmp_path):
+def test_a_minor_version_means_the_release_that_an_upgrade_installs(tmp_path):
     has_new_exporter = load_matrix().operator_release("26.7").parts >= (26, 7, 3)
     assert (RENAMED in ours(audit(tmp_path, [alert("idle", UTIL)], "26.3.3", "26.7"))) is has_new_exporter
 

@@ -163,7 +163,7 @@ def test_a_grant_of_the_sites_own_keeps_an_issuer_working(tmp_path, grant, targe
     assert bool(named(result, "cert-manager-controller-account")) is is_hit
 
 
-def test_a_gpu_cluster_alone_is_judged_as_dra_mode(tmp_path):
+def test_a_gpu_cluster_alone_is_evaluated_as_dra_mode(tmp_path):
     result = scan_objects(tmp_path, [cases.GPU_CLUSTER], kubernetes="1.33")
     assert not named(result, "gpu-cluster-beside-cluster-policy")
     assert named(result, "dra-needs-newer-kubernetes")

@@ -40,7 +40,7 @@ def installation(**spec):
     return thing("operator.tigera.io/v1", "Installation", "default", spec=spec)
 
 
-def test_the_tigera_operator_gives_calicos_line(tmp_path):
+def test_the_tigera_operator_gives_calicos_minor_version(tmp_path):
     result = scan_objects(tmp_path, [installation(), tigera()])
     assert result["versions"]["present"]["calico"] == "3.32"
     assert set(named(result, "calico-too-old-for-kubernetes")) == {TIGERA}

@@ -167,7 +167,7 @@ def test_what_was_not_checked_is_never_clean(tmp_path, files, id):
     assert result["selinux"]["verdict"] == "unknown"
 
 
-def test_an_application_that_names_a_folder_is_not_skipped(tmp_path):
+def test_an_application_that_names_a_directory_is_not_skipped(tmp_path):
     assert not scan_objects(tmp_path, [application(source={"path": "web"})])["findings"]
 
 
@@ -186,7 +186,7 @@ def test_nothing_from_a_secret_is_kept(tmp_path):
     assert "hunter2" not in str(refusal.value)
 
 
-def test_the_example_folder_needs_no_kubernetes_library():
+def test_the_example_directory_needs_no_kubernetes_library():
     code = (
         "import sys; sys.modules['kubernetes'] = sys.modules['urllib3'] = None\n"
         "from plugins.plugin_utils.cluster_audit import scan\n"

@@ -41,7 +41,7 @@ PAIR = [deployment("a", mounting(L1)), deployment("b", mounting(L2))]
 SPC = {"type": "spc_t"}
 
 
-def judge(objects, nodes=None, is_live=False):
+def evaluate(objects, nodes=None, is_live=False):
     survey = Survey(VersionRange({}, {}), NO_QUERIES, nodes or {}, is_live)
     for body in objects:
         survey.see(body, "" if is_live else "test.yaml:1")
@@ -51,7 +51,7 @@ def judge(objects, nodes=None, is_live=False):
 
 
 def verdict(objects, **options):
-    return judge(objects, **options)["verdict"]
+    return evaluate(objects, **options)["verdict"]
 
 
 def requiring(*terms):
@@ -64,7 +64,7 @@ def requiring(*terms):
 @pytest.mark.parametrize("name", DECISION_TABLE)
 def test_decision_table(name):
     storage, pods = row_objects(name)
-    result, expected = judge([csi_driver(), *storage, *pods]), DECISION_TABLE[name].conflict
+    result, expected = evaluate([csi_driver(), *storage, *pods]), DECISION_TABLE[name].conflict
     assert result["verdict"] == ("conflict" if expected else "safe")
     assert [conflict["kind"] for conflict in result["conflicts"]] == ([expected] if expected else [])
 
@@ -110,7 +110,7 @@ def test_which_volumes_take_a_label(source, expected):
 
 
 def test_a_cluster_without_the_driver_object_is_not_affected():
-    result = judge([*bound(), *PAIR], is_live=True)
+    result = evaluate([*bound(), *PAIR], is_live=True)
     assert (result["verdict"], result["affected"]) == ("safe", False)
 
 
@@ -195,7 +195,7 @@ def test_the_default_user_may_be_spelt_out():
         ({"affinity": {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{}]}}}, {}, "conflict"),
     ],
 )
-def test_only_hard_separation_excuses_a_pair(first, second, expected):
+def test_only_hard_separation_makes_a_pair_safe(first, second, expected):
     assert (
         verdict([*STORAGE, deployment("a", mounting(L1, **first)), deployment("b", mounting(L2, **second))]) == expected
     )
@@ -213,18 +213,18 @@ def test_single_pod_claims_on_one_handle_do_not_separate():
 
 @pytest.mark.parametrize(("other_node", "nodes"), [("node1", ["node1"]), ("node2", [])])
 def test_live_pods_conflict_wherever_they_run_today(other_node, nodes):
-    result = judge([*STORAGE, running(pod("a", mounting(L1))), running(pod("b", mounting(L2)), other_node)])
+    result = evaluate([*STORAGE, running(pod("a", mounting(L1))), running(pod("b", mounting(L2)), other_node)])
     assert result["conflicts"][0]["nodes"] == nodes
 
 
-def test_pods_that_share_a_node_are_not_excused_by_their_selectors():
+def test_pods_that_share_a_node_are_not_made_safe_by_their_selectors():
     pods = [running(pod(name, mounting(o, nodeSelector={"pool": name}))) for name, o in (("a", L1), ("b", L2))]
     assert verdict([*STORAGE, *pods]) == "conflict"
 
 
 def test_an_old_revision_counts():
     old = owned(workload("ReplicaSet", "a-1", mounting(L2)), "Deployment", "a")
-    [conflict] = judge([*STORAGE, PAIR[0], old])["conflicts"]
+    [conflict] = evaluate([*STORAGE, PAIR[0], old])["conflicts"]
     assert conflict["remedy"] == "Delete ReplicaSet/team/a-1, which a rollback would bring back."
     data = {"spec": {"template": {"spec": mounting(L2)}}}
     revision = owned(thing("apps/v1", "ControllerRevision", "d-1", data=data), "DaemonSet", "d")
@@ -245,7 +245,7 @@ def test_stateful_set_claims_include_future_ordinals(name, expected):
 
 def test_a_stateful_sets_own_claim_has_one_pod_at_a_time():
     member = running(owned(pod("db-0", mounting(L2, "data-db-0")), "StatefulSet", "db"))
-    result = judge([csi_driver(), storage_class("fast"), *bound("data-db-0"), stateful_set(SPC), member])
+    result = evaluate([csi_driver(), storage_class("fast"), *bound("data-db-0"), stateful_set(SPC), member])
     assert (result["verdict"], result["contracts"]) == ("safe", {})
 
 
@@ -270,7 +270,7 @@ def test_a_generic_ephemeral_claim_can_be_named_by_others():
     ],
 )
 def test_claims_that_are_not_bound(storage, expected):
-    result = judge([csi_driver(), *storage, *PAIR])
+    result = evaluate([csi_driver(), *storage, *PAIR])
     assert result["verdict"] == expected
     assert bool(result["missing"]) is (expected == "unknown")
 
@@ -282,7 +282,7 @@ def test_a_missing_claim_is_harmless_where_no_pod_wants_a_label():
 
 def test_pods_without_a_template_leave_it_unknown():
     built = running(owned(pod("pg-1", mounting(L1)), "Cluster", "pg", "postgresql.cnpg.io/v1"))
-    assert "Cluster/team/pg" in judge([*STORAGE, built])["missing"][0]
+    assert "Cluster/team/pg" in evaluate([*STORAGE, built])["missing"][0]
     assert verdict([csi_driver(), *bound(mode="ReadWriteOncePod"), built]) == "safe"
     machine = thing("kubevirt.io/v1", "VirtualMachine", "vm", spec={"disks": [{"claimName": "data"}]})
     assert verdict([*STORAGE, PAIR[0], machine]) == "unknown"
@@ -291,7 +291,7 @@ def test_pods_without_a_template_leave_it_unknown():
 def test_a_label_set_by_admission_is_no_false_conflict():
     revision = owned(workload("ReplicaSet", "a-1", mounting(), replicas=1), "Deployment", "a")
     admitted = running(owned(pod("a-1-x", mounting(L1)), "ReplicaSet", "a-1"))
-    result = judge([*STORAGE, deployment("a", mounting()), revision, admitted])
+    result = evaluate([*STORAGE, deployment("a", mounting()), revision, admitted])
     assert (result["verdict"], result["contracts"]) == ("unknown", {"team": {"data": "system_u:s0:c1,c2"}})
     project = thing("v1", "Namespace", "team", None, {"openshift.io/sa.scc.mcs": "s0:c1,c2"})
     assert verdict([*STORAGE, project, deployment("a", mounting()), deployment("b", mounting())]) == "unknown"
@@ -374,5 +374,5 @@ def test_the_grouped_search_agrees_with_trying_every_pair(users):
         and b[2] != i
         and all(b[1].get(k, v) == v for k, v in a[1].items())
     }
-    found = judge([*STORAGE, *objects])["conflicts"]
+    found = evaluate([*STORAGE, *objects])["conflicts"]
     assert {party["workload"] for conflict in found for party in conflict["workloads"]} == expected

@@ -20,7 +20,7 @@ from .objects import (
     thing,
 )
 from .test_live import Scripted
-from .test_selinux import PAIR, STORAGE, judge, verdict
+from .test_selinux import PAIR, STORAGE, evaluate, verdict
 
 ADMISSION = "/apis/admissionregistration.k8s.io/v1"
 
@@ -60,8 +60,8 @@ def test_a_claim_named_outside_the_pod_specs_of_a_custom_resource():
 )
 def test_storage_that_is_declared_in_two_ways_is_never_safe(both, first, second):
     assert verdict([*both, *PAIR, first, first]) == "safe"
-    assert "a second time, with different settings" in judge([*both, *PAIR, first, second])["missing"][0]
-    assert judge([*both, deployment("unlabelled", mounting()), first, second])["verdict"] == "safe"
+    assert "a second time, with different settings" in evaluate([*both, *PAIR, first, second])["missing"][0]
+    assert evaluate([*both, deployment("unlabelled", mounting()), first, second])["verdict"] == "safe"
     assert verdict([*both, *PAIR, second, first]) == "conflict"
 
 

@@ -85,7 +85,7 @@ def test_placeholders_in_text_do_not_keep_an_object_from_being_checked(tmp_path)
     assert found(audit(tmp_path, {"pod.yaml": body})) == [("git-repo-volume", "Pod/team/${NAME}")]
 
 
-def test_a_placeholder_does_not_excuse_a_sites_rule(tmp_path):
+def test_a_placeholder_does_not_hide_the_failure_of_a_sites_rule(tmp_path):
     rule = {"id": "odd", "resource": "PodSpec", "expression": "length(absent)", "message": "m"}
     [item] = audit(tmp_path, {"pod.yaml": pod("p", plain_spec("${IMAGE}"))}, rules=[rule])["findings"]
     assert (item["id"], item["severity"]) == ("scan-rule-failed", "error")
@@ -274,7 +274,7 @@ def test_a_removed_version_is_named_on_a_malformed_object(tmp_path):
     ]
 
 
-def test_a_folder_that_cannot_be_listed_is_an_error_and_the_rest_is_checked(tmp_path, monkeypatch):
+def test_a_directory_that_cannot_be_listed_is_an_error_and_the_rest_is_checked(tmp_path, monkeypatch):
     def scandir(path, real=os.scandir):
         # Permissions do not stop root, as whom the tests may run.
         if str(path).endswith("private"):

@@ -43,7 +43,7 @@ def test_an_unknown_runtime_is_no_pass():
     assert found(result) == {("gpu-operator-runtime-unknown", "a")}
 
 
-def test_each_hop_needs_a_kubernetes_in_its_range():
+def test_each_upgrade_step_needs_a_kubernetes_in_its_range():
     result = plan(operator("25.3.4"), kubernetes="v1.36.1-eks-1", versions_before=["25.10", "26.3"])
     assert found(result) == {("gpu-operator-too-old-for-kubernetes", "")}
 
@@ -157,13 +157,13 @@ def test_the_drop_in_that_the_charts_toolkit_would_write_is_foreseen(config, opt
     assert found(result) == ({("toolkit-drop-in-too-new", "a")} if is_refused else set())
 
 
-def test_a_hop_with_no_roll_keeps_the_new_plugin_from_meeting_the_old_toolkit():
+def test_an_upgrade_step_with_no_roll_keeps_the_new_plugin_from_meeting_the_old_toolkit():
     old = operator("25.3.4", CHART_MANAGED, components={"driver": "580.82.07", "toolkit": "1.17.8"})
     result = plan(old, {}, {"a": k8s_node()}, kubernetes="1.33.5", versions_after=["25.10"])
     assert found(result) == {("toolkit-too-old-for-gpu-operator", "")}
 
 
-def test_dra_comes_after_the_last_hop_and_the_way_back_before_the_roll():
+def test_dra_comes_after_the_last_upgrade_step_and_leaving_it_before_the_roll():
     there = plan(operator("26.3.3"), versions_before=["26.7"], mode="dra", options=DRA)
     assert outline(there.before + there.after) == [
         ("gpu_operator", "26.3.3", "26.7.3"),
@@ -205,7 +205,7 @@ def direct(installed, wanted, waivers=()):
     return [item.step["to"] for item in steps]
 
 
-def test_the_module_alone_moves_one_line_at_a_time():
+def test_the_module_alone_moves_one_minor_version_at_a_time():
     assert direct("25.3.2", "v26.7.0") == ["25.10.1", "26.3.3", "26.7.0"]
     assert direct("26.3.1", "26.3") == []
     assert direct("26.3.1", "26.3.3") == ["26.3.3"]

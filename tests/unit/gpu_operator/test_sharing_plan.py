@@ -156,7 +156,7 @@ def test_the_strategy_does_not_rename_other_nodes_resources_unasked():
         (SEVEN, {"cordon": {"allocatable": {"nvidia.com/gpu": 2}}}, True),
     ],
 )
-def test_a_success_label_alone_does_not_prove_the_layout(instances, facts, is_due):
+def test_a_success_label_alone_does_not_verify_the_layout(instances, facts, is_due):
     node = k8s_node(**{"labels": PARTITIONED, "allocatable": {"nvidia.com/gpu": 14}, **facts})
     result = plan(operator(), {"a": host(mig("all-1g.10gb"), instances=instances)}, {"a": node})
     assert bool(result.node_steps) == is_due
