@@ -20,7 +20,7 @@ description:
   - Next it pauses the GPU Operator's pods on the node (its operands). It evicts the pods that a PodDisruptionBudget
     covers, then the others, and last pauses the DRA driver.
   - If a drain is blocked, the node goes back into service, and the annotation C(rollout.gpufleet.io/deferred) says why
-    and since when. A node that an earlier run had drained stays cordoned instead, because it may be partly upgraded.
+    and since when. A node that an earlier run had drained stays cordoned instead, because it may be half changed.
 author: gpufleet.rollout maintainers (@gpufleet)
 extends_documentation_fragment: gpufleet.rollout.kube
 attributes:
@@ -133,7 +133,7 @@ options:
     default: true
   recheck:
     description:
-      - With O(state=drained), the node was drained earlier in this maintenance and may be partly upgraded. If someone
+      - With O(state=drained), the node was drained earlier in this maintenance and may be half changed. If someone
         has
         uncordoned it, or its Node has registered anew, it is cordoned and drained again. It is never uncordoned.
       - A Node that has been deleted is given 30 s to register, and then counts as empty.

@@ -42,7 +42,7 @@ class DrainOptions:
     time_limit: float | None = None  # for all waits together
     defer: bool = False
     pause_operands: bool = True
-    # The node was drained earlier in this maintenance and may be partly upgraded. It had these GPUs then.
+    # The node was drained earlier in this maintenance and may be half changed. It had these GPUs then.
     recheck: bool = False
     earlier: Mapping[str, int] = field(default_factory=dict)
 
@@ -103,7 +103,7 @@ class Drain:
             raise Blocked(f"The deadline passed before the drain of {node.name} began.", "Run the playbook again.")
         pods = node.pods()
         if self._options.recheck:
-            # Whatever comes of this drain, a partly upgraded node must take no more pods.
+            # Whatever comes of this drain, a half-changed node must take no more pods.
             self._cordon(pods)
         if self._was_drained() and not node.ready:
             self._drain_without_kubelet()
@@ -460,5 +460,5 @@ class Drain:
         if untouched and self._options.defer:
             self._report.update(deferred=True, msg=str(blocked))
             return
-        kept = "" if untouched else " The node stays cordoned, since it may be partly upgraded."
+        kept = "" if untouched else " The node stays cordoned, since it may be half changed."
         raise RolloutError(blocked.cause + kept, blocked.fix, **self._result())

@@ -34,7 +34,7 @@ class CordonAnnotation:
     plugins: list[str] = field(default_factory=list)  # labels of the operands that offered those GPUs
     paused: list[str] = field(default_factory=list)  # labels of the operands that we paused
     waiting: bool = False  # the cordon only lets jobs finish: nothing has been disturbed yet
-    drained: bool = False  # from here on the node may be partly upgraded
+    drained: bool = False  # from here on the node may be half changed
     emptied: bool = False  # a drain has finished under this very cordon
     failure: str | None = None
     rollout: str | None = None  # the ID of the rollout that cordoned the node
