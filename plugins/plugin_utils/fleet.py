@@ -276,7 +276,7 @@ def _runtime_mismatch(facts: NodeFacts, k8s_node: ClusterNode) -> str | None:
         return None
     reported = f"The Node reports the runtime {k8s_node['runtime']}"
     if found is None:
-        return f"{reported}, which was not found on the host. No second one is installed beside it."
+        return f"{reported}, but that runtime was not found on the host. The upgrade will not install a second runtime."
     containerd = facts["containerd"]
     if containerd is None or containerd["source"] == "embedded" or facts["kubelet"]["running"] or not k8s_node["ready"]:
         return None
@@ -325,5 +325,8 @@ def _goals(matrix: Matrix, settings: FleetSettings) -> dict[str, str]:
             goals[component] = read_version(matrix, component, value, key).text
     addons = read_stack(matrix, settings.addons, "rollout_addons").versions
     if ours := addons.keys() & {*COMPONENTS, "gpu_operator", "kubernetes", "cuda"}:
-        raise RolloutError(f"rollout_addons: {min(ours)} is not an add-on.", "It has a rollout_ variable of its own.")
+        raise RolloutError(
+            f"rollout_addons: {min(ours)} is not an add-on.",
+            "Remove it there, and set its own rollout_ variable instead.",
+        )
     return {**{key: version.text for key, version in addons.items()}, **goals}

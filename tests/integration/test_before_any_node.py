@@ -157,7 +157,7 @@ def test_a_value_that_contradicts_the_approved_plan_is_refused(run, tmp_path, gi
 
 @pytest.mark.parametrize("playbook", ["status", "pause"])
 def test_steering_says_what_it_lacks_and_writes_no_report(run, tmp_path, playbook):
-    assert "there is no cluster" in run(f"gpufleet.rollout.{playbook}")[1]
+    assert "rollout_cluster is false" in run(f"gpufleet.rollout.{playbook}")[1]
     code, output = run(f"gpufleet.rollout.{playbook}", rollout_cluster=True, rollout_kubeconfig="missing.conf")
     assert (code, "missing.conf" in output, (tmp_path / "rollout-report").exists()) == (2, True, False)
 

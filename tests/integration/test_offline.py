@@ -57,7 +57,7 @@ def test_limit_applies_to_a_snapshot(play):
 
 
 def test_nothing_is_changed_from_a_snapshot(play):
-    assert "A snapshot is for audit and plan" in play("upgrade", rollout_snapshot=SNAPSHOT)["error"]
+    assert "A snapshot works only with audit and plan" in play("upgrade", rollout_snapshot=SNAPSHOT)["error"]
 
 
 def test_manifests_are_audited_with_no_inventory(play):

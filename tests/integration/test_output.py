@@ -54,7 +54,7 @@ def last_line(result):
         ("plan", (*OFFLINE, "-e", "rollout_driver=595"), "Blocked, and nothing was changed."),
         ("plan", (*OFFLINE, "-e", "rollout_fail_on=warning"), "Plan failed, because it leaves errors or warnings"),
         ("upgrade", (), "No host matches 'gpu_nodes'."),
-        ("status", ("-e", "rollout_cluster=false"), "With rollout_cluster: false"),
+        ("status", ("-e", "rollout_cluster=false"), "rollout_cluster is false"),
         ("pause", ("-e", "rollout_kubeconfig=missing"), "missing"),
         ("refresh_matrix", ("-e", "rollout_matrix_feed=x"), "rollout_matrix_feeds"),
     ],

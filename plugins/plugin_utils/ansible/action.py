@@ -181,7 +181,7 @@ def _templating(name: str) -> Iterator[None]:
         yield
     except AnsibleError as error:
         cause = f"{name} cannot be evaluated: {error.message.rstrip('.')}."
-        raise RolloutError(cause, "Fix its template.") from None
+        raise RolloutError(cause, "Fix the Jinja2 template in that variable.") from None
 
 
 def _crash(result: Mapping[str, Any]) -> str:

@@ -41,7 +41,7 @@ def install(make_admission: Callable[[], Admission]) -> None:
     if not all(hasattr(*pair) for pair in needed):
         raise RolloutError(
             f"gpufleet.rollout cannot schedule nodes with ansible-core {__version__}.",
-            "Use a release that docs/support.md lists.",
+            "Use an ansible-core release that docs/support.md lists.",
         )
 
     def get_hosts_left(strategy: Any, iterator: Any) -> Any:

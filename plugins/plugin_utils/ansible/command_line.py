@@ -46,6 +46,7 @@ def refuse_partial_run() -> None:
 
 def partial_run(option: str) -> RolloutError:
     return RolloutError(
-        f"gpufleet.rollout cannot run with {option}: its tasks are safe only all together.",
-        "Leave it out, also of ansible.cfg. A rerun resumes by itself, and --limit selects nodes.",
+        f"gpufleet.rollout cannot run with {option}: running only some of its tasks is not safe.",
+        "Remove that option from the command line and from ansible.cfg. "
+        "To resume a rollout, run the same command again. To select nodes, use --limit.",
     )

@@ -188,7 +188,8 @@ def _require_independence(task: Any, source: Path) -> None:
         used.insert(0, action)
     if used:
         raise RolloutError(
-            f"{source} uses {used[0]}, which cannot work while each node moves at its own pace.",
+            f"{source} uses {used[0]}, which cannot work in a hook, because each node runs its hooks at a different "
+            "time.",
             _REPLACEMENTS.get(used[0], _ONCE),
         )
 
@@ -224,5 +225,5 @@ def _loading(file: Path) -> Iterator[None]:
         cause = re.sub(r"(jinja2 block or quotes).*", r"\1", cause, flags=re.DOTALL).rstrip(".")
         place = error.obj if getattr(error.obj, "line_num", None) else file
         raise RolloutError(
-            f"Ansible cannot load {place}: {cause}.", "Fix it, or install the collection that it needs."
+            f"Ansible cannot load {place}: {cause}.", "Fix that file, or install the collection that it needs."
         ) from None

@@ -55,7 +55,7 @@ def _joined(ours: list[Finding], scanned: list[Finding]) -> list[Finding]:
 
 def _unread(node: Node) -> Finding:
     """A node that is known to be down explains itself. One that may be serving, in a state unknown to us, does not."""
-    message = f"Nothing is known of this host: {str(node.error).rstrip('.')}."
+    message = f"The host could not be read: {str(node.error).rstrip('.')}."
     item = unknown("node-unknown", "node", node.host, message, "Check SSH and sudo, then run again.")
     if node.k8s_node is None or node.k8s_node["ready"]:
         item["severity"] = "error"

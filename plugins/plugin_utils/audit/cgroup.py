@@ -29,7 +29,7 @@ def cgroup_findings(fleet: Fleet, node: Node) -> Iterator[Finding]:
     if facts["kubelet"].get("allows_cgroup_v1") or (k8s_node and k8s_node["ready"] and _refuses(k8s_node["kubelet"])):
         message = (
             "The node boots with cgroup v1, which is deprecated. From Kubernetes 1.35 its kubelet starts only as long"
-            " as its config keeps failCgroupV1: false, and `kubeadm upgrade` writes that config anew."
+            " as its config keeps failCgroupV1: false, and `kubeadm upgrade` overwrites that config."
         )
         yield finding("kubelet-cgroup-v1-deprecated", "warning", "kubernetes", node.host, message, _FIX, SOURCE)
     else:

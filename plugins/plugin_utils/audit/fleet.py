@@ -53,7 +53,7 @@ def drift(fleet: Fleet, stacks: Mapping[str, Stack]) -> Iterator[Finding]:
         usual, count = max(counts.items(), key=lambda item: (item[1], find_version(item[0]) or _OLDEST))
         for host, version in versions.items():
             if version != usual:
-                message = f"{component} is {version} here and {usual} on {count} like node(s)."
+                message = f"{component} is {version} here and {usual} on {count} identical node(s)."
                 fix = f"Set rollout_{component} to one exact version for the group, and upgrade."
                 yield finding(f"{component}-drift", "warning", component, host, message, fix)
 
@@ -69,7 +69,9 @@ def _mixed_systems(fleet: Fleet) -> Iterator[Finding]:
         }
     )
     if len(systems) > 1:
-        message = f"The Operator's driver container serves one OS version, and the GPU nodes run {', '.join(systems)}."
+        message = (
+            f"The GPU Operator's driver image supports only one OS version, but the GPU nodes run {', '.join(systems)}."
+        )
         fix = "Use host drivers, or NVIDIADriver resources."
         yield finding("operator-driver-mixed-os", "error", "gpu_operator", CLUSTER, message, fix)
 

@@ -83,10 +83,12 @@ def _outlier_gpus(facts: NodeFacts, health: Health) -> Iterator[Fault]:
         for gpu in gpus:
             name, width, active = f"GPU {gpu['address']}", gpu["pcie_width"], gpu["nvlinks"]
             if width and width < min(lanes, gpu["pcie_max_width"] or 0) and not gpu["idle"]:
-                yield Fault("pcie", f"{name} has {width} PCIe lanes, and its neighbours {lanes}.", faults.PCIE_FIX)
+                yield Fault(
+                    "pcie", f"{name} has {width} PCIe lanes, but another GPU in the node has {lanes}.", faults.PCIE_FIX
+                )
             # Cards are bridged in pairs, so one may have no link at all.
             if active is not None and active < links and (active or facts["nvswitch"]):
-                message = f"{name} has {active} active NVLinks, and its neighbours {links}."
+                message = f"{name} has {active} active NVLinks, but another GPU in the node has {links}."
                 yield Fault("nvlink", message, faults.NVLINK_FIX)
             if gpu["fabric_faults"]:
                 yield Fault("nvlink", faults.describe_fabric(gpu), faults.NVLINK_FIX)
@@ -115,7 +117,7 @@ def _outlier_ports(health: Health, usual: _Rates) -> Iterator[Fault]:
     for port in health["ports"]:
         if _rate(port) < (rate := usual.get((port["address"], port["port"]), 0)):
             state = f"runs at {_rate(port):g} Gb/s" if _rate(port) else f"is {port['state']} ({port['physical_state']})"
-            message = f"{faults.name_port(port)} {state}, and runs at {rate:g} Gb/s on most like nodes."
+            message = f"{faults.name_port(port)} {state}, but runs at {rate:g} Gb/s on most identical nodes."
             yield Fault("rdma", message, faults.port_fix(port))
 
 
@@ -130,5 +132,5 @@ def _holders(node: Node) -> Iterator[Finding]:
         names[held if gpus else "The driver"].append(name_holder(holder))
     message = " ".join(f"{held} is held open by {', '.join(who)}." for held, who in sorted(names.items()))
     message += " There may be others." * (not holders["complete"])
-    fix = "A drain ends only pods. Stop a host service in an after-drain hook if it is in the way of a MIG change."
+    fix = "A drain stops only pods. If a host service would block a MIG change, stop it in a rollout_after_drain hook."
     yield finding("gpu-held-open", "info", "node", node.host, message, fix)

@@ -15,8 +15,8 @@ from ..containerd.review import ConfigReview, review_config
 from ..fleet import Fleet, Node
 
 RUN_UPGRADE = "Run gpufleet.rollout.upgrade."
-_SEE_PODS = "See the node's pods in the Operator's namespace."
-SEE_STATUS = "gpufleet.rollout.status shows how far it is."
+_SEE_PODS = "Check the node's pods in the GPU Operator's namespace."
+SEE_STATUS = "Run gpufleet.rollout.status to see the rollout's progress."
 
 
 def has_mismatch(facts: NodeFacts) -> bool:
@@ -45,7 +45,7 @@ def identity_findings(fleet: Fleet, node: Node) -> Iterator[Finding]:
     """Reasons to doubt that this host is one of this cluster's GPU nodes. No waiver covers them."""
     facts, host = node.known, node.host
     if not facts["gpus"]:
-        fix = "Take it out of the host group, or check that its GPUs are on the PCI bus."
+        fix = "Take the host out of the inventory group, or check that its GPUs are on the PCI bus."
         yield finding("node-has-no-gpu", "error", "node", host, "The host has no NVIDIA GPU.", fix)
     if fleet.cluster is None:
         return
@@ -55,7 +55,7 @@ def identity_findings(fleet: Fleet, node: Node) -> Iterator[Finding]:
         fix = "Check the kubeconfig and context, set rollout_node_name, or use rollout_cluster: false."
         yield finding("node-not-in-cluster", "error", "node", host, message, fix)
     elif not (node.matches_k8s_node or _is_rejoining(node) or has_stale_boot_id(fleet, node)):
-        message = f"The Node of this name at {server} has another boot ID, so it is not this machine."
+        message = f"The Node of this name at {server} has a different boot ID from the host, so it is not this machine."
         fix = "Point rollout_kubeconfig and rollout_kube_context at the cluster that these hosts belong to."
         yield finding("node-of-another-cluster", "error", "node", host, message, fix)
 
@@ -75,7 +75,7 @@ def _is_rejoining(node: Node) -> bool:
 def node_findings(node: Node, live_holder: str = "") -> Iterator[Finding]:
     facts, host = node.known, node.host
     for problem in facts["problems"]:
-        fix = "Mend the cause, then run again."
+        fix = "Fix the cause, then run again."
         yield unknown("node-unreadable", problem["component"], host, problem["message"], fix)
     for name in COMPONENTS:
         if name not in facts:
@@ -87,8 +87,8 @@ def node_findings(node: Node, live_holder: str = "") -> Iterator[Finding]:
         yield from _cdi(facts, host)
         yield from _containerd_config(node)
     if node.k8s_node and not node.k8s_node["ready"]:
-        message = "Its Node is not Ready, so it takes up a place in rollout_max_unavailable."
-        yield finding("node-not-ready", "warning", "node", host, message, "Read the kubelet's journal on the node.")
+        message = "The Node is not Ready, so it counts against rollout_max_unavailable."
+        yield finding("node-not-ready", "warning", "node", host, message, "Read `journalctl -u kubelet` on the node.")
     yield from _runtime(facts, host)
     yield from _pins(facts, host)
     yield from _unfinished(node, live_holder)
@@ -109,7 +109,8 @@ def _driver(facts: NodeFacts, host: str, from_operator: Collection[str]) -> Iter
         loaded, on_disk, libraries = (driver["loaded"], driver["on_disk"], driver["libraries"])
         yield error(
             "driver-mismatch",
-            f"The driver's parts disagree: loaded {loaded or 'none'}, on disk {on_disk or 'none'}, "
+            f"The driver's kernel module and libraries have different versions: loaded {loaded or 'none'}, on disk "
+            f"{on_disk or 'none'}, "
             f"libraries {libraries or 'none'}. New GPU containers may fail to start.",
         )
     elif driver["loaded"] is None:
@@ -127,7 +128,7 @@ def _driver(facts: NodeFacts, host: str, from_operator: Collection[str]) -> Iter
         message = f"The NVLink fabric is {broken[0]}, so CUDA cannot start."
         yield error("driver-fabric-not-ready", message, "Read Fabric Manager's log.")
     if driver["owner"] == "runfile":
-        message = "The driver came from a .run installer, so it is left alone."
+        message = "The driver came from a .run installer, so gpufleet.rollout does not change it."
         fix = "To move to packages, drain the node, run nvidia-uninstall, then upgrade."
         yield finding("driver-from-runfile", "warning", "driver", host, message, fix)
 
@@ -156,7 +157,7 @@ def _toolkit(facts: NodeFacts, host: str, from_operator: Collection[str]) -> Ite
     elif toolkit["owner"] == "none":
         yield finding("toolkit-missing", "error", "toolkit", host, "No Container Toolkit is installed.", RUN_UPGRADE)
     elif toolkit["owner"] == "packages" and not toolkit["in_lockstep"]:
-        message = "The toolkit's four packages are not all there at one version."
+        message = "The toolkit's four packages are not all installed at one version."
         yield finding("toolkit-packages-out-of-step", "error", "toolkit", host, message, RUN_UPGRADE)
 
 
@@ -166,18 +167,20 @@ def _cdi(facts: NodeFacts, host: str) -> Iterator[Finding]:
         message = "There is no CDI spec. Without CDI, a systemd reload can take GPUs from running containers."
         yield finding("cdi-missing", "warning", "cdi", host, message, RUN_UPGRADE)
     if cdi.get("refresh_failed"):
-        message = "nvidia-cdi-refresh.service failed when the node booted, so a CDI spec will not last past a reboot."
+        message = "nvidia-cdi-refresh.service failed when the node booted, so the CDI spec will not survive a reboot."
         fix = "Read `journalctl -b -u nvidia-cdi-refresh.service` on the node. An upgrade does not fix this."
         yield finding("cdi-refresh-failed", "warning", "cdi", host, message, fix)
     elif cdi["specs"] and not cdi["survives_reboot"] and facts["toolkit"]["owner"] == "packages":
-        message = "Nothing writes the CDI spec again after a reboot."
+        message = "The CDI spec will be lost at the next reboot, because no service generates it at boot."
         yield finding("cdi-lost-at-reboot", "warning", "cdi", host, message, RUN_UPGRADE)
     for spec in cdi["specs"]:
         if spec["stale"]:
             yield finding("cdi-stale", "error", "cdi", host, f"{spec['path']}: {spec['stale'][0]}", RUN_UPGRADE)
     if cdi["duplicates"]:
         message = f"More than one CDI spec defines the GPUs: {', '.join(cdi['duplicates'])}."
-        yield finding("cdi-duplicate", "warning", "cdi", host, message, "Keep one of the files.")
+        yield finding(
+            "cdi-duplicate", "warning", "cdi", host, message, "Keep one of these files, and delete the others."
+        )
 
 
 def _containerd_config(node: Node) -> Iterator[Finding]:
@@ -187,7 +190,10 @@ def _containerd_config(node: Node) -> Iterator[Finding]:
         return
     faults = present_faults(facts["containerd"], facts["kubelet"]["cgroup_driver"])
     if "toolkit" in node.from_operator:
-        fix = "The GPU Operator's toolkit pod adds it when it starts. Read its log, and check its CONTAINERD_CONFIG."
+        fix = (
+            "The GPU Operator's toolkit pod adds the NVIDIA runtime when it starts. "
+            "Read its log, and check its CONTAINERD_CONFIG."
+        )
         for item in faults:
             if item["id"] == NO_RUNTIME and not node.uses_nri:
                 yield {**item, "subject": node.host, "fix": fix}
@@ -210,7 +216,8 @@ def _pins(facts: NodeFacts, host: str) -> Iterator[Finding]:
         state = facts_of(facts, component)
         if state and state["packages"] and not state["pinned"]:
             message = (
-                f"The {component} packages are not pinned, so any system upgrade can move them under running jobs."
+                f"The {component} packages are not pinned, so any system upgrade can replace them while GPU jobs are "
+                "running."
             )
             hold = f"Hold {', '.join(state['packages'])} with `apt-mark hold` or `dnf versionlock add`."
             fix = hold if state["owner"] == "package" else RUN_UPGRADE
@@ -220,22 +227,25 @@ def _pins(facts: NodeFacts, host: str) -> Iterator[Finding]:
 def _unfinished(node: Node, live_holder: str) -> Iterator[Finding]:
     facts, host = node.known, node.host
     if facts["reboot"]["owed"]:
-        message = f"A reboot is owed: {'; '.join(facts['reboot']['reasons']).rstrip('.')}."
+        message = f"A reboot is required: {'; '.join(facts['reboot']['reasons']).rstrip('.')}."
         yield finding("node-reboot-owed", "warning", "node", host, message, RUN_UPGRADE)
     if facts["packages_interrupted"]:
-        message = "A package transaction was cut short."
+        message = "A package transaction was interrupted."
         yield finding("node-packages-interrupted", "warning", "node", host, message, RUN_UPGRADE)
     if deferral := node.k8s_node and node.k8s_node["deferred"]:
-        message = f"Its upgrade has been waiting since {deferral['since']}: {deferral['reason']}"
+        message = f"The node's upgrade has been deferred since {deferral['since']}: {deferral['reason']}"
         yield finding("node-deferred", "warning", "drain", host, message, "Clear what blocks the drain, then upgrade.")
     journal, cordon = facts["journal"], node.k8s_node and node.k8s_node["cordon"]
     if cordon and node.is_waiting:
         message = f"A rollout has kept the node cordoned since {cordon['since']}, to let its jobs finish."
-        fix = "Run gpufleet.rollout.upgrade to go on, or gpufleet.rollout.abort to uncordon it."
+        fix = "Run gpufleet.rollout.upgrade to continue, or gpufleet.rollout.abort to uncordon it."
         yield finding("node-waiting", "warning", "node", host, message, SEE_STATUS if live_holder else fix)
         return
     if cordon and cordon["holder"] == live_holder != "" and not cordon["failure"]:
-        message = f"The live rollout has been working on the node since {cordon['since']}, so its state is in flux."
+        message = (
+            f"The live rollout has been working on the node since {cordon['since']}, so its other findings may be "
+            "temporary."
+        )
         yield finding("node-in-progress", "warning", "node", host, message, SEE_STATUS)
         return
     if cordon:
@@ -247,5 +257,5 @@ def _unfinished(node: Node, live_holder: str) -> Iterator[Finding]:
         message = f"An earlier rollout stopped halfway on {journal['updated']}."
     else:
         return
-    fix = "Run gpufleet.rollout.upgrade to finish it, or gpufleet.rollout.rollback."
+    fix = "Run gpufleet.rollout.upgrade to finish the node, or gpufleet.rollout.rollback to undo its changes."
     yield finding("node-unfinished", "warning", "node", host, message, fix)

@@ -25,13 +25,16 @@ def operator_findings(fleet: Fleet) -> Iterator[Finding]:
         message = "The GPU Operator is not ready, or its last change was not verified."
         yield finding("gpu-operator-not-ready", "warning", OPERATOR, CLUSTER, message, pods)
     if facts.get("hold"):
-        message = "A rollout holds the Operator's own upgrades, so no node gets new pods except in our drain."
-        fix = "Run gpufleet.rollout.upgrade on all GPU nodes to finish it."
+        message = (
+            "An unfinished rollout has put the GPU Operator's own upgrades on hold. "
+            "A node gets new GPU Operator pods only when gpufleet.rollout drains it."
+        )
+        fix = "Run gpufleet.rollout.upgrade on all GPU nodes to finish that rollout."
         yield finding(NODES_HELD, "warning", OPERATOR, CLUSTER, message, fix)
     outdated = set(facts.get("outdated", ()))
     for node in fleet.nodes.values():
         if node.k8s_node and node.k8s_node.get("driver_upgrade") == "failed":
-            message = "The Operator's own driver upgrade has failed on this node."
+            message = "The GPU Operator's own driver upgrade has failed on this node."
             fix = f"Fix the cause, then label the node {STATE}=upgrade-required."
             yield finding("gpu-operator-upgrade-failed", "error", OPERATOR, node.host, message, fix)
         elif node.name in outdated:

@@ -10,7 +10,7 @@ from ..fleet import Node
 
 KERNEL_PENDING = "kernel-pending"
 REBOOT_REQUESTED = "node-reboot-requested"
-_FIX = "Run gpufleet.rollout.upgrade, which reboots the node. Waive this to keep it from doing so."
+_FIX = "Run gpufleet.rollout.upgrade, which reboots the node. To prevent that reboot, waive this finding."
 
 
 def reboot_findings(node: Node) -> Iterator[Finding]:
@@ -19,7 +19,7 @@ def reboot_findings(node: Node) -> Iterator[Finding]:
         message, fix = f"Kernel {pending} is installed, and {kernel['running']} is still running.", _FIX
         if "held_back" in kernel:
             message += f" A rollback has made {kernel['next']} the boot loader's default."
-            fix = "The next upgrade tries it again. If it is bad, remove it or waive this."
+            fix = "The next upgrade tries the new kernel again. If that kernel is bad, remove it or waive this finding."
         yield finding(KERNEL_PENDING, "warning", "node", node.host, message, fix)
     if requests := node.known.get("reboot_requests"):
         message = f"The operating system asks for a reboot: {' '.join(requests)}"

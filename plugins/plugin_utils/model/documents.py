@@ -28,12 +28,16 @@ def read_document(path: str, kind: str) -> dict[str, Any]:
     except OSError as error:
         raise RolloutError(f"{file} cannot be read: {error.strerror}.", again) from None
     except json.JSONDecodeError as error:
-        raise RolloutError(f"{file} is cut short or is not JSON (line {error.lineno}: {error.msg}).", again) from None
+        raise RolloutError(f"{file} is truncated or is not JSON (line {error.lineno}: {error.msg}).", again) from None
     except (ValueError, RecursionError):
         raise RolloutError(f"{file} is not JSON text, or is nested too deeply.", again) from None
     found = document.get("kind") if isinstance(document, dict) else None
     if found != kind:
-        what = f"a {found}, not a {kind}" if found in ("snapshot", "plan", "report") and found != kind else "not ours"
+        what = (
+            f"a {found}, not a {kind}"
+            if found in ("snapshot", "plan", "report") and found != kind
+            else "not a file that gpufleet.rollout wrote"
+        )
         raise RolloutError(f"{file} is {what}.", again)
     if type(document.get("schema")) is not int:
         raise RolloutError(f"{file} has no `schema` that is a plain whole number, so it was edited.", again)

@@ -150,16 +150,20 @@ class _Planner:
     def _screen(self, node: Node) -> _Draft:
         """Sets aside the nodes for which no steps can or should be derived."""
         if is_skipped(node.k8s_node, self.fleet.settings):
-            return _skipped(node, f"It has the label {self.fleet.settings.skip_label}.")
+            return _skipped(node, f"The Node has the label {self.fleet.settings.skip_label}.")
         if self.approved and self.approved["nodes"].get(node.host, {"status": "unknown"})["status"] in (
             "unknown",
             "skipped",
         ):
-            return _skipped(node, "The approved plan does not cover it.")
+            return _skipped(node, "The approved plan does not cover this node.")
         if node.facts is None:
             return _Draft(node, status="unknown", note=node.error or "")
         if has_stale_boot_id(self.fleet, node):
-            return _Draft(node, status="deferred", note="Its Node is not Ready, and has not reported this boot.")
+            return _Draft(
+                node,
+                status="deferred",
+                note="The Node is not Ready, and its kubelet has not reported since the host booted.",
+            )
         if self.goal == "upgrade" and checks.only_serves_vms(node):
             return _Draft(node, status="skipped", note="All its GPUs are passed through to virtual machines.")
         refusals = list(identity_findings(self.fleet, node))
@@ -180,11 +184,15 @@ class _Planner:
             if newest and newest.may_have_made(journal) and not draft.steps:
                 draft.status = "deferred"
                 draft.note = (
-                    "Its record names no rollout, and has other targets than the newest. "
-                    "To undo it, run with rollout_rollback_scope: each. To keep it, leave it out with --limit."
+                    "The node's journal names no rollout, and its targets differ from those of the newest rollout. "
+                    "To roll the node back, set rollout_rollback_scope: each. "
+                    "To keep it as it is, exclude it with --limit."
                 )
             else:
-                draft.note = "The newest rollout did not change it. rollout_rollback_scope: each undoes an earlier one."
+                draft.note = (
+                    "The newest rollout did not change this node. "
+                    "To undo an earlier one, set rollout_rollback_scope: each."
+                )
         cluster = plan_cluster_rollback(self.fleet, self._held_roll())
         self.findings += cluster.findings
         return cluster
@@ -252,7 +260,10 @@ class _Planner:
         journal = draft.node.known["journal"]
         only_pods = journal and journal["target"] and journal["target"].keys() <= set(draft.node.from_operator)
         if is_halfway(draft.node.known) and not only_pods:
-            draft.status, draft.note = "deferred", "An upgrade stopped halfway on it. Finish that first."
+            draft.status, draft.note = (
+                "deferred",
+                "An upgrade stopped halfway on this node. Run gpufleet.rollout.upgrade first.",
+            )
         elif draft.node.is_unfinished and not draft.steps:
             draft.steps.append(step("node", "verify", None, None, "An earlier run did not finish."))
 
@@ -275,7 +286,10 @@ class _Planner:
             return
         if node.k8s_node and OWN_SKIP in node.k8s_node["labels"] and fleet.operator_owner == "unknown":
             draft.status = "deferred"
-            draft.note = "A rollout holds its GPU Operator pods, and this account cannot read the Operator's release."
+            draft.note = (
+                "A rollout has put this node's GPU Operator pods on hold, and this account cannot read the GPU "
+                "Operator's Helm release."
+            )
             return
         self.refusals += about(
             node.host, [*checks.duplicate_host_refusal(fleet, node), *checks.live_pods_refusal(fleet, node)]
@@ -327,7 +341,7 @@ class _Planner:
         for host in rolling.keys() - {host for wave in waves for host in wave}:
             why = no_room_reason(self.limits, settings, self.pools.of.get(rolling[host].node.name), len(out))
             rolling[host].status = "deferred"
-            rolling[host].note = "It has no wave in the approved plan." if self.approved else why
+            rolling[host].note = "The node is in no wave of the approved plan." if self.approved else why
         return waves
 
     def _candidates(self, nodes: list[Node]) -> Iterator[Candidate]:

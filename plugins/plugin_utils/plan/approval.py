@@ -84,13 +84,14 @@ def staleness(node: Node, steps: list[Step], approved: NodePlan) -> Finding | No
         for name, old in approved["state"].items():
             # The Operator's toolkit is known by its DaemonSet, which an approved cluster step changes.
             if state.get(name, old) != old and not (name == "toolkit" and name in node.from_operator):
-                return _stale(f"Its {name} has changed since the plan was made, from {old} to {state[name]}.")
+                return _stale(f"The node's {name} has changed since the plan was made, from {old} to {state[name]}.")
         extra = [item for item in steps if not any(_same_step(item, planned) for planned in approved["steps"])]
     if not extra:
         return None
     item = extra[0]
     return _stale(
-        f"It needs a step that the plan lacks: {item['action']} {item['component']} {item['to'] or ''}".strip() + "."
+        f"The node needs a step that the plan lacks: {item['action']} {item['component']} {item['to'] or ''}".strip()
+        + "."
     )
 
 
@@ -137,11 +138,13 @@ def changed_hooks(fleet: Fleet, node: Node, approved: NodePlan) -> Iterator[Find
     hooks = fleet.snapshot["nodes"][node.host].get("hooks", {})
     planned = approved.get("hooks", hooks)
     if hooks and "hooks" not in approved:
-        message = f"The plan is of an earlier release, and has no digest of {' or '.join(hooks)}."
+        message = (
+            f"The plan was made by an earlier release of gpufleet.rollout, and has no digest of {' or '.join(hooks)}."
+        )
         yield finding("hook-not-covered", "warning", "node", "", message, PLAN_AGAIN)
     for name in sorted(hooks.keys() | planned.keys()):
         if hooks.get(name) != planned.get(name):
-            yield _stale(f"The tasks of {name} are not those that the plan was made with.")
+            yield _stale(f"The tasks of {name} have changed since the plan was made.")
 
 
 def _additions(item: ClusterStep) -> list[str]:

@@ -12,9 +12,9 @@ from ..settings import FleetSettings
 from ..settings.values import nodes_of
 
 _DRIVER_UPGRADES = {
-    "pending": "The GPU Operator is about to upgrade its driver, and would uncordon it.",
-    "active": "The GPU Operator is upgrading its driver.",
-    "failed": "The GPU Operator's own upgrade of its driver has failed.",
+    "pending": "The GPU Operator is about to upgrade this node's driver, and would uncordon the node afterwards.",
+    "active": "The GPU Operator is upgrading this node's driver.",
+    "failed": "The GPU Operator's own upgrade of this node's driver has failed.",
 }
 
 
@@ -38,8 +38,8 @@ def deferral_reason(k8s_node: ClusterNode | None, is_held: bool = False) -> str 
     if (upgrade := k8s_node.get("driver_upgrade")) and not (is_held and upgrade == "pending"):
         return _DRIVER_UPGRADES[upgrade]
     if k8s_node["unschedulable"] and not k8s_node["cordon"]:
-        return "Someone else has cordoned it."
-    return None if k8s_node["ready"] else "It was not Ready before its turn."
+        return "The Node is cordoned, but not by gpufleet.rollout."
+    return None if k8s_node["ready"] else "The Node was not Ready before its drain could start."
 
 
 def zone_of(k8s_node: ClusterNode | None, settings: FleetSettings) -> str:
@@ -67,4 +67,7 @@ def no_room_reason(limits: Limits, settings: FleetSettings, pool: str | None, ou
         parts.append(f"{limits.per_pool[pool or '']} in the pool {pool}")
     if limits.per_zone:
         parts.append(f"{limits.per_zone} per {settings.topology_label}")
-    return f"No room: {out} GPU node(s) are out already, and the budget is {', '.join(parts)}."
+    return (
+        f"No slot is free: {out} GPU node(s) are unavailable already, and the max_unavailable limits are "
+        f"{', '.join(parts)}."
+    )

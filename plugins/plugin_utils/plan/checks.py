@@ -23,24 +23,24 @@ from .steps import is_halfway
 
 _DRAIN_BLOCKERS = {
     "budget": (
-        "Pod {pod} is under budget {budgets}, which allows no disruption now.",
-        "Add a replica or loosen the budget. Otherwise the node is deferred.",
+        "Pod {pod} is covered by PodDisruptionBudget {budgets}, which allows no disruption now.",
+        "Add a replica or relax the PodDisruptionBudget. Otherwise the node is deferred.",
     ),
     "several-budgets": (
-        "Pod {pod} is under several budgets ({budgets}), so Kubernetes refuses every eviction of it.",
-        "Make the budgets' selectors disjoint.",
+        "Pod {pod} is covered by several PodDisruptionBudgets ({budgets}), so Kubernetes refuses every eviction of it.",
+        "Change the PodDisruptionBudgets' selectors so that only one matches the pod.",
     ),
     "bare-pod": (
         "Pod {pod} has no controller, so nothing would recreate it.",
-        "Let it finish, or consent with rollout_evict_bare_pods: true.",
+        "Let the pod finish, or allow its eviction with rollout_evict_bare_pods: true.",
     ),
     "empty-dir": (
         "Pod {pod} would lose its emptyDir data.",
-        "Let it finish, or consent with rollout_delete_emptydir_data: true.",
+        "Let the pod finish, or allow its eviction with rollout_delete_emptydir_data: true.",
     ),
     "no-room": (
-        "Pod {pod} needs GPUs that no other node has free, so it would wait for this node.",
-        "Free some GPUs, or accept the pause.",
+        "Pod {pod} needs GPUs that no other node has free, so it would stay Pending until this node is uncordoned.",
+        "Free some GPUs, or accept that downtime.",
     ),
 }
 
@@ -76,7 +76,7 @@ def platform_refusals(node: Node) -> Iterator[Finding]:
     for problem in facts["problems"]:
         if problem["component"] in COMPONENTS:
             message = f"No safe plan can be made without knowing the {problem['component']}: {problem['message']}"
-            yield finding("node-unplannable", "error", problem["component"], "", message, "Mend it, then run again.")
+            yield finding("node-unplannable", "error", problem["component"], "", message, "Fix that, then run again.")
 
 
 def unknown_change_refusal(node: Node, is_undone: bool) -> Iterator[Finding]:
@@ -93,8 +93,13 @@ def ignored_targets(fleet: Fleet, node: Node, ours: tuple[str, ...]) -> Iterator
         if not is_applied and state and is_named(wanted):
             owner = "the GPU Operator" if state["owner"] in ("operator", "none") else state["owner"]
             owner = state.get("owner_name") or owner.replace("other", "another tool")
-            message = f"rollout_{component} is {wanted}, but this node's {component} belongs to {owner} and stays."
-            yield finding(f"{component}-not-ours", "warning", component, "", message, "Set the version at its owner.")
+            message = (
+                f"rollout_{component} is {wanted}, but this node's {component} is managed by {owner}, so it is not "
+                "changed."
+            )
+            yield finding(
+                f"{component}-not-ours", "warning", component, "", message, f"Set the version through {owner}."
+            )
 
 
 def only_serves_vms(node: Node) -> bool:
@@ -108,7 +113,7 @@ def unplanned_operator_upgrade(fleet: Fleet) -> Iterator[Finding]:
     """The Operator's hops come from the nodes' routes. Without any, its target must not be dropped in silence."""
     wanted, present = (find_version(versions.get(OPERATOR, "")) for versions in (fleet.goals, fleet.stack))
     if fleet.cluster and wanted and not (present and wanted.covers(present)):
-        message = f"No selected node can be planned, so the way to GPU Operator {wanted} is unknown."
+        message = f"No selected node can be planned, so the upgrade path to GPU Operator {wanted} is unknown."
         yield finding("plan-no-path", "error", OPERATOR, "", message, "Select a node that is readable and not skipped.")
 
 
@@ -120,7 +125,7 @@ def failure_forecast(fleet: Fleet, unread: Iterable[Node]) -> Iterator[Finding]:
             f"The run would stop before its first drain: {some(lost)} could not be read, and rollout_max_failures "
             f"allows {allowed}."
         )
-        fix = "Mend those hosts, leave them out with --limit, or raise rollout_max_failures."
+        fix = "Fix those hosts, exclude them with --limit, or raise rollout_max_failures."
         yield finding("plan-too-many-unreachable", "warning", "node", "", message, fix)
 
 
@@ -133,12 +138,16 @@ def duplicate_host_refusal(fleet: Fleet, node: Node) -> Iterator[Finding]:
 
 def operator_upgrade_forecast(upgrades: list[str], held_back: list[str], comes_first: bool) -> Iterator[Finding]:
     """The hops were judged as if these deferred hosts had taken their steps."""
+    fix = "Fix what defers those nodes, then run again."
     if upgrades and held_back and comes_first:
-        message = f"{some(held_back)} will not be upgraded in this run, which GPU Operator {upgrades[-1]} counts on."
-        yield finding("plan-operator-may-wait", "error", OPERATOR, "", message, "Clear what defers them, and rerun.")
+        message = (
+            f"{some(held_back)} will not be upgraded in this run, but GPU Operator {upgrades[-1]} requires their "
+            "upgrade."
+        )
+        yield finding("plan-operator-may-wait", "error", OPERATOR, "", message, fix)
     elif upgrades and held_back:
         message = f"{some(held_back)} will not be upgraded in this run, so GPU Operator {upgrades[-1]} may be refused."
-        yield finding("plan-operator-may-wait", "warning", OPERATOR, "", message, "Clear what defers them, and rerun.")
+        yield finding("plan-operator-may-wait", "warning", OPERATOR, "", message, fix)
 
 
 def toolkits_left_behind(fleet: Fleet, chart: str | None, rolled: Collection[str]) -> Iterator[Finding]:
@@ -164,9 +173,10 @@ def toolkits_left_behind(fleet: Fleet, chart: str | None, rolled: Collection[str
     ]
     if unread and breaks(fleet.matrix.component("toolkit").oldest.version.text):
         message = (
-            f"GPU Operator {chart} needs a newer toolkit than earlier ones, and that of {some(unread)} is unknown."
+            f"GPU Operator {chart} needs a newer toolkit than earlier versions do, and the toolkit version of "
+            f"{some(unread)} is unknown."
         )
-        fix = "Select those nodes too, or check their toolkits and waive this."
+        fix = "Select those nodes too, or check their toolkits and waive this finding."
         yield finding("gpu-operator-toolkit-unknown", "error", "toolkit", "cluster", message, fix)
 
 
@@ -174,7 +184,7 @@ def mig_forecast(fleet: Fleet, node: Node, steps: list[Step]) -> Iterator[Findin
     unread = (fleet.matrix.gpu(f"10de:{gpu['device_id']}") for gpu in node.known["gpus"] if gpu["mig_mode"] is None)
     reboots = any(item["action"] == "reboot" for item in steps)
     if reboots and node.known["driver"]["smi_error"] and any(gpu and gpu.mig for gpu in unread):
-        message = "nvidia-smi cannot read the GPUs' MIG layout, so we cannot put one back after the reboot."
+        message = "nvidia-smi cannot read the GPUs' MIG layout, so it cannot be restored after the reboot."
         fix = "If the GPUs are partitioned and no MIG manager does that, partition them in a before-release hook."
         yield finding("mig-layout-unknown", "warning", "mig", "", message, fix)
 
@@ -199,8 +209,11 @@ def hold_forecast(node: Node, steps: list[Step]) -> Iterator[Finding]:
     for component in sorted(moved):
         state = facts_of(node.known, component)
         if state and state["foreign_holds"]:
-            message = f"Someone else holds {some(state['foreign_holds'])} at one version, so staging would fail."
-            fix = "Lift the hold (apt-mark unhold, dnf versionlock delete). The upgrade sets a pin of its own."
+            message = (
+                f"A package hold that gpufleet.rollout did not set locks {some(state['foreign_holds'])}, so staging "
+                "would fail."
+            )
+            fix = "Remove the hold (apt-mark unhold, dnf versionlock delete). The upgrade sets a pin of its own."
             yield finding(f"{component}-held", "warning", component, "", message, fix)
 
 
@@ -237,7 +250,7 @@ def broken_packages(node: Node, steps: list[Step]) -> Iterator[Finding]:
     uses_packages = any(item["action"] in (*PACKAGE_ACTIONS, "restore", MAINTENANCE) for item in steps)
     if facts["packages_interrupted"] and uses_packages and not is_halfway(facts):
         names = some(facts.get("broken_packages", ()))
-        cause = f"These packages are half installed: {names}" if names else "A package transaction was cut short"
+        cause = f"These packages are half installed: {names}" if names else "A package transaction was interrupted"
         repair = by_family(facts["os"], debian="dpkg --configure --pending", rhel="dnf remove --duplicates")
         message, fix = (
             f"{cause}. No other package can be changed until that is repaired.",

@@ -69,7 +69,8 @@ class Durations:
         if windows and longest and next_slot(windows, now, longest) is None:
             hosts = some(host for host, seconds in self.seconds.items() if seconds == longest)
             message = (
-                f"No window of rollout_windows is long enough for {hosts}: {-(-longest // 60)} minutes are expected."
+                f"No window of rollout_windows is long enough for {hosts}, expected to take {-(-longest // 60)} "
+                "minutes."
             )
             fix = "Lengthen a window, or give the time that a node really takes in rollout_node_duration."
             yield finding("plan-window-too-short", "error", "node", "", message, fix)

@@ -39,7 +39,7 @@ def maintenance_steps(node: Node) -> list[Step]:
     name = node.settings.maintenance
     if name is None or name in node.known.get("maintenance", ()):
         return []
-    return [step("node", MAINTENANCE, name, name, "Runs the hooks, and reboots if they call for that.")]
+    return [step("node", MAINTENANCE, name, name, "Runs the hooks, and reboots if they make that necessary.")]
 
 
 def new_kernel(steps: list[Step]) -> str | None:
@@ -50,11 +50,24 @@ def maintenance_findings(fleet: Fleet, node: Node, steps: list[Step]) -> Iterato
     """For a node that will be drained."""
     entry, kernel = fleet.snapshot["nodes"][node.host], node.known["kernel"]
     if not entry.get("hooks") and any(item["action"] == MAINTENANCE for item in steps):
-        message = f"Maintenance {node.settings.maintenance} has no hook, and its name is used up once it is done."
-        yield finding("maintenance-without-hooks", "warning", "node", "", message, "Set rollout_after_drain.")
+        message = (
+            f"Maintenance {node.settings.maintenance} has no hook. "
+            "The node would record it as done, and skip it in later runs."
+        )
+        yield finding(
+            "maintenance-without-hooks",
+            "warning",
+            "node",
+            "",
+            message,
+            "Put the maintenance's tasks in rollout_after_drain.",
+        )
     if (new := new_kernel(steps)) and kernel["running"] not in kernel.get("selectable", ()):
-        message = f"If kernel {new} fails, the node cannot be taken back to {kernel['running']}."
-        fix = "That needs the old kernel to be installed, and GRUB or systemd-boot. Have the node's console at hand."
+        message = f"If kernel {new} fails, the node cannot fall back to {kernel['running']}."
+        fix = (
+            "A fallback needs the old kernel to be installed, and GRUB or systemd-boot. "
+            "Have the node's console at hand."
+        )
         yield finding("kernel-no-fallback", "warning", "node", "", message, fix)
     for gap in entry.get("hook_gaps", ()):
         message = f"An approval cannot cover {gap}, which is chosen only when the hook runs."

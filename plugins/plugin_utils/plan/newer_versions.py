@@ -50,4 +50,8 @@ class NewerVersions:
         offered = offer["versions"].get(source_of(node, component) or offer["source"], ())
         version = parse_version(end, component)
         newer = newer_version(self._fleet, component, offered, version, end)
-        return f"{component} {newer} is on offer, above {end}." if newer and not version.covers(newer) else None
+        return (
+            f"{component} {newer} is available, and is newer than {end}."
+            if newer and not version.covers(newer)
+            else None
+        )

@@ -107,7 +107,7 @@ class Offers:
         if lost := offer.get("losses", {}).get(source, {}).get(resolved):
             raise RolloutError(
                 f"Installing {component} {resolved} from the {source} source would remove {some(lost, 20)}, "
-                "and nothing there takes their place.",
+                "and that source has no replacement for them.",
                 f"Choose another rollout_{component} or rollout_{component}_source, or remove those packages first.",
             )
         return resolved
@@ -145,4 +145,8 @@ def _not_offered(node: Node, component: str, wanted: Version, floor: Version | N
     cause = f"The {source} repository has no {component} {wanted}{at_floor}; it offers {newest}."
     if others := sources_with(node, component, wanted, floor):
         return RolloutError(cause, switch_source(component, others))
-    return RolloutError(cause, f"Set rollout_{component} to a version on offer, or name a mirror that has it.")
+    return RolloutError(
+        cause,
+        f"Set rollout_{component} to one of those versions, or set a mirror that has the version in "
+        "rollout_repositories.",
+    )

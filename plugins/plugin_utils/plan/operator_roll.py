@@ -110,7 +110,9 @@ class OperatorRoll:
                 reason = f"Through the GPU Operator. {self.targets.reasons.get(component, '')}".strip()
                 steps.append(step(component, REPLACE, present, version, reason))
         chart = self._installed if self.commit else self._chart
-        pods = step(OPERATOR, REPLACE, self._installed, chart, "Its pods are replaced, and a test pod uses a GPU.")
+        pods = step(
+            OPERATOR, REPLACE, self._installed, chart, "Replaces the GPU Operator's pods, then runs a GPU test pod."
+        )
         pods["args"] = {}
         for name in ("driver", "toolkit"):
             if name in versions:
@@ -151,8 +153,8 @@ class OperatorRoll:
         if is_sandboxed and self._due & self._users.get("driver", set()) and not is_passive:
             message = "With sandboxWorkloads on, a new driver pod would uncordon its node before it is verified."
             fix = (
-                "Set ENABLE_GPU_POD_EVICTION and ENABLE_AUTO_DRAIN to false in driver.manager.env first, with values "
-                "in rollout_operator_options and no other target."
+                "First set ENABLE_GPU_POD_EVICTION and ENABLE_AUTO_DRAIN to false in driver.manager.env: give those "
+                "values in rollout_operator_options, in a run with no other target."
             )
             yield finding("gpu-operator-would-uncordon", "error", OPERATOR, "", message, fix)
 

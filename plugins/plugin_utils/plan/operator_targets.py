@@ -63,7 +63,7 @@ def _refuse_named(fleet: Fleet, component: str, nodes: Sequence[Node]) -> None:
         raise RolloutError(
             f"rollout_driver is set, and the NVIDIADriver resources {some(facts['site_drivers'])} choose "
             "the nodes' drivers.",
-            "Leave it at auto, and set the version in those resources.",
+            "Leave rollout_driver at auto, and set the version in those resources.",
         )
 
 
@@ -181,7 +181,7 @@ class _Chooser:
         if is_pinned and (serves or not is_default):
             return self.present
         self.targets.reasons["toolkit"] = (
-            "The release pins its old chart's default, which cannot serve the new device plugin."
+            "The Helm release pins the old chart's default toolkit, which is too old for the new device plugin."
             if is_pinned
             else "Follows the chart."
         )

@@ -32,7 +32,7 @@ def rollback_steps(node: Node, newest: Rollout | None, operator: OperatorRoll) -
         if node.has_failed or (node.cordoned_by_us and node.known["reboot"]["owed"]):
             return [*operator.steps(node, drains_anyway=True), verify]
         is_annotated = cordon or (node.k8s_node and node.k8s_node["stale_mark"])
-        return [step("node", "unmark", None, None, "It was cordoned and never changed.")] if is_annotated else []
+        return [step("node", "unmark", None, None, "The node was cordoned and never changed.")] if is_annotated else []
     before, reason = journal["before"], f"As recorded before the upgrade of {journal['updated']}."
     # A component that was added after the journal was written has not been changed under it.
     recorded = versions_in(before)
@@ -41,7 +41,7 @@ def rollback_steps(node: Node, newest: Rollout | None, operator: OperatorRoll) -
         for name in CHANGE_ORDER
         if name in recorded and name not in node.from_operator and node.stack.get(name) != recorded[name]
     ]
-    steps.append(step("node", "restore", None, None, "Puts back the recorded configs, pins and sources."))
+    steps.append(step("node", "restore", None, None, "Restores the recorded configs, pins and sources."))
     driver = node.known["driver"]
     is_loaded = (driver["loaded"], driver["loaded_flavor"]) == (recorded.get("driver"), before["driver_flavor"])
     kernel = node.known["kernel"]

@@ -106,14 +106,21 @@ class Router:
         except RolloutError as error:
             return replace(route, refusals=[refusal(f"{component}-not-installable", component, error)])
         if offered is None:
-            message = f"rollout_{component} is latest, and the snapshot does not say which builds are on offer."
-            unknown = finding(f"{component}-latest-unknown", "warning", component, "", message, "Plan on the nodes.")
+            message = f"rollout_{component} is latest, and the snapshot does not say which versions are available."
+            unknown = finding(
+                f"{component}-latest-unknown",
+                "warning",
+                component,
+                "",
+                message,
+                "Run the plan without rollout_snapshot.",
+            )
             return replace(route, warnings=[*route.warnings, unknown])
         choice = route.choices[component]
         newer = newer_version(self._fleet, component, offered, choice.version, node.stack.get(component))
         if newer is None or (choice.floor and newer < choice.floor):
             return route
-        latest = Choice(newer, choice.floor, f"{newer} is the newest build of its line on offer.")
+        latest = Choice(newer, choice.floor, f"{newer} is the newest available patch release.")
         return replace(self._route_to(node, {**route.choices, component: latest}), warnings=route.warnings)
 
     def _best_available(self, node: Node, component: str, best: Route) -> Route:
@@ -171,10 +178,14 @@ def _better_not_offered(node: Node, component: str, best: Choice, taken: Choice)
     stays = present is not None and taken.version.head(2).covers(present)
     if others or stays:
         message = (
-            f"The {source_in_use(node, component)} source cannot take {component} to {best.version}, "
-            f"so it {'stays on' if stays else 'goes to'} {taken.version}."
+            f"The {source_in_use(node, component)} source does not offer {component} {best.version}, "
+            f"so the node {'stays on' if stays else 'goes to'} {taken.version}."
         )
-        fix = switch_source(component, others) if others else "Name a mirror that has it in rollout_repositories."
+        fix = (
+            switch_source(component, others)
+            if others
+            else "Set a mirror that has that version in rollout_repositories."
+        )
         yield finding(f"{component}-better-not-offered", "warning", component, "", message, fix)
 
 

@@ -98,16 +98,28 @@ class NodeSteps:
         steps += self.operator.steps(self.node, unfinished or drains(steps))
         disturbed = unfinished or drains(steps)
         if manages_cdi(self.node, steps) and (disturbed or not self.facts["cdi"]["current"]):
-            steps.append(step("cdi", "refresh", None, None, "One spec must match the live driver."))
+            steps.append(step("cdi", "refresh", None, None, "The CDI spec must match the loaded driver."))
         if disturbed:
             reason = (
                 "An earlier run did not finish." if unfinished else "Verifies that the GPUs work before the uncordon."
             )
             steps.append(step("node", "verify", None, None, reason))
         elif self.node.k8s_node and self.node.k8s_node["stale_mark"]:
-            steps.append(step("node", "unmark", None, None, "Someone lifted our cordon; its operands may be paused."))
+            steps.append(
+                step(
+                    "node",
+                    "unmark",
+                    None,
+                    None,
+                    "Someone uncordoned the node during a rollout. Its GPU Operator pods may still be paused.",
+                )
+            )
         elif self.node.is_waiting:
-            steps.append(step("node", "unmark", None, None, "It was cordoned for its jobs, and needs no drain now."))
+            steps.append(
+                step(
+                    "node", "unmark", None, None, "The node was cordoned to wait for its jobs, and needs no drain now."
+                )
+            )
         return steps
 
     def _driver_reboots(self, steps: list[Step]) -> list[str]:
@@ -129,7 +141,11 @@ class NodeSteps:
         state = facts_of(self.facts, component)
         waits = any(upgrade["component"] == component for upgrade in self.route.later)
         if not steps and component in self.route.choices and state and state["packages"] and not state["pinned"]:
-            reason = "Holds it until its turn." if waits else self.route.choices[component].reason
+            reason = (
+                "Pins the installed version until a later run upgrades it."
+                if waits
+                else self.route.choices[component].reason
+            )
             steps.append(step(component, "pin", present, present, reason))
         return steps
 
@@ -213,7 +229,13 @@ class NodeSteps:
                 change["args"] = {"migrate": True}
             yield change
         elif containerd["restart_owed"] and is_halfway(self.facts):
-            yield step("containerd", "configure", version, version, "The daemon is older than its files.")
+            yield step(
+                "containerd",
+                "configure",
+                version,
+                version,
+                "containerd has not been restarted since its files changed.",
+            )
 
     @property
     def _operators_toolkit(self) -> str | None:

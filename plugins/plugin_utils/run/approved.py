@@ -42,12 +42,13 @@ def under_conditions(variables: Mapping[str, Any], plan: Plan) -> dict[str, Any]
     given = conditions(settings)
     if missing := [name for name, query in approved["gates"].items() if given["gates"].get(name) != query]:
         raise RolloutError(
-            f"The plan in rollout_plan has the gate {missing[0]}, and rollout_gates lacks it or has another query.",
-            "Give the gates that the plan was made with. It does not store their addresses and tokens.",
+            f"The plan in rollout_plan has the gate {missing[0]}, and rollout_gates lacks it or has a different query.",
+            "Give the gates that the plan was made with. The plan does not store their addresses and tokens.",
         )
     if approved["windows"] and not set(given["windows"]) <= set(approved["windows"]):
         raise RolloutError(
-            f"rollout_windows has a window that rollout_plan lacks. That has: {'; '.join(approved['windows'])}.",
+            "rollout_windows has a window that the plan in rollout_plan lacks. "
+            f"The plan's windows are: {'; '.join(approved['windows'])}.",
             "Leave rollout_windows out, or run gpufleet.rollout.plan with it and have the new plan approved.",
         )
     return {**variables, "rollout_windows": given["windows"] or approved["windows"]}

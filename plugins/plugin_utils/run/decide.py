@@ -179,6 +179,7 @@ def _warn_of_few_forks(action: Action, plan: Plan, forks: int) -> None:
     widest = max(map(len, plan["waves"]), default=0)
     if widest > forks:
         action.warn(
-            f"The budgets allow {widest} nodes at once, but Ansible has {counted(forks, 'fork')}, so no more than that "
-            f"will be out. To go faster, run with --forks {widest}."
+            f"The max_unavailable limits allow {widest} nodes at once, but Ansible has {counted(forks, 'fork')}, so "
+            "no more than that "
+            f"will be upgraded at a time. To go faster, run with --forks {widest}."
         )

@@ -52,7 +52,7 @@ def try_gates(run: Run, planned: Planned) -> None:
     for closed in closed_gates(run.settings.gates):
         is_wrong = closed.state == "wrong"
         severity: Severity = "error" if is_wrong else "warning"
-        fix = "Correct it in rollout_gates." if is_wrong else "No node starts while that lasts."
+        fix = "Correct the query in rollout_gates." if is_wrong else "No node starts until the gate opens."
         item = finding(
             "gate-query-wrong" if is_wrong else "gate-closed", severity, "node", CLUSTER, closed.message, fix
         )
@@ -81,7 +81,7 @@ def _ask(gate: PrometheusGate) -> Closed | None:
         if answer.get("errorType") == "bad_data":
             return closed("wrong", "has a query that Prometheus refuses", answer["error"])
         if answer["status"] != "success":
-            return closed("unknown", "cannot be asked", answer["error"])
+            return closed("unknown", "cannot be queried", answer["error"])
         if answer["data"]["resultType"] not in ("vector", "matrix"):
             return closed("wrong", "has a query that always returns a value", "compare a metric, as in `up == 0`")
         if series := [item["metric"] for item in answer["data"]["result"]]:
@@ -91,10 +91,10 @@ def _ask(gate: PrometheusGate) -> Closed | None:
         warnings = [text for text in answer.get("warnings") or () if not text.startswith("PromQL info")]
         warnings += ["VictoriaMetrics marks it isPartial"] * bool(answer.get("isPartial"))
     except (OSError, HTTPException, RolloutError) as error:
-        return closed("unknown", "cannot be asked", getattr(error, "cause", None) or error)
+        return closed("unknown", "cannot be queried", getattr(error, "cause", None) or error)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return closed("unknown", "cannot be asked", "its url does not answer as Prometheus does")
-    return closed("unknown", "has only part of an answer", warnings[0]) if warnings else None
+        return closed("unknown", "cannot be queried", "its url does not answer as Prometheus does")
+    return closed("unknown", "got a partial response", warnings[0]) if warnings else None
 
 
 def _query(gate: PrometheusGate, headers: dict[str, str]) -> Any:
@@ -112,7 +112,7 @@ def _query(gate: PrometheusGate, headers: dict[str, str]) -> Any:
     with response:
         content = response.read(_MAX_BYTES + 1)
     if len(content) > _MAX_BYTES:
-        raise RolloutError(f"the answer is larger than {_MAX_BYTES // 2**20} MiB")
+        raise RolloutError(f"the response is larger than {_MAX_BYTES // 2**20} MiB")
     return json.loads(content)
 
 

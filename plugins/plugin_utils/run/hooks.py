@@ -54,7 +54,10 @@ def hook_file(action: Action, key: str, name: str) -> str:
     directories = [Path.cwd(), Path(action.task_vars.get("inventory_dir") or ".")]
     file = next((path for directory in directories if (path := directory / Path(name).expanduser()).is_file()), None)
     if file is None:
-        raise RolloutError(f"{key}: there is no file {name}.", "Give a path from the working or inventory folder.")
+        raise RolloutError(
+            f"{key}: there is no file {name}.",
+            "Give a path that is absolute, or relative to the working directory or the inventory directory.",
+        )
     return str(file.resolve())
 
 

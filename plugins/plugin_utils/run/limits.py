@@ -49,7 +49,7 @@ def window_notice(run: Run, seconds: float) -> str | None:
     opens = f"{slot.start.astimezone(windows[0].zone):%a %Y-%m-%d %H:%M} {windows[0].zone.key}"
     if left is not None and (slot.start - now).total_seconds() >= left:
         raise RolloutError(f"The next window opens on {opens}, after rollout_deadline.", "Run the same command then.")
-    too_short = " What is left of this one is too short." if run.seconds_in_window() else ""
+    too_short = " The rest of the current window is too short." if run.seconds_in_window() else ""
     return f"Waiting for the next window, on {opens}.{too_short}"
 
 
@@ -57,7 +57,10 @@ def require_lease_and_no_abort(control: Control, holds_lease: bool) -> None:
     if not holds_lease:
         raise RolloutError("This run has lost the cluster's Lease.", "Make sure no other rollout runs, then rerun.")
     if request := control["aborted"]:
-        raise RolloutError(f"It was aborted by {request['by']} at {request['since']}.", "Run it again to go on.")
+        raise RolloutError(
+            f"The rollout was aborted by {request['by']} at {request['since']}.",
+            "To continue, run the same command again.",
+        )
 
 
 def pause_notice(request: Request) -> str:

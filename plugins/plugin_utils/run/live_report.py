@@ -81,7 +81,7 @@ def mark_interrupted(run: Run) -> None:
     with _writing(run.store):
         try:
             report: Report = json.loads(Path(run.settings.report_dir, "report.json").expanduser().read_bytes())
-            # A rerun may have taken the directory over.
+            # A later run may have written its own reports there.
             if report["created"] != run.state["started"] or not report.pop("stale_after", None):
                 return
             cause = None

@@ -44,7 +44,7 @@ def end_drain(run: Run, action: Action, waiting: bool, deferred: bool, note: str
     elif deferred:
         set_status(run, host, "deferred", note)
     elif run.is_late() and order["stops_at_deadline"]:
-        set_status(run, host, "deferred", "rollout_deadline passed before its changes began.")
+        set_status(run, host, "deferred", "rollout_deadline passed before the node's changes began.")
         return {"next": "uncordon" if run.settings.cluster else "end"}
     return {"next": "end" if waiting or deferred else "change"}
 
@@ -69,7 +69,10 @@ def note_failure(run: Run, action: Action, restored: bool = False) -> dict[str, 
     operator = run.store.orders[action.host].read()["operator"]
     recovery = "leave_cordoned" if hardware else _recovery(run, action.host, outcome["touched"], restored)
     if undoes := recovery == "rollback" and operator is not None and operator["replaces"]:
-        run.stop(f"{action.host} has failed with the GPU Operator's new pods, so its release goes back.")
+        run.stop(
+            f"{action.host} has failed with the GPU Operator's new pods, so the GPU Operator's Helm release is "
+            "rolled back."
+        )
     return {"note": outcome["note"], "recovery": recovery, "undoes": undoes}
 
 

@@ -163,8 +163,8 @@ def _require_one_value(run: Run, action: Action) -> None:
             name not in here or as_stored(action.variables_of(first_host, [name])).get(name) == first.get(name)
         ):
             raise RolloutError(
-                f"{name} differs from that of {first_host}, and a run has only one.",
-                "Set it for all GPU nodes alike, or with -e.",
+                f"{name} differs from its value on {first_host}, but a run can have only one value.",
+                "Give all GPU nodes the same value, or set it with -e.",
             )
 
 

@@ -72,7 +72,7 @@ def ask_repositories(run: Run, action: Action) -> dict[str, Any]:
         entry["other_offers"] = {name: offers[name] for name in question["others"] if name in offers}
     except (AnsibleConnectionFailure, RolloutError) as error:
         action.forget_connection()
-        entry["facts"], entry["error"] = None, f"Its repositories could not be asked: {error}"
+        entry["facts"], entry["error"] = None, f"The node's package repositories could not be queried: {error}"
     run.store.answered[host].write(entry)
     return {}
 
@@ -84,5 +84,5 @@ def _offers(action: Action, args: dict[str, Any], needed: list[str]) -> Any:
     except RolloutError as error:
         if args["components"] == needed:
             raise
-        action.warn(f"{action.host}: newer builds could not be looked for. {error}")
+        action.warn(f"{action.host}: the check for newer versions failed. {error}")
     return _offers(action, {**args, "components": needed}, needed) if needed else {}

@@ -80,7 +80,7 @@ def configure(run: Run, action: Action) -> dict[str, Any]:
     with run.edit() as state:
         state["variables"] = {name: variables[name] for name in ("rollout_report_dir",) if name in variables}
     if unknown := check_names(action.task_vars):
-        action.warn(f"These variables mean nothing to gpufleet.rollout: {', '.join(unknown)}")
+        action.warn(f"gpufleet.rollout does not know these variables, and ignores them: {', '.join(unknown)}")
     _check_pattern(run, action)
     settings = read_settings(FleetSettings, variables)
     if settings.kube_host != "localhost" and settings.kube_host not in action.task_vars["groups"]["all"]:
@@ -123,12 +123,13 @@ def _check_pattern(run: Run, action: Action) -> None:
 
 def _check_report_dir(settings: FleetSettings) -> None:
     directory = Path(settings.report_dir).expanduser()
+    fix = "Set rollout_report_dir to a writable directory."
     try:
         directory.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise RolloutError(f"{directory} cannot be made: {error.strerror}.", "Set rollout_report_dir.") from None
+        raise RolloutError(f"{directory} cannot be created: {error.strerror}.", fix) from None
     if not os.access(directory, os.W_OK):
-        raise RolloutError(f"{directory} is not writable.", "Set rollout_report_dir.")
+        raise RolloutError(f"{directory} is not writable.", fix)
 
 
 def _load_plan(run: Run, path: str) -> Plan:
@@ -148,9 +149,14 @@ def _load_plan(run: Run, path: str) -> Plan:
 def _load_snapshot(run: Run, action: Action, path: str, variables: dict[str, Any]) -> dict[str, Any]:
     """Variables given now go over those in the snapshot: that is how to ask what if."""
     if not run.state["dry_run"]:
-        raise RolloutError("A snapshot is for audit and plan: no node is changed from one.", "Leave it out.")
+        raise RolloutError(
+            "A snapshot works only with audit and plan. Nodes are never changed from a snapshot.",
+            "Leave rollout_snapshot out.",
+        )
     if not action.play_variable("rollout_snapshot"):
-        raise RolloutError("rollout_snapshot is set in the inventory.", "Give it with -e.")
+        raise RolloutError(
+            "rollout_snapshot is set in the inventory.", "Remove it there, and give it on the command line with -e."
+        )
     snapshot = read_snapshot(path)
     inventory, names = set(action.task_vars["groups"]["all"]), known_names(NodeSettings)
     chosen = _chosen(action, snapshot["nodes"], inventory)

@@ -20,8 +20,8 @@ def steer(run: Run, action: Action, state: Literal["read", "paused", "resumed", 
         raise RolloutError(error)
     if not run.settings.cluster:
         raise RolloutError(
-            "With rollout_cluster: false there is no cluster through which a rollout could be seen or steered.",
-            "Read the run's terminal or its report folder, and end it with Ctrl-C.",
+            "status, pause, resume and abort work through a Lease in the cluster, and rollout_cluster is false.",
+            "Follow the run on its terminal or in rollout_report_dir, and stop it with Ctrl-C.",
         )
     try:
         result = action.call_action("cluster_control", {**run.kube_args, "state": state})
@@ -37,7 +37,7 @@ def steer(run: Run, action: Action, state: Literal["read", "paused", "resumed", 
     if state == "aborted" and cordons and not control["holder"] and not action.check_mode:
         raise RolloutError(
             f"Still cordoned, since they may be half changed: {some(cordons)}.",
-            "Run gpufleet.rollout.upgrade to finish them, or gpufleet.rollout.rollback.",
+            "Run gpufleet.rollout.upgrade to finish those nodes, or gpufleet.rollout.rollback to undo their changes.",
             changed=result["changed"],
         )
     return {"changed": result["changed"]}

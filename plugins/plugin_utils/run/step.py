@@ -47,7 +47,7 @@ def stopping_on_error(run: Run, action: Action) -> Iterator[None]:
         action.forget_connection()
         run.stop(f"rollout_kube_host {run.settings.kube_host} is unreachable: {error}")
     except AnsibleError as error:
-        run.stop(f"Ansible could not go on: {error.message}")
+        run.stop(f"Ansible reported an error: {error.message}")
     except Exception as error:  # Or the report of the run before would pass for this one's.
         frames = traceback.extract_tb(error.__traceback__)
         action.say(["Traceback (most recent call last):", "".join(frames.format()).rstrip()])

@@ -29,7 +29,7 @@ def test_an_approved_maintenance_runs_once_and_only_with_the_hooks_that_were_app
 
     script.write_text(f"{approved}touch /root/unapproved\n")
     refused = play(lab, "upgrade", succeeds=False, **options)
-    assert "The tasks of rollout_after_drain are not those" in refused["verdict"]["headline"]
+    assert "The tasks of rollout_after_drain have changed since" in refused["verdict"]["headline"]
 
     script.write_text(approved)
     assert statuses(play(lab, "upgrade", **options)) == {"a": "done"}

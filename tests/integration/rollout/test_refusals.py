@@ -85,7 +85,7 @@ def test_an_api_server_that_does_not_answer(lab):
 def test_a_stale_plan(lab):
     play(lab, "plan", rollout_hosts="gpu1")
     added = {"rollout_plan": "rollout-report/plan.json", "rollout_after_drain": hook(lab, "unapproved", "true")}
-    assert "tasks of rollout_after_drain are not those" in refused(lab, **added)
+    assert "tasks of rollout_after_drain have changed since" in refused(lab, **added)
     node, path = lab.node("gpu1"), "/etc/containerd/config.toml"
     original = node.read(path)
     node.write(path, original + "# edited since\n")

@@ -94,7 +94,7 @@ def test_an_approval_covers_it(node):
     approved = make_plan(fleets.fleet_of(snapshot_of(node)), "upgrade").plan
     node.install(OLD | {"gpu-beacon": "1.4.1-1"})
     (blocker,) = make_plan(fleets.fleet_of(snapshot_of(node)), "upgrade", approved).plan["blockers"]
-    assert blocker["message"] == "Its beacon has changed since the plan was made, from 1.4.0 to 1.4.1."
+    assert blocker["message"] == "The node's beacon has changed since the plan was made, from 1.4.0 to 1.4.1."
 
 
 def test_it_is_verified(node):

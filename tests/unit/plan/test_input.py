@@ -91,9 +91,9 @@ def test_a_snapshot_reads_back_whole(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"schema": 1, "kind": "snap', "cut short"),
-        ("", "cut short"),
-        ('{"apiVersion": "v1", "kind": "List"}', "not ours"),
+        ('{"schema": 1, "kind": "snap', "is truncated"),
+        ("", "is truncated"),
+        ('{"apiVersion": "v1", "kind": "List"}', "not a file that gpufleet.rollout wrote"),
         ('{"schema": 1, "kind": "plan"}', "a plan, not a snapshot"),
         ('{"schema": 2, "kind": "snapshot"}', "schema 2"),
         ('{"schema": "1", "kind": "snapshot"}', "whole number"),

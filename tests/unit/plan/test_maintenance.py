@@ -135,7 +135,7 @@ def test_latest_takes_the_newest_build_of_the_line_and_a_branch_only_tells_of_it
     named = one(current_facts("a"), NEWER, rollout_driver="R580")
     assert (steps(named.plan), found(named)["driver-newer-build"]) == (
         [],
-        "driver 580.196.07 is on offer, above 580.178.04.",
+        "driver 580.196.07 is available, and is newer than 580.178.04.",
     )
 
 
@@ -242,7 +242,7 @@ def test_what_limits_the_approval_or_the_rollback_is_said_beside_them():
     report = empty_report("plan", True, CREATED, AS_OF)
     add_fleet(report, fleet, make_plan(fleet, "upgrade"))
     first = report_md(report).split("\n## ")[1]
-    expected = ("On 1 node: Maintenance jan has no hook", "An approval cannot cover", f"cannot be taken back to {OLD}")
+    expected = ("On 1 node: Maintenance jan has no hook", "An approval cannot cover", f"cannot fall back to {OLD}")
     assert [text for text in expected if text not in first] == []
 
 
@@ -252,7 +252,7 @@ def test_a_run_keeps_to_the_windows_and_gates_of_its_plan():
     assert under_conditions({"rollout_gates": gate}, approved)["rollout_windows"] == ["Sat UTC"]
     for given, said in (
         ({}, "the gate alerts"),
-        ({"rollout_gates": gate, "rollout_windows": "Sun UTC"}, "has: Sat UTC"),
+        ({"rollout_gates": gate, "rollout_windows": "Sun UTC"}, "windows are: Sat UTC"),
     ):
         with pytest.raises(RolloutError, match=said):
             under_conditions(given, approved)

@@ -173,7 +173,7 @@ def test_nodes_that_the_operator_upgrades_are_unavailable(state, status):
 def test_a_node_that_the_operator_may_take_is_not_drained_without_a_hold():
     whole = fleet(defaults(outdated=["a"]))
     whole.nodes["a"].k8s_node["driver_upgrade"] = "pending"
-    assert "would uncordon it" in make_plan(whole, "upgrade").plan["nodes"]["a"]["note"]
+    assert "would uncordon the node" in make_plan(whole, "upgrade").plan["nodes"]["a"]["note"]
 
 
 def test_the_audit_names_an_operator_that_is_not_ready_and_what_is_held():

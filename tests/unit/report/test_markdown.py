@@ -27,7 +27,7 @@ def test_a_plan_reads_as_a_change_request():
         "-e rollout_plan=plan.json",
         "3. **upgrade driver 535.183.01 \u2192 580.178.04**: Driver R535 is not supported",
         "```diff\n--- /etc/containerd/config.toml",
-        "| `serve-l40s-05` | Pod serving/ranker-0 is under budget",
+        "| `serve-l40s-05` | Pod serving/ranker-0 is covered by PodDisruptionBudget",
         "| Kubernetes 1.34.3 \u2192 1.35 | cluster | **your own tool** |",
         "Verdict: **conflict**.",
         "Waived until 2027-01-31: The ingress team replaces it in January.",

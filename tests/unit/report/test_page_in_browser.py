@@ -68,7 +68,7 @@ def test_a_search_lights_up_its_nodes(seen):
 
 
 def test_a_cell_opens_its_node_with_steps_diff_and_findings(seen):
-    for expected in ("serve-mig-02", "MIG: 7x 1g.10gb", "upgrade driver", "BinaryName", "under several budgets"):
+    for expected in ("serve-mig-02", "MIG: 7x 1g.10gb", "upgrade driver", "BinaryName", "several PodDisruptionBudgets"):
         assert expected in seen["dialog"]
     assert seen["open"] is False
 

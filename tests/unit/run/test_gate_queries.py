@@ -52,12 +52,12 @@ def test_a_pasted_address_cannot_change_the_question(server, parameter):
 
 def test_victoriametrics_partial_answer_closes_the_gate(server):
     server.answer = {**EMPTY, "isPartial": True}
-    assert "only part of an answer" in ask(server)[0]
+    assert "got a partial response" in ask(server)[0]
 
 
 def test_the_address_reaches_no_message(server):
     server.answer = []
-    assert ask(server, "/k3y") == ["The gate g cannot be asked: its url does not answer as Prometheus does."]
+    assert ask(server, "/k3y") == ["The gate g cannot be queried: its url does not answer as Prometheus does."]
 
 
 def test_a_tenant_or_a_parameter_does_not_blot_out_the_names_of_nodes(server):

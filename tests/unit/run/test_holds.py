@@ -15,7 +15,7 @@ from .world import World, ours
 
 HOUR, DAY = 3600, 86400
 FIRING = Closed("firing", "The gate g is closed: GpuTooHot.", frozenset({"GpuTooHot", "rack-7"}))
-SILENT = Closed("unknown", "The gate g cannot be asked: timed out.")
+SILENT = Closed("unknown", "The gate g cannot be queried: timed out.")
 
 
 @pytest.fixture

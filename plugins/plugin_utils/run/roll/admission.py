@@ -51,7 +51,10 @@ class Admission:
                 return
             with edit_outcome(run, host) as outcome:
                 if outcome["status"] == "in_progress":
-                    outcome["status"], outcome["note"] = "failed", "Its tasks ended before it was back in service."
+                    outcome["status"], outcome["note"] = (
+                        "failed",
+                        "The node's tasks ended before it was back in service.",
+                    )
                 set_phase(run, outcome, None)
 
     def _check_dispatcher(self) -> None:

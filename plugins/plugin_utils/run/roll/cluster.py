@@ -110,4 +110,4 @@ class Cluster:
 
 
 def _give_up(number: int, frame: object) -> None:
-    raise AnsibleConnectionFailure(f"It has not answered for {_CALL_SECONDS} s.")
+    raise AnsibleConnectionFailure(f"The host has not answered for {_CALL_SECONDS} s.")

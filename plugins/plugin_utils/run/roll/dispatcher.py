@@ -128,9 +128,9 @@ class Dispatcher:
 
     def _is_held_by_gates(self) -> bool:
         if self._closed:
-            self._hold(f"{self._closed[0].message} No node starts while that lasts.")
+            self._hold(f"{self._closed[0].message} No node starts until the gate opens.")
             if self._run.elapsed() - self._last_open >= _GATE_GRACE_SECONDS:
-                self._waits.uncordon(self.ledger.survey.waiting, "a gate holds the rollout.")
+                self._waits.uncordon(self.ledger.survey.waiting, "a gate is closed.")
         return bool(self._closed)
 
     def _read(self) -> Activity | None:
@@ -199,7 +199,7 @@ class Dispatcher:
             ledger.say(f"Watching {some(begun)} for {self._settings.soak} s.")
         self._take_answer()
         held = {host for host in ledger.survey.waiting if nodes[host]["node_class"] in canaries.held}
-        self._waits.uncordon(held - ledger.survey.awaited.keys(), "its class waits for its canaries.")
+        self._waits.uncordon(held - ledger.survey.awaited.keys(), "its node class is waiting for its canaries.")
 
     def _watch_soak(self) -> None:
         """A gate that closes stops the run. It costs a canary its place in service only if it names that Node."""
@@ -220,7 +220,7 @@ class Dispatcher:
         causes += [f"The soak of {some(canaries.soaking)} has failed. {closed.message}" for closed in firing[:1]]
         if causes:
             raise RolloutError(
-                " ".join(causes), "Fix it and run the same command again, or run gpufleet.rollout.rollback."
+                " ".join(causes), "Fix the cause and run the same command again, or run gpufleet.rollout.rollback."
             )
 
     def _take_answer(self) -> None:
@@ -230,8 +230,8 @@ class Dispatcher:
             state["slots"]["answer"] = None
         if answer.strip().lower() not in ("y", "yes"):
             raise RolloutError(
-                "Going past the canaries was not confirmed.",
-                "To go on, run again on a terminal and answer yes, or run without rollout_confirm.",
+                "Continuing after the canaries was not confirmed.",
+                "To continue, run again on a terminal and answer yes, or run without rollout_confirm.",
             )
         self._canaries.confirm()
 
@@ -263,7 +263,7 @@ class Dispatcher:
 
     def _carry_out(self, decision: Decision) -> None:
         ledger = self.ledger
-        self._waits.uncordon(decision.uncordon, "its slot is needed.")
+        self._waits.uncordon(decision.uncordon, "its slot is needed for another node.")
         if decision.start and self._is_fresh():
             require_approved_hooks(self._run)
             with self._run.edit():
@@ -305,8 +305,8 @@ class Dispatcher:
         elif stalled >= self._settings.job_timeout and not self._waits.selector_time_left():
             self._waits.give_up("rollout_job_timeout ran out")
             raise RolloutError(
-                f"Only jobs hold the rollout up, and no node has started for {duration(stalled)}.",
-                "Run again later, raise rollout_job_timeout, or consent with rollout_evict_jobs: true.",
+                f"The rollout is waiting only for jobs, and no node has started for {duration(stalled)}.",
+                "Run again later, raise rollout_job_timeout, or allow their eviction with rollout_evict_jobs: true.",
             )
         else:
             self._explain("")
@@ -316,11 +316,11 @@ class Dispatcher:
         # Our own failed nodes will not come back by themselves.
         is_permanent = not self._cluster or out.keys() <= ledger.survey.ours
         if not is_permanent and stalled < self._settings.budget_timeout:
-            self._explain(f"Waiting for room in the budget: {some(out)} out of service.")
+            self._explain(f"Waiting for a free slot under the max_unavailable limits: {some(out)} out of service.")
         elif len(out) >= self._limits.total:
             raise RolloutError(
                 f"No node can start: {some(out)} out of service, which uses up rollout_max_unavailable.",
-                "Bring them back or raise it, then run the same command again.",
+                "Return those nodes to service or raise rollout_max_unavailable, then run the same command again.",
             )
         else:
             turn = min(node.priority for node in allowed)

@@ -68,9 +68,9 @@ def take_survey(
 
 def _deferral_reason(node: RollNode, k8s_node: ClusterNode | None) -> str | None:
     if k8s_node is None:
-        return "Its Node has left the cluster."
+        return "The Node has been deleted from the cluster."
     if node["boot_id"] and k8s_node["boot_id"] != node["boot_id"] and not node["resumed"]:
-        return "It has rebooted since this run read it."
+        return "The node has rebooted since this run read it."
     return deferral_reason(k8s_node)
 
 

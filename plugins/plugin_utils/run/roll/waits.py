@@ -24,13 +24,17 @@ class Waits:
         if lifted := ledger.waiting.keys() - {
             host for host, k8s_node in survey.k8s_nodes.items() if k8s_node["cordon"]
         }:
-            self._withdraw(dict.fromkeys(sorted(lifted), "Someone lifted or took over its cordon while it waited."))
+            self._withdraw(
+                dict.fromkeys(
+                    sorted(lifted), "Someone uncordoned the node, or took over its cordon, while it waited for jobs."
+                )
+            )
         for host in survey.skipped:
-            self.uncordon(survey.waiting & {host}, "it is to be skipped.")
+            self.uncordon(survey.waiting & {host}, "it has the skip label.")
             # Skipping a node that an earlier run left unfinished is no success.
             is_resumed = self._roll["nodes"][host]["resumed"]
             ledger.set_aside(
-                {host: f"It has the label {self._settings.skip_label}."}, "deferred" if is_resumed else "skipped"
+                {host: f"The Node has the label {self._settings.skip_label}."}, "deferred" if is_resumed else "skipped"
             )
         self.uncordon(survey.waiting & survey.undrainable.keys(), "it cannot be drained at present.")
         for host, pods in survey.awaited.items():
@@ -38,7 +42,8 @@ class Waits:
                 ledger.begin_wait(host, pods)
         self._withdraw(
             dict.fromkeys(
-                filter(ledger.has_started_too_often, ledger.pending), "Its drain kept finding pods to wait for."
+                filter(ledger.has_started_too_often, ledger.pending),
+                "Each attempt to drain the node found new pods to wait for.",
             )
         )
         for host, left in self.selector_time_left().items():
@@ -70,7 +75,7 @@ class Waits:
         annotated = {host for host in notes if host in k8s_nodes and k8s_nodes[host]["stale_mark"]}
         self.uncordon(notes.keys() & (self._ledger.survey.waiting | annotated), "it is deferred.")
         for host in notes.keys() & self._ledger.waiting.keys() - k8s_nodes.keys():
-            self._ledger.end_wait(host, "its Node has left the cluster.")
+            self._ledger.end_wait(host, "its Node has been deleted from the cluster.")
         self._ledger.set_aside(notes)
         # One that stays cordoned has to be counted as out before anything else starts.
         self._ledger.needs_reading |= bool(notes)
@@ -86,7 +91,10 @@ class Waits:
 
     def _still_running(self, host: str) -> str:
         pods = self._ledger.survey.awaited[host]
-        return f"It waited in vain for {some([pod['pod'] for pod in pods], 3)}, running for {duration(pods[0]['age'])}."
+        return (
+            f"The node was still waiting for {some([pod['pod'] for pod in pods], 3)}, running for "
+            f"{duration(pods[0]['age'])}."
+        )
 
     def give_up(self, when: str) -> None:
         ledger, survey = self._ledger, self._ledger.survey
