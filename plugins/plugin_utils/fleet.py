@@ -45,7 +45,7 @@ class Node:
     error: str | None
     offers: dict[str, Offer] | None
     k8s_node: ClusterNode | None
-    # The versions and modes that the matrix judges, as they are now.
+    # The versions and modes that are evaluated against the matrix, as they are now.
     stack: Stack = field(default_factory=dict)
     # The components that the GPU Operator's pods provide, or will once they have started.
     from_operator: tuple[str, ...] = ()
@@ -69,12 +69,12 @@ class Node:
 
     @cached_property
     def node_class(self) -> str:
-        """The hardware and OS class: each gets a canary of its own."""
+        """The node's GPUs and OS. Nodes of one class count as identical, and each class has its own canary."""
         return f"{'+'.join(self.gpu_ids)}{' nvswitch' if self.known['nvswitch'] else ''} {self.system}"
 
     @property
     def cordoned_by_us(self) -> bool:
-        """For a drain or a change, which may have begun."""
+        """Whether a rollout has cordoned the Node for a drain or a change, and not only to wait for jobs."""
         return bool(self.k8s_node and self.k8s_node["cordon"]) and not self.is_waiting
 
     @property
@@ -87,17 +87,17 @@ class Node:
 
     @property
     def is_unfinished(self) -> bool:
-        """By what its Node says."""
+        """Whether the Node's annotation shows that an earlier run left it cordoned or failed."""
         return self.cordoned_by_us or self.has_failed
 
     @property
     def matches_k8s_node(self) -> bool:
-        """Whether the Node is proven to be this machine."""
+        """Whether the Node has this host's boot ID, and so is the same machine."""
         return bool(self.k8s_node and self.facts and self.k8s_node["boot_id"] == self.facts["boot_id"])
 
     @property
     def name(self) -> str:
-        """Its Node's, or else its own."""
+        """The Node's name, or the inventory name if there is no Node."""
         return self.k8s_node["name"] if self.k8s_node else self.host
 
     @property
@@ -111,7 +111,7 @@ def is_waiting(k8s_node: ClusterNode) -> bool:
 
 
 def has_failed(k8s_node: ClusterNode) -> bool:
-    """A failure holds until a run has verified the node, even if someone has uncordoned it."""
+    """Whether the Node's annotation records a failure. Only a run that verifies the node clears it, not an uncordon."""
     return bool(k8s_node["cordon"]["failure"] if k8s_node["cordon"] else k8s_node.get("stale_failure"))
 
 
@@ -136,12 +136,12 @@ class Fleet:
 
     @cached_property
     def helm_values(self) -> Any:
-        """The user's own. A snapshot has none."""
+        """The Helm values in rollout_operator_options. A snapshot does not store them."""
         return structure(self.settings.operator_options.get("values"))
 
     @cached_property
     def waivers(self) -> list[Waiver]:
-        """For findings about the cluster: a waiver of any selected node, or of the run, counts."""
+        """The waivers for findings about the cluster: those of the run, and those of every selected node."""
         lists = [read_settings(NodeSettings, self.snapshot["variables"]).waivers]
         lists += [node.settings.waivers for node in self.nodes.values()]
         return list({(waiver["id"], waiver["until"]): waiver for waivers in lists for waiver in waivers}.values())
@@ -167,14 +167,14 @@ class Fleet:
 
     @cached_property
     def classes_on_new_pods(self) -> set[str]:
-        """The classes of which a node has been through the held change of the Operator that an earlier run began."""
+        """The node classes in which an earlier run has already given a node the GPU Operator's new pods."""
         outdated = outdated_nodes_of(self.operator)
         nodes = self.nodes.values() if outdated and hold_of(self.operator) else ()
         return {n.node_class for n in nodes if n.from_operator and n.name not in outdated and not n.is_unfinished}
 
     @cached_property
     def first_names(self) -> dict[tuple[str, str], str]:
-        """The first host that leads to each machine."""
+        """By machine, the first inventory host that refers to it."""
         return {node.machine: host for host, node in reversed(self.nodes.items()) if node.facts}
 
     @property
@@ -184,11 +184,14 @@ class Fleet:
 
     @property
     def size(self) -> int:
-        """What a percentage is of."""
+        """The number of nodes that a percentage refers to."""
         return len(self.gpu_k8s_nodes) if self.cluster else self.snapshot["group_size"]
 
     def evaluate(self, stack: Stack) -> list[Finding]:
-        """The matrix's findings, with no subject or waiver. Like nodes share one answer, which must not be changed."""
+        """Evaluates a stack against the matrix, and returns findings with no subject or waiver.
+
+        The result is cached and shared by identical nodes, so callers must not change it.
+        """
         key = repr(sorted(stack.items()))
         if key not in self._evaluated:
             self._evaluated[key] = compat_check(self.matrix, stack, self.as_of)
@@ -267,7 +270,7 @@ class Fleet:
 
 
 def _runtime_mismatch(facts: NodeFacts, k8s_node: ClusterNode) -> str | None:
-    """Why the runtime that the Node reports is not the one that we found. Not finding one does not make it ours."""
+    """Says how the runtime that the Node reports differs from the one found on the host, if it does."""
     journal, found = facts["journal"], facts["containerd"] or facts["crio"]
     is_changing = journal is not None and journal["state"] in ("changing", "restoring")
     name, _, version = k8s_node["runtime"].partition("://")

@@ -19,7 +19,7 @@ class Heartbeat:
     """One per name and ansible-playbook process: a new one replaces the old."""
 
     def __init__(self, name: str) -> None:
-        # Each task has a process of its own, so they reach the heartbeat through a file: it stops when that grows.
+        # Each task runs in its own process, so the stop signal is a file: the heartbeat stops when the file grows.
         self._switch = local_tmp() / f"heartbeat-{name}"
 
     def stop(self) -> None:
@@ -29,7 +29,7 @@ class Heartbeat:
     def start(self, interval: float, beat: Callable[[], bool], farewell: Callable[[], object]) -> None:
         """Call `beat` until it returns False; a call that raises or hangs is made again at the next beat."""
         self.stop()
-        # Kept open, because Ansible deletes its temporary folder when it ends.
+        # Kept open, because Ansible deletes its temporary directory when it ends.
         switch = os.open(self._switch, os.O_RDONLY)
         size = os.fstat(switch).st_size
 

@@ -18,7 +18,7 @@ def signed(args: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def holder_name(given: object) -> str:
-    """What the user gave, or else who runs this ansible-playbook and where. For use in an action."""
+    """Returns the given name, or else the user, host and pid of this ansible-playbook. For use in an action."""
     if name := str(given or "").strip():
         return name
     try:
@@ -29,7 +29,7 @@ def holder_name(given: object) -> str:
 
 
 def run_id(given: object) -> str:
-    """Ansible makes its temporary folder, with a random name, once per ansible-playbook process."""
+    """Returns the given ID, or else one derived from Ansible's temporary directory, which is unique to the run."""
     return str(given or digest(socket.gethostname(), local_tmp()))
 
 

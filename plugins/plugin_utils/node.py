@@ -1,4 +1,4 @@
-"""The controller's share of reading and checking a node."""
+"""The part of reading and checking a node that runs on the controller."""
 
 from __future__ import annotations
 
@@ -17,14 +17,17 @@ def read_node(action: Action) -> NodeFacts:
 
 
 def complete_node(node: NodeFacts) -> NodeFacts:
-    """Adds what takes a TOML parser, which nodes lack."""
+    """Adds the facts that need a TOML parser, which nodes lack."""
     if node["containerd"]:
         node["containerd"] = complete_facts(node["containerd"])
     return node
 
 
 def with_runtime_schemas(args: Mapping[str, Any]) -> dict[str, Any]:
-    """Only the node knows its runtime's version. Sending the whole table saves a call to ask for it."""
+    """Adds the CDI schemas of all runtime versions to a module's arguments.
+
+    Only the node knows its runtime's version, and sending the whole table saves a call to ask for it.
+    """
     matrix = load_matrix(args.get("matrix_overlay"))
     schemas = {
         name: {str(first): str(schema) for first, schema in matrix.component(name).cdi_schemas.items()}

@@ -51,7 +51,7 @@ def test_tags_select_the_whole_playbook_within_a_users_own(run, tmp_path):
     assert (code, "node-unknown" in output) == (0, False)
 
 
-def test_a_report_folder_with_the_time_in_its_name(run, tmp_path):
+def test_a_report_directory_with_the_time_in_its_name(run, tmp_path):
     assert "differs" not in run("gpufleet.rollout.audit", rollout_report_dir="out-{{ now().timestamp() }}")[1]
     (report,) = tmp_path.glob("out-*/report.json")
     assert set(json.loads(report.read_text())["nodes"]) == {"a", "b"}

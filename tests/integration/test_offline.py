@@ -67,7 +67,7 @@ def test_manifests_are_audited_with_no_inventory(play):
     assert any("gitRepo" in item["message"] for item in report["findings"])
 
 
-def test_manifests_are_judged_by_the_operator_and_driver_that_are_planned(play, tmp_path):
+def test_manifests_are_evaluated_by_the_operator_and_driver_that_are_planned(play, tmp_path):
     container = {"name": "main", "image": "nvidia/cuda:13.0.0-base", "resources": {"limits": {"nvidia.com/gpu": 1}}}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "train"}, "spec": {"containers": [container]}}
     (tmp_path / "pod.json").write_text(json.dumps(pod))

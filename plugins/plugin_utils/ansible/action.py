@@ -1,4 +1,4 @@
-"""What the controller halves of our modules share."""
+"""The base class of the collection's action plugins."""
 
 from __future__ import annotations
 
@@ -24,12 +24,12 @@ def plain(value: Any) -> Any:
 
 
 def is_omit(value: object) -> bool:
-    """Ansible has no public name for the type of `omit`."""
+    """Whether the value is `omit`. Ansible has no public name for its type."""
     return type(value).__name__ == "_OmitType"
 
 
 class ModuleCrash(RolloutError):
-    """A module failed in a way that its own code did not foresee."""
+    """A module failed with an exception that it does not handle."""
 
 
 class Action(ActionBase):
@@ -91,7 +91,7 @@ class Action(ActionBase):
                 owner.no_log = setting
 
     def call_action(self, name: str, args: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Like `call`, for one of our modules that has a controller half."""
+        """Like `call`, for one of our modules that has an action plugin."""
         other: Action = self._shared_loader_obj.action_loader.get(
             f"gpufleet.rollout.{name}",
             task=self._task,
@@ -128,7 +128,7 @@ class Action(ActionBase):
         return plain(self._templar.template(visible.get(name)))
 
     def hosts_matching(self, pattern: Any) -> list[str]:
-        """Whatever --limit says."""
+        """The inventory hosts that match the pattern, regardless of --limit."""
         inventory = self._task.get_variable_manager()._inventory
         return [host.name for host in inventory.get_hosts(pattern, ignore_limits=True, ignore_restrictions=True)]
 
@@ -154,7 +154,7 @@ class Action(ActionBase):
         return bool(self._connection.transport == "local")
 
     def remove_tmp(self) -> None:
-        """Removes the temporary folder on the task's host. The next call makes a new one."""
+        """Removes the temporary directory on the task's host. The next call makes a new one."""
         self._remove_tmp_path(self._connection._shell.tmpdir)
 
     def say(self, lines: Iterable[str]) -> None:
@@ -165,11 +165,11 @@ class Action(ActionBase):
         self._display.warning(message)
 
     def forget_connection(self) -> None:
-        """After a lost connection: cleaning up on the host would only fail again."""
+        """Skips the cleanup on the host after a lost connection, since it would only fail again."""
         self._connection._shell.tmpdir = None
 
     def _discovery(self) -> dict[str, Any]:
-        """Hands on the Python that Ansible found, or every task would search for it again."""
+        """Returns the discovered Python interpreter as a fact, so that later tasks need not search for it again."""
         if not self._discovered_interpreter_key:
             return {}
         return {"ansible_facts": {self._discovered_interpreter_key: self._discovered_interpreter}}
@@ -185,7 +185,7 @@ def _templating(name: str) -> Iterator[None]:
 
 
 def _crash(result: Mapping[str, Any]) -> str:
-    """A module that ended on an exception has no `msg`."""
+    """Builds a message for a module that ended on an exception, and so has no `msg`."""
     event = getattr(result.get("exception"), "event", None)
     causes = []
     while event is not None:

@@ -1,4 +1,4 @@
-"""Lets a gate decide when each host of a play starts.
+"""Lets an `Admission` object decide when each host of a play starts.
 
 Ansible's `free` strategy asks `get_hosts_left` in every round which hosts to work on. For the play that sets MARKER,
 that one method is answered from here. A strategy plugin could do the same, but Ansible has deprecated those.
@@ -23,7 +23,7 @@ from .tasks import runs_once_for_all
 
 MARKER = "_rollout_dispatched"
 _POLL_SECONDS = 0.02
-# A worker ends before its result has been taken from the queue, so its absence proves nothing at first.
+# A worker ends before its result has been taken from the queue, so it counts as dead only after several checks.
 _CHECK_SECONDS, _CHECKS_UNTIL_DEAD = 1, 3
 
 
@@ -36,7 +36,7 @@ class Admission(Protocol):
 
 
 def install(make_admission: Callable[[], Admission]) -> None:
-    """Has to be called in ansible-playbook's own process, as a lookup in a play's `hosts` is."""
+    """Patches the `free` strategy. Call it in ansible-playbook's own process, as from a lookup in a play's `hosts`."""
     needed = (StrategyBase, "get_hosts_left"), (PlayIterator, "add_tasks"), (PlayIterator, "set_state_for_host")
     if not all(hasattr(*pair) for pair in needed):
         raise RolloutError(
@@ -67,7 +67,10 @@ class _AdmittedHosts:
         self._filler, self._width = Host("(free slot)"), 1
 
     def hosts(self) -> list[Any]:
-        """Returns once the strategy has something to do, which keeps it from spinning through a six-hour wait."""
+        """Returns the admitted hosts.
+
+        Blocks until the strategy has work, so that it does not spin through a long wait.
+        """
         self._drop_repeated_roles()
         while not self._strategy._tqm._terminated:
             self._fail_hosts_of_dead_workers()
@@ -85,7 +88,7 @@ class _AdmittedHosts:
         return bool(self._strategy._blocked_hosts.get(name))
 
     def _admit(self, name: str) -> None:
-        """A host may be admitted again, after it has stepped aside to wait for a job."""
+        """Starts a host from its first task. A host that stopped to wait for a job is admitted a second time."""
         self._iterator.set_state_for_host(name, HostState(blocks=self._iterator._blocks))
         self._restore(name)
         self._running[name] = self._strategy._inventory.get_host(name)
@@ -112,7 +115,7 @@ class _AdmittedHosts:
         return True
 
     def _fail(self, name: str, message: str) -> None:
-        """Through a task, so that Ansible goes into the rescue and reports the failure as it does any other."""
+        """Fails the host by injecting a task, so that Ansible runs the rescue and reports the failure as usual."""
         block = Block(play=self._play)
         tools = {"loader": self._strategy._loader, "variable_manager": self._strategy._variable_manager}
         fail = {"name": self._task_names.get(name), "ansible.builtin.fail": {"msg": message}}
@@ -120,7 +123,7 @@ class _AdmittedHosts:
         self._iterator.add_tasks(self._running[name], [block])
 
     def _fail_hosts_of_dead_workers(self) -> None:
-        """The strategy would wait for ever for the result of a worker that was killed."""
+        """Fails the hosts whose worker was killed. The strategy would wait for their results for ever."""
         strategy = self._strategy
         if time.monotonic() < self._next_check or not strategy._final_q.empty() or strategy._results:
             return
@@ -134,7 +137,10 @@ class _AdmittedHosts:
             self._fail(name, "Ansible's worker process died. The controller may be out of memory.")
 
     def _drop_repeated_roles(self) -> None:
-        """Each host's include of a role adds it to the play again, and every task walks through that list."""
+        """Removes duplicates from the play's roles.
+
+        Each host's include of a role adds it to the play again, and every task walks through that list.
+        """
         roles = self._play.roles
         if len(roles) > self._known_roles:
             kept = roles[: self._known_roles]

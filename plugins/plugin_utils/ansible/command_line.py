@@ -26,7 +26,10 @@ def exit_on_error() -> Iterator[None]:
 
 
 def refuse_partial_run() -> None:
-    """Inside a playbook of the user's, tags and a starting task may well be meant for its other plays."""
+    """Refuses options that would skip some tasks.
+
+    Tags and --start-at-task are allowed with a playbook of the user's, since they may be meant for its other plays.
+    """
     options = context.CLIARGS
     if any(options.get(name) for name in ("listtasks", "listtags", "listhosts", "syntax")):
         return

@@ -105,7 +105,10 @@ def _hide(name: str, is_hidden: Callable[..., bool]) -> None:
 
 
 def _is_routine(play: Any, result: Any) -> bool:
-    """A hook's tasks are the user's, and are shown. While nodes roll, the progress lines say what has changed."""
+    """Whether a result can be hidden.
+
+    A hook's tasks are the user's, and are always shown. While nodes roll, the progress lines report the changes.
+    """
     is_change = result.result.get("changed") and play.strategy != "free"
     return _is_ours(result.task) and not (is_change or result.warnings or result.deprecations)
 

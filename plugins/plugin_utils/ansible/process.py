@@ -17,7 +17,7 @@ from ansible.utils.display import Display
 
 
 def local_tmp() -> Path:
-    """Ansible makes this folder for its owner alone, one per ansible-playbook process, and removes it on exit."""
+    """Ansible's private temporary directory, which each ansible-playbook process creates and removes on exit."""
     return Path(constants.DEFAULT_LOCAL_TMP)
 
 
@@ -34,7 +34,7 @@ def playbook_pid() -> int:
 
 
 class Playbook:
-    """Notices the end of ansible-playbook: on Linux at once and whoever gets its ID next, elsewhere by asking."""
+    """Detects the end of ansible-playbook: on Linux through a pidfd, which is safe from pid reuse, else by polling."""
 
     def __init__(self) -> None:
         self._pid = playbook_pid()
@@ -77,7 +77,7 @@ def spawn(work: Callable[[Playbook], None], descriptor: int) -> None:
 
 
 def _detach(keep: set[int]) -> None:
-    """Let go of everything inherited, so that nobody who reads ansible-playbook's output waits for this process."""
+    """Redirects the inherited descriptors, so that no reader of ansible-playbook's output waits for this process."""
     null = os.open(os.devnull, os.O_RDWR)
     # Redirected, not closed: objects that still know these numbers must not write to whatever gets them next.
     for descriptor in {int(name) for name in os.listdir("/dev/fd")} - keep - {null}:

@@ -57,7 +57,7 @@ def files_of_tasks(action: Action, file: Path) -> tuple[list[Path], list[str]]:
 
 
 def runs_once_for_all(task: Any) -> bool:
-    """Like `pause` and `add_host`."""
+    """Whether the task's action runs once for all hosts, as `pause` and `add_host` do."""
     plugin = action_loader.get(task.action, class_only=True, collection_list=task.collections)
     return bool(getattr(plugin, "BYPASS_HOST_LOOP", False))
 
@@ -65,7 +65,7 @@ def runs_once_for_all(task: Any) -> bool:
 class _Loader:
     def __init__(self, action: Action) -> None:
         self._tools = {"loader": action._loader, "variable_manager": action._task.get_variable_manager()}
-        # Loading a role adds it to its play, so this one is only for the purpose.
+        # Loading a role adds it to its play, so a throwaway play is used.
         play = {"hosts": "all", "any_errors_fatal": False, "collections": action._task.collections or None}
         self._play = Play.load(play, **self._tools)
         self._roles: set[str] = set()
@@ -157,7 +157,7 @@ class _Loader:
             self.gaps.append(f"{name} in {source.name}")
 
     def _find(self, task: Any, source: Path, name: str, directory: str = "tasks") -> Path | None:
-        """In the task's role, then beside its file."""
+        """Looks for a file in the task's role, then beside the task's own file."""
         bases = [*([task._role._role_path] if task._role else []), str(source.parent)]
         paths = (Path(self._tools["loader"].path_dwim_relative(base, directory, name)) for base in bases)
         return next(
@@ -199,7 +199,10 @@ def _is_set(value: object) -> bool:
 
 
 def _require_module(task: Any, source: Path) -> None:
-    """Ansible itself looks for the module of `action:` and `local_action:` only when the task runs."""
+    """Raises if the task's module does not exist.
+
+    Ansible itself looks for the module of `action:` and `local_action:` only when the task runs.
+    """
     loaders = (module_loader, action_loader)
     if not _is_template(task.action) and not any(item.has_plugin(task.action, task.collections) for item in loaders):
         raise RolloutError(
@@ -209,7 +212,7 @@ def _require_module(task: Any, source: Path) -> None:
 
 
 def _is_template(name: object) -> bool:
-    """Its value is known only when the task runs."""
+    """Whether the name is a Jinja2 template, whose value is known only when the task runs."""
     return "{" in str(name)
 
 

@@ -24,7 +24,7 @@ def about(subject: str, findings: Iterable[Finding]) -> Iterator[Finding]:
 
 
 def waived(fleet: Fleet, findings: Iterable[Finding]) -> list[Finding]:
-    """Each finding under the waivers of its node, or of the run where it is about something else."""
+    """Applies to each finding the waivers of its node, or those of the run if it is not about a node."""
     batches: dict[int, tuple[Node | None, list[Finding]]] = {}
     for item in findings:
         node = fleet.nodes.get(item["subject"])
@@ -43,7 +43,10 @@ def stack_findings(fleet: Fleet, stack: Stack, cluster_stack: Stack) -> list[Fin
 
 
 def _joined(ours: list[Finding], scanned: list[Finding]) -> list[Finding]:
-    """The scan judges versions too. Of two alike, the one that names a node or a workload says more."""
+    """Merges the audit's findings with the cluster audit's, which evaluates versions too.
+
+    Of two duplicates, the one that names a node or a workload is kept.
+    """
     on_nodes = {item["id"] for item in ours if item["subject"] != CLUSTER}
     scanned = [item for item in scanned if item["subject"] != CLUSTER or item["id"] not in on_nodes]
     reported = {(item["id"], item["message"]) for item in scanned}
@@ -54,7 +57,7 @@ def _joined(ours: list[Finding], scanned: list[Finding]) -> list[Finding]:
 
 
 def _unread(node: Node) -> Finding:
-    """A node that is known to be down explains itself. One that may be serving, in a state unknown to us, does not."""
+    """The finding for a host that could not be read. It is an error unless the Node is known to be down."""
     message = f"The host could not be read: {str(node.error).rstrip('.')}."
     item = unknown("node-unknown", "node", node.host, message, "Check SSH and sudo, then run again.")
     if node.k8s_node is None or node.k8s_node["ready"]:

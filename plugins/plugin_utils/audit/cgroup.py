@@ -25,7 +25,7 @@ def cgroup_findings(fleet: Fleet, node: Node) -> Iterator[Finding]:
     facts, k8s_node = node.known, node.k8s_node
     if facts["cgroup_version"] != 1 or not _refuses(fleet.goals.get("kubernetes") or fleet.stack.get("kubernetes")):
         return
-    # A kubelet of that age that serves has been told to, wherever that is set.
+    # A kubelet of 1.35 or later that is Ready on cgroup v1 must have failCgroupV1: false somewhere.
     if facts["kubelet"].get("allows_cgroup_v1") or (k8s_node and k8s_node["ready"] and _refuses(k8s_node["kubelet"])):
         message = (
             "The node boots with cgroup v1, which is deprecated. From Kubernetes 1.35 its kubelet starts only as long"

@@ -41,7 +41,7 @@ def _rollout(control: Control) -> Iterator[Finding]:
 
 
 def drift(fleet: Fleet, stacks: Mapping[str, Stack]) -> Iterator[Finding]:
-    """Nodes with the same groups and GPUs should run the same builds. The minority is named; in a tie, the older."""
+    """Reports nodes whose versions differ from most nodes with the same groups and class. In a tie, the older ones."""
     peers: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for host in stacks:
         peers[(*fleet.nodes[host].groups, fleet.nodes[host].node_class)].append(host)
@@ -77,5 +77,5 @@ def _mixed_systems(fleet: Fleet) -> Iterator[Finding]:
 
 
 def _os_release(os_image: str) -> str:
-    """`Ubuntu 22.04.4 LTS` and `Ubuntu 22.04.5 LTS` take the same driver image."""
+    """Drops the patch level, since `Ubuntu 22.04.4 LTS` and `Ubuntu 22.04.5 LTS` take the same driver image."""
     return " ".join(".".join(word.split(".")[:2]) for word in os_image.split())

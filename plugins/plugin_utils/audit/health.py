@@ -40,7 +40,7 @@ def health_findings(fleet: Fleet) -> Iterator[Finding]:
 
 
 def _findings(node: Node, health: Health, usual: _Rates) -> Iterator[Finding]:
-    """What is broken, or keeps the node out, is an error. A link that may be meant as it is, is a warning."""
+    """Reports a fault that breaks the node or keeps it cordoned as an error, and a suspicious link as a warning."""
     facts, baseline = node.known, node.known.get("health_baseline")
     broken, doubtful = [*faults.present_faults(health), *_cuda(facts, health)], []
     if baseline:
@@ -66,14 +66,17 @@ def _findings(node: Node, health: Health, usual: _Rates) -> Iterator[Finding]:
 
 
 def _cuda(facts: NodeFacts, health: Health) -> Iterator[Fault]:
-    """A fabric that is not up stops CUDA too: it has a finding of its own, or awaits a partition."""
+    """Reports a CUDA failure, unless it is due to an NVLink fabric that has its own finding or awaits a partition."""
     has_fabric = all(is_healthy(gpu["fabric"], partitioned=False) for gpu in facts["gpus"] if gpu["fabric"])
     if "cuda_error" in health and has_fabric and not facts.get("fabric_partitioned"):
         yield Fault("cuda", f"CUDA does not work: {health['cuda_error']}", cuda.FIX)
 
 
 def _outlier_gpus(facts: NodeFacts, health: Health) -> Iterator[Fault]:
-    """Those with less than another of their model in the node. What they all lack is how the machine is built."""
+    """Reports GPUs with fewer PCIe lanes or NVLinks than another GPU of the same model in the node.
+
+    What all of them lack is taken to be the design of the machine.
+    """
     models = {gpu["address"]: gpu["device_id"] for gpu in facts["gpus"]}
     by_model: dict[str | None, list[GpuHealth]] = defaultdict(list)
     for gpu in health["gpus"]:

@@ -1,4 +1,4 @@
-"""What is wrong with one node, apart from the versions that the matrix judges."""
+"""What is wrong with one node, apart from the versions that are evaluated against the matrix."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def has_mismatch(facts: NodeFacts) -> bool:
 
 
 def review_containerd(node: Node, version: str | None, configure: bool, migrate: bool = False) -> ConfigReview | None:
-    """The config as containerd of that version would take it."""
+    """Reviews the node's config as containerd of that version would read it."""
     containerd, target = node.known["containerd"], find_version(version or "")
     if containerd is None or target is None:
         return None
@@ -61,13 +61,16 @@ def identity_findings(fleet: Fleet, node: Node) -> Iterator[Finding]:
 
 
 def has_stale_boot_id(fleet: Fleet, node: Node) -> bool:
-    """A kubelet that has been down since a reboot leaves the old boot ID on its Node. Other hosts prove the cluster."""
+    """Whether the Node has an old boot ID only because its kubelet has been down since a reboot.
+
+    That is assumed only if other hosts confirm that this is the right cluster.
+    """
     is_down = node.k8s_node is not None and not node.k8s_node["ready"]
     return is_down and not node.matches_k8s_node and not _is_rejoining(node) and fleet.is_right_cluster
 
 
 def _is_rejoining(node: Node) -> bool:
-    """After our own reboot the kubelet may not have reported yet. Such a node is not cordoned again."""
+    """Whether a rollout has rebooted the node, so that its kubelet may not have reported the new boot ID yet."""
     journal = node.known["journal"]
     return node.cordoned_by_us and journal is not None and journal["state"] in ("changing", "restoring")
 
@@ -184,7 +187,7 @@ def _cdi(facts: NodeFacts, host: str) -> Iterator[Finding]:
 
 
 def _containerd_config(node: Node) -> Iterator[Finding]:
-    """What the config's review leaves out, because an upgrade or the Operator's toolkit is to put it right."""
+    """Reports the config faults that the review omits because an upgrade or the Operator's toolkit would fix them."""
     facts = node.known
     if facts["containerd"] is None or facts["toolkit"]["owner"] == "none":
         return

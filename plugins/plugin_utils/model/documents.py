@@ -51,7 +51,7 @@ def read_document(path: str, kind: str) -> dict[str, Any]:
 
 def write_bytes(path: Path, content: bytes) -> None:
     """Replace a file atomically, so that a reader or a crash never sees half of it."""
-    # Not a temporary file of the library's, whose mode would ignore the umask.
+    # tempfile is not used, because the mode of its files ignores the umask.
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
         with draft.open("xb") as file:

@@ -13,7 +13,7 @@ from .steps import ClusterStep, LaterStep, Step
 Goal = Literal["upgrade", "rollback", "stack"]
 Status = Literal["work", "current", "skipped", "deferred", "unknown", "blocked"]
 
-# These put packages on the node, so they need a repository, a download and a way back.
+# These put packages on the node, so they need a repository, a download and rollback packages.
 PACKAGE_ACTIONS = ("install", "upgrade", "downgrade", "repair")
 # The GPU Operator's pods are replaced, and with them the driver or the toolkit that they provide.
 REPLACE = "replace"
@@ -63,13 +63,13 @@ class Hook(TypedDict):
 
 
 class Forecast(TypedDict):
-    """Without the waits for jobs, gates and confirmation."""
+    """The expected duration, without the waits for jobs, gates and confirmation."""
 
     seconds: int  # of work, with the soak
     gpu_hours: float  # out of service
     basis: str
-    windows: NotRequired[int]  # how many it takes
-    end: NotRequired[str]  # within them
+    windows: NotRequired[int]  # how many maintenance windows it takes
+    end: NotRequired[str]  # when it ends, given those windows
 
 
 class Conditions(TypedDict):
@@ -80,7 +80,7 @@ class Conditions(TypedDict):
 
 
 class Commit(TypedDict):
-    """What the user has to give the Operator's owner."""
+    """What the user has to commit for the GitOps tool that deploys the GPU Operator."""
 
     owner: str
     version: str
@@ -95,7 +95,7 @@ class Plan(TypedDict):
     as_of: str
     cluster: str | None  # its UID
     variables: dict[str, Any]
-    helm_values: NotRequired[str | None]  # a digest of the user's own
+    helm_values: NotRequired[str | None]  # a digest of the user's Helm values
     max_unavailable: int
     before: list[ClusterStep]  # cluster steps before the node roll
     pools: NotRequired[dict[str, Pool]]
@@ -119,17 +119,17 @@ def read_plan(path: str) -> Plan:
 
 
 def end_versions(steps: list[Step]) -> dict[str, str]:
-    """Where the steps leave each component that they name."""
+    """By component, the version that the steps end at."""
     return {item["component"]: item["to"] for item in steps if item["component"] in COMPONENTS and item["to"]}
 
 
 def host_versions(steps: list[Step]) -> dict[str, str]:
-    """The same for what is installed on the host."""
+    """Like `end_versions`, but only for what is installed on the host."""
     return end_versions([item for item in steps if item["action"] != REPLACE])
 
 
 def pod_step(steps: list[Step]) -> Step | None:
-    """The one that replaces the GPU Operator's pods."""
+    """The step that replaces the GPU Operator's pods, if there is one."""
     return next((item for item in steps if (item["component"], item["action"]) == ("gpu_operator", REPLACE)), None)
 
 

@@ -51,7 +51,7 @@ class ReportGpu(GpuFacts):
 
 
 class Seconds(TypedDict):
-    """The time from cordon to release, and who spent it."""
+    """The time from cordon to uncordon, and what it was spent on."""
 
     cordoned: float
     waiting: NotRequired[float]  # for its jobs to end
@@ -86,7 +86,7 @@ class ReportNode(TypedDict):
     no_way_back: list[str]
     seconds: Seconds | None
     sharing: NotRequired[str]  # as in the plan
-    # Of a node that a run has got to. Pods are given as namespace/name.
+    # Only for a node that the run has reached. Pods are given as namespace/name.
     phases: NotRequired[list[Phase]]
     evicted: NotRequired[list[str]]
     awaited: NotRequired[list[str]]

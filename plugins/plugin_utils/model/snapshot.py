@@ -18,7 +18,7 @@ class SnapshotNode(TypedDict):
     facts: NodeFacts | None
     error: str | None  # why there are no facts
     offers: dict[str, Offer] | None  # None where the repositories were not asked
-    # For components that need no change: only to tell of newer builds. One of several like nodes has them.
+    # For components that need no change: used only to report newer versions. One node of each class has them.
     other_offers: NotRequired[dict[str, Offer]]
     hooks: NotRequired[dict[str, list[str]]]  # the digests of each hook variable's files
     hook_files: NotRequired[dict[str, list[str]]]  # their names, as they were given

@@ -64,7 +64,7 @@ def make_plan(fleet: Fleet, goal: Goal, approved: Plan | None = None) -> Planned
 
 
 def _skipped(node: Node, why: str) -> _Draft:
-    """A node that an earlier run left unfinished is not as anybody asked, so skipping it is no success."""
+    """Skips a node. One that an earlier run left unfinished is deferred instead, so that the run does not pass."""
     if node.is_unfinished or node.is_waiting or (node.facts and is_halfway(node.facts)):
         return _Draft(node, status="deferred", note=f"{why} An earlier run left it cordoned, failed or half changed.")
     return _Draft(node, status="skipped", note=why)
@@ -136,7 +136,10 @@ class _Planner:
         return Planned(plan, findings, self.remaining, self.pools.of, durations.seconds)
 
     def _toolkits_left_behind(self, cluster: ClusterWork) -> list[Finding]:
-        """Under GitOps they withhold the commit, and not the work on the other nodes."""
+        """Reports host toolkits that are too old for the new chart.
+
+        Under GitOps they block only the commit, and the other nodes are still upgraded.
+        """
         chart = cluster.commit["version"] if cluster.commit else next(reversed(cluster.charts), None)
         rolled = {draft.node.host for draft in self.open if draft.status is None}
         found = list(checks.toolkits_left_behind(self.fleet, chart, rolled))
@@ -248,7 +251,7 @@ class _Planner:
         draft.steps = derived.derive()
         self.refusals += about(node.host, derived.refusals)
         self.findings += about(node.host, derived.conflicts)
-        # A config that is not ours to change was judged by the audit, and holds nothing up.
+        # A config that is not ours to change was evaluated by the audit, and does not block the plan.
         if "containerd" in changed_components(draft.steps) or "containerd" in draft.route.choices:
             self.findings += about(node.host, derived.config_findings)
 
@@ -298,7 +301,7 @@ class _Planner:
         self.findings += about(node.host, checks.mig_forecast(fleet, node, steps))
         self.findings += about(node.host, checks.broken_packages(node, steps))
         self.findings += about(node.host, maintenance_findings(fleet, node, steps))
-        # Once a node is half changed, or is going back, refusing would not make it any safer.
+        # Once a node is half changed, or is being rolled back, refusing would not make it any safer.
         can_refuse = self.goal != "rollback" and not is_halfway(node.known)
         self.findings += about(
             node.host, checks.rollback_gap_findings(self._gaps(draft), "error" if can_refuse else "warning")
@@ -307,7 +310,10 @@ class _Planner:
             draft.note = f"{EXPECTED_DEFERRAL} {obstacles[0]['message']}"
 
     def _exempt(self, node: Node, errors: Iterable[Finding]) -> list[Finding]:
-        """A recorded state worked, however old it is. Only the cluster may have moved on since."""
+        """Keeps only the errors that should block a rollback.
+
+        The recorded state worked, however old it is, so only conflicts with the present cluster count.
+        """
         journal = node.known["journal"]
         alone = versions_in(journal["before"]) if journal else {}
         own = {item["id"] for item in self.fleet.evaluate({key: value for key, value in alone.items() if value})}
@@ -330,7 +336,7 @@ class _Planner:
         ]
         out += [Place(pool=self.pools.of.get(host)) for host in down_hosts(fleet)]
         if self.approved:
-            # Unfinished nodes go first here too: they hold the room that an earlier wave would wait for.
+            # Unfinished nodes go first here too: they hold the slots that an earlier wave would wait for.
             unfinished = [host for host, draft in rolling.items() if draft.node.is_unfinished]
             fresh = rolling.keys() - unfinished
             waves = [[host for host in wave if host in fresh] for wave in self.approved["waves"]]

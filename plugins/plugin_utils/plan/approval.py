@@ -1,4 +1,4 @@
-"""Holds a run to a plan that someone approved."""
+"""Checks that a run does only what its approved plan says."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ def approved_versions(approved: Plan | None) -> dict[str, dict[str, list[str]]] 
 
 
 def is_finished(node: Node, approved: NodePlan) -> bool:
-    """Whether this plan has taken the node through its roll already. What is left belongs to a later plan."""
+    """Whether an earlier run of this plan has finished the node. Any remaining work belongs to a later plan."""
     journal, ends = node.known["journal"], end_versions(approved["steps"])
     moved = any(item["action"] in PACKAGE_ACTIONS and item["from"] != item["to"] for item in approved["steps"])
     arrived = all(_covers(version, node.stack.get(component)) for component, version in ends.items())
@@ -96,7 +96,10 @@ def staleness(node: Node, steps: list[Step], approved: NodePlan) -> Finding | No
 
 
 def cluster_staleness(steps: list[ClusterStep], approved: Plan) -> Finding | None:
-    """A resumed or limited run does less than the plan. It may not go elsewhere, or set what the plan did not show."""
+    """Reports a cluster step with a target or a value that the approved plan did not show.
+
+    Doing less than the plan is allowed, since a run may be resumed or limited.
+    """
     planned = [*approved["before"], *approved["after"]]
     ends = {(item["component"], item["to"]) for item in planned}
     shown = {line for item in planned for line in _additions(item)}
@@ -110,12 +113,12 @@ def cluster_staleness(steps: list[ClusterStep], approved: Plan) -> Finding | Non
 
 
 def content_digest(content: bytes) -> str:
-    """Stands for a hook or for Helm values in a plan. It is slow to compute, since they may hold a short password."""
+    """The digest of a hook or of Helm values. It is slow on purpose, since they may hold a short password."""
     return hashlib.scrypt(content, salt=b"gpufleet.rollout", n=1 << 14, r=8, p=1, dklen=16).hex()
 
 
 def helm_values(fleet: Fleet) -> str | None:
-    """With the place that the chart is taken from, since another chart is other code."""
+    """A digest of the user's Helm values, chart and repository. None if the user gave none of them."""
     options = fleet.settings.operator_options
     given = {"values": fleet.helm_values, "chart": options.get("chart"), "repository": options.get("repository")}
     if not any(given.values()):

@@ -23,7 +23,7 @@ def is_out(k8s_node: ClusterNode) -> bool:
 
 
 def counts_as_failed(unread: Node) -> bool:
-    """A node that was already down, and not by our doing, is unavailable rather than failed."""
+    """Whether an unreadable host counts as failed. One that was down before any rollout is only unavailable."""
     return unread.k8s_node is None or bool(unread.k8s_node["cordon"]) or not is_out(unread.k8s_node)
 
 
@@ -32,7 +32,7 @@ def is_skipped(k8s_node: ClusterNode | None, settings: FleetSettings) -> bool:
 
 
 def deferral_reason(k8s_node: ClusterNode | None, is_held: bool = False) -> str | None:
-    """Why a drain is not ours to start. `is_held` says that the Operator's own upgrades will be held by then."""
+    """Why the node must not be drained now. `is_held` says that the Operator's own upgrades will be on hold."""
     if k8s_node is None or (k8s_node["cordon"] and not is_waiting(k8s_node)):
         return None
     if (upgrade := k8s_node.get("driver_upgrade")) and not (is_held and upgrade == "pending"):
@@ -43,12 +43,12 @@ def deferral_reason(k8s_node: ClusterNode | None, is_held: bool = False) -> str 
 
 
 def zone_of(k8s_node: ClusterNode | None, settings: FleetSettings) -> str:
-    """Nodes without the label count as one zone: nothing says that they are apart."""
+    """The node's topology zone. Nodes without the label count as one zone, since they may fail together."""
     return k8s_node["labels"].get(settings.topology_label, "") if k8s_node and settings.topology_label else ""
 
 
 def down_hosts(fleet: Fleet) -> list[str]:
-    """Without a cluster, a host that cannot be read is all that there is to say that it does not serve."""
+    """The hosts that count as unavailable when there is no cluster to ask: those that could not be read."""
     return [] if fleet.cluster else [host for host, node in fleet.nodes.items() if node.facts is None]
 
 

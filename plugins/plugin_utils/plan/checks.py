@@ -46,7 +46,7 @@ _DRAIN_BLOCKERS = {
 
 
 def end_stack(node: Node, steps: list[Step], operator: Stack) -> Stack:
-    """The node's stack after the run. `operator` is what the Operator's hops change."""
+    """The node's stack after the run. `operator` is what the Operator's upgrade changes."""
     stack = {**node.stack, **operator}
     for item in steps:
         if item["component"] in COMPONENTS:
@@ -60,7 +60,8 @@ def resulting_errors(fleet: Fleet, node: Node, steps: list[Step], stack: Stack) 
     """Errors that the steps would bring in, or would leave in a component that they change."""
     present = {item["id"] for item in fleet.evaluate(node.stack) if item["severity"] == "error"}
     changed = changed_components(steps)
-    # The stack has the Operator's version from the moment of its release. A held node only meets it in its turn.
+    # The stack has the Operator's version as soon as Helm has upgraded it. A held node gets its pods in its drain.
+
     meets_operator = pod_step(steps) is not None and node.name in outdated_nodes_of(fleet.operator)
     for item in fleet.evaluate(stack):
         is_met = meets_operator and "gpu-operator" in item["id"] and item["component"] in COMPONENTS
@@ -103,14 +104,17 @@ def ignored_targets(fleet: Fleet, node: Node, ours: tuple[str, ...]) -> Iterator
 
 
 def only_serves_vms(node: Node) -> bool:
-    """Such a node has no GPU that a driver could take, or that our checks could prove."""
+    """Whether all GPUs are passed through to virtual machines, so that no driver could be loaded or verified."""
     gpus = node.known["gpus"]
     is_unfinished = node.cordoned_by_us or is_halfway(node.known)
     return bool(gpus) and all("vfio" in (gpu["bound_driver"] or "") for gpu in gpus) and not is_unfinished
 
 
 def unplanned_operator_upgrade(fleet: Fleet) -> Iterator[Finding]:
-    """The Operator's hops come from the nodes' routes. Without any, its target must not be dropped in silence."""
+    """Refuses a GPU Operator target when no node can be planned.
+
+    The Operator's upgrade steps come from the nodes' routes, so the target would otherwise be silently ignored.
+    """
     wanted, present = (find_version(versions.get(OPERATOR, "")) for versions in (fleet.goals, fleet.stack))
     if fleet.cluster and wanted and not (present and wanted.covers(present)):
         message = f"No selected node can be planned, so the upgrade path to GPU Operator {wanted} is unknown."
@@ -130,14 +134,14 @@ def failure_forecast(fleet: Fleet, unread: Iterable[Node]) -> Iterator[Finding]:
 
 
 def duplicate_host_refusal(fleet: Fleet, node: Node) -> Iterator[Finding]:
-    """Reading a machine under two names does no harm. Draining and rebooting it under both does."""
+    """Refuses a host that is the same machine as another, since it would be drained and rebooted twice."""
     if (first := fleet.first_names[node.machine]) != node.host:
         message = f"This host is the same machine as {first}, so it would be changed twice at once."
         yield finding("node-listed-twice", "error", "node", "", message, "Keep one of the two in the host group.")
 
 
 def operator_upgrade_forecast(upgrades: list[str], held_back: list[str], comes_first: bool) -> Iterator[Finding]:
-    """The hops were judged as if these deferred hosts had taken their steps."""
+    """Reports deferred hosts whose upgrade the GPU Operator's upgrade was planned to rely on."""
     fix = "Fix what defers those nodes, then run again."
     if upgrades and held_back and comes_first:
         message = (
@@ -151,7 +155,10 @@ def operator_upgrade_forecast(upgrades: list[str], held_back: list[str], comes_f
 
 
 def toolkits_left_behind(fleet: Fleet, chart: str | None, rolled: Collection[str]) -> Iterator[Finding]:
-    """A new chart's device plugin goes to every GPU node, also to those whose own toolkit this run does not upgrade."""
+    """Reports toolkits that this run does not upgrade, and that are too old for the new chart.
+
+    The chart's device plugin goes to every GPU node, selected or not.
+    """
     installed = fleet.stack.get(OPERATOR)
     if not (chart and installed):
         return
@@ -245,7 +252,10 @@ def rollback_gap_findings(gaps: Iterable[str], severity: Severity) -> Iterator[F
 
 
 def broken_packages(node: Node, steps: list[Step]) -> Iterator[Finding]:
-    """A transaction of ours is finished by the rerun. Anybody else's would fail ours after the drain."""
+    """Reports a package transaction that another tool left unfinished, which would fail the upgrade after the drain.
+
+    One that a rollout left unfinished is completed by the rerun.
+    """
     facts = node.known
     uses_packages = any(item["action"] in (*PACKAGE_ACTIONS, "restore", MAINTENANCE) for item in steps)
     if facts["packages_interrupted"] and uses_packages and not is_halfway(facts):

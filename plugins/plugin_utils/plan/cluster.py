@@ -30,7 +30,7 @@ class ClusterWork:
 
 
 def plan_cluster_rollback(fleet: Fleet, roll: HeldRoll) -> ClusterWork:
-    """A rollback takes the Operator's driver back, and leaves the rest of the cluster as it is."""
+    """Plans the cluster steps of a rollback, which restore the Operator's driver version and nothing else."""
     if fleet.cluster is None or not (roll.begins or roll.ends or roll.commit):
         return ClusterWork()
     request = OperatorRequest(fleet.cluster, {}, fleet.as_of, roll=roll, waived=in_force(fleet.waivers, fleet.as_of))

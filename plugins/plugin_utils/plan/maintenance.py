@@ -14,7 +14,7 @@ from ..model.steps import Step, step
 
 
 def reboot_causes(fleet: Fleet, node: Node) -> list[str]:
-    """For boot_check. To waive the finding is to say that the node shall not be rebooted for that."""
+    """The `reboot_for` option of boot_check: the causes of a reboot whose finding is not waived."""
     waived = in_force(node.settings.waivers, fleet.as_of)
     return [cause for cause, id in (("kernel", KERNEL_PENDING), ("requests", REBOOT_REQUESTED)) if id not in waived]
 
@@ -47,7 +47,7 @@ def new_kernel(steps: list[Step]) -> str | None:
 
 
 def maintenance_findings(fleet: Fleet, node: Node, steps: list[Step]) -> Iterator[Finding]:
-    """For a node that will be drained."""
+    """The warnings about hooks and the kernel fallback, for a node that will be drained."""
     entry, kernel = fleet.snapshot["nodes"][node.host], node.known["kernel"]
     if not entry.get("hooks") and any(item["action"] == MAINTENANCE for item in steps):
         message = (

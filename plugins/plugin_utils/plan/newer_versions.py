@@ -1,4 +1,4 @@
-"""Tells of builds that are on offer above those that the nodes keep."""
+"""Reports available versions that are newer than those that the nodes will have."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ NEWER_VERSION = "-newer-build"
 
 
 def offer_group(node: Node, component: str) -> tuple[object, ...]:
-    """Equal for nodes that one answer from the repositories can stand for."""
+    """A value that is equal for nodes that can share one query of the repositories."""
     state = facts_of(node.known, component)
     return node.node_class, component, state and state.get("source"), id(node.settings)
 

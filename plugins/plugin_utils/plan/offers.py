@@ -1,4 +1,7 @@
-"""Resolves a branch or line to one build for all like nodes."""
+"""Resolves a driver branch or minor version to one exact version for all nodes of a class.
+
+An offer is what a node's package repositories have of one component.
+"""
 
 from __future__ import annotations
 
@@ -26,13 +29,13 @@ def source_in_use(node: Node, component: str) -> str | None:
 
 
 def offer_key(node: Node, component: str) -> object:
-    """Equal for nodes that are offered the same."""
+    """A value that is equal for nodes whose repositories offer the same versions."""
     offer = (node.offers or {}).get(component)
     return offer and (offer["source"], offer["versions"], sorted(offer["errors"]))
 
 
 def lacks(node: Node, component: str, wanted: Version, floor: Version | None) -> bool:
-    """Whether the node's source is known to have no such build. One that could not be read may have it."""
+    """Whether the node's source is known to have no such version. A source that could not be read may have it."""
     offer, source = (node.offers or {}).get(component), source_in_use(node, component)
     if offer is None or source is None or source in offer["errors"]:
         return False
@@ -40,7 +43,7 @@ def lacks(node: Node, component: str, wanted: Version, floor: Version | None) ->
 
 
 def sources_with(node: Node, component: str, wanted: Version, floor: Version | None) -> list[str]:
-    """The other sources that have such a build."""
+    """The other sources that have such a version."""
     offered = (node.offers or {})[component]["versions"]
     others = (name for name in offered if name != source_in_use(node, component))
     return [name for name in others if _fitting(tuple(offered[name]), wanted, floor)]
@@ -53,7 +56,7 @@ def switch_source(component: str, sources: list[str]) -> str:
 def newer_version(
     fleet: Fleet, component: str, offered: Iterable[str], minor: Version, present: str | None
 ) -> Version | None:
-    """The newest build on the line of that version, if it is above the present one and not known to be bad."""
+    """The newest offered version in the branch or minor version, if it is above `present` and not known to be bad."""
     installed, minor = find_version(present or ""), minor.head(fleet.matrix.component(component).line_fields)
 
     def errors(version: Version | None) -> set[str]:
@@ -69,7 +72,7 @@ def newer_version(
 
 class Offers:
     def __init__(self, nodes: Iterable[Node], approved: Mapping[str, Mapping[str, list[str]]] | None = None) -> None:
-        """`approved` gives, by host and component, the builds of a plan that is being carried out."""
+        """`approved` gives, by host and component, the versions of a plan that is being carried out."""
         self._approved, self._is_approved = approved or {}, approved is not None
         self._common: dict[tuple[str, str, str], set[str]] = {}
         self._in_use: dict[tuple[str, str], set[str]] = {}
@@ -84,7 +87,7 @@ class Offers:
                     self._in_use.setdefault((node.node_class, component), set()).add(journal["target"][component])
 
     def candidates(self, node: Node, component: str, strict: bool = False) -> list[str] | None:
-        """What `latest` chooses from: the approved build, or those that all like nodes are offered. None if unknown."""
+        """What `latest` chooses from: the approved version, or those offered to the whole class. None if unknown."""
         if self._is_approved:
             return list(self._approved.get(node.host, {}).get(component, ()))
         offer, source = (node.offers or {}).get(component), source_in_use(node, component)
@@ -95,7 +98,7 @@ class Offers:
         return sorted(self._common.get((node.node_class, component, source), ()))
 
     def resolve(self, node: Node, component: str, wanted: Version, floor: Version | None) -> str | None:
-        """The build to install, or None where no repository was asked."""
+        """The exact version to install, or None if no repository was queried."""
         offer, source = (node.offers or {}).get(component), source_in_use(node, component)
         if offer is None or source is None:
             return None
@@ -113,7 +116,10 @@ class Offers:
         return resolved
 
     def _preferred(self, node: Node, component: str, source: str, fitting: Sequence[Version]) -> Version:
-        """A rerun, or the rest of the fleet a week later, should get the build that the first nodes got."""
+        """Prefers the approved version, then one that earlier nodes got, then one that the whole class is offered.
+
+        That way a rerun, or the rest of the fleet a week later, ends on the same version as the first nodes.
+        """
         for preferred in (
             self._approved.get(node.host, {}).get(component, ()),
             self._in_use.get((node.node_class, component), ()),

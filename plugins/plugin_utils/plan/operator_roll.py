@@ -1,7 +1,7 @@
 """Takes the GPU Operator's pods through the node roll, where they provide the driver or the toolkit.
 
-The release changes first, through every chart version, while a hold keeps each node's pods as they are. A node then
-gets the last chart's pods in its one drain, after its containerd.
+The Helm release changes first, through every chart version, while a hold keeps each node's pods as they are. A node
+then gets the last chart's pods in its one drain, after its containerd.
 """
 
 from __future__ import annotations
@@ -62,7 +62,7 @@ class OperatorRoll:
 
     @cached_property
     def commit(self) -> dict[str, str] | None:
-        """The versions that the Operator's owner has to bring before any pod is replaced."""
+        """Under GitOps, the versions that have to be committed before any pod is replaced."""
         if not is_deployed_elsewhere(self._fleet) or not self._chart:
             return None
         would_uncordon = self._outdated and self._takes_over and lacks_auto_upgrade(self._facts)
@@ -71,7 +71,10 @@ class OperatorRoll:
 
     @property
     def _takes_over(self) -> bool:
-        """Outdated pods are left alone where somebody else has caused them, and nothing is asked of the Operator."""
+        """Whether this run replaces pods that are outdated already.
+
+        It does only if the user has set a target for the Operator, or an earlier rollout has put it on hold.
+        """
         return self.targets.is_asked or bool(self._hold)
 
     @cached_property
@@ -87,7 +90,7 @@ class OperatorRoll:
 
     @property
     def _replaces_operands(self) -> bool:
-        """Under DRA no update strategy holds them."""
+        """Whether the pods other than the driver's are replaced too. Under DRA no update strategy can hold them."""
         has_plugin = self._facts is not None and self._facts["mode"] == "device_plugin"
         return has_plugin and (self._is_new_version or "toolkit" in self.targets.pins)
 
@@ -123,7 +126,8 @@ class OperatorRoll:
         if self._goal == "rollback" and not drains_anyway:
             return False
         if self.commit:
-            # The commit will cost it another drain. Its paused pods come back in their newest version in any case.
+            # The commit will cost the node another drain. Its paused pods restart in the newest version anyway.
+
             can_replace = not lacks_auto_upgrade(self._facts)
             return can_replace and drains_anyway and node.name in self._outdated
         # The DaemonSets may not yet show what a killed run has changed.
@@ -133,7 +137,7 @@ class OperatorRoll:
         return node.name in self._to_be_outdated or is_resumed or (self._takes_over and node.name in self._outdated)
 
     def request(self) -> HeldRoll:
-        """Ask once every node has its steps."""
+        """What the cluster steps have to do about the hold. Call it once every node has its steps."""
         begins = bool(self._due or self.changes_release) and not self.commit
         is_left = bool((self._outdated | self._to_be_outdated) - self._due) and self._goal != "rollback"
         ends = (begins or bool(self._hold)) and not (self.commit or is_left or self._awaits_commit)
@@ -141,7 +145,7 @@ class OperatorRoll:
 
     @property
     def _awaits_commit(self) -> bool:
-        """A run that asks nothing of the Operator must not end the hold before a commit that is on its way."""
+        """Whether a GitOps commit is still expected. A run with no target for the Operator must then keep the hold."""
         running = {OPERATOR: self._installed, **running_versions(self._facts)}
         awaited = self._hold["awaited"] if self._hold else {}
         return not self.targets.is_asked and any(running.get(name) != version for name, version in awaited.items())

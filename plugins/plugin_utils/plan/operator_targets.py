@@ -27,7 +27,7 @@ _TOO_OLD = "toolkit-too-old-for-gpu-operator"
 @dataclass
 class Targets:
     versions: dict[str, str] = field(default_factory=dict)  # where known
-    pins: dict[str, str] = field(default_factory=dict)  # what the release's values have to be told
+    pins: dict[str, str] = field(default_factory=dict)  # what has to be set in the Helm values
     reasons: dict[str, str] = field(default_factory=dict)
     is_asked: bool = False  # the user has named the Operator, or a version that it runs
     refusals: list[Finding] = field(default_factory=list)
@@ -35,7 +35,7 @@ class Targets:
 
 
 def operator_targets(fleet: Fleet, goal: Goal, nodes: Sequence[Node], chart: str | None) -> Targets:
-    """`chart` is the Operator's version afterwards. In a rollback, `nodes` are those that go back."""
+    """`chart` is the Operator's version afterwards. In a rollback, `nodes` are those to roll back."""
     targets = Targets(is_asked=OPERATOR in fleet.goals and goal != "rollback")
     facts = fleet.operator
     for component in COMPONENTS:
@@ -99,7 +99,10 @@ class _Chooser:
                 targets.findings += [item for item in findings if item["severity"] == "error"]
 
     def _keep(self, named: str | None) -> None:
-        """A new chart brings a new default, so the version that runs has to be pinned. The chart's driver always is."""
+        """Keeps the running version.
+
+        The toolkit is pinned, since a new chart has a new default; the driver always is.
+        """
         component = self.component
         if named and parse_version(named, component).text != self.present:
             raise RolloutError(
@@ -161,7 +164,7 @@ class _Chooser:
         return next(iter(askers), None)
 
     def _auto_driver(self) -> str | None:
-        """As on a host, but only where the Operator is not to be left alone, and the site has not pinned a digest."""
+        """Chooses as `auto` does on a host, but only if rollout_operator is set and no image digest is pinned."""
         is_digest = str(self.facts["settings"].get(self.key)).startswith("sha256:")
         if self.goal != "upgrade" or OPERATOR not in self.fleet.goals or is_digest:
             return self.present
@@ -170,7 +173,11 @@ class _Chooser:
         return max(map(self._exact, choices), key=lambda text: parse_version(text, "driver"), default=self.present)
 
     def _auto_toolkit(self) -> str | None:
-        """The chart's own, unless the site has pinned one. A pin at an old chart's default must not stop every GPU."""
+        """Chooses the chart's default, unless the site has pinned a version.
+
+        A pin at the old chart's default is dropped if it is too old for the new device plugin, which would stop every
+        GPU.
+        """
         facts, installed = self.facts, self._bundled(self.facts["version"])
         is_default = self.present == installed
         is_pinned = self.key in (*facts["explicit"], *facts["patched"]) or (installed is not None and not is_default)
@@ -191,7 +198,10 @@ class _Chooser:
         return self.fleet.matrix.operator_components(chart).get(self.component) if chart else None
 
     def _choice(self, wanted: object, node: Node | None) -> Choice:
-        """From the version that the Operator has, which a node with outdated pods does not run yet."""
+        """Chooses a target, starting from the Operator's version.
+
+        A node with outdated pods does not run that one yet.
+        """
         stack = {**(node.stack if node else {}), **({self.component: self.present} if self.present else {})}
         choice = choose_target(self.fleet.matrix, self.component, wanted, stack, self.fleet.as_of)
         self.targets.reasons[self.component] = choice.reason
@@ -202,7 +212,7 @@ class _Chooser:
         return self.component == "driver" and bool(self.facts["settings"].get("driver.usePrecompiled"))
 
     def _as_tag(self, version: Version) -> str:
-        """Precompiled driver images are tagged by branch."""
+        """The image tag of a version. Precompiled driver images are tagged by branch."""
         return version.head(1).text if self._is_precompiled else version.text
 
     def _exact(self, choice: Choice) -> str:

@@ -33,7 +33,7 @@ class Pools:
         for name, pool in self.of.items():
             if name in settings and (amount := settings[name].pool_max_unavailable):
                 amounts[pool].add(amount)
-        # Where the groups of one pool disagree, the smallest holds.
+        # Where the groups of one pool disagree, the smallest limit applies.
         self.limits = {
             pool: Pool(size=size, max_unavailable=min(nodes_of(amount, size) for amount in given))
             for pool, size in sorted(Counter(self.of.values()).items())
@@ -53,7 +53,7 @@ def model_of(facts: NodeFacts) -> str | None:
 
 
 def _as_label(model: str) -> str:
-    """As GPU Feature Discovery spells it, so that nodes with and without its labels share a pool."""
+    """Spells a model as GPU Feature Discovery does, so that nodes with and without its labels share a pool."""
     return "-".join(re.sub(r"[^A-Za-z0-9_. -]", "", model).split())
 
 

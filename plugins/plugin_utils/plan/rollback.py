@@ -17,7 +17,10 @@ def has_changes(node: Node) -> bool:
 
 
 def is_in_scope(node: Node, newest: Rollout | None) -> bool:
-    """`newest` is None where each node's own last change is to be undone. A half-changed node always is."""
+    """Whether the node is to be rolled back, as a half-changed node always is.
+
+    `newest` is None if each node's own last change is to be undone.
+    """
     journal = node.known["journal"]
     return (
         journal is not None and has_changes(node) and (newest is None or newest.made(journal) or is_halfway(node.known))

@@ -1,4 +1,4 @@
-"""Which rollout a node's record belongs to. A rollout is named by the time at which its first run began."""
+"""Which rollout a node's journal belongs to. A rollout is named by the time at which its first run began."""
 
 from __future__ import annotations
 
@@ -18,13 +18,19 @@ class Rollout:
     is_named: bool = True
 
     def made(self, record: JournalFacts) -> bool:
-        """Records that name no rollout, as in a user's own playbook, go by their target."""
+        """Whether this rollout wrote the journal.
+
+        One that names no rollout, as from a user's playbook, is matched by target.
+        """
         if "rollout" in record:
             return record["rollout"] == self.name
         return not self.is_named and record["target"] == self.target
 
     def may_have_made(self, record: JournalFacts) -> bool:
-        """One rollout can give its nodes different targets, and without names nothing tells that from two."""
+        """Whether it is unknown if this rollout wrote the journal.
+
+        One rollout can give its nodes different targets, and without names that looks the same as two rollouts.
+        """
         return not self.is_named and "rollout" not in record and not self.made(record)
 
 

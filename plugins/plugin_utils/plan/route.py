@@ -21,7 +21,10 @@ OPERATOR = "gpu_operator"
 
 @dataclass(frozen=True)
 class Route:
-    """The longest start of the path with one node roll and only our steps, and the rest."""
+    """A node's upgrade path, split into what this run does and what is left for `later`.
+
+    A run upgrades the GPU Operator `before` and `after` one `roll` of the nodes.
+    """
 
     choices: dict[str, Choice] = field(default_factory=dict)
     before: list[UpgradeStep] = field(default_factory=list)
@@ -32,13 +35,13 @@ class Route:
     warnings: list[Finding] = field(default_factory=list)
 
     def needs(self, upgrade: UpgradeStep) -> tuple[Version, Version | None]:
-        """The branch, line or build that a hop has to install, and the lowest build of it that will do."""
+        """The branch or version that an upgrade step has to install, and the lowest exact version that will do."""
         choice, stop = self.choices[upgrade["component"]], parse_version(upgrade["to"], upgrade["component"])
         return (choice.version, choice.floor) if choice.version.covers(stop) else (stop.head(2), None)
 
 
 def managed_components(fleet: Fleet, node: Node) -> tuple[str, ...]:
-    """The components whose version is ours to change. Nothing gets a second copy beside its owner's."""
+    """The components that this collection may change. One that another tool owns is never installed twice."""
     facts, ours = node.known, []
     for name in CHANGE_ORDER:
         wanted = getattr(node.settings, name)
@@ -51,7 +54,7 @@ def managed_components(fleet: Fleet, node: Node) -> tuple[str, ...]:
 
 
 def _may_be_operators(fleet: Fleet, node: Node) -> bool:
-    """A driver pod that is restarting leaves no trace on its node. Beside the Operator's toolkit, one is likely."""
+    """Whether a missing driver may be a GPU Operator driver pod that is restarting, which leaves no trace."""
     problems = fleet.cluster["problems"] if fleet.cluster else ()
     is_absent = node.known["driver"]["owner"] == "none"
     has_traces = "toolkit" in node.from_operator or any(item["component"] == OPERATOR for item in problems)
@@ -154,7 +157,7 @@ def refusal(id: str, component: str, error: RolloutError) -> Finding:
 
 
 def shared_operator_upgrades(routes: Iterable[Route]) -> tuple[list[UpgradeStep], list[UpgradeStep]]:
-    """The Operator hops that suit every node, before and after the roll."""
+    """The GPU Operator upgrade steps that suit every node, before and after the roll."""
     routes = [route for route in routes if not route.refusals]
     upgrades = min(([*route.before, *route.after] for route in routes), key=len, default=[])
     early = max((len(route.before) for route in routes if len(route.before) <= len(upgrades)), default=0)
@@ -172,7 +175,7 @@ def _is_available(node: Node, component: str, route: Route) -> bool:
 
 
 def _better_not_offered(node: Node, component: str, best: Choice, taken: Choice) -> Iterator[Finding]:
-    """Says so where another source has the better target, or where the node has to stay as it is."""
+    """Warns if another source has the better target, or if the node has to stay on its version."""
     others = sources_with(node, component, best.version, best.floor)
     present = find_version(node.stack.get(component, ""))
     stays = present is not None and taken.version.head(2).covers(present)
@@ -190,14 +193,14 @@ def _better_not_offered(node: Node, component: str, best: Choice, taken: Choice)
 
 
 def _goal(choice: Choice, present: str | None) -> str:
-    """A node on the right branch but below its floor still has somewhere to go."""
+    """The version to find a path to. That is the security floor for a node on the right branch but below the floor."""
     installed = find_version(present or "")
     below_floor = installed and choice.floor and installed != choice.version and choice.version.covers(installed)
     return str(choice.floor if below_floor else choice.version)
 
 
 def _path_start(node: Node) -> Stack:
-    """The device plugin and the Operator's toolkit move with the Operator, so they must not hold its hops back."""
+    """The node's stack without what is upgraded together with the GPU Operator, which must not block that upgrade."""
     bundled = {"device_plugin", *({"toolkit"} & set(node.from_operator))} if OPERATOR in node.stack else set()
     return {key: value for key, value in node.stack.items() if key not in bundled}
 

@@ -1,4 +1,4 @@
-"""The steps that take one node from its state to its targets. Need comes from state, so a rerun is a resume."""
+"""Derives the steps that take one node from its current state to its targets, so that a rerun resumes the work."""
 
 from __future__ import annotations
 
@@ -39,12 +39,12 @@ def drains(steps: list[Step]) -> bool:
 
 
 def has_host_toolkit(node: Node, steps: list[Step]) -> bool:
-    """Whether CDI is ours to keep: the Operator's toolkit writes its own specs."""
+    """Whether the host has, or will have, the toolkit's packages. The Operator's toolkit writes its own CDI specs."""
     return node.known["toolkit"]["owner"] == "packages" or "toolkit" in host_versions(steps)
 
 
 def manages_cdi(node: Node, steps: list[Step]) -> bool:
-    """With `rollout_toolkit: keep`, a spec that is there follows the driver, and none is added."""
+    """Whether to refresh the CDI spec. With `rollout_toolkit: keep`, an existing one is, but none is added."""
     return has_host_toolkit(node, steps) and (bool(node.known["cdi"]["specs"]) or not is_kept(node.settings.toolkit))
 
 
@@ -55,7 +55,7 @@ def migrates(node: Node, item: Step) -> bool:
 
 
 def driver_flavor(fleet: Fleet, node: Node, version: str) -> str:
-    """`auto` does not cost a node that stays on its build a reboot just to change modules."""
+    """Chooses open or proprietary modules. `auto` keeps the flavor of an unchanged driver, which saves a reboot."""
     driver, wanted = node.known["driver"], node.settings.driver_flavor
     if wanted == "auto" and driver["installed"] == driver["loaded"] == version and driver["on_disk_flavor"]:
         return driver["on_disk_flavor"]
@@ -242,7 +242,10 @@ class NodeSteps:
         return self.operator.versions(self.node).get("toolkit")
 
     def _would_get_newer_drop_in(self, containerd: ContainerdFacts, target: Version) -> bool:
-        """Up to 2.2, containerd then ignores the main file's CRI settings. From 2.3 it does not start."""
+        """Whether the Operator's toolkit would write a drop-in with a newer config version than the main file.
+
+        Up to 2.2, containerd then ignores the main file's CRI settings. From 2.3 it does not start.
+        """
         main, *imports = config_versions(containerd) or [highest_config(target)]
         if "toolkit" not in self.node.from_operator or target.parts < (2,) or main >= highest_config(target):
             return False

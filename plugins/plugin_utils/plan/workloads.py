@@ -27,7 +27,7 @@ def _is_awaited(workload: Workload, node: Node) -> bool:
 
 
 def loads_of(fleet: Fleet, nodes: Iterable[Node]) -> dict[str, NodeLoad]:
-    """By host."""
+    """By host, the GPUs in use and the jobs."""
     by_name = {node.name: node for node in nodes}
     loads: dict[str, NodeLoad] = defaultdict(NodeLoad)
     for workload in _workloads(fleet):
@@ -41,7 +41,7 @@ def loads_of(fleet: Fleet, nodes: Iterable[Node]) -> dict[str, NodeLoad]:
 
 
 def affected_workloads(fleet: Fleet, drained: Iterable[Node]) -> list[AffectedWorkload]:
-    """Jobs that would be interrupted come first, then those that are awaited, then the services by their GPUs."""
+    """The workloads on the drained nodes: interrupted jobs first, then awaited ones, then services by GPU count."""
     by_name = {node.name: node for node in drained}
     found: dict[tuple[str, bool], AffectedWorkload] = {}
     for workload in _workloads(fleet):

@@ -17,9 +17,9 @@ from ..settings.variables import PREFIX
 def under_plan(
     action: Action, variables: Mapping[str, Any], planned: Mapping[str, Any], kind: type[FleetSettings | NodeSettings]
 ) -> dict[str, Any]:
-    """An approved plan decides everything that shaped it, also what it left unset.
+    """Replaces the variables that a plan stores with the approved plan's, including those that it left unset.
 
-    It goes over the inventory, as the -e that it was made with did. An -e that contradicts it now is refused.
+    The plan overrides the inventory, since it may have been made with -e. An -e that contradicts it now is refused.
     """
     replaced, approved = stored(variables, kind), stored(planned, kind)
     for name, value in replaced.items():
@@ -34,7 +34,7 @@ def under_plan(
 
 
 def under_conditions(variables: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
-    """A run may be more careful than its plan, but must not leave out an approved window or gate."""
+    """Applies the plan's windows and checks its gates. A run may be stricter than its plan, but not looser."""
     approved, settings = (
         plan.get("conditions", Conditions(windows=[], gates={})),
         read_settings(FleetSettings, variables),
@@ -55,6 +55,9 @@ def under_conditions(variables: Mapping[str, Any], plan: Plan) -> dict[str, Any]
 
 
 def _meaning(kind: Any, name: str, variables: Mapping[str, Any]) -> object:
-    """580, "580" and R580 are one value, and so are a default and the same value spelled out."""
+    """Normalises a variable for comparison.
+
+    580, "580" and R580 are one value, and so are a default and the same value spelled out.
+    """
     value = getattr(read_settings(kind, variables), name.removeprefix(PREFIX))
     return find_version(str(value)) or (value.strip().lower() if isinstance(value, str) else value)

@@ -28,7 +28,7 @@ def now() -> datetime:
 
 
 def with_full_kubeconfig(variables: Mapping[str, Any]) -> dict[str, Any]:
-    """Ansible runs local modules in the playbook's folder, where the user's relative path leads nowhere."""
+    """Makes the kubeconfig's path absolute, since Ansible runs local modules in the playbook's directory."""
     settings = read_settings(FleetSettings, variables)
     named = settings.kubeconfig or os.environ.get("KUBECONFIG")
     if not named or settings.kube_host != "localhost":
@@ -89,7 +89,7 @@ class Run:
         return round(time.time() - self.start_time, 1)
 
     def seconds_left(self) -> float | None:
-        """Until rollout_deadline."""
+        """The seconds until rollout_deadline, or None without one."""
         deadline = self.settings.deadline
         if isinstance(deadline, str):
             return datetime.fromisoformat(deadline).timestamp() - time.time()
@@ -99,7 +99,7 @@ class Run:
         return datetime.fromtimestamp(self.start_time + self.elapsed(), UTC)
 
     def seconds_in_window(self) -> float | None:
-        """Until the present one of rollout_windows ends. 0 between them, and None where there are none."""
+        """The seconds until the current maintenance window ends. 0 between windows, and None if there are none."""
         now = self.clock()
         slot = next_slot(self.settings.windows, now, 0)
         return slot and ((slot.end - now).total_seconds() if slot.start <= now else 0)

@@ -1,4 +1,4 @@
-"""The step between reading and changing: audit, plan, and hand each node its order."""
+"""The step between reading and changing: audit, plan, and store each node's work order."""
 
 from __future__ import annotations
 
@@ -157,7 +157,7 @@ def _roll_node(run: Run, node: Node, planned: Planned, order: Order) -> RollNode
 
 
 def _gpus_to_regain(node: Node, entry: NodePlan, plan: Plan) -> dict[str, int]:
-    """What the Node offered before the rollout, unless that changes how its GPUs are offered."""
+    """The GPUs that the Node has to advertise again. Empty if the rollout changes how they are advertised."""
     changes = {item["component"] for item in (*entry["steps"], *plan["before"])}
     if node.k8s_node is None or not changes.isdisjoint(("mig", "sharing", "mode", "deckhouse")):
         return {}
@@ -171,7 +171,10 @@ def _failed_earlier(fleet: Fleet) -> list[str]:
 
 
 def _outlasts_the_run(item: Finding) -> bool:
-    """What was waived, or asked for and passed over. No later audit would find it again."""
+    """Whether the final report keeps a planning finding: a waived one, or a request that was not acted on.
+
+    The audit at the end of the run would not find those again.
+    """
     return "waived" in item or item["id"].endswith(_NOT_ACTED_ON)
 
 

@@ -27,7 +27,7 @@ _TIMEOUT = 10
 _MAX_BYTES = 8 * 2**20
 # In a series' labels, a shorter value of a header or parameter is a coincidence, such as the tenant `gpu` in `gpu-01`.
 _SHORTEST_IN_LABELS = 8
-# Of a series' labels, those that say most about it.
+# Of a series' labels, those that best identify it.
 _IDENTIFYING = ("alertname", "__name__", "node", "Hostname", "instance", "namespace", "pod")
 
 State = Literal["firing", "unknown", "wrong"]
@@ -35,7 +35,7 @@ State = Literal["firing", "unknown", "wrong"]
 
 @dataclass(frozen=True)
 class Closed:
-    """Why a gate lets no node start. One whose query is `wrong` never will."""
+    """Why a gate is closed. A gate whose query is `wrong` never opens."""
 
     state: State
     message: str
@@ -48,7 +48,7 @@ def closed_gates(gates: Sequence[PrometheusGate]) -> list[Closed]:
 
 
 def try_gates(run: Run, planned: Planned) -> None:
-    """A query that can never pass blocks the plan. The rest may have changed by the time that nodes start."""
+    """Queries the gates for the plan. A wrong query blocks it. A closed gate only warns, since it may open in time."""
     for closed in closed_gates(run.settings.gates):
         is_wrong = closed.state == "wrong"
         severity: Severity = "error" if is_wrong else "warning"
@@ -87,7 +87,7 @@ def _ask(gate: PrometheusGate) -> Closed | None:
         if series := [item["metric"] for item in answer["data"]["result"]]:
             values = frozenset(str(value) for labels in series for value in labels.values())
             return closed("firing", "is closed", some(map(_describe, series), 3), values)
-        # Thanos and Mimir answer so when some of their stores are silent.
+        # Thanos and Mimir answer so when some of their stores do not answer.
         warnings = [text for text in answer.get("warnings") or () if not text.startswith("PromQL info")]
         warnings += ["VictoriaMetrics marks it isPartial"] * bool(answer.get("isPartial"))
     except (OSError, HTTPException, RolloutError) as error:

@@ -1,4 +1,4 @@
-"""Finds the task files of the hooks and has Ansible parse them, because a slip found later would cost a drain."""
+"""Finds the task files of the hooks and has Ansible parse them, so that a mistake is found before a drain."""
 
 from __future__ import annotations
 
@@ -82,7 +82,10 @@ def check_hook(run: Run, action: Action, key: str, file: str) -> CheckedHook:
 
 
 def require_approved_hooks(run: Run) -> None:
-    """A run may wait for days, and Ansible reads a hook and its scripts only when a node gets to them."""
+    """Raises if a file of an approved hook has changed during the run.
+
+    A run may wait for days, and Ansible reads a hook and its scripts only when a node gets to them.
+    """
     for hook in run.store.hook_digests.read_all().values() if run.settings.plan else ():
         for name, checksum in hook["files"].items():
             path = Path(name)
@@ -93,7 +96,7 @@ def require_approved_hooks(run: Run) -> None:
 
 
 def _is_touched(path: Path, since: float) -> bool:
-    """A directory that is renamed into place, or a new link, brings files whose own times are old."""
+    """Whether the file or a parent directory has changed. A renamed directory or a new link keeps old file times."""
     return any(item.stat().st_ctime >= since - _CLOCK_LAG for item in (path, *path.parents))
 
 

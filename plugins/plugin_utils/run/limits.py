@@ -15,7 +15,7 @@ from .model import Roll
 
 
 def too_many_failures(run: Run, roll: Roll, exempt: Collection[str]) -> RolloutError | None:
-    """Failures of earlier runs count too, apart from the `excused` hosts."""
+    """Returns an error if rollout_max_failures is exceeded. Earlier runs' failures count, except the `exempt` hosts."""
     earlier = [host for host in roll["failed_earlier"] if host not in exempt]
     failed = list(dict.fromkeys([*roll["unreachable"], *earlier, *run.state["failed"]]))
     allowed = nodes_of(run.settings.max_failures, roll["size"])
@@ -34,7 +34,7 @@ def require_time(run: Run) -> None:
 
 
 def window_notice(run: Run, seconds: float) -> str | None:
-    """Why work that takes so long cannot start now, if so. Raises where waiting would not help."""
+    """Says why work of that length cannot start now, or None if it can. Raises if waiting would not help."""
     windows, now, left = run.settings.windows, run.clock(), run.seconds_left()
     if not windows:
         return None

@@ -126,5 +126,5 @@ def _writing(store: Store) -> Iterator[bool]:
 
 
 def _lock_of(store: Store) -> Path:
-    """Its time is that of the last reports, and it is empty until the run has ended."""
+    """The lock file of the reports. Its mtime is that of the last write, and it is empty until the run has ended."""
     return store.directory / "reports-lock"

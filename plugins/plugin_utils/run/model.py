@@ -14,7 +14,7 @@ Stage = Literal["before", "after"]
 
 
 class Slots(TypedDict):
-    """Where the dispatcher, which schedules the nodes, meets ansible-playbook's own process, which runs their tasks."""
+    """The state shared by the dispatcher, which schedules the nodes, and ansible-playbook, which runs their tasks."""
 
     open: bool  # more nodes may start
     active: list[str]  # the hosts that have a slot
@@ -58,18 +58,18 @@ class ClusterSteps(TypedDict):
 class RollNode(TypedDict):
     """What the dispatcher has to know of a node from the plan and its settings."""
 
-    name: str  # its Node's, or else its own
+    name: str  # the Node's name, or else the inventory name
     node_class: str
     priority: int
     resumed: bool
-    is_begun: bool  # an earlier run has changed it and was cut off
+    is_begun: bool  # an earlier run has changed it and was interrupted
     obstructed: bool
     boot_id: str | None
     rollout: str
     seconds: int  # that it is expected to take
     seconds_are_given: bool  # by the user, and so never lowered by what the run measures
     gpus: int
-    allocatable: dict[str, int]  # what it has to offer again afterwards
+    allocatable: dict[str, int]  # what the Node has to advertise again afterwards
     has_hooks: bool  # before the drain
     evict_jobs: bool
     evict_bare_pods: bool
@@ -108,10 +108,10 @@ class Afterwards(TypedDict):
 
 
 class Question(TypedDict):
-    """For a node's repositories."""
+    """What to look up in a node's package repositories."""
 
     needed: list[str]  # the components that the plan depends on
-    others: list[str]  # those that it only gives advice on
+    others: list[str]  # those that are only checked for newer versions
     driver_flavor: str | None
     containerd_version: str | None
 

@@ -50,9 +50,9 @@ def end_drain(run: Run, action: Action, waiting: bool, deferred: bool, note: str
 
 
 def note_failure(run: Run, action: Action, restored: bool = False) -> dict[str, Any]:
-    """Adds to the node's note, since a rollback can fail after the step that called for it.
+    """Records a failure and chooses the recovery. The note is appended to, since the rollback can fail too.
 
-    `restored` says that a MIG change failed and was taken back, which leaves the node as it was.
+    `restored` says that a MIG change failed and was rolled back, which leaves the node as it was.
     """
     failure = failure_text(action)
     if hardware := action.task_vars["ansible_failed_result"].get("hardware_faults"):
@@ -62,22 +62,22 @@ def note_failure(run: Run, action: Action, restored: bool = False) -> dict[str, 
         )
     with edit_outcome(run, action.host) as outcome:
         if outcome["status"] in ("done", "rolled_back"):
-            # Only the last reading has failed. The node serves, and its slot is another's by now.
+            # Only the last reading has failed. The node is in service, and another node has its slot by now.
             return {"note": outcome["note"], "recovery": "none"}
         outcome["status"] = "failed"
         outcome["note"] = f"{outcome['note']} Then: {failure}" if outcome["note"] else failure
     operator = run.store.orders[action.host].read()["operator"]
     recovery = "leave_cordoned" if hardware else _recovery(run, action.host, outcome["touched"], restored)
     if undoes := recovery == "rollback" and operator is not None and operator["replaces"]:
-        run.stop(
-            f"{action.host} has failed with the GPU Operator's new pods, so the GPU Operator's Helm release is "
-            "rolled back."
-        )
+        run.stop(f"{action.host} has failed with the GPU Operator's new pods. The Operator is rolled back too.")
     return {"note": outcome["note"], "recovery": recovery, "undoes": undoes}
 
 
 def require_runtime_down(run: Run, action: Action) -> dict[str, Any]:
-    """The API server may run on this very node. A runtime that is down has started no pod, and needs the rollback."""
+    """Lets a rollback continue without the cluster only if this node's containerd is down too.
+
+    The API server may run on this very node. A runtime that is down has started no pod, and needs the rollback.
+    """
     failure = action.task_vars["ansible_failed_result"]
     facts = try_to_read(action)[0] if failure.get("silent_cluster") else None
     if not (facts and facts["containerd"] and not facts["containerd"]["cri_serving"]):
@@ -88,7 +88,7 @@ def require_runtime_down(run: Run, action: Action) -> dict[str, Any]:
 def record(
     run: Run, action: Action, status: NodeStatus, note: str = "", seconds: Mapping[str, float] | None = None
 ) -> dict[str, Any]:
-    """The node gives up its slot before it is read once more, so that the next one need not wait for that."""
+    """Records the node's outcome and frees its slot, then reads the node again while the next one starts."""
     host = action.host
     with run.edit() as state, edit_outcome(run, host) as outcome:
         outcome["status"], outcome["note"], outcome["touched"] = status, f"{outcome['note']} {note}".strip(), True
@@ -124,7 +124,7 @@ def _recovery(run: Run, host: str, touched: bool, restored: bool) -> Recovery:
         return "uncordon" if run.settings.cluster else "none"
     can_return = touched and order["journaled"] and run.node_settings(host).auto_rollback
     if order["operator"] and order["operator"]["replaces"]:
-        # The Operator has one version of its pods for all nodes, so only a canary is worth taking that back for.
+        # The Operator has one version of its pods for all nodes, so it is rolled back only for a canary.
         can_return = can_return and order["operator"]["can_undo"] and _is_canary(run, host)
     if can_return:
         return "rollback"
@@ -138,7 +138,10 @@ def _is_canary(run: Run, host: str) -> bool:
 
 
 def _seconds(outcome: Outcome, given: Mapping[str, float]) -> Seconds:
-    """Only the last wait was under the cordon that has just been lifted, and only if it led straight to the start."""
+    """Splits the time that the node was cordoned by phase.
+
+    Only the last wait for jobs was under this cordon, and only if it led straight to the drain.
+    """
     phases = outcome["phases"]
     waits = (
         phase["end"] - phase["start"]

@@ -54,7 +54,7 @@ def observe_node(run: Run, action: Action) -> dict[str, Any]:
 
 
 def await_node(run: Run, action: Action) -> dict[str, Any]:
-    """The run that cordoned this node may have died while the node was rebooting."""
+    """Waits until the host can be read. The run that cordoned it may have died while it was rebooting."""
     entry = run.store.observed[action.host].read()
     timeout = run.node_settings(action.host).reboot_timeout
     give_up = time.monotonic() + timeout
@@ -115,7 +115,7 @@ def observe_cluster(run: Run, action: Action) -> dict[str, Any]:
 
 
 def _may_return(node: Node) -> bool:
-    """A cordon that records a failure was given up on already."""
+    """Whether an unreadable node may still be rebooting. One with a recorded failure is not waited for."""
     return node.facts is None and node.cordoned_by_us and not node.has_failed
 
 
@@ -147,7 +147,10 @@ def _node_variables(run: Run, action: Action) -> dict[str, Any]:
 
 
 def _require_one_value(run: Run, action: Action) -> None:
-    """The first host's values are the run's. A template with the time in it differs even from itself."""
+    """Raises if a fleet-wide variable differs from its value on the first host.
+
+    A template that uses the time differs each time that it is evaluated, so it is exempt.
+    """
 
     def as_stored(variables: dict[str, Any]) -> Any:
         return json.loads(json.dumps(variables, default=str))
@@ -169,32 +172,32 @@ def _require_one_value(run: Run, action: Action) -> None:
 
 
 def _run_waivers(action: Action, nodes: dict[str, SnapshotNode]) -> dict[str, Any]:
-    """Nodes carry their own waivers. A run without nodes still has some."""
+    """The waivers of a run that has no nodes. Otherwise each node carries its own."""
     return {} if nodes else action.variables(["rollout_waivers"])
 
 
 def _driver_afterwards(node: Node, draft: dict[str, NodePlan]) -> str | None:
-    """A plan judges the workloads' images by the driver that they will meet."""
+    """The node's driver after the plan, against which the workloads' images are evaluated."""
     planned = end_versions(draft[node.host]["steps"]) if node.host in draft else {}
     return planned.get("driver") or node.stack.get("driver")
 
 
 def _scan_targets(run: Run, action: Action) -> dict[str, Any]:
-    """A driver from the inventory may differ by group, so only one that is given for all stands for all."""
+    """The target versions for the cluster audit. The driver counts only from -e, since groups may differ."""
     driver = action.play_variable("rollout_driver") if run.state["playbook"] == "cluster_audit" else None
     named = {"gpu_operator": run.settings.operator, "driver": driver if is_named(driver or "auto") else None}
     return {**run.settings.addons, **{key: value for key, value in named.items() if value}}
 
 
 def _scan_values(run: Run, fleet: Fleet) -> dict[str, Any]:
-    """What the upgrade will set in the Operator's chart, so that an override which it mends is no finding."""
+    """What the upgrade will set in the Operator's chart, so that an override which it fixes is no finding."""
     if not run.settings.operator:
         return {}
     options = read_options(run.settings.operator_options)
     ours: dict[str, Any] = {}
     if options.toolkit != "auto":
         ours["toolkit.enabled"] = options.toolkit == "chart"
-    # The planner chooses and judges the toolkit of a release that it upgrades.
+    # The planner chooses and evaluates the toolkit of a release that it upgrades.
     if options.toolkit_version or (run.goal and fleet.operator_owner == "helm"):
         ours["toolkit.version"] = options.toolkit_version
     if run.goal and fleet.operator_owner == "helm" and fleet.operator and is_default_mig_config(fleet.operator):

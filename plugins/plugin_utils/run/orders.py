@@ -1,4 +1,4 @@
-"""Turns a node's plan into the arguments of the roles that carry it out."""
+"""Turns a node's plan into its work order: the arguments of the roles that carry the plan out."""
 
 from __future__ import annotations
 
@@ -27,23 +27,23 @@ class OperatorOrder(TypedDict):
     toolkit: str | None  # its version before the run, which the node itself cannot tell
     replaces: bool  # its outdated pods
     gpu_pod: bool
-    can_undo: bool  # the release may go back for this node, if none of its class passes before it
+    can_undo: bool  # the Helm release is rolled back if this node fails before any of its class is done
 
 
 class Order(TypedDict):
     node: str | None
     rollout: str  # its name; empty for a run that changes no package or config
-    boot_id: str | None  # None on a node that is ours already and whose kubelet has yet to report this boot
+    boot_id: str | None  # None on a node that an earlier run cordoned and whose kubelet has yet to report this boot
     resumed: bool  # cordoned by us, failed or half changed, in an earlier run
     halfway: bool
-    stops_at_deadline: bool  # it is known to be unchanged, so it can be given back as it is
+    stops_at_deadline: bool  # it is known to be unchanged, so it can be uncordoned as it is
     repairs_first: bool
     drains: bool
     journaled: bool  # has changes that a rollback can undo
     maintenance: str | None
     reboot_for: list[str]  # besides the driver
     restores: bool
-    closing: Literal["done", "restored"] | None  # the journal's state once the node is proven
+    closing: Literal["done", "restored"] | None  # the journal's state once the node is verified
     removes_annotation: bool
     target: dict[str, str]
     components: dict[str, dict[str, Any]]  # by name, what the role of each component that changes is given
@@ -51,7 +51,7 @@ class Order(TypedDict):
     cdi: bool
     sharing: Step | None
     expected: dict[str, Any]
-    # The changes that the checks before the drain may count on. None where the node is not to be held back by them.
+    # The planned changes, which may fix a check that fails before the drain. None to skip those checks.
     prechecks: list[str] | None
     waived_checks: list[str]
 
@@ -74,7 +74,7 @@ def order_for(fleet: Fleet, node: Node, entry: NodePlan, goal: Goal) -> Order:
     expected = _expected(fleet, node, ends, restoring, restores)
     if "driver" in provided:
         expected["driver"] = provided["driver"]
-    # Holding back a node that is out already, or that only has to prove itself again, would make nothing safer.
+    # Deferring a node that is out of service already, or that only has to be verified again, would make nothing safer.
     is_checked = not (halfway or node.cordoned_by_us) and (journaled or not node.has_failed)
     return Order(
         node=entry["node"],
@@ -149,7 +149,7 @@ def _role_arguments(fleet: Fleet, node: Node, name: str, version: str, steps: li
 
 
 def _expected(fleet: Fleet, node: Node, ends: dict[str, str], restoring: bool, restores: bool) -> dict[str, Any]:
-    """What the node is held to before its release."""
+    """What the node is verified against before it is uncordoned."""
     facts, journal = node.known, node.known["journal"]
     if journal and (restores or (restoring and journal["state"] == "restored")):
         kernel = kernel_to_restore(journal, facts["kernel"]) if restores else None

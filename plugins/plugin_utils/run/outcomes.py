@@ -28,7 +28,10 @@ def outcome_of(run: Run, host: str) -> Outcome:
 
 @contextmanager
 def edit_outcome(run: Run, host: str) -> Iterator[Outcome]:
-    """A failure counts against rollout_max_failures at once, while the node is still being rolled back."""
+    """Changes a node's outcome under the lock.
+
+    A failure counts against rollout_max_failures before its rollback ends.
+    """
     with run.edit() as state:
         outcome = outcome_of(run, host)
         yield outcome

@@ -1,4 +1,4 @@
-"""Outside the roll, where the dispatcher sees to it: waits until the run may go on, or has to end."""
+"""Waits for a pause, a window or a gate outside the roll. During the roll the dispatcher does that."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _CLUSTER_STEP_SECONDS = 60
 
 
 def wait_while_paused(run: Run, action: Action) -> dict[str, Any]:
-    """For staging, which disturbs nothing and so needs no window."""
+    """Waits before staging, which disturbs no workload and so needs no window or open gate."""
     _wait(run, action, lambda: None)
     return {}
 

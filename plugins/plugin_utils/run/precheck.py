@@ -28,7 +28,7 @@ def precheck(run: Run, action: Action) -> dict[str, Any]:
         checks = error.details["checks"]
     failed = [check for check in checks if check["status"] == "failed"]
     if run.goal == "rollback":
-        # No check holds a rollback back, and it does not keep a node out for a fault that it has served with.
+        # No check blocks a rollback, and a hardware fault that the node already served with does not keep it cordoned.
         order["waived_checks"] += [check["name"] for check in failed if check["name"] in OF_THE_MACHINE]
         run.store.orders[host].write(order)
         return {"refused": False}
@@ -40,7 +40,7 @@ def precheck(run: Run, action: Action) -> dict[str, Any]:
 
 
 def require_rollback(run: Run, action: Action, gaps: list[str]) -> dict[str, Any]:
-    """The plan goes by what the repositories list. Only staging finds out what can really be saved."""
+    """Defers a node whose rollback packages could not all be saved. The plan knew only what repositories list."""
     findings = list(about(action.host, rollback_gap_findings(gaps, "error")))
     return _defer_on(run, action.host, findings, "it could not be rolled back")
 

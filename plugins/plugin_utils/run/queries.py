@@ -17,7 +17,7 @@ _NOT_FOR_TASKS = ("as_of", "windows", "gates")
 
 
 def hosts_of_plays() -> dict[str, list[str]]:
-    """Steps that concern the whole run are carried by the first selected host."""
+    """The hosts of each play. Steps that concern the whole run are run on the first selected host."""
     run = Run.current()
     if run is None or run.state["error"]:
         names = ("selected", "awaited", "asking", "work", "rolling", "first", "before", "dispatcher", "after")
@@ -39,7 +39,7 @@ def hosts_of_plays() -> dict[str, list[str]]:
 
 
 def settings_of(host: str, variables: Callable[[], Mapping[str, Any]]) -> dict[str, Any]:
-    """Outside a run of our playbooks, as when a role is used alone, they are read from `variables`."""
+    """A host's settings. Outside a run of our playbooks, as when a role is used alone, they come from `variables`."""
     if run := Run.current():
         given = {**run.state["variables"], **(run.store.variables[host].find() or {})}
     else:

@@ -20,7 +20,10 @@ from .model import Question
 
 
 def questions_for(fleet: Fleet, draft: Mapping[str, NodePlan], is_dry: bool) -> dict[str, Question]:
-    """A plan also tells of newer builds. For that, one of each kind of node is asked about the other components."""
+    """By host, what to look up in its repositories.
+
+    To report newer versions, a plan also asks one node of each class about the components that need no change.
+    """
     ours = {
         host: managed_components(fleet, fleet.nodes[host])
         for host, entry in draft.items()
@@ -78,7 +81,7 @@ def ask_repositories(run: Run, action: Action) -> dict[str, Any]:
 
 
 def _offers(action: Action, args: dict[str, Any], needed: list[str]) -> Any:
-    """A repository that only advice depends on must not keep a node from being planned."""
+    """Queries the repositories. A failure only warns if it concerns no `needed` component."""
     try:
         return action.call("package_info", {name: value for name, value in args.items() if value is not None})["offers"]
     except RolloutError as error:

@@ -103,7 +103,7 @@ def _open_files(run: Run, action: Action, settings: FleetSettings, variables: di
     """Returns the variables as an approved plan or a snapshot completes them."""
     _check_report_dir(settings)
     if not run.state["dry_run"]:
-        # Or, after an interruption, the report of the run before would pass for this one's.
+        # Otherwise, after an interruption, the report of the run before would pass for this one's.
         write_progress(run)
     if settings.plan:
         plan = _load_plan(run, settings.plan)
@@ -147,7 +147,7 @@ def _load_plan(run: Run, path: str) -> Plan:
 
 @without_cycle_collection()
 def _load_snapshot(run: Run, action: Action, path: str, variables: dict[str, Any]) -> dict[str, Any]:
-    """Variables given now go over those in the snapshot: that is how to ask what if."""
+    """Loads a snapshot. Variables that are given now override its own, which allows what-if plans."""
     if not run.state["dry_run"]:
         raise RolloutError(
             "A snapshot works only with audit and plan. Nodes are never changed from a snapshot.",
@@ -183,7 +183,7 @@ def _load_snapshot(run: Run, action: Action, path: str, variables: dict[str, Any
 
 
 def _chosen(action: Action, nodes: dict[str, SnapshotNode], inventory: set[str]) -> dict[str, SnapshotNode]:
-    """The snapshot's nodes within rollout_hosts and --limit. Without an inventory, its own groups stand in."""
+    """The snapshot's nodes within rollout_hosts and --limit. Without an inventory, the snapshot's groups are used."""
     pattern, limit = action.play_variable("rollout_hosts"), action.task_vars.get("ansible_limit")
     allowed = set(nodes)
     if inventory & allowed:

@@ -26,7 +26,7 @@ class Step(Action):
 
 
 class GuardedStep(Step):
-    """Leads to changes, so it does nothing once the run has been stopped."""
+    """A step that leads to changes, and so does nothing once the run has been stopped."""
 
     def act(self, args: dict[str, Any]) -> dict[str, Any]:
         run = Run(Store())
@@ -38,7 +38,7 @@ class GuardedStep(Step):
 
 @contextmanager
 def stopping_on_error(run: Run, action: Action) -> Iterator[None]:
-    """An error stops the run without failing the task: a failed host would take no part in writing the report."""
+    """Stops the run on an error without failing the task, since a failed host could not write the report."""
     try:
         yield
     except RolloutError as error:
@@ -48,7 +48,7 @@ def stopping_on_error(run: Run, action: Action) -> Iterator[None]:
         run.stop(f"rollout_kube_host {run.settings.kube_host} is unreachable: {error}")
     except AnsibleError as error:
         run.stop(f"Ansible reported an error: {error.message}")
-    except Exception as error:  # Or the report of the run before would pass for this one's.
+    except Exception as error:  # Otherwise the report of the run before would pass for this one's.
         frames = traceback.extract_tb(error.__traceback__)
         action.say(["Traceback (most recent call last):", "".join(frames.format()).rstrip()])
         place = frames[-1]

@@ -30,7 +30,7 @@ Variables = dict[str, Any]
 
 
 class Document(Generic[Value]):
-    """A `bulky` one has tens of megabytes for a large fleet, which marshal handles several times faster than JSON."""
+    """One value in a file. A `bulky` one can be tens of megabytes, which marshal handles much faster than JSON."""
 
     def __init__(self, path: Path, bulky: bool = False) -> None:
         self.path, self._bulky = path, bulky
@@ -50,7 +50,10 @@ class Document(Generic[Value]):
         write_bytes(self.path, self._packed(value))
 
     def _packed(self, value: Any) -> bytes:
-        """A pass through JSON strips Ansible's own types and dates. The bulky values seldom have any."""
+        """Serialises a value.
+
+        A pass through JSON strips Ansible's own types and dates, which bulky values seldom have.
+        """
         if self._bulky:
             with contextlib.suppress(ValueError):
                 return marshal.dumps(value)
@@ -100,7 +103,7 @@ class Store:
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
-        """May be nested. The kernel frees the lock of a process that is killed."""
+        """Locks the store, and may be nested. The kernel frees the lock of a process that is killed."""
         if self._is_locked:
             yield
             return

@@ -12,7 +12,10 @@ from .scheduler import Candidate, Limits
 def seconds_left(
     limits: Limits, pending: Sequence[Candidate], active: int, out: int, done: int | None, each: float
 ) -> int:
-    """The tightest budget sets the pace. `done` is None without a ramp-up, and `each` is what one node takes."""
+    """Estimates the remaining time from the tightest limit.
+
+    `done` is None without a ramp-up, and `each` is the time that one node takes.
+    """
     width = max(1, min(limits.total - out, limits.forks or limits.total))
     left, rounds = len(pending), 0.0
     while done is not None and done + 1 < min(width, left):

@@ -9,9 +9,9 @@ from .scheduler import Candidate, Limits, Place, Situation, schedule
 
 
 def forecast_waves(nodes: Iterable[Candidate], limits: Limits, out: Sequence[Place], canaries: bool) -> list[list[str]]:
-    """Unfinished nodes come first and those with jobs last. A node that the budgets leave no room for is in no wave.
+    """Groups the nodes into waves, with unfinished nodes first and those with jobs last.
 
-    `out` leaves out the nodes that are given.
+    `out` has the other unavailable nodes. A node for which the limits leave no slot is in no wave.
     """
     queue = sorted(nodes, key=lambda node: (node.busy, node.gpus, node.jobs, node.pods, node.host))
     resumed = [node for node in queue if node.resumed]
@@ -64,7 +64,7 @@ class _Lanes:
         return node
 
     def drop_first_priority(self) -> None:
-        """A run defers the nodes whose turn it is when they find no room, and goes on with the others."""
+        """Drops the nodes of the lowest priority, as a run defers them when they find no free slot."""
         first = min(lane.priority for lane in self.queues)
         self.queues = {lane: nodes for lane, nodes in self.queues.items() if lane.priority != first}
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 
 class Place(NamedTuple):
-    """The budgets that a node counts against, besides the total."""
+    """The zone and pool whose limits a node counts against, besides the total."""
 
     zone: str = ""
     pool: str | None = None  # None where it is not known
@@ -23,7 +23,7 @@ class Candidate(NamedTuple):
     place: Place = Place()
     priority: int = 0
     position: int = 0  # in the plan
-    resumed: bool = False  # an earlier run left it unfinished, so its cordon is not ours to lift
+    resumed: bool = False  # an earlier run left it unfinished, so it must stay cordoned
     obstructed: bool = False  # its drain is expected to be blocked
     cordoned: bool = False  # by us, so it has a slot already
     busy: bool = False  # it has pods to wait for
@@ -41,7 +41,7 @@ class Limits:
     forks: int | None = None  # how many nodes Ansible can work on at once
 
     def of_pool(self, pool: str | None, unplaced: int) -> int | None:
-        """A node that is out, and whose pool is not known, may be of this one. It never stops the pool altogether."""
+        """The pool's limit, less the unavailable nodes whose pool is unknown, but at least 1."""
         size = self.per_pool.get(pool or "")
         return None if size is None else max(1, size - unplaced)
 
@@ -70,7 +70,7 @@ class Decision:
 
 
 def schedule(limits: Limits, situation: Situation) -> Decision:
-    """Ask again once the decision has been carried out: the next priority has its turn only then."""
+    """Decides which nodes to uncordon, start and cordon. Call it again afterwards, for the next priority's turn."""
     pending = situation.pending
     fresh = [node for node in pending if not node.resumed]
     turn = min((node.priority for node in [n for n in fresh if not n.obstructed] or fresh), default=0)
@@ -88,14 +88,18 @@ def schedule(limits: Limits, situation: Situation) -> Decision:
 
 
 def _start_order(node: Candidate, under_way: Collection[str]) -> tuple[object, ...]:
-    """A cordoned node is idle already. A job that may be evicted loses its nodes together, and so restarts once."""
+    """The sort key for starting nodes.
+
+    Cordoned nodes come early, since they are idle already. The nodes of an evictable job go together, so that it
+    restarts only once.
+    """
     is_apart = not any(job in under_way for job in node.jobs)
     urgency = not node.resumed, not node.cordoned, node.obstructed, is_apart
     return *urgency, node.gpus, node.jobs, node.pods, node.position, node.host
 
 
 def _wait_order(node: Candidate) -> tuple[object, ...]:
-    """Most jobs are short and a few run for days, so the youngest is expected to end first."""
+    """The sort key for cordoning busy nodes. Most jobs are short, so the youngest is expected to end first."""
     return not node.resumed, node.obstructed, node.job_age, node.jobs, node.gpus, node.position, node.host
 
 
@@ -133,7 +137,7 @@ def _limits_of_place(place: Place) -> tuple[_Limit, ...]:
 
 @cache
 def _limits_of_class(node_class: str) -> tuple[_Limit, ...]:
-    """A waiting node counts against these too, since it has to start as soon as its jobs end."""
+    """The ramp-up and fork limits. A waiting node counts against them, since it starts as soon as its jobs end."""
     return _Limit("ramp", node_class), _FORKS
 
 
@@ -142,7 +146,7 @@ def _limits_of(node: Candidate) -> tuple[_Limit, ...]:
 
 
 class _Slots:
-    """Counts, per limit, the nodes that are out for good and those that only wait, and could give their slot up."""
+    """Counts, per limit, the nodes that hold a slot firmly, and the waiting nodes that could give theirs up."""
 
     def __init__(self, limits: Limits, situation: Situation) -> None:
         self.decision = Decision()
@@ -190,13 +194,13 @@ class _Slots:
         self.decision.uncordon.append(node.host)
 
     def _first_to_uncordon(self, limit: _Limit) -> Candidate:
-        """Of the waiting nodes under that limit: one that is still busy, and that no other waits together with."""
+        """Picks a waiting node under that limit, preferring one that is still busy and shares its job with no other."""
         shared = Counter(job for node in self.waiting.values() for job in node.jobs)
         within = (node for node in self.waiting.values() if limit in _limits_of(node))
         return max(within, key=lambda node: (node.busy, all(shared[job] == 1 for job in node.jobs), _wait_order(node)))
 
     def shed_excess(self) -> None:
-        """Others may have taken nodes out since we cordoned ours."""
+        """Uncordons waiting nodes where a limit is exceeded because other nodes have become unavailable."""
         for node in list(self.waiting.values()):
             for limit in _limits_of_place(node.place):
                 while self._spare(limit) < 0 and self._soft[limit]:
@@ -223,7 +227,7 @@ class _Slots:
         self.decision.start.append(node.host)
 
     def cordon_if_possible(self, group: Iterable[Candidate]) -> None:
-        """All of them, or none."""
+        """Cordons all of the nodes if they fit within the limits, or else none."""
         if not self.has_spare:
             return
         nodes = [node for node in group if node.host not in self._taken]

@@ -1,4 +1,4 @@
-"""Weekly maintenance windows, and the stretches of real time that they come to."""
+"""Weekly maintenance windows, and when they next open and close."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Opening(NamedTuple):
 
 
 def openings(windows: Sequence[Window], now: datetime) -> list[Opening]:
-    """Those of the next three weeks, with the present one. Windows that touch or overlap are one."""
+    """The current opening and those of the next three weeks. Adjacent or overlapping windows are merged."""
     merged: list[Opening] = []
     for opening in sorted(item for window in windows for item in _occurrences(window, now)):
         if merged and opening.start <= merged[-1].end:
@@ -38,7 +38,7 @@ def openings(windows: Sequence[Window], now: datetime) -> list[Opening]:
 
 
 def next_slot(windows: Sequence[Window], now: datetime, seconds: float) -> Opening | None:
-    """From the earliest start of work that takes so long, to the end of its window. None if none is long enough."""
+    """The span from the earliest start for work of that length to the end of its window. None if no window fits."""
     slots = (Opening(max(opening.start, now), opening.end) for opening in openings(windows, now))
     return next((slot for slot in slots if slot.start + timedelta(seconds=seconds) <= slot.end), None)
 

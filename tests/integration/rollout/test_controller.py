@@ -30,7 +30,7 @@ def set_phase(lab, name, phase):
     lab.kubectl("patch", "pod", name, "--subresource=status", "--type=merge", "-p", json.dumps({"status": status}))
 
 
-def test_pools_keep_their_budgets_and_their_order(lab):
+def test_pools_keep_their_limits_and_their_order(lab):
     train, serve = [f"train{n}" for n in range(4)], [f"serve{n}" for n in range(3)]
     groups = {
         "train": (train, {"rollout_pool": "train", "rollout_priority": 1}),

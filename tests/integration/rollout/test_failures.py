@@ -111,7 +111,7 @@ def test_without_rollback_a_failed_node_stays_cordoned_until_a_rerun(make_lab):
     assert_new(lab, "gpu1")
 
 
-def test_a_node_that_never_returns_keeps_its_place_in_the_budget(make_lab):
+def test_a_node_that_never_returns_keeps_its_place_in_the_limit(make_lab):
     lab = make_lab(gpu1="outdated", gpu2="outdated", gpu3="outdated")
     lab.node("gpu1").fault("no-return")
     options = {"rollout_reboot_timeout": 45, "rollout_max_failures": 1, "rollout_max_unavailable": 2}
@@ -173,7 +173,7 @@ def test_an_api_server_restart_during_a_drain(make_lab):
     assert_new(lab, "gpu1")
 
 
-def test_a_blocking_budget_defers_its_node_and_the_rest_goes_on(make_lab):
+def test_a_blocking_pod_disruption_budget_defers_its_node_and_the_rest_goes_on(make_lab):
     lab = two_nodes(make_lab)
     start_pod(lab, pod("only", "gpu1", labels={"app": "only"}))
     lab.apply(budget("only", {"app": "only"}, minAvailable=1))
@@ -197,7 +197,7 @@ def test_someone_elses_cordon_is_counted_and_never_lifted(make_lab):
     assert_new(lab, "gpu2")
 
 
-def test_a_cordon_that_appears_during_the_run_uses_up_the_budget(make_lab):
+def test_a_cordon_that_appears_during_the_run_uses_up_the_limit(make_lab):
     lab = make_lab(gpu1="outdated", gpu2="outdated", gpu3="current")
     with Watch(lab) as watch, Background(lab, rollout_soak=8, rollout_budget_timeout=5) as run:
         run.reach("Watching gpu1")

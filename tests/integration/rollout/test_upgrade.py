@@ -59,7 +59,7 @@ def test_every_node_ends_upgraded_and_serves_gpu_pods(lab, upgraded):
     assert not [item for item in upgraded["report"]["findings"] if item["severity"] == "error"]
 
 
-def test_budgets_held_throughout(upgraded):
+def test_limits_held_throughout(upgraded):
     watch = upgraded["watch"]
     assert (watch.most_out, watch.ever_out) == (1, set(HOSTS))
     assert watch.fewest_web >= 2

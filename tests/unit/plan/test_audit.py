@@ -57,7 +57,7 @@ def test_each_fault_has_its_finding(fault, id):
     assert ids({"a": current_facts("a", **fault)}) == {id}
 
 
-def test_an_unreachable_node_is_unknown_and_the_rest_is_judged():
+def test_an_unreachable_node_is_unknown_and_the_rest_is_evaluated():
     nodes = {"a": None, "b": node_facts("b")}
     assert ids(nodes) == {"node-unknown"}
     assert {"driver-end-of-life", "toolkit-cve"} <= ids(nodes, "b")
@@ -70,7 +70,7 @@ def test_drift_names_the_minority_within_a_group_only():
     assert ids({"a": entry(odd, groups=["research"]), **rest}) == set()
 
 
-def test_drift_in_a_tie_names_the_older_build():
+def test_drift_in_a_tie_names_the_older_version():
     pair = {"a": current_facts("a"), "b": current_facts("b", versions=("580.196.07", *CURRENT[1:]))}
     assert (ids(pair, "a"), ids(pair, "b")) == ({"driver-drift"}, set())
 
@@ -106,7 +106,7 @@ def test_the_exit_code_of_an_audit_follows_fail_on(facts, fail_on, ok):
     assert verdict(report({"a": facts("a")}), fail_on)["ok"] is ok
 
 
-def test_a_plan_that_cures_the_errors_passes_and_a_blocked_one_fails():
+def test_a_plan_that_fixes_the_errors_passes_and_a_blocked_one_fails():
     ready = report({"a": node_facts("a")}, "plan")
     assert verdict(ready, "error")["ok"]
     assert all(item.get("fixed_by_plan") for item in ready["findings"] if item["severity"] == "error")

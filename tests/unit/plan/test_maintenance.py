@@ -128,7 +128,7 @@ def test_the_operators_driver_is_kept_or_moved_within_its_branch():
     assert (driver("keep", rollout_operator="26.3"), driver("latest")) == (([], []), (["580.178.04"], []))
 
 
-def test_latest_takes_the_newest_build_of_the_line_and_a_branch_only_tells_of_it():
+def test_latest_takes_the_newest_version_of_the_minor_version_and_a_branch_only_reports_it():
     assert steps(one(current_facts("a"), NEWER, rollout_driver="latest").plan)[0] == "upgrade driver 580.196.07"
     assert "upgrade driver 580.196.07" in steps(one(node_facts("a"), NEWER, rollout_driver="latest").plan)
     assert steps(one(current_facts("a"), rollout_driver="latest").plan) == []
@@ -189,7 +189,7 @@ def test_a_plan_from_before_the_digests_says_that_it_does_not_cover_the_hooks():
     assert (blockers(result.plan), "rollout_after_drain" in found(result)["hook-not-covered"]) == ([], True)
 
 
-def test_only_a_plan_asks_for_newer_builds_and_only_one_of_like_nodes():
+def test_only_a_plan_asks_for_newer_versions_and_only_one_of_identical_nodes():
     nodes = {host: entry(current_facts(host)) | {"offers": None} for host in "abc"}
     nodes["c"]["variables"] = {"rollout_toolkit": "latest", "rollout_driver": "keep"}
     fleet = fleet_of(snapshot(nodes))
@@ -202,7 +202,7 @@ def test_only_a_plan_asks_for_newer_builds_and_only_one_of_like_nodes():
     assert asked(True) == {"a": ([], ["containerd", "driver", "toolkit"]), "c": (["toolkit"], ["containerd"])}
 
 
-def test_the_forecast_goes_by_what_like_nodes_took_and_counts_the_windows():
+def test_the_forecast_goes_by_what_identical_nodes_took_and_counts_the_windows():
     nodes = {host: current_facts(host, kernel=PENDING, count=8) for host in "abcd"}
     nodes["e"] = current_facts("e", count=8, journal=journal(seconds=1680, rebooted=True))
     variables = {"rollout_max_unavailable": 1, "rollout_windows": "Sat 22:00-23:45 Europe/Paris"}

@@ -47,7 +47,7 @@ def test_one_machine_under_two_names_may_be_read():
     assert blockers(plan({"a": facts, "alias": facts}, in_cluster=False)) == []
 
 
-def test_an_operator_hop_that_a_deferred_node_may_hold_up_is_forecast():
+def test_an_operator_upgrade_step_that_a_deferred_node_may_hold_up_is_forecast():
     nodes = {"a": node_facts("a"), "b": node_facts("b")}
     options = {"operator": operator(), "variables": {"rollout_operator": "26.7.0", "rollout_max_unavailable": 2}}
     for k8s_nodes, expected in (([], False), ([k8s_node("a", unschedulable=True)], True)):
@@ -105,7 +105,7 @@ def test_under_an_approved_plan_an_unfinished_node_goes_first_too():
     assert (approved["waves"], document["waves"]) == ([["a"], ["b"]], [["b"], ["a"]])
 
 
-def test_an_approved_hop_sets_no_value_that_the_plan_did_not_show():
+def test_an_approved_upgrade_step_sets_no_value_that_the_plan_did_not_show():
     hop = {"component": "gpu_operator", "to": "26.7.0", "diff": '+driver.version: "580.178.04"\n'}
     approved = {"before": [], "after": [hop]}
     assert cluster_staleness([hop | {"diff": ""}], approved) is None

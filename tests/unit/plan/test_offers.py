@@ -75,7 +75,7 @@ def test_a_containerd_with_nowhere_to_go_stays_and_holds_up_no_driver_fix():
 @pytest.mark.parametrize(
     ("installed", "first_step"), [("2.1.5", "upgrade containerd 2.2.1"), ("1.7.24", "configure containerd 1.7.24")]
 )
-def test_a_supported_line_is_taken_only_where_every_hop_to_it_is_on_offer(installed, first_step):
+def test_a_supported_minor_version_is_taken_only_where_every_upgrade_step_to_it_is_available(installed, first_step):
     facts = node_facts("a", versions=(CURRENT[0], installed, CURRENT[2]))
     document = snapshot({"a": entry(facts, offers=offers(containerd=UBUNTU))}, kubernetes="1.35.1")
     assert steps(make_plan(fleet_of(document, date(2026, 10, 15)), "upgrade").plan)[0] == first_step
@@ -87,14 +87,14 @@ def test_a_containerd_that_the_operator_target_needs_is_refused_with_the_source_
     assert "rollout_containerd_source to docker" in refusal["fix"]
 
 
-def test_like_nodes_with_different_sources_get_their_own_targets():
+def test_identical_nodes_with_different_sources_get_their_own_targets():
     nodes = {"a": entry(node_facts("a"), offers=offers(driver=DEBIAN_13)), "b": node_facts("b")}
     document = planned(nodes).plan
     assert "upgrade driver 620.70.06" in steps(document, "a")
     assert "upgrade driver 580.178.04" in steps(document, "b")
 
 
-def test_a_build_that_would_cost_installed_packages_blocks_the_plan_and_names_them():
+def test_a_version_that_would_cost_installed_packages_blocks_the_plan_and_names_them():
     lossy = offer("nvidia", ["580.178.04"], losses={"nvidia": {"580.178.04": ["libnvidia-encode-535"]}})
     (refusal,) = outcome(driver=lossy).plan["blockers"]
     assert "would remove libnvidia-encode-535" in refusal["message"]

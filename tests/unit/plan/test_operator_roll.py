@@ -209,7 +209,7 @@ def test_a_rerun_does_not_trust_daemon_sets_that_may_not_have_changed_yet():
     assert ("driver", "replace", "580.178.04") in steps(result)
 
 
-def test_a_hop_that_deletes_the_driver_daemon_sets_is_blocked():
+def test_a_upgrade_step_that_deletes_the_driver_daemon_sets_is_blocked():
     result = plan(defaults(driver_crd=True), rollout_operator="26.7")
     assert blockers(result) == {"gpu-operator-replaces-driver-daemonsets"}
 

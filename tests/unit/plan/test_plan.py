@@ -75,12 +75,12 @@ def test_a_current_node_takes_no_slot_and_an_unpinned_one_is_only_pinned():
     assert document["nodes"]["b"]["status"] == "current"
 
 
-def test_a_build_below_the_security_floor_moves_within_its_branch():
+def test_a_version_below_the_security_floor_moves_within_its_branch():
     facts = current_facts("a", versions=("580.126.20", *CURRENT[1:]))
     assert steps(plan({"a": facts}))[:2] == ["upgrade driver 580.178.04", "reboot node"]
 
 
-def test_like_nodes_get_one_build_and_keep_to_that_of_nodes_done_earlier():
+def test_identical_nodes_get_one_version_and_keep_to_that_of_nodes_done_earlier():
     newer = offers(driver=offer("nvidia", ["580.178.04", "580.196.07"]))
     a = entry(node_facts("a"), offers=newer)
     assert "upgrade driver 580.196.07" in steps(plan({"a": a}))
@@ -95,7 +95,7 @@ def test_with_no_repository_asked_the_plan_names_branch_and_floor():
     assert "580.178.04" in driver["reason"]
 
 
-def test_several_containerd_hops_share_one_drain():
+def test_several_containerd_upgrade_steps_share_one_drain():
     facts = current_facts("a", versions=(CURRENT[0], "2.1.5", CURRENT[2]))
     assert steps(plan({"a": facts}))[:2] == ["upgrade containerd 2.2.1", "upgrade containerd 2.3.7"]
 
@@ -150,7 +150,7 @@ def test_what_has_another_owner_is_left_alone():
     assert "driver-not-ours" in {item["id"] for item in result.findings}
 
 
-def test_the_budget_is_a_share_of_all_gpu_nodes_less_those_that_are_out():
+def test_the_limit_is_a_share_of_all_gpu_nodes_less_those_that_are_out():
     model = {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-80GB"}
     others = [k8s_node(f"other{n}", unschedulable=n == 0, labels=model) for n in range(30)]
     document = plan({f"n{n}": node_facts(f"n{n}") for n in range(10)}, k8s_nodes=others)
@@ -173,7 +173,7 @@ def test_nodes_that_are_not_ours_to_drain():
     }
 
 
-def test_the_drain_forecast_heeds_consent():
+def test_the_drain_forecast_respects_consent():
     drain = {
         "a": [
             blocker("budget", "ml/a", "ml/pdb"),
@@ -186,25 +186,25 @@ def test_the_drain_forecast_heeds_consent():
         assert found == {"drain-budget", "drain-empty-dir", *left}
 
 
-def test_the_plan_says_where_there_is_no_way_back():
+def test_the_plan_says_where_a_rollback_would_be_incomplete():
     gone = offers(driver=offer("nvidia", ["580.178.04"], restorable=False))
     assert "535.183.01" in plan({"a": entry(node_facts("a"), offers=gone)})["nodes"]["a"]["no_way_back"][0]
 
 
-def test_a_kubernetes_hop_is_shown_as_not_ours():
+def test_a_kubernetes_upgrade_step_is_shown_as_not_ours():
     document = plan({"a": node_facts("a")}, variables={"rollout_kubernetes": "1.36"})
     assert [(item["to"], item["ours"]) for item in document["later"]] == [("1.35", False), ("1.36", False)]
     assert "upgrade driver 580.178.04" in steps(document)
 
 
-def test_operator_hops_go_around_the_roll():
+def test_operator_upgrade_steps_go_around_the_roll():
     facts = node_facts("a", toolkit=toolkit_facts("1.19.1"))
     document = plan({"a": facts}, operator=operator("25.10.1"), variables={"rollout_operator": "26.7.0"})
     assert [[item["to"] for item in document[when]] for when in ("before", "after")] == [["26.3.3"], ["26.7.0"]]
     assert blockers(document) == []
 
 
-def test_an_owed_reboot_is_paid_although_nothing_is_installed():
+def test_a_required_reboot_happens_although_nothing_is_installed():
     facts = current_facts("a", driver={"loaded": "535.183.01"}, reboot={"owed": True, "reasons": ["Mismatch."]})
     assert steps(plan({"a": facts})) == ["reboot node", "refresh cdi", "verify node"]
 

@@ -25,7 +25,7 @@ def test_the_defaults_take_a_tenth_of_each_gpu_model():
     assert sum(map(len, document["waves"])) == 400
 
 
-def test_a_group_names_its_pool_and_its_budget_and_the_smallest_holds():
+def test_a_group_names_its_pool_and_its_limit_and_the_smallest_holds():
     nodes = pool("a", 6, rollout_pool="shop", rollout_pool_max_unavailable=3) | pool("c", 10)
     nodes |= pool("b", 6, rollout_pool="shop", rollout_pool_max_unavailable="17%")
     document = plan(nodes, variables={"rollout_max_unavailable": "50%"})

@@ -70,13 +70,13 @@ def test_nodes_whose_drain_is_expected_to_be_blocked_are_not_ready_and_not_canar
     assert plan(nodes, drain=drain)["waves"] == [["b"], ["c"], ["a"]]
 
 
-def test_without_a_cluster_hosts_that_are_down_use_up_the_budget():
+def test_without_a_cluster_hosts_that_are_down_use_up_the_limit():
     nodes = {"down": None, **{host: node_facts(host, kubelet={"runs_pods": False}) for host in "abcd"}}
     variables = {"rollout_max_unavailable": 2, "rollout_canary": False}
     assert [len(wave) for wave in plan(nodes, in_cluster=False, variables=variables)["waves"]] == [1, 1, 1, 1]
 
 
-def test_having_no_way_back_takes_a_waiver():
+def test_an_incomplete_rollback_takes_a_waiver():
     nodes = {"a": entry(node_facts("a"), offers=offers(driver=offer("nvidia", ["580.178.04"], restorable=False)))}
     assert blockers(plan(nodes)) == ["node-no-way-back"]
     waiver = {"rollout_waivers": [{"id": "node-no-way-back", "reason": "The node can be imaged again."}]}

@@ -97,7 +97,7 @@ def test_the_job_timeout_counts_from_the_last_node_that_moved(roll):
     assert world.error is None
 
 
-def test_a_cordon_kept_by_an_earlier_run_is_taken_over_within_the_budget(roll):
+def test_a_cordon_kept_by_an_earlier_run_is_taken_over_within_the_limit(roll):
     kept = [k8s_node(host, unschedulable=True, cordon=cordon() | {"waiting": True}) for host in "ab"]
     world = roll("a b c", k8s_nodes=kept, rollout_max_unavailable=1)
     world.run_job("a", "b", "c")
@@ -218,7 +218,7 @@ def test_a_silent_cluster_is_waited_for_and_then_given_up(roll):
     assert (world.turn(after=1), world.error) == ([], "The API server does not answer.")
 
 
-def test_each_node_is_judged_as_the_cluster_shows_it_now(roll):
+def test_each_node_is_evaluated_as_the_cluster_shows_it_now(roll):
     world = roll("theirs down label gone rebooted free next", rollout_max_unavailable=3, rollout_pool="p")
     world.nodes["theirs"]["unschedulable"], world.nodes["down"]["ready"] = True, False
     world.nodes["label"]["labels"]["rollout.gpufleet.io/skip"], world.nodes["rebooted"]["boot_id"] = "", "new"

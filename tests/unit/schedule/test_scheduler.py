@@ -102,7 +102,7 @@ def busy(host, job=None, **fields):
     return Candidate(host, busy=True, gpus=8, jobs=(job or host,), **fields)
 
 
-def test_the_forecast_doubles_up_to_the_budget_and_takes_idle_nodes_first():
+def test_the_forecast_doubles_up_to_the_limit_and_takes_idle_nodes_first():
     nodes = [Candidate(f"n{number:02}", "A100", gpus=20 - number) for number in range(20)]
     waves = forecast_waves(nodes, Limits(6), [], canaries=True)
     assert ([len(wave) for wave in waves], waves[0]) == ([1, 2, 4, 6, 6, 1], ["n19"])
@@ -137,7 +137,7 @@ def test_a_held_class_stays_while_others_go_on():
     assert decide(5, Candidate("a", "A100"), Candidate("h", "H100"), done={"A100": 1}, held={"A100"}).start == ["h"]
 
 
-def test_a_node_that_an_earlier_run_left_cordoned_is_finished_even_past_the_budget():
+def test_a_node_that_an_earlier_run_left_cordoned_is_finished_even_past_the_limit():
     resumed = Candidate("resumed", resumed=True, cordoned=True, priority=9)
     assert decide(1, Candidate("fresh"), resumed, out=[Place()]) == Decision(start=["resumed"])
 

@@ -41,7 +41,7 @@ class Admission:
         return slots["admitted"] if slots["admitted"] or slots["open"] else None
 
     def note_end(self, host: str) -> None:
-        """A node that was not recorded as done or failed still has its slot, whatever has happened to it."""
+        """Frees the slot of a host whose tasks have ended without recording an outcome."""
         run = self._run
         with run.edit() as state:
             if host not in state["slots"]["active"]:
@@ -68,7 +68,7 @@ class Admission:
                 state["slots"]["open"] = False
 
     def _ask(self, question: str) -> None:
-        """Without blocking, since nodes of other classes may be in progress."""
+        """Shows the question without blocking, since nodes of other classes may be in progress."""
         show([printable(question)])
         if _has_terminal():
             termios.tcflush(sys.stdin, termios.TCIFLUSH)

@@ -35,14 +35,17 @@ class Canaries:
         self._passed: set[str] = set()
 
     def add(self, host: str, node: RollNode, k8s_node: ClusterNode | None) -> None:
-        """The node is done. It has to keep the GPUs that it offers now, and regain those that it offered before."""
+        """Records a finished canary.
+
+        It must keep the GPUs that it advertises now, and regain those that it had before.
+        """
         if (self._settings.soak or self._settings.confirm) and node["node_class"] not in self._passed:
             most = Counter(_gpus(k8s_node) if k8s_node else {}) | Counter(node["allocatable"])
             baseline = Baseline(k8s_node["boot_id"] if k8s_node else None, dict(most))
             self.held.setdefault(node["node_class"], _Hold()).canaries[host] = baseline
 
     def keep_only(self, classes: Collection[str]) -> None:
-        """A class with no node left to start has nothing to be held back."""
+        """Drops the holds of all other classes, which have no node left to start."""
         self.held = {node_class: hold for node_class, hold in self.held.items() if node_class in classes}
 
     @property
@@ -64,7 +67,7 @@ class Canaries:
     def advance(self, now: float, active_classes: Collection[str], gates_are_open: bool) -> list[str]:
         """Returns the canaries whose soak has just begun.
 
-        It begins when no node of the class is in progress, and again after the gates could not be asked.
+        It begins when no node of the class is in progress, and again after the gates could not be queried.
         """
         begun = []
         for node_class, hold in list(self.held.items()):

@@ -19,7 +19,7 @@ from ..model import Roll
 
 # All pods are listed in every reading while that is this quick. Else it may take up this share of the time.
 _QUICK_SECONDS, _LISTING_SHARE = 3, 0.1
-# The modules give up on a silent API server sooner. This is for a connection to a bastion that hangs.
+# The modules give up on an unresponsive API server sooner. This is for a connection to a bastion that hangs.
 _CALL_SECONDS = 600
 
 
@@ -32,7 +32,10 @@ class Cluster:
         self._is_direct = action.is_local and find_spec("kubernetes") is not None
 
     def read(self, watched: Collection[str], progress: str | None) -> Activity:
-        """The pods of the `watched` hosts are read every time. Those of other nodes may be from an earlier reading."""
+        """Reads the Nodes, and the pods of the `watched` hosts.
+
+        The pods of other nodes may be from an earlier reading.
+        """
         nodes, settings, began = self._roll["nodes"], self._run.settings, time.monotonic()
         lists_all = bool(watched) and began >= self._next_listing
         args = {
@@ -57,14 +60,14 @@ class Cluster:
             self.read([], progress)
 
     def _read_activity(self, args: Mapping[str, Any]) -> Activity:
-        """Starting a module takes a second of CPU, which a free slot would have to wait for."""
+        """Reads the cluster, in this process if possible, since starting a module costs a second of CPU."""
         if self._is_direct:
             return read_activity({**args, **self._run.kube_args}, check_mode=False)
         activity: Activity = self._call(self._action.call, "cluster_activity", args)["activity"]
         return activity
 
     def cordon(self, host: str) -> str | None:
-        """Returns why not, if the node's drain would be refused anyway."""
+        """Cordons a node to wait for its jobs. If its drain would be refused anyway, returns the reason instead."""
         node = self._roll["nodes"][host]
         args = {
             "state": "cordoned",
@@ -85,7 +88,7 @@ class Cluster:
         self._maintain(host, {"state": "released", "under_lease": True})
 
     def fail(self, host: str, reason: str, allocatable: Mapping[str, int]) -> None:
-        """On the Node, so that no later run forgets it. With it go the counts that the node has to regain."""
+        """Cordons the Node, and annotates it with the failure and the GPUs that it has to regain, for later runs."""
         args = {"state": "failed", "cordon": True, "reason": reason, "allocatable": allocatable}
         self._maintain(host, {**args, "rollout": self._roll["nodes"][host]["rollout"]})
 

@@ -61,7 +61,7 @@ class Dispatcher:
             self._waits.uncordon(self.ledger.survey.waiting - set(self._run.state["kept"]), "the run is ending.")
 
     def publish_last_progress(self) -> None:
-        """It stays on the Lease for `status`, unless nothing is left to do."""
+        """Leaves the final progress on the Lease for `status`, or removes it if nothing is left to do."""
         progress = self.ledger.progress()
         is_complete = all(status in ("done", "skipped") for status in self.ledger.ended.values())
         if self._cluster:
@@ -99,7 +99,10 @@ class Dispatcher:
             self._advance(allowed)
 
     def _finishes_begun_nodes(self, allowed: list[Candidate]) -> bool:
-        """No window or gate holds a node that was cut off in its change. It may be the very cause of the alert."""
+        """Starts nodes whose change was interrupted, despite windows and gates. Returns whether it started any.
+
+        Such a node may be the very cause of the alert that closes a gate.
+        """
         begun = {node.host for node in allowed if self._roll["nodes"][node.host]["is_begun"]}
         if not begun or not (self._settings.windows or self._closed) or self.ledger.needs_reading:
             return False
@@ -115,7 +118,10 @@ class Dispatcher:
             self._last_open = self._run.elapsed()
 
     def _is_held_by_window(self, allowed: list[Candidate]) -> bool:
-        """The slowest node counts, so that the order of the nodes does not depend on the time of day."""
+        """Whether no node may start in the rest of the window.
+
+        The slowest node decides, so that the order of the nodes does not depend on the time of day.
+        """
         ledger = self.ledger
         if not self._settings.windows or not allowed:
             return False
@@ -148,7 +154,7 @@ class Dispatcher:
         return activity
 
     def _wait_for_cluster(self, error: RolloutError) -> None:
-        """Nothing starts while the cluster cannot be read. The nodes in progress have timeouts of their own."""
+        """Starts nothing while the cluster cannot be read, and raises after rollout_budget_timeout."""
         if self.ledger.pending and not self._run.state["error"]:
             require_time(self._run)
             if self._run.elapsed() - self._read_at >= self._settings.budget_timeout:
@@ -156,7 +162,7 @@ class Dispatcher:
             self._hold(f"Waiting for the cluster: {error.cause}")
 
     def _hold(self, why: str) -> None:
-        """The timeouts for jobs and for room count from the end of a hold."""
+        """Says why nothing starts, and restarts rollout_job_timeout and rollout_budget_timeout."""
         self.ledger.last_move = self._run.elapsed()
         self._explain(why)
 
@@ -174,7 +180,7 @@ class Dispatcher:
                 self._explain(f"Stopping once the nodes in progress have finished. {self._run.state['error']}")
 
     def _allowed_by_failures(self) -> list[Candidate]:
-        """Failures of earlier runs do not keep their own nodes from being resumed."""
+        """The nodes that rollout_max_failures lets start. A node that failed in an earlier run may still be resumed."""
         ledger, nodes = self.ledger, self._roll["nodes"]
         candidates = [node for host, node in ledger.survey.candidates.items() if host in ledger.pending]
         done = {host for host, status in ledger.ended.items() if status == "done"}
@@ -202,7 +208,10 @@ class Dispatcher:
         self._waits.uncordon(held - ledger.survey.awaited.keys(), "its node class is waiting for its canaries.")
 
     def _watch_soak(self) -> None:
-        """A gate that closes stops the run. It costs a canary its place in service only if it names that Node."""
+        """Stops the run if a canary degrades or a gate fires during a soak.
+
+        A gate gets a canary cordoned only if its series name that Node.
+        """
         ledger, canaries = self.ledger, self._canaries
         firing = [closed for closed in self._closed if closed.state == "firing"] if canaries.soaking else []
         problems = canaries.problems(ledger.survey.k8s_nodes) if self._cluster else {}
@@ -238,7 +247,7 @@ class Dispatcher:
     def _situation(self, allowed: list[Candidate]) -> Situation:
         ledger = self.ledger
         done = ledger.done if self._settings.canary else None
-        # A canary keeps its place in the budgets through its soak, since it is cordoned if it fails.
+        # A canary keeps its slot through its soak, since it is cordoned if it fails.
         out = [*ledger.survey.out.values(), *(ledger.places[host] for host in self._canaries.watched)]
         return Situation(allowed, list(ledger.active.values()), out, done, self._canaries.held)
 
@@ -295,7 +304,7 @@ class Dispatcher:
         return is_fresh
 
     def _handle_stall(self, allowed: list[Candidate]) -> None:
-        """No node is in progress, and none can start."""
+        """Waits, defers nodes or stops the run, when no node is in progress and none can start."""
         ledger, survey = self.ledger, self.ledger.survey
         stalled = self._run.elapsed() - ledger.last_move
         if not allowed:

@@ -23,7 +23,8 @@ from ..model import Outcome, Roll
 from ..outcomes import current_phase, edit_outcome, outcome_of, set_phase
 from .survey import Survey
 
-# A node steps aside when a job has landed on it since the last reading. It is cordoned then, so that is rare.
+# A node goes back to waiting if a job has landed on it since the last reading. It is cordoned then, so repeats are
+# rare.
 _MAX_STARTS = 5
 # The Lease's annotations may hold 256 KiB in all.
 _PUBLISHED_NODES, _PUBLISHED_PODS, _PUBLISHED_NAMES = 200, 2, 12
@@ -41,7 +42,7 @@ class Ledger:
         self.done: Counter[str] = Counter()  # by class
         self.down = list(roll["down"])  # without a cluster: unread, or changed and not brought back
         self.last_move = run.elapsed()
-        self.hold = ""  # why nothing starts, if that is not for the budgets or the jobs
+        self.hold = ""  # why nothing starts, other than the limits or the jobs
         self.is_between_windows = False
         self.survey = Survey()
         self.needs_reading = False  # what was done since the survey has outdated it
@@ -100,7 +101,7 @@ class Ledger:
         return [host for host in left if self.ended.get(host) == "done"]
 
     def expected_seconds(self, host: str) -> float:
-        """As planned, until nodes of its class have been measured. Then what nine in ten of those took at most."""
+        """The plan's estimate for the node, or the 90th percentile of its class once some have been measured."""
         node = self._roll["nodes"][host]
         measured = self._durations_by_class[node["node_class"]]
         if not measured:
@@ -128,7 +129,7 @@ class Ledger:
         outcome["idle_waiting"] += self._idle.pop(host, 0)
 
     def set_aside(self, notes: dict[str, str], status: NodeStatus = "deferred") -> None:
-        """These hosts get no turn in this run."""
+        """Gives these hosts their final status, so that this run does not start them."""
         for host, note in notes.items():
             with edit_outcome(self._run, host) as outcome:
                 outcome["status"], outcome["note"] = status, note
@@ -140,7 +141,7 @@ class Ledger:
             self._announce(f"{some(notes, 8)} {STATUSES[status]}{reason}")
 
     def count_idle_gpus(self) -> None:
-        """Of the waiting nodes, since the last survey: the share that their pods leave unused."""
+        """Adds up the GPU-seconds that the waiting nodes have left unused since the last survey."""
         until = self._run.elapsed()
         for host in self.waiting.keys() & self.survey.candidates.keys():
             gpus, used = self._roll["nodes"][host]["gpus"], self.survey.candidates[host].gpus
@@ -197,5 +198,5 @@ def _working_seconds(outcome: Outcome) -> float:
 
 
 def _offered(k8s_node: ClusterNode) -> int:
-    """Shared GPUs and MIG instances count as pods ask for them."""
+    """The GPUs that the Node advertises. Each shared replica or MIG instance counts as one."""
     return sum(k8s_node["allocatable"].values()) or k8s_node.get("devices", 0)

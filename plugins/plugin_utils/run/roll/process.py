@@ -58,7 +58,7 @@ def is_dispatcher_alive(run: Run) -> bool:
 
 
 def _lock_file(run: Run) -> Path:
-    """The dispatcher holds a lock on it."""
+    """The file that the dispatcher keeps locked for as long as it lives."""
     return run.store.directory / "dispatcher"
 
 
@@ -79,7 +79,7 @@ class _Loop:
             self._dispatcher.publish_last_progress()
 
     def _rest(self) -> bool:
-        """Until the next turn is due. False if ansible-playbook has ended."""
+        """Sleeps until the next turn is due. Returns False if ansible-playbook has ended."""
         ledger = self._ledger
         is_alert = ledger.pending and (ledger.waiting or ledger.hold or not ledger.active)
         is_alert = is_alert and not ledger.is_between_windows
@@ -107,7 +107,7 @@ class _Loop:
         began = time.monotonic()
         if self._ledger.revision != self._written and began >= self._next_write:
             self._written = self._ledger.revision
-            # A folder that cannot be written is reported at the end, and is no reason to leave nodes undone.
+            # A directory that cannot be written is reported at the end, and is no reason to leave nodes undone.
             with contextlib.suppress(RolloutError):
                 write_progress(self._run, self._ledger.progress())
             self._next_write = began + (time.monotonic() - began) / _WRITING_SHARE

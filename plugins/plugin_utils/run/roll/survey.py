@@ -18,10 +18,10 @@ _EMPTY = Load(pods=0, gpus=0, long_pods=[])
 
 @dataclass
 class Survey:
-    """Of the pending hosts, each is a candidate, hindered or skipped."""
+    """One reading of the cluster. Each pending host is a candidate, undrainable or skipped."""
 
     candidates: dict[str, Candidate] = field(default_factory=dict)
-    undrainable: dict[str, str] = field(default_factory=dict)  # why its drain is not ours to start at present
+    undrainable: dict[str, str] = field(default_factory=dict)  # why it must not be drained at present
     skipped: list[str] = field(default_factory=list)
     waiting: set[str] = field(default_factory=set)  # cordoned by us, only to let its jobs finish
     awaited: dict[str, list[LongPod]] = field(default_factory=dict)  # of the busy candidates, the oldest first

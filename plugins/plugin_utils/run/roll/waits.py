@@ -1,4 +1,4 @@
-"""The nodes that are cordoned to wait for their jobs: setting, following and lifting those cordons."""
+"""The nodes that are cordoned to wait for their jobs: setting, tracking and removing those cordons."""
 
 from __future__ import annotations
 
@@ -21,14 +21,10 @@ class Waits:
     def follow(self) -> None:
         """Brings the ledger in line with the cordons that the cluster shows."""
         ledger, survey = self._ledger, self._ledger.survey
-        if lifted := ledger.waiting.keys() - {
-            host for host, k8s_node in survey.k8s_nodes.items() if k8s_node["cordon"]
-        }:
-            self._withdraw(
-                dict.fromkeys(
-                    sorted(lifted), "Someone uncordoned the node, or took over its cordon, while it waited for jobs."
-                )
-            )
+        cordoned = {host for host, k8s_node in survey.k8s_nodes.items() if k8s_node["cordon"]}
+        if uncordoned := ledger.waiting.keys() - cordoned:
+            note = "Someone uncordoned the node, or took over its cordon, while it waited for jobs."
+            self._withdraw(dict.fromkeys(sorted(uncordoned), note))
         for host in survey.skipped:
             self.uncordon(survey.waiting & {host}, "it has the skip label.")
             # Skipping a node that an earlier run left unfinished is no success.
@@ -70,7 +66,7 @@ class Waits:
             self._ledger.needs_reading = True
 
     def _withdraw(self, notes: dict[str, str]) -> None:
-        """Defers nodes that may be waiting. Where someone has lifted our cordon, its annotation is still there."""
+        """Defers nodes that may be waiting. Also removes the annotation where someone has uncordoned one."""
         k8s_nodes = self._ledger.survey.k8s_nodes
         annotated = {host for host in notes if host in k8s_nodes and k8s_nodes[host]["stale_mark"]}
         self.uncordon(notes.keys() & (self._ledger.survey.waiting | annotated), "it is deferred.")
