@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils.errors import RolloutError
-from ..module_utils.node.driver.members import has_precompiled_proprietary
+from ..module_utils.node.driver.package_set import has_precompiled_proprietary
 from ..module_utils.node.facts import NodeFacts
 from ..module_utils.version import Version, find_version, parse_version
 from ..plugin_utils.ansible.action import Action
@@ -17,7 +17,7 @@ class ActionModule(Action):
     def act(self, args: dict[str, Any]) -> Mapping[str, Any]:
         overlay, flavor = args.pop("matrix_overlay", None), args.get("flavor") or "auto"
         version = None if args.get("version") is None else parse_version(args["version"], "version")
-        # What is staged was judged then, and the time of a drained node is precious.
+        # A staged driver was checked at staging. Checking again would keep a drained node out of service longer.
         if version and (flavor == "auto" or not args.get("offline")):
             node, uses_dkms = self.call("node_info", {})["node"], args.get("kernel_modules") == "dkms"
             args["flavor"] = choose_flavor(load_matrix(overlay), node, version, flavor, uses_dkms)
@@ -33,7 +33,7 @@ def choose_flavor(matrix: Matrix, node: NodeFacts, version: Version, asked: str,
         try:
             return module_flavor(matrix, gpus, version.text, driver["on_disk_flavor"])
         except RolloutError:
-            pass  # The installed flavour is the fault to mend.
+            pass  # The installed flavour cannot drive these GPUs, so another is chosen.
     if asked == "auto" and not gpus:
         raise RolloutError(
             "This host has no NVIDIA GPU, so the kernel module flavour cannot be chosen.",

@@ -1,4 +1,4 @@
-"""Adds to node_verify what takes the matrix or a TOML parser."""
+"""Gives node_verify the CDI schemas from the matrix, and warns if containerd's config turns CDI off."""
 
 from __future__ import annotations
 

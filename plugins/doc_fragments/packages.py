@@ -10,7 +10,7 @@ class ModuleDocFragment:
 options:
   download_only:
     description:
-      - Resolve, simulate, download and check, and change nothing live. Safe on a node that runs workloads.
+      - Resolve, simulate, download and check, without changing the running system. Safe on a node that runs workloads.
       - The packages wait in C(/var/cache/gpufleet-rollout) for a call with O(offline).
     type: bool
     default: false
@@ -19,7 +19,7 @@ options:
     type: bool
     default: false
   lock_timeout:
-    description: Seconds to wait for another program that is using the package manager.
+    description: Seconds to wait for another process that is using the package manager.
     type: int
     default: 600
 """

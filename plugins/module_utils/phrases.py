@@ -1,4 +1,4 @@
-"""Counts and lists as messages give them."""
+"""Formats counts and lists for messages."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def some(names: Iterable[object], limit: int = 5, separator: str = ", ") -> str:
-    """`a, b and 410 more`."""
-    everyone = list(names)
-    shown = separator.join(map(str, everyone[:limit]))
-    return f"{shown} and {len(everyone) - limit:,} more" if len(everyone) > limit else shown
+    """Joins the first `limit` names and counts the rest: `a, b and 410 more`."""
+    items = list(names)
+    shown = separator.join(map(str, items[:limit]))
+    return f"{shown} and {len(items) - limit:,} more" if len(items) > limit else shown

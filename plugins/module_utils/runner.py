@@ -1,4 +1,4 @@
-"""The edge between a module's logic and Ansible."""
+"""Turns the result or error of a module's logic into Ansible's module result."""
 
 from __future__ import annotations
 

@@ -34,16 +34,16 @@ def misfit(document: Any, shape: Any, place: str = "") -> str | None:
     found = _checker(shape)(document)
     if found is None:
         return None
-    return f"{(place + found).lstrip('.') or 'its content'} is missing or of the wrong kind"
+    return f"{(place + found).lstrip('.') or 'its content'} is missing or has the wrong type"
 
 
 def require_shape(document: Any, shape: Any, name: str, place: str = "") -> None:
     if fault := misfit(document, shape, place):
-        raise RolloutError(f"{name} is damaged: {fault}.", "Undo the edit, or make the file again.")
+        raise RolloutError(f"{name} is damaged: {fault}.", "Undo any manual edit to it, or generate the file again.")
 
 
 def build(shape: type[Shape], document: Any) -> Shape:
-    """Makes the TypedDict or dataclass from those fields of the document that it has. Raises ValueError on a misfit."""
+    """Makes the TypedDict or dataclass from the document's matching fields. Raises ValueError on a mismatch."""
     if fault := misfit(document, shape):
         raise ValueError(fault)
     return shape(**{name: document[name] for name in shape.__annotations__ if name in document})
@@ -67,7 +67,10 @@ def field_types(shape: Any) -> dict[str, tuple[Any, bool]]:
 
 
 def _names_in_reach(shape: Any) -> Mapping[str, Any]:
-    """A TypedDict does not record its bases, so inherited fields are looked up where its imported TypedDicts are."""
+    """The names that the shape's annotations may use.
+
+    A TypedDict does not record its bases, so the modules of the TypedDicts that its module imports are searched too.
+    """
     own = vars(sys.modules[shape.__module__])
     others = (vars(sys.modules[kind.__module__]) for kind in own.values() if _is_typed_dict(kind))
     return ChainMap(own, *others, vars(builtins))

@@ -1,4 +1,4 @@
-"""Passwords and tokens in URLs: how to spell them for a program, and how to keep them unseen."""
+"""Passwords and tokens in URLs: encodes them for commands, and redacts them from output."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 # The options and variables that hold such URLs.
-HOLDERS = ("repository", "repositories", "selinux_metrics")
+URL_OPTIONS = ("repository", "repositories", "selinux_metrics")
 
 # People paste passwords as they are, so everything up to the last @ counts, unless it has a path before any colon.
 _USERINFO = re.compile(r"\s*(?:[\w+]+://)?(?![\w+]+://)([^/:]*(?::.*)?)@", re.DOTALL)
@@ -17,7 +17,7 @@ _PERHAPS_USERINFO = re.compile(r"\s*https?://([^/.:]+/.*|.*:.*)@", re.DOTALL)
 # In a URL from a source file, the credentials end at the last @. One that follows a host, or a host and its port, is
 # a part of the path.
 _URL = re.compile(r"([\w+]+://)(?!\[)([^/:]*)(?::((?!\d+/).*))?@(.*)", re.DOTALL)
-# In a program's output, a password with spaces is taken to reach the last @ on its line, but not into the next URL.
+# In a command's output, a password with spaces is taken to reach the last @ on its line, but not into the next URL.
 _IN_OUTPUT = re.compile(r"(?<=://)(?!\[)[^\s/:]*(?::(?!\d+[/\s])(?:(?!\s\S*://).)*|:\S*)?@")
 # In our messages it ends at a space, since they name users as user@host. Those with spaces are known beforehand.
 _IN_MESSAGE = re.compile(r"(?<=://)[^\s/:]*(?::\S*)?@")
@@ -46,7 +46,7 @@ def redact(text: str) -> str:
 
 
 def redact_url(text: str) -> str:
-    """The same for what is meant to be one URL, however it is mistyped."""
+    """Like `redact`, for text that is meant to be a single URL, even a mistyped one."""
     match = _USERINFO.match(text)
     hidden = text[: match.start(1)] + _MASK + text[match.end(1) :] if match else text
     return re.sub(r"\?.+", "?***", hidden, flags=re.DOTALL)
@@ -69,7 +69,7 @@ def encoded(value: Any) -> Any:
 
 
 def secrets_in(value: Any) -> list[str]:
-    """Each way in which a program may print the credentials or the query of a URL in `value`, longest first."""
+    """Each form in which a command may print the credentials or the query of a URL in `value`, longest first."""
     found = set()
     for text in (*_texts(value), *_texts(encoded(value))):
         match = _USERINFO.match(text) or _PERHAPS_USERINFO.match(text)

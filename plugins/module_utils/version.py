@@ -22,17 +22,17 @@ class Version:
         return self.text
 
     def covers(self, other: Version) -> bool:
-        """Whether `other` is this version or, where this is a branch or line, one of its builds."""
+        """Whether `other` is this version or, where this is a branch or minor version, a version within it."""
         return other.parts[: len(self.parts)] == self.parts
 
     def head(self, fields: int) -> Version:
-        """The branch (1) or line (2) that this version belongs to."""
+        """The branch (1) or minor version (2) that this version belongs to."""
         return Version(self.parts[:fields], ".".join(self.text.split(".")[:fields]))
 
 
 @lru_cache(maxsize=4096)
 def find_version(text: str) -> Version | None:
-    """The version that a program or package reports, or None where the text is not one."""
+    """The version that a binary or package reports, or None where the text is not one."""
     match = _VERSION.fullmatch(text.strip())
     if not match:
         return None

@@ -11,8 +11,8 @@ short_description: Say whether a reboot is required, and verify that one is safe
 version_added: 1.0.0
 description:
   - Derives the need for a reboot from the node's state, so it also finds one that an earlier run left undone.
-  - Where one is required, it fails unless the kernel that boots next has a module that matches the libraries, is of the
-    wanted version and flavour, and will be accepted by Secure Boot.
+  - Where a reboot is required, it fails unless the kernel that boots next has a module that matches the libraries, is
+    of the wanted version and flavour, and will be accepted by Secure Boot.
   - An initramfs that holds an old module, or older module settings, is rebuilt once. If that does not help, it fails.
   - While M(gpufleet.rollout.node_journal) is in the state V(changing), a new kernel is chosen for one boot only. The
     running one stays the default until M(gpufleet.rollout.node_verify) finds the new one running.
@@ -23,7 +23,7 @@ options:
     description: The branch or exact version that has to be loaded after the reboot. The default is what is on disk.
     type: raw
   flavor:
-    description: The kind of module that has to be loaded after the reboot.
+    description: The kernel module flavour that has to be loaded after the reboot.
     type: str
     choices: [open, proprietary]
   kernel:
@@ -70,7 +70,7 @@ reboot_required:
   returned: success
   type: bool
 reasons:
-  description: Why.
+  description: Why a reboot is required.
   returned: success
   type: list
   elements: str

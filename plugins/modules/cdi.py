@@ -18,7 +18,7 @@ description:
     drop-in, so that it runs whatever the module's name and makes that device first. If it failed when the node booted,
     the module warns and leaves it in its failed state.
   - Where that unit is absent or masked the spec goes to C(/etc/cdi). Run the module again after each driver change.
-    A sound and complete spec that the site keeps there under its own name is accepted as it is.
+    A valid and complete spec that the site keeps there under its own name is accepted as it is.
   - Another C(nvidia.yaml) or C(nvidia.json) that is stale or adds no device is renamed to end in C(.disabled). A spec
     of any other name is left alone. It gives a warning if it is stale, and an error if it hides a device.
   - Refuses a schema that the kubelet's containerd or CRI-O cannot read.
@@ -49,7 +49,7 @@ EXAMPLES = r"""
   gpufleet.rollout.cdi:
   become: true
 
-- name: Also retire specs that older scripts left behind
+- name: Also disable specs that older scripts left behind
   gpufleet.rollout.cdi:
     replace_others: true
   become: true
@@ -81,7 +81,7 @@ devices:
   elements: str
   sample: ["0", "GPU-ab6ab95d-8259-5551-5962-e4a7a710fbae", "all"]
 refreshed_at_boot:
-  description: Whether the toolkit's unit writes the spec anew at each boot. False where it failed at the last one.
+  description: Whether the toolkit's unit regenerates the spec at each boot. False where it failed at the last one.
   returned: when a spec could be generated
   type: bool
 stale:

@@ -10,7 +10,7 @@ module: container_toolkit
 short_description: Install and pin the NVIDIA Container Toolkit
 version_added: 1.0.0
 description:
-  - Brings the toolkit's four packages to one version in one transaction, and pins them to that build. The repository
+  - Brings the toolkit's four packages to one version in one transaction, and pins them to that version. The repository
     is added with its key, unless the node lists it already.
   - Adds a udev rule that links the GPU devices in C(/dev/char) at boot. Without those links, a systemd reload takes
     the GPUs away from running containers.
@@ -23,8 +23,8 @@ extends_documentation_fragment:
 options:
   version:
     description:
-      - A line, like V("1.20"), or an exact version, in quotes.
-      - A line keeps an installed build of it, and otherwise takes its newest.
+      - A minor version, like V("1.20"), or an exact version, in quotes.
+      - A minor version keeps an installed version that matches it, and otherwise takes the newest that does.
     type: raw
     required: true
 attributes:
@@ -55,7 +55,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 version:
-  description: The build that O(version) resolved to.
+  description: The exact version that O(version) resolved to.
   returned: success
   type: str
   sample: 1.20.0

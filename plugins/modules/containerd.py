@@ -15,16 +15,17 @@ description:
   - Adds the NVIDIA runtime and turns CDI on. Other settings, imports, comments and what the site set in the unit stay.
     Runtimes of the shims that containerd 2 lacks move to C(io.containerd.runc.v2).
     A change that would lose a setting, or meet another feature that the target no longer has, is refused beforehand.
-  - Tries the config with the target binary, restarts containerd and proves that CRI serves.
-    If it does not, the earlier config is put back.
+  - Validates the config with the target binary, restarts containerd and verifies that it serves CRI.
+    If it does not, the earlier config is restored.
   - A config that another tool writes, such as k3s or Kubespray, is left alone. A warning says what to set there.
   - Binaries that belong to another package than C(containerd) or C(containerd.io) are never replaced.
-  - The module does not drain the node, and does not check that upstream supports the hop. The C(upgrade) playbook does.
+  - The module does not drain the node, and does not check that upstream supports the upgrade step. The C(upgrade)
+    playbook does both.
 requirements:
   - tomlkit on the controller
 attributes:
   check_mode:
-    description: Resolves the version and shows the edit. Downloads nothing, so the target binary does not try it.
+    description: Resolves the version and shows the edit. Downloads nothing, so the edit is not validated.
     support: full
   diff_mode:
     description: Shows packages, pins and config changes, without registry credentials.
@@ -34,8 +35,8 @@ extends_documentation_fragment:
 options:
   version:
     description:
-      - A line such as V("2.3"), or an exact version. Put it in quotes.
-      - A node that is already on it keeps its build and needs no network. Without it the installed version stays.
+      - A minor version such as V("2.3"), or an exact version. Put it in quotes.
+      - A node whose containerd matches it keeps that version and needs no network. Omit it to keep what is installed.
     type: raw
   source:
     description:
@@ -91,7 +92,7 @@ options:
         suboptions:
           url:
             description:
-              - A folder that holds C(vVERSION/FILE) as upstream's releases do.
+              - A directory that holds C(vVERSION/FILE) as upstream's releases do.
               - Or the tarball's whole address, with C({version}), C({arch}) or C({file}) in it.
             type: str
       runc:
@@ -105,7 +106,7 @@ options:
             description: The lowest runc to accept, and the one to fetch. By default the one that upstream tests with.
             type: raw
           checksum:
-            description: Its SHA-256. By default it is read from C(runc.sha256sum) beside the program.
+            description: Its SHA-256. By default it is read from C(runc.sha256sum) beside the binary.
             type: str
           manage:
             description: With V(false) runc is left to the site.
@@ -120,7 +121,7 @@ EXAMPLES = r"""
 - name: Add the NVIDIA runtime and CDI to the installed containerd, and pin it
   gpufleet.rollout.containerd:
 
-- name: Fetch the 2.3 tarball and try the config with it, while the node still serves
+- name: Fetch the 2.3 tarball and validate the config with it, while the node still serves
   gpufleet.rollout.containerd:
     version: "2.3"
     source: tarball

@@ -10,10 +10,10 @@ module: driver
 short_description: Install, switch and pin the NVIDIA driver
 version_added: 1.0.0
 description:
-  - Brings every package of the driver to one version in one transaction, and pins them all to that build. Fabric
+  - Brings every package of the driver to one version in one transaction, and pins them all to that version. Fabric
     Manager, NSCQ and IMEX move with it. Kernel headers are added, and nouveau is blacklisted.
-  - The transaction is simulated first and judged by the versions that it resolves to. It is refused where headers or
-    a matching Fabric Manager are not offered, Secure Boot would reject the module, somebody else holds a package, or
+  - The transaction is simulated first and checked by the versions that it resolves to. It is refused where headers or
+    a matching Fabric Manager are not offered, Secure Boot would reject the module, a package is held by the site, or
     other software would be removed.
   - The kernel module is compiled before any package changes, in a sandbox, for each kernel that needs it. A driver
     that does not compile, or whose signature Secure Boot would reject, is refused with the working one untouched. With
@@ -23,13 +23,13 @@ description:
     first pin installs the versionlock plugin.
   - An edited C(fabricmanager.cfg), C(nvlsm.conf), or IMEX C(config.cfg) or C(nodes_config.cfg) is kept whole. One that
     is as its package shipped it is replaced by the new package's.
-  - Where packages change but the loaded driver stays, as when Fabric Manager is brought into step, the driver's
-    enabled services are started.
+  - Where packages change but the loaded driver stays, as when Fabric Manager is moved to the driver's version, the
+    driver's enabled services are started.
   - The DKMS modules nvidia-fs, gdrdrv and nv_peer_mem are rebuilt for the new driver and the kernel that boots next.
     The task fails if one that is loaded does not build.
   - Never reboots. Replacing the driver disturbs running GPU workloads, so drain the node first.
-  - Canonical's prebuilt modules for a later kernel exist only for its newest driver build. Before such a node reboots
-    into a new kernel, run M(gpufleet.rollout.driver) again with that build.
+  - Canonical's prebuilt modules for a later kernel exist only for its newest driver version. Before such a node reboots
+    into a new kernel, run M(gpufleet.rollout.driver) again with that version.
   - Refuses a node whose driver came from the C(.run) installer or is run by the GPU Operator.
 author: gpufleet.rollout maintainers (@gpufleet)
 extends_documentation_fragment:
@@ -39,11 +39,12 @@ options:
   version:
     description:
       - A branch, like V(580) or V(R580), or an exact version in quotes.
-      - A branch keeps an installed build of it, and otherwise takes its newest. Omit it to pin what is installed.
+      - A branch keeps an installed version of that branch, and otherwise takes the newest. Omit it to pin what is
+        installed.
     type: raw
   flavor:
     description:
-      - The kind of kernel module. One that cannot drive the node's GPUs is refused.
+      - The kernel module flavour. One that cannot drive the node's GPUs is refused.
       - V(auto) chooses from the GPUs and the branch, and keeps the flavour of a driver that stays as it is.
     type: str
     choices: [auto, open, proprietary]
@@ -70,7 +71,7 @@ options:
   kernel_modules:
     description:
       - Whether the modules are built on the node, or are the signed ones of Canonical or, on RHEL, of NVIDIA.
-      - V(auto) keeps the kind that is installed. With Canonical's packages it takes V(prebuilt) on a node that has no
+      - V(auto) keeps whichever is installed. With Canonical's packages it takes V(prebuilt) on a node that has no
         driver, or whose Secure Boot would reject a local build.
     type: str
     choices: [auto, dkms, prebuilt]
@@ -110,7 +111,7 @@ EXAMPLES = r"""
     offline: true
   become: true
 
-- name: Install one build from a mirror
+- name: Install an exact version from a mirror
   gpufleet.rollout.driver:
     version: "580.178.04"
     repository:
@@ -120,12 +121,12 @@ EXAMPLES = r"""
 
 RETURN = r"""
 version:
-  description: The build that O(version) resolved to.
+  description: The exact version that O(version) resolved to.
   returned: success
   type: str
   sample: 580.178.04
 previous:
-  description: The build that was installed before, or null.
+  description: The exact version that was installed before, or null.
   returned: success
   type: str
 flavor:
@@ -155,7 +156,7 @@ reboot_required:
   returned: success
   type: bool
 reasons:
-  description: Why a reboot is owed.
+  description: Why a reboot is required.
   returned: success
   type: list
   elements: str
@@ -203,7 +204,8 @@ def main() -> None:
         for note in result.pop("notes"):
             module.warn(note)
         if result["dropped"]:
-            module.warn(f"Driver {result['version']} has no successor for {', '.join(result['dropped'])}, so they go.")
+            dropped = ", ".join(result["dropped"])
+            module.warn(f"Driver {result['version']} has no successor for {dropped}, so the change removes them.")
         return result
 
     run_module(module, work)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: mig_layout
-short_description: Give GPUs back the MIG layout that they had before a reboot
+short_description: Restore the MIG layout that GPUs had before a reboot
 version_added: 1.0.0
 description:
   - MIG instances do not survive a reboot, and from Hopper on neither does MIG mode. This module compares each GPU with
@@ -45,7 +45,7 @@ EXAMPLES = r"""
 - name: Reboot
   ansible.builtin.reboot:
 
-- name: Bring their MIG instances back
+- name: Restore their MIG instances
   gpufleet.rollout.mig_layout:
     gpus: "{{ before.node.gpus }}"
 """

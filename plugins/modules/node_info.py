@@ -36,7 +36,7 @@ EXAMPLES = r"""
   become: true
   register: info
 
-- name: Say why a reboot is owed
+- name: Say why a reboot is required
   ansible.builtin.debug:
     var: info.node.reboot.reasons
   when: info.node.reboot.owed
@@ -77,10 +77,10 @@ node:
       description: V(apt), V(dnf) or null.
       type: str
     packages_interrupted:
-      description: Whether a package transaction was cut short.
+      description: Whether a package transaction was interrupted.
       type: bool
     broken_packages:
-      description: The packages that it left half installed. Absent where no transaction was cut short.
+      description: The packages that it left half installed. Absent where no transaction was interrupted.
       type: list
       elements: str
     planned_rollout:
@@ -95,8 +95,8 @@ node:
       elements: dict
     gpu_holders:
       description:
-        - Who has a GPU open. C(listed) has up to 20, each with C(pod) or C(unit), the C(command) name, a C(pid)
-          and the addresses of its C(gpus).
+        - The processes that have a GPU open. C(listed) has up to 20, each with C(pod) or C(unit), the C(command) name,
+          a C(pid) and the addresses of its C(gpus).
         - The search takes at most 0.3 seconds and looks at each process's first 1024 files. C(complete) is false
           where time ran out, a process could not be read, or there are more than are listed.
       type: dict
@@ -146,7 +146,7 @@ node:
         - Also C(refresh_failed), if the toolkit's refresh unit failed when the node booted.
       type: dict
     reboot:
-      description: Whether a reboot is C(owed), and the C(reasons).
+      description: C(owed) says whether a reboot is required, and C(reasons) says why.
       type: dict
     journal:
       description: The record that M(gpufleet.rollout.node_journal) keeps, or null.

@@ -13,7 +13,7 @@ description:
   - Keeps a journal in C(/var/lib/gpufleet-rollout/journal.json), with the old packages and files beside it in
     C(backups), where only root can read them.
   - An upgrade goes through V(staged), V(changing) and V(done). A rollback goes through V(restoring) and V(restored).
-  - Every state can be killed at any point, in the package manager too, and be asked for again.
+  - A call can be killed at any point, even inside the package manager, and repeated with the same O(state).
   - A damaged journal, or one of a newer schema, is refused and left as it is.
 author: gpufleet.rollout maintainers (@gpufleet)
 options:
@@ -22,26 +22,26 @@ options:
     type: str
     required: true
     choices:
-      planned: A rollout that is to change the node has begun. From here on, the one before it is not the newest.
+      planned: A rollout that is to change the node has begun. It now counts as the node's newest rollout.
       staged:
-        - Record what works now, and secure the installed packages and files. Safe on a node that serves.
+        - Record what works now, and save the rollback packages and files. Safe on a node that runs workloads.
         - An upgrade that is under way keeps its record, and a finished one can still be rolled back.
       changing:
         - The node is drained and about to change. Stages what is not staged yet, and finishes a package transaction
-          that was cut short.
+          that was interrupted.
       done: The upgrade is verified.
       restoring:
-        - Put packages, pins, sources, containerd's config and CDI specs back, with no network. Drain the node first.
+        - Restore packages, pins, sources, containerd's config and CDI specs, with no network. Drain the node first.
         - If the upgrade has changed the kernel, the earlier one becomes the boot loader's default.
-        - Files that it replaces are kept in the backup's folder C(replaced).
-        - Going back from containerd 2.x to 1.7 first removes the pods that a drain leaves, which 1.7 cannot take
+        - Files that it replaces are kept in the backup's C(replaced) directory.
+        - Rolling back from containerd 2.x to 1.7 first removes the pods that a drain leaves, which 1.7 cannot take
           over. The kubelet starts them again.
         - Restarts containerd if it changes. It does not reboot; M(gpufleet.rollout.boot_check) says when to.
       restored: The rollback is verified.
   target:
     description:
       - The versions that the upgrade aims at, by component (C(driver), C(containerd), C(toolkit)). Quote them.
-      - Only these components' packages are secured and rolled back. Without it, all three are.
+      - Only these components' packages are saved and rolled back. Without it, all three are.
     type: dict
   only_target:
     description: With an empty O(target), save no packages, as for a new kernel alone.
@@ -80,7 +80,7 @@ options:
     default: 600
 attributes:
   check_mode:
-    description: Reports what would change. It downloads nothing, so it does not learn what cannot be secured.
+    description: Reports what would change. It downloads nothing, so it does not learn what cannot be saved.
     support: full
   diff_mode:
     description: Shows the state, and the packages and file names that a rollback changes.
@@ -88,7 +88,7 @@ attributes:
 """
 
 EXAMPLES = r"""
-- name: Secure a way back while the node still serves
+- name: Save the rollback packages while the node still serves
   gpufleet.rollout.node_journal:
     state: staged
     target:
@@ -105,7 +105,7 @@ EXAMPLES = r"""
       gpufleet.rollout.driver:
         version: 580.178.04
   rescue:
-    - name: Go back
+    - name: Roll back
       gpufleet.rollout.node_journal:
         state: restoring
         failure: "{{ ansible_failed_result.msg }}"
@@ -134,7 +134,7 @@ journal:
       description: The versions aimed at.
       type: dict
     unsecured:
-      description: Why a rollback would be incomplete. Empty where it is secured.
+      description: Why a rollback would be incomplete. Empty where all rollback packages are saved.
       type: list
       elements: str
     failure:

@@ -10,9 +10,8 @@ module: node_precheck
 short_description: Run an upgrade's checks before the drain
 version_added: 2.0.0
 description:
-  - Runs on a node that still serves every check of M(gpufleet.rollout.node_verify) and
-    M(gpufleet.rollout.boot_check) that its present state allows, so that none of them meets the node for the first
-    time after the drain.
+  - Runs the checks of M(gpufleet.rollout.node_verify) and M(gpufleet.rollout.boot_check) on a node that still runs
+    workloads, as far as its present state allows. A fault that the node already has is then found before the drain.
   - Fails if a check fails, or cannot read its input, for a cause that the planned O(changes) do not fix.
   - It restarts nothing and writes no CDI spec. Its container only runs C(nvidia-smi -L).
   - It only initialises CUDA, which takes no GPU memory. As for any CUDA program, that loads C(nvidia_uvm).
@@ -23,7 +22,8 @@ options:
       - What is going to change on the node. Each entry is a component, such as V(driver), V(containerd) or V(toolkit),
         or one of V(kernel), V(cdi), V(mig), V(reboot) and V(hooks).
       - V(cdi) and V(reboot) also add their checks.
-      - V(hooks) may call for a reboot. It adds the same checks, and excuses no fault that a reboot would end.
+      - V(hooks) says that a hook may require a reboot. It adds the checks of V(reboot). Since that reboot is not
+        certain, a fault that a reboot would clear still fails.
     type: list
     elements: str
     default: []

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: node_verify
-short_description: Prove that a GPU node works
+short_description: Verify that a GPU node works
 version_added: 1.0.0
 description:
   - Checks that the expected driver is loaded and answers, every GPU is there with its MIG layout, the NVLink fabric is
@@ -21,7 +21,7 @@ description:
   - On containerd 2 the container is started with C(ctr), in a namespace of its own. If containerd's config turns CDI
     off for pods, the module warns.
   - CRI-O and containerd 1.7 apply CDI only to pods, which need an image. There the module applies the spec's edits
-    itself and starts the container with C(crun) or C(runc), and says so. That proves the spec and its hooks, but not
+    itself and starts the container with C(crun) or C(runc), and says so. That verifies the spec and its hooks, but not
     the runtime's own reading of them, for which only the schema version is checked.
   - Fails if any check fails, and names each one.
 author: gpufleet.rollout maintainers (@gpufleet)
@@ -30,22 +30,22 @@ options:
     description: The branch or exact version that has to be loaded. Without it, any will do.
     type: raw
   flavor:
-    description: The kind of kernel module that has to be loaded.
+    description: The kernel module flavour that has to be loaded.
     type: str
     choices: [open, proprietary]
   kernel:
     description: The release of the kernel that has to be running.
     type: str
   containerd:
-    description: The line or exact version that containerd has to have, both running and on disk. Quote it.
+    description: The minor or exact version that containerd has to have, both running and on disk. Quote it.
     type: raw
   toolkit:
-    description: The line or exact version that every Container Toolkit package has to have. Quote it.
+    description: The minor or exact version that every Container Toolkit package has to have. Quote it.
     type: raw
   versions:
     description:
-      - The branch, line or exact version of each component, by the component's name. A null entry is not checked.
-      - O(driver), O(containerd) and O(toolkit) say the same of one component each, and go first.
+      - The branch, minor version or exact version of each component, by its name. A null entry is not checked.
+      - O(driver), O(containerd) and O(toolkit) set the same for one component each, and take precedence.
     type: dict
   gpus:
     description:
@@ -61,7 +61,7 @@ options:
     default: []
   baseline:
     description:
-      - Whether to hold the node's PCIe widths, NVLinks, RDMA ports and lifetime ECC counts to the baseline that
+      - Whether to compare the node's PCIe widths, NVLinks, RDMA ports and lifetime ECC counts with the baseline that
         M(gpufleet.rollout.node_precheck) recorded, if there is one.
       - Until the node has passed, that module does not replace the baseline. A pass with a waived failure does.
     type: bool
@@ -78,7 +78,7 @@ options:
   timeout:
     description:
       - Seconds to wait for the boot to end, the fabric and the links to come up, and CRI to serve.
-      - Failures that waiting cannot mend, such as the wrong driver, end the wait as soon as the boot has ended.
+      - Failures that waiting cannot fix, such as the wrong driver, end the wait as soon as the boot has ended.
     type: int
     default: 300
   matrix_overlay:
@@ -102,7 +102,7 @@ EXAMPLES = r"""
   gpufleet.rollout.node_verify:
   become: true
 
-- name: Hold an upgraded node to its targets and to the GPUs that it had
+- name: Verify that an upgraded node has its target versions and the GPUs that it had
   gpufleet.rollout.node_verify:
     driver: 580.178.04
     flavor: open

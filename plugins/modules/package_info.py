@@ -11,8 +11,8 @@ short_description: List the driver, containerd and toolkit versions that a node 
 version_added: 1.0.0
 description:
   - Reads the repositories into temporary package lists. The node's own sources, lists and pins stay as they are.
-  - Lists only builds whose whole set is offered, with Fabric Manager where the node needs it. A retired branch whose
-    packages only install the next one is left out.
+  - Lists only versions whose packages are all offered, with Fabric Manager where the node needs it. A retired branch
+    whose packages only install the next one is left out.
   - A repository that cannot be read is reported in the result, and does not fail the task.
 author: gpufleet.rollout maintainers (@gpufleet)
 options:
@@ -26,7 +26,7 @@ options:
       - Each is like O(gpufleet.rollout.driver#module:repository).
     type: dict
   driver_flavor:
-    description: The kind of kernel module that a build must have. V(auto) takes either.
+    description: The kernel module flavour that a version must have. V(auto) takes either.
     type: str
     choices: [auto, open, proprietary]
     default: auto
@@ -46,13 +46,13 @@ options:
   kernel_modules:
     description:
       - Whether the modules are built on the node, or are the signed ones of Canonical or, on RHEL, of NVIDIA.
-      - V(auto) keeps the kind that is installed. With Canonical's packages it takes V(prebuilt) on a node that has no
+      - V(auto) keeps whichever is installed. With Canonical's packages it takes V(prebuilt) on a node that has no
         driver, or whose Secure Boot would reject a local build.
     type: str
     choices: [auto, dkms, prebuilt]
     default: auto
   containerd_version:
-    description: The line or version to look for among the release tarballs, which have no index.
+    description: The minor or exact version to look for among the release tarballs, which have no index.
     type: raw
 attributes:
   check_mode:

@@ -20,7 +20,7 @@ _MENU_ID = re.compile(r"""(?:\$menuentry_id_option|--id)[ =]+['"]?([^'"\s]+)""")
 _DEFAULT = re.compile(r"""^\s*set default=["']?(.*?)["']?\s*$""", re.M)
 # RHEL's config always has a `set default=1` in this block, which runs only while boots are being counted down.
 _BOOT_COUNTING = re.compile(r"^if .*\bboot_counter\b[\s\S]*?^fi\b", re.M)
-_SYSTEMD_BOOT_FOLDERS = ("/boot/efi", "/efi", "/boot")
+_SYSTEMD_BOOT_DIRS = ("/boot/efi", "/efi", "/boot")
 
 
 @dataclass
@@ -35,15 +35,15 @@ class _Entry:
 @dataclass
 class BootMenu:
     loader: Literal["grub", "systemd-boot"]
-    folder: str
+    directory: str
     entries: list[_Entry]
     next: _Entry
     saved_default: str  # as GRUB's saved_entry or systemd-boot's LoaderEntryDefault has it
-    heeds_saved_default: bool = True
+    uses_saved_default: bool = True
 
     @property
     def ids(self) -> dict[str, str]:
-        """By kernel, the name under which the boot loader finds an entry that will never boot another."""
+        """Maps each kernel to the ID of its own boot entry. Generic entries, whose kernel can change, are left out."""
         return {kernel: id for kernel, id in reversed(list(_ids(self.entries))) if kernel in id}
 
 
@@ -62,7 +62,7 @@ def boot_menu(host: Host) -> BootMenu | None:
 
 
 def next_kernel(host: Host) -> str | None:
-    """None where the node holds no kernel of its own, as with network boot."""
+    """The kernel that boots next. None where the node has no kernel of its own, as with network boot."""
     menu = boot_menu(host)
     return menu.next.kernel if menu else newest_kernel(host)
 
@@ -78,7 +78,7 @@ def _by_number(text: str) -> list[tuple[int, str]]:
 
 
 def installed_kernels(host: Host) -> list[str]:
-    """The oldest first."""
+    """The kernels in /boot and in the boot menu, oldest first."""
     menu = boot_menu(host)
     images = [path.split("vmlinuz-", 1)[1] for path in host.glob("/boot/vmlinuz-*")]
     kernels = {*images, *(kernel for kernel, _ in _ids(menu.entries if menu else []))}
@@ -90,11 +90,11 @@ def newest_kernel(host: Host) -> str | None:
 
 
 def _grub_menu(host: Host) -> BootMenu | None:
-    for folder in ("/boot/grub2", "/boot/grub"):
-        config = host.read(f"{folder}/grub.cfg")
+    for directory in ("/boot/grub2", "/boot/grub"):
+        config = host.read(f"{directory}/grub.cfg")
         if config is None:
             continue
-        saved = dict(re.findall(r"^(\w+)=(.*)$", host.read(f"{folder}/grubenv") or "", re.M))
+        saved = dict(re.findall(r"^(\w+)=(.*)$", host.read(f"{directory}/grubenv") or "", re.M))
         config = _BOOT_COUNTING.sub("", config)
         defaults = [value for value in _DEFAULT.findall(config) if "next_entry" not in value] or ["0"]
         default = saved.get("saved_entry", "0") if "saved_entry" in defaults[-1] else defaults[-1]
@@ -105,7 +105,7 @@ def _grub_menu(host: Host) -> BootMenu | None:
             return None
         # Entry files may keep their arguments in grubenv, as $kernelopts and $tuned_params.
         entry.arguments = Template(entry.arguments).safe_substitute(defaultdict(str, saved))
-        return BootMenu("grub", folder, menu, entry, saved.get("saved_entry", ""), "saved_entry" in defaults[-1])
+        return BootMenu("grub", directory, menu, entry, saved.get("saved_entry", ""), "saved_entry" in defaults[-1])
     return None
 
 
@@ -127,7 +127,7 @@ def _menu(config: str) -> list[_Entry]:
 
 
 def _select(menu: list[_Entry], choice: str) -> _Entry | None:
-    """The entry that GRUB boots for a default such as `1>2`. In each menu, a step that names nothing is the first."""
+    """The entry that GRUB boots for a default such as `1>2`. An unknown name selects a menu's first entry."""
     step, _, rest = choice.partition(">")
     named = [item for place, item in enumerate(menu) if step == str(place) or (step and step in item.names)]
     for entry in (named or menu)[:1]:
@@ -138,10 +138,10 @@ def _select(menu: list[_Entry], choice: str) -> _Entry | None:
     return None
 
 
-def _entry_files(host: Host, folder: str) -> list[_Entry]:
+def _entry_files(host: Host, directory: str) -> list[_Entry]:
     """Boot Loader Specification entries, newest first."""
     entries = []
-    for path in sorted(host.glob(f"{folder}/loader/entries/*.conf"), key=_by_number, reverse=True):
+    for path in sorted(host.glob(f"{directory}/loader/entries/*.conf"), key=_by_number, reverse=True):
         text = host.read(path) or ""
         keys = dict(re.findall(r"^(\w+)[ \t]+(.*\S)", text, re.M))
         image = _IMAGE.search(text)
@@ -153,18 +153,18 @@ def _entry_files(host: Host, folder: str) -> list[_Entry]:
 
 
 def _systemd_boot_menu(host: Host) -> BootMenu | None:
-    for folder in _SYSTEMD_BOOT_FOLDERS:
-        config = host.read(f"{folder}/loader/loader.conf")
+    for directory in _SYSTEMD_BOOT_DIRS:
+        config = host.read(f"{directory}/loader/loader.conf")
         if config is None:
             continue
         # `bootctl set-oneshot` and `set-default` write variables, which come before the file.
         patterns = [_loader_variable(host, name) for name in ("LoaderEntryOneShot", "LoaderEntryDefault")]
         patterns += re.findall(r"^default\s+(\S+)", config, re.M)[-1:]
         patterns = [_loader_variable(host, "LoaderEntryLastBooted") if p == "@saved" else p for p in patterns]
-        entries = [entry for entry in _entry_files(host, folder) if entry.kernel]
+        entries = [entry for entry in _entry_files(host, directory) if entry.kernel]
         chosen = (entry for p in [*filter(None, patterns), "*"] for entry in entries if fnmatch.filter(entry.names, p))
         entry = next(chosen, None)
-        return BootMenu("systemd-boot", folder, entries, entry, patterns[1]) if entry else None
+        return BootMenu("systemd-boot", directory, entries, entry, patterns[1]) if entry else None
     return None
 
 

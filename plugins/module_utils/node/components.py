@@ -62,5 +62,5 @@ def unknown_change(record: JournalFacts, saved: Iterable[str] = ()) -> RolloutEr
     return RolloutError(
         f"The node's last upgrade includes {names}, which this release of gpufleet.rollout does not know, "
         "so it can neither finish nor roll back that upgrade.",
-        "Use the release that began it, or a newer one.",
+        "Use the release of gpufleet.rollout that began that upgrade, or a newer one.",
     )

@@ -23,7 +23,7 @@ class OsFacts(TypedDict):
 
 class _OptionalKernelFacts(TypedDict, total=False):
     selectable: list[str]  # the kernels that we can make the boot loader's default
-    held_back: str  # it would boot next, had a rollback not made an older one the default
+    held_back: str  # the kernel that would boot next, had a rollback not made an older one the default
     booted_elsewhere: bool  # the running kernel is not from this /boot, as with network boot
 
 
@@ -92,7 +92,7 @@ class DriverFacts(TypedDict):
     installed: str | None  # by the package manager
     packages: dict[str, str]  # name: package version
     in_lockstep: bool  # every package of the set, Fabric Manager included, is at `installed`
-    pinned: bool  # the whole set, to the exact build
+    pinned: bool  # the whole set, to the exact version
     foreign_holds: list[str]
     missing_packages: list[str]  # what this hardware needs and lacks, such as Fabric Manager
     extra_modules: list[str]  # loaded companions, such as nvidia_peermem
@@ -125,7 +125,7 @@ class ContainerdFacts(_OptionalContainerdFacts):
     socket: str
     config_path: str
     config_files: list[ConfigFile]  # the main file first, then its imports
-    effective: dict[str, Any]  # the settings that we judge and keep, as containerd resolves them
+    effective: dict[str, Any]  # the settings that we evaluate and keep, as containerd resolves them
     cri_serving: bool
     restart_owed: bool  # the daemon is older than its binary or our config change
     open_file_limit: str | None
@@ -179,7 +179,7 @@ class _BaselineKernel(TypedDict, total=False):
 
 
 class Baseline(_BaselineKernel):
-    """What worked before the first change: `node_verify` holds the node to it, and a rollback returns to it.
+    """What worked before the first change: `node_verify` compares the node with it, and a rollback returns to it.
 
     It also maps each component's name to its version: see `components.versions_in`.
     """
@@ -192,20 +192,20 @@ class Baseline(_BaselineKernel):
 
 class _OptionalJournalFacts(TypedDict, total=False):
     rollout: str  # when the rollout that made this record began
-    maintenance: str  # the name of the one that it includes
-    kernel: str  # the one that ran before the first change
+    maintenance: str  # the name of the maintenance that it includes
+    kernel: str  # the kernel that ran before the first change
     booted: str  # the kernel that ran when it was done
     seconds: int  # from the first change until it was done
     rebooted: bool  # in that time
 
 
 class JournalFacts(_OptionalJournalFacts):
-    # staged: a way back is secured, nothing has changed. changing and restoring: a run was or is under way.
+    # staged: the rollback packages are saved. changing and restoring: a run was or is under way.
     state: Literal["staged", "changing", "done", "restoring", "restored"]
     updated: str  # ISO 8601, UTC
     before: Baseline
     target: dict[str, str]  # component: version
-    unsecured: list[str]  # why a rollback would be incomplete; empty where it is secured
+    unsecured: list[str]  # why a rollback would be incomplete; empty where everything is saved
     failure: str | None  # why the last upgrade was rolled back
 
 
@@ -292,7 +292,7 @@ class _OptionalNodeFacts(TypedDict, total=False):
     health: Health
     health_baseline: HealthBaseline
     planned_rollout: PlannedRollout  # the newest rollout that was to change the node, until it has
-    maintenance: list[str]  # the names of those that the node has been through
+    maintenance: list[str]  # the names of the maintenances that the node has been through
     reboot_requests: list[str]  # why the operating system asks for a reboot
     reboot_requests_unknown: str  # why it could not be asked
     broken_packages: list[str]  # half installed or half configured

@@ -35,7 +35,7 @@ def shim_state(host: Host, name: str) -> bytes:
 
 
 def stops_at_console(host: Host) -> bool:
-    """Whether the next boot will wait, for long or for ever, until somebody answers a mokutil request."""
+    """Whether the next boot will wait, for long or for ever, for an answer to a mokutil request."""
     countdown = int.from_bytes((variable(host, "MokTimeout", SHIM) or b"")[:4], "little", signed=True)
     return countdown not in _HARMLESS_COUNTDOWN and any(variable(host, name, SHIM) for name in _REQUESTS.split())
 

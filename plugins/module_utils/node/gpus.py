@@ -65,18 +65,20 @@ def describe_unreadable(lines: list[str]) -> str:
 def pci_gpus(host: Host) -> list[GpuFacts]:
     """Every physical NVIDIA GPU, with the fields that only a driver knows left empty."""
     return [
-        _from_pci(host, folder) for folder in _nvidia_devices(host, _GPU_CLASSES) if not host.link(f"{folder}/physfn")
+        _from_pci(host, directory)
+        for directory in _nvidia_devices(host, _GPU_CLASSES)
+        if not host.link(f"{directory}/physfn")
     ]
 
 
 def has_nvswitch(host: Host) -> bool:
-    """Switches that are passed through belong to the virtual machine that runs Fabric Manager."""
-    drivers = [host.link(f"{folder}/driver") or "" for folder in _nvidia_devices(host, (_NVSWITCH_CLASS,))]
+    """Whether the node has NVSwitches. Passed-through ones belong to the virtual machine that runs Fabric Manager."""
+    drivers = [host.link(f"{directory}/driver") or "" for directory in _nvidia_devices(host, (_NVSWITCH_CLASS,))]
     return bool(host.glob("/proc/driver/nvidia-nvswitch/devices/*")) or any("vfio" not in name for name in drivers)
 
 
 def has_nvlink5(host: Host) -> bool:
-    """NVLink 5 switches are managed through InfiniBand ports that say so in their product data."""
+    """Whether the node has NVLink 5 switches, which are managed through InfiniBand ports with SW_MNG in their VPD."""
     ports = host.glob("/sys/class/infiniband/*/device/vpd")
     if not ports:
         # Without mlx5_ib there is no such class, which is the very fault that has to be found.
@@ -94,7 +96,7 @@ def loaded_driver(host: Host) -> tuple[str | None, Flavor | None]:
 
 
 def driver_root(host: Host) -> str:
-    """Where the driver's programs, libraries and devices are: on the host, or in the GPU Operator's container."""
+    """Where the driver's binaries, libraries and devices are: on the host, or in the GPU Operator's container."""
     is_contained = host.which("nvidia-smi") is None and host.exists(f"{OPERATOR_DRIVER_ROOT}/usr/bin/nvidia-smi")
     return OPERATOR_DRIVER_ROOT if is_contained else "/"
 
@@ -106,7 +108,7 @@ def run_smi(host: Host, *arguments: str, timeout: int = SMI_TIMEOUT) -> Output:
 
 
 def load_driver(host: Host) -> None:
-    """Where nothing loads the module at boot, the first nvidia-smi does, and makes the device files."""
+    """Loads the kernel module and creates the device files, where nothing did so at boot."""
     if not host.exists(VERSION_FILE):
         run_smi(host, "-L", timeout=120)
     for command in UVM_COMMANDS:
@@ -123,7 +125,7 @@ def survey_gpus(host: Host, timeout: int = SMI_TIMEOUT) -> GpuSurvey:
             survey.failure = "The NVIDIA kernel module is not loaded."
         return survey
     try:
-        _Questions(host, survey, timeout).ask()
+        _SmiQueries(host, survey, timeout).ask()
     except _Hang:
         # The driver's files in /proc wait for the same lock, so they are left alone too.
         survey.failure = f"nvidia-smi did not answer within {timeout} s."
@@ -141,7 +143,7 @@ class _Hang(Exception):
     """nvidia-smi had to be killed. Another call would hang as well."""
 
 
-class _Questions:
+class _SmiQueries:
     """Fills in a survey with nvidia-smi's answers. None of the commands changes anything."""
 
     def __init__(self, host: Host, survey: GpuSurvey, timeout: int) -> None:
@@ -190,7 +192,7 @@ class _Questions:
         return output
 
     def _query_one_by_one(self) -> None:
-        """With one GPU lost, a query of all GPUs prints no row at all. The others still answer to their address."""
+        """Queries each GPU by its address. With one GPU lost, a query of all GPUs prints no row at all."""
         for gpu in self._silent():
             output = self._query("-i", gpu["address"])
             if not output.ok and gpu["address"] not in self._survey.indexes:
@@ -225,7 +227,7 @@ class _Questions:
                 self._add_suffixes(gpu)
 
     def _add_suffixes(self, gpu: GpuFacts) -> None:
-        """-L calls an instance of 1g.10gb+me or 1g.24gb+gfx by its plain name. The GPU instance has the full one."""
+        """Adds suffixes such as +me and +gfx to the MIG profiles. `nvidia-smi -L` omits them; `mig -lgi` does not."""
         output = self._smi("mig", "-i", gpu["address"], "-lgi")
         if output.rc in _HIDDEN:
             return
@@ -243,7 +245,7 @@ class _Questions:
                 instance["profile"] = smi_output.PROFILE_SUFFIX.sub("", instance["profile"]) + suffix
 
     def _forget_layout(self, gpu: GpuFacts, reason: str) -> None:
-        """A layout that was read in part must not be recorded, or it would be restored as if it were whole."""
+        """Discards a MIG layout that was only partly read, so that it is not restored as if it were complete."""
         gpu["mig_mode"], gpu["mig_instances"] = None, []
         if not self._survey.unreadable:
             self._fail(reason)
@@ -265,20 +267,21 @@ def _add_from_proc(host: Host, survey: GpuSurvey, gpu: GpuFacts) -> None:
 
 def _nvidia_devices(host: Host, classes: tuple[str, ...]) -> list[str]:
     return [
-        folder
-        for folder in host.glob(f"{_PCI}/*")
-        if kernel_text(host, f"{folder}/vendor") == _NVIDIA and kernel_text(host, f"{folder}/class").startswith(classes)
+        directory
+        for directory in host.glob(f"{_PCI}/*")
+        if kernel_text(host, f"{directory}/vendor") == _NVIDIA
+        and kernel_text(host, f"{directory}/class").startswith(classes)
     ]
 
 
-def _from_pci(host: Host, folder: str) -> GpuFacts:
-    numa_node = kernel_text(host, f"{folder}/numa_node")
+def _from_pci(host: Host, directory: str) -> GpuFacts:
+    numa_node = kernel_text(host, f"{directory}/numa_node")
     return GpuFacts(
-        address=posixpath.basename(folder),
-        device_id=kernel_text(host, f"{folder}/device")[2:].upper(),
-        subsystem_id=kernel_text(host, f"{folder}/subsystem_device")[2:].upper() or None,
+        address=posixpath.basename(directory),
+        device_id=kernel_text(host, f"{directory}/device")[2:].upper(),
+        subsystem_id=kernel_text(host, f"{directory}/subsystem_device")[2:].upper() or None,
         numa_node=int(numa_node) if numa_node.isdigit() else None,
-        bound_driver=posixpath.basename(host.link(f"{folder}/driver") or "") or None,
+        bound_driver=posixpath.basename(host.link(f"{directory}/driver") or "") or None,
         model=None,
         uuid=None,
         mig_mode=None,

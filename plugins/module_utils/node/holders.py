@@ -1,4 +1,4 @@
-"""Who has a GPU open. Command lines are never read: they may hold secrets."""
+"""Finds the processes that have a GPU open. Command lines are never read: they may hold secrets."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _MAX_FILES = 1024
 
 
 def gpu_holders(host: Host, survey: GpuSurvey | None = None, seconds: float = 0.3) -> GpuHolders:
-    """By unit or pod and command name, host services first. The search ends after `seconds`.
+    """Lists the GPUs' users by unit or pod and command name, host services first. The search ends after `seconds`.
 
     With a survey, each has the addresses of its GPUs.
     """
@@ -70,10 +70,10 @@ def name_holder(holder: GpuHolder) -> str:
     return f"{holder['command']} (PID {holder['pid']}{f', {owner}' if owner else ''})"
 
 
-def _open_devices(folder: str) -> set[str]:
+def _open_devices(directory: str) -> set[str]:
     """What follows /dev/nvidia in their names."""
     opened = set()
-    with os.scandir(folder) as files:
+    with os.scandir(directory) as files:
         for file in islice(files, _MAX_FILES):
             try:
                 if device := _DEVICE.search(os.readlink(file.path)):
@@ -84,7 +84,7 @@ def _open_devices(folder: str) -> set[str]:
 
 
 def _addresses(host: Host, survey: GpuSurvey) -> dict[str, str]:
-    """By the minor number of the GPU's device file. Under a driver that hangs, these files hang too."""
+    """The GPUs' addresses, by device minor number. Under a driver that hangs, these files hang too."""
     return {
         minor: address
         for address in (() if survey.hangs else survey.indexes)
@@ -101,11 +101,11 @@ def _identify(host: Host, pid: str) -> tuple[str, str, str]:
 
 
 def _plain(name: str) -> str:
-    """A process chooses its own name, and ours ends up on terminals."""
+    """Replaces unsafe characters. A process chooses its own name, which we print on terminals."""
     return re.sub(r"[^\w .:/@+-]", "?", name.strip(), flags=re.ASCII)
 
 
 def _pod_names(host: Host) -> dict[str, str]:
-    """The kubelet names each pod's log folder namespace_name_uid."""
-    folders = [path.rsplit("/", 1)[1].split("_") for path in host.glob("/var/log/pods/*_*_*")]
-    return {parts[-1]: f"{parts[0]}/{parts[1]}" for parts in folders}
+    """Pod names by UID. The kubelet names each pod's log directory namespace_name_uid."""
+    directories = [path.rsplit("/", 1)[1].split("_") for path in host.glob("/var/log/pods/*_*_*")]
+    return {parts[-1]: f"{parts[0]}/{parts[1]}" for parts in directories}

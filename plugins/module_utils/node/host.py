@@ -1,4 +1,4 @@
-"""The node's files and programs. All node logic goes through a Host, so it also runs over a folder."""
+"""The node's files and commands. All node logic goes through a Host, so tests can run it over a directory."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ TIMED_OUT = 124
 
 _LOCK = "/run/gpufleet-rollout.lock"
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-# Python's gettext, and so dnf, heeds LANGUAGE whatever LC_ALL says.
+# Python's gettext, and so dnf, obeys LANGUAGE whatever LC_ALL says.
 _ENGLISH = {"LC_ALL": "C", "LANGUAGE": "C"}
 
 Runner = Callable[[Sequence[str], Mapping[str, str]], tuple[int, str, str]]
@@ -52,7 +52,7 @@ class Host:
 
     @classmethod
     def of(cls, module: Any) -> Host:
-        # Without pipelining the module runs on ssh's terminal. A program under `timeout` that touched it would stop.
+        # Without pipelining the module runs on ssh's terminal. A command under `timeout` that touched it would stop.
         if os.isatty(0):
             with open(os.devnull) as nothing:
                 os.dup2(nothing.fileno(), 0)
@@ -68,21 +68,21 @@ class Host:
     def path(self, path: str) -> Path:
         return self._root / path.lstrip("/")
 
-    def which(self, program: str) -> str | None:
-        folders = f"{os.environ.get('PATH', '')}:{_SYSTEM_PATH}".split(":")
-        candidates = [program] if "/" in program else [f"{folder}/{program}" for folder in folders if folder]
+    def which(self, binary: str) -> str | None:
+        directories = f"{os.environ.get('PATH', '')}:{_SYSTEM_PATH}".split(":")
+        candidates = [binary] if "/" in binary else [f"{directory}/{binary}" for directory in directories if directory]
         return next((p for p in candidates if self.path(p).is_file() and os.access(self.path(p), os.X_OK)), None)
 
     def run(self, *argv: str, env: Mapping[str, str] | None = None, timeout: int | None = None) -> Output:
-        """Run a program in the C locale. A missing one gives NOT_FOUND, one that overruns TIMED_OUT."""
-        program = self.which(argv[0])
-        if program is None:
+        """Runs a command in the C locale. A missing one gives NOT_FOUND, one that overruns TIMED_OUT."""
+        binary = self.which(argv[0])
+        if binary is None:
             return Output(NOT_FOUND, "", f"{argv[0]} is not installed")
         limit = ["timeout", "--kill-after=5", str(timeout)] if timeout else []
-        return Output(*self._runner([*limit, program, *argv[1:]], {**_ENGLISH, **(env or {})}))
+        return Output(*self._runner([*limit, binary, *argv[1:]], {**_ENGLISH, **(env or {})}))
 
     def must(self, *argv: str, fix: str, env: Mapping[str, str] | None = None, timeout: int | None = None) -> str:
-        """The output of a program that has to succeed."""
+        """The output of a command that has to succeed."""
         output = self.run(*argv, env=env, timeout=timeout)
         if not output.ok:
             raise RolloutError(f"`{' '.join(argv[:3])}` failed with exit code {output.rc}: {output.tail}", fix)
@@ -128,7 +128,7 @@ class Host:
             os.replace(draft, target)
         finally:
             Path(draft).unlink(missing_ok=True)
-        _sync_folder(target.parent)
+        _sync_directory(target.parent)
         return True
 
     def remove(self, path: str) -> bool:
@@ -140,7 +140,7 @@ class Host:
 
     @contextlib.contextmanager
     def exclusive(self, timeout: float = 1800) -> Iterator[None]:
-        """Held while changing the node: a step whose controller died may still be running."""
+        """Locks the node while it is changed, since a step whose controller died may still be running."""
         lock = self.path(_LOCK)
         lock.parent.mkdir(parents=True, exist_ok=True)
         deadline = time.monotonic() + timeout
@@ -148,7 +148,8 @@ class Host:
             while not _try_lock(file.fileno()):
                 if time.monotonic() > deadline:
                     raise RolloutError(
-                        f"Another rollout step has held {_LOCK} for {timeout:.0f} s.", "Let it end, then run again."
+                        f"Another rollout step has held {_LOCK} for {timeout:.0f} s.",
+                        "Wait for that step to finish, then run again.",
                     )
                 time.sleep(0.5)
             yield
@@ -162,8 +163,8 @@ def _try_lock(descriptor: int) -> bool:
     return True
 
 
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+def _sync_directory(directory: Path) -> None:
+    descriptor = os.open(directory, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

@@ -16,7 +16,7 @@ Facts = TypeVar("Facts")
 
 
 @dataclass(frozen=True)
-class Inquiry:
+class OfferRequest:
     """One call of package_info."""
 
     node: Observer
@@ -43,7 +43,7 @@ class NodeComponent(ABC, Generic[Facts]):
     name: str  # its key in facts, journals, plans, reports and the matrix; its variable is rollout_NAME
     title: str  # heads its column in reports
     description: str  # names it within a sentence
-    unread: Facts  # stands for its facts where they cannot be read
+    unread: Facts  # used as its facts where they cannot be read
     repositories: tuple[str, ...] = ()  # the package repositories that we may add, as keys of rollout_repositories
     downloads: tuple[str, ...] = ()  # the other keys of rollout_repositories that it reads
     changes_first: bool = False  # before the other components, which are changed in the list's order
@@ -53,14 +53,14 @@ class NodeComponent(ABC, Generic[Facts]):
 
     @abstractmethod
     def version(self, facts: Facts) -> str | None:
-        """The version that the matrix judges, or None if the component is absent."""
+        """The version that the matrix evaluates, or None if the component is absent."""
 
     def version_to_restore(self, facts: Facts) -> str | None:
         """The version that the journal records for a rollback."""
         return self.version(facts)
 
     @abstractmethod
-    def is_ours(self, facts: Facts, node: NodeFacts, is_named: bool) -> bool:
+    def can_manage(self, facts: Facts, node: NodeFacts, is_named: bool) -> bool:
         """Whether we may install or change it. `is_named` says that the user has given a version."""
 
     # Observing
@@ -69,11 +69,11 @@ class NodeComponent(ABC, Generic[Facts]):
     def read(self, node: Observer) -> Facts: ...
 
     def repository(self, node: Observer, mirrors: Mapping[str, Any]) -> Repository | None:
-        """The vendor's repository or its mirror, if `Inquiry.index` is to include one."""
+        """The vendor's repository or its mirror, if `OfferRequest.index` is to include one."""
         return None
 
     @abstractmethod
-    def offer(self, inquiry: Inquiry) -> Offer:
+    def offer(self, request: OfferRequest) -> Offer:
         """The versions that the node could install."""
 
     # Saving and restoring. The journal itself does both for the packages and the files.

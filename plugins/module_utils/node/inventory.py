@@ -1,4 +1,4 @@
-"""Everything about a node in one document. A part that cannot be read costs only that part."""
+"""Everything about a node in one document. A part that cannot be read is listed under `problems`."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def node_facts(host: Host, is_root: bool = True) -> NodeFacts:
     def read(component: str, what: str, part: Callable[[], _Part], fallback: _Part) -> _Part:
         try:
             return part()
-        # Broken machines print and hold the unforeseen, and they are the ones that an audit is for.
+        # A broken machine can raise anything, and an audit has to report on it all the same.
         except Exception as error:
             reason = str(error) if isinstance(error, (RolloutError, OSError)) else f"{type(error).__name__}: {error}"
             problems.append(Problem(component=component, message=f"Cannot read {what}: {reason}"))
@@ -87,7 +87,7 @@ def node_facts(host: Host, is_root: bool = True) -> NodeFacts:
         gpus=system.survey.gpus,
         gpu_holders=read(
             "node",
-            "who has a GPU open",
+            "which processes have a GPU open",
             lambda: gpu_holders(host, system.survey),
             GpuHolders(listed=[], complete=False),
         ),
@@ -99,7 +99,7 @@ def node_facts(host: Host, is_root: bool = True) -> NodeFacts:
         **sections,
         crio=crio,
         cdi=read("cdi", "the CDI specs", lambda: node.cdi, _NO_CDI),
-        reboot=read("node", "whether a reboot is owed", lambda: node.reboot, RebootFacts(owed=False, reasons=[])),
+        reboot=read("node", "whether a reboot is required", lambda: node.reboot, RebootFacts(owed=False, reasons=[])),
         reboot_requests=requests.reasons,
         journal=read("node", "the journal", lambda: public(load_journal(host).shown), None),
         problems=problems,

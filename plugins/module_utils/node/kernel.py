@@ -34,7 +34,7 @@ def pending_kernel(kernel: KernelFacts) -> str | None:
 
 
 def kernel_to_restore(journal: JournalFacts, kernel: KernelFacts) -> str | None:
-    """The one from before the recorded upgrade, unless it is gone or somebody has changed the kernel since."""
+    """The kernel from before the recorded upgrade, unless it is gone or the kernel has been changed since."""
     old = journal.get("kernel")
     is_ours = journal["state"] != "done" or journal.get("booted") == kernel["running"] != old
     return old if is_ours and old in kernel.get("selectable", ()) else None

@@ -44,7 +44,7 @@ def read_fallback(host: Host) -> Fallback | None:
 
 
 def selectable_kernels(host: Host) -> list[str]:
-    """Those that can be made the default."""
+    """The kernels that can be made the boot loader's default."""
     menu = boot_menu(host)
     return sorted(kernel for kernel in menu.ids if "rescue" not in kernel) if menu and _tool(host, menu) else []
 
@@ -61,7 +61,7 @@ def fall_back(host: Host, old: str, new: str) -> None:
 
 
 def end_trial(host: Host, running: str) -> bool:
-    """Gives the default back to the site once the new kernel has booted. True if that changed anything."""
+    """Restores the site's boot default once the new kernel has booted. True if that changed anything."""
     fallback = read_fallback(host)
     if not (fallback and fallback.on_trial and fallback.new == running):
         return False
@@ -81,10 +81,10 @@ def _hold(host: Host, old: str, new: str, on_trial: bool) -> None:
     menu, earlier = _menu(host), read_fallback(host)
     fallback = Fallback(old, new, on_trial, menu.saved_default, installed_kernels(host))
     if earlier and menu.saved_default.removesuffix(".conf") == menu.ids.get(earlier.old):
-        # That default is ours. The site's own may name a kernel that has failed, and that a newer one now replaces.
+        # We set that default. The site's own may name a kernel that has failed, and that a newer one now replaces.
         is_outdated = earlier.new != new and earlier.new in earlier.saved_default
         fallback = replace(
-            fallback, saved_default=_spelt(menu, menu.ids[new]) if is_outdated else earlier.saved_default
+            fallback, saved_default=_entry_name(menu, menu.ids[new]) if is_outdated else earlier.saved_default
         )
     host.write(RECORD, json.dumps(asdict(fallback)))
     _set(host, menu, once="")
@@ -101,35 +101,35 @@ def _hold(host: Host, old: str, new: str, on_trial: bool) -> None:
 def _menu(host: Host) -> BootMenu:
     menu = boot_menu(host)
     if menu is None:
-        raise RolloutError("The boot loader's configuration is gone.", _FIX)
+        raise RolloutError("The boot loader's configuration cannot be found.", _FIX)
     return menu
 
 
 def _uses_drop_in(host: Host, menu: BootMenu) -> bool:
-    """Debian and Ubuntu build the default into grub.cfg. On RHEL each new kernel sets saved_entry by itself."""
+    """Whether the default is set in a GRUB drop-in. Debian and Ubuntu build it into grub.cfg; RHEL uses saved_entry."""
     return menu.loader == "grub" and host.which("update-grub") is not None
 
 
 def _tool(host: Host, menu: BootMenu) -> str | None:
     if menu.loader == "systemd-boot":
         return host.which("bootctl")
-    can_set_default = _uses_drop_in(host, menu) or menu.heeds_saved_default
+    can_set_default = _uses_drop_in(host, menu) or menu.uses_saved_default
     return (host.which("grub-editenv") or host.which("grub2-editenv")) if can_set_default else None
 
 
-def _spelt(menu: BootMenu, id: str) -> str:
-    """systemd-boot names an entry by its whole file name."""
+def _entry_name(menu: BootMenu, id: str) -> str:
+    """The entry's name for the boot loader. systemd-boot uses the whole file name."""
     return f"{id}.conf" if menu.loader == "systemd-boot" and id in menu.ids.values() else id
 
 
 def _set(host: Host, menu: BootMenu, *, default: str | None = None, once: str | None = None) -> None:
-    """An empty entry clears the setting."""
-    entry = _spelt(menu, default or once or "")
+    """Sets the default entry, or the entry for the next boot only. An empty entry clears the setting."""
+    entry = _entry_name(menu, default or once or "")
     if menu.loader == "systemd-boot":
         arguments = ["set-oneshot" if default is None else "set-default", entry]
     else:
         name = "next_entry" if default is None else "saved_entry"
-        arguments = [f"{menu.folder}/grubenv", *(("set", f"{name}={entry}") if entry else ("unset", name))]
+        arguments = [f"{menu.directory}/grubenv", *(("set", f"{name}={entry}") if entry else ("unset", name))]
     host.must(_tool(host, menu) or "grub-editenv", *arguments, fix=_FIX, timeout=60)
 
 

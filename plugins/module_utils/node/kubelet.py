@@ -14,12 +14,12 @@ _DEFAULT_ENDPOINT = "unix:///run/containerd/containerd.sock"
 _K3S_ENDPOINT = "unix:///run/k3s/containerd/containerd.sock"
 _K0S_ENDPOINT = "unix:///run/k0s/containerd.sock"
 _K0S_CONTAINERD = "/var/lib/k0s/bin/containerd"
-# MicroK8s has all of Kubernetes in one program.
+# MicroK8s has all of Kubernetes in one binary.
 _KUBELET_NAMES = ("kubelet", "kubelite")
 _SNAP_FLAG_FILES = ("/var/snap/microk8s/current/args/kubelet", "/var/snap/k8s/common/args/kubelet")
 _K3S_NAMES = ("k3s", "k3s-server", "k3s-agent")
 # The kernel cuts a process name to 15 characters.
-_CONTAINER_KEEPERS = ("containerd-shim", "conmon")
+_SHIM_NAMES = ("containerd-shim", "conmon")
 _FLAG_FILES = (
     "/var/lib/kubelet/kubeadm-flags.env",
     "/etc/kubernetes/kubelet.env",
@@ -30,8 +30,8 @@ _SETTINGS = ("containerRuntimeEndpoint", "cgroupDriver", "failCgroupV1")
 
 
 def kubelet_facts(host: Host) -> KubeletFacts:
-    """Read from the running process. For a stopped kubelet, from the files that it would start with."""
-    processes = list(_processes(host, (*_KUBELET_NAMES, *_K3S_NAMES, *_CONTAINER_KEEPERS)))
+    """Reads the kubelet's settings from its process or, if it is stopped, from the files that it starts with."""
+    processes = list(_processes(host, (*_KUBELET_NAMES, *_K3S_NAMES, *_SHIM_NAMES)))
     found = dict(processes)
     kubelet, k3s = (next((found[n] for n in names if n in found), None) for names in (_KUBELET_NAMES, _K3S_NAMES))
     command = kubelet or k3s
@@ -65,12 +65,12 @@ def kubelet_facts(host: Host) -> KubeletFacts:
 def _processes(host: Host, names: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
     """Name and arguments of the host's own processes. A cluster inside a pod has a kubelet too."""
     own_namespace = host.link("/proc/self/ns/pid")
-    for folder in host.glob("/proc/[0-9]*"):
+    for directory in host.glob("/proc/[0-9]*"):
         try:
-            name = (host.read(f"{folder}/comm") or "").strip()
-            if name not in names or host.link(f"{folder}/ns/pid") not in (own_namespace, None):
+            name = (host.read(f"{directory}/comm") or "").strip()
+            if name not in names or host.link(f"{directory}/ns/pid") not in (own_namespace, None):
                 continue
-            arguments = [part for part in (host.read(f"{folder}/cmdline") or "").split("\0") if part]
+            arguments = [part for part in (host.read(f"{directory}/cmdline") or "").split("\0") if part]
         except OSError:
             continue
         if arguments:
@@ -78,7 +78,7 @@ def _processes(host: Host, names: Sequence[str]) -> Iterator[tuple[str, list[str
 
 
 def _pods_endpoint(commands: Sequence[list[str]]) -> str | None:
-    """A pod's shim names its containerd, whatever the kubelet is called and whether or not it runs."""
+    """The containerd socket that a pod's shim names. This works whether or not a kubelet is found."""
     shims = (dict(zip(command, command[1:])) for command in commands)
     return next((shim["-address"] for shim in shims if shim.get("-namespace") == "k8s.io" and "-address" in shim), None)
 
@@ -91,10 +91,10 @@ def _saved_arguments(host: Host, paths: Sequence[str]) -> list[str]:
 
 
 def _expanded(path: str, text: str) -> str:
-    """A snap's files name its directories by variables."""
+    """Expands $SNAP_DATA and $SNAP_COMMON in a snap's file."""
     snap = "/".join(path.split("/")[:4])
-    folders = {"DATA": f"{snap}/current", "COMMON": f"{snap}/common"}
-    return re.sub(r"\$\{?SNAP_(DATA|COMMON)\b\}?", lambda match: folders[match[1]], text)
+    directories = {"DATA": f"{snap}/current", "COMMON": f"{snap}/common"}
+    return re.sub(r"\$\{?SNAP_(DATA|COMMON)\b\}?", lambda match: directories[match[1]], text)
 
 
 def _flags(arguments: list[str]) -> dict[str, str]:

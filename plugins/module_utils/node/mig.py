@@ -37,7 +37,7 @@ class Layout:
 
 
 def check_recorded(gpus: object, option: str = "gpus") -> list[dict[str, Any]]:
-    """GPUs as node_info returned them, from a user's arguments."""
+    """Validates an option that holds GPUs as node_info returned them."""
     fix = "Pass node.gpus as gpufleet.rollout.node_info returned it."
     if not isinstance(gpus, list) or not all(isinstance(gpu, dict) and gpu.get("address") for gpu in gpus):
         raise RolloutError(f"{option}: each GPU needs an address.", fix)
@@ -52,7 +52,7 @@ def check_recorded(gpus: object, option: str = "gpus") -> list[dict[str, Any]]:
 
 
 def counterpart(recorded: Mapping[str, Any], live: Sequence[GpuFacts]) -> GpuFacts | None:
-    """The same GPU now. A virtual machine may renumber its PCI bus at boot, so the UUID decides where it is known."""
+    """Finds a recorded GPU again, by UUID where that is known, since a virtual machine may renumber its PCI bus."""
     if recorded.get("uuid"):
         return next((gpu for gpu in live if gpu["uuid"] == recorded["uuid"]), None)
     return next((gpu for gpu in live if gpu["address"] == str(recorded["address"]).lower()), None)
@@ -74,11 +74,11 @@ def ensure_layout(host: Host, gpus: object, timeout: int, check_mode: bool) -> d
         load_driver(host)
         _wait_for_manager(host, timeout)
     live = _answering(host, recorded)
-    owed = differences(recorded, live)
-    before = "".join(f"{gpu['address']}: {Layout.of(gpu)}\n" for gpu, _wanted in owed)
-    after = "".join(f"{gpu['address']}: {wanted}\n" for gpu, wanted in owed)
-    if owed and not check_mode:
-        for gpu, wanted in owed:
+    differing = differences(recorded, live)
+    before = "".join(f"{gpu['address']}: {Layout.of(gpu)}\n" for gpu, _wanted in differing)
+    after = "".join(f"{gpu['address']}: {wanted}\n" for gpu, wanted in differing)
+    if differing and not check_mode:
+        for gpu, wanted in differing:
             _apply(host, gpu, wanted)
         live = _answering(host, recorded)
         for gpu, wanted in differences(recorded, live):
@@ -87,7 +87,7 @@ def ensure_layout(host: Host, gpus: object, timeout: int, check_mode: bool) -> d
                 "If its MIG mode is pending, reboot the node and run again.",
                 changed=True,
             )
-    return {"changed": bool(owed), "gpus": live, "diff": {"before": before, "after": after}}
+    return {"changed": bool(differing), "gpus": live, "diff": {"before": before, "after": after}}
 
 
 def _instances(gpu: Mapping[str, Any]) -> Any:
@@ -107,11 +107,11 @@ def _answering(host: Host, recorded: Sequence[Mapping[str, Any]]) -> list[GpuFac
 
 
 def _wait_for_manager(host: Host, timeout: int) -> None:
-    """NVIDIA's own service applies a layout at boot. Two writers at once would undo each other."""
+    """Waits for NVIDIA's MIG manager service, which applies a layout at boot and would conflict with us."""
     deadline = time.monotonic() + timeout
     while _MANAGER in host.run("systemctl", "list-jobs", "--no-legend", _MANAGER, timeout=30).stdout:
         if time.monotonic() > deadline:
-            raise RolloutError(f"{_MANAGER} is still at work after {timeout} s.", f"See `journalctl -u {_MANAGER}`.")
+            raise RolloutError(f"{_MANAGER} is still running after {timeout} s.", f"See `journalctl -u {_MANAGER}`.")
         time.sleep(1)
 
 

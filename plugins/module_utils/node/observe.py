@@ -1,4 +1,4 @@
-"""One look at a node. Each part is read when first asked for, and at most once."""
+"""Reads a node's facts. Each part is read when first asked for, and at most once."""
 
 from __future__ import annotations
 

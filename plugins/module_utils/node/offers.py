@@ -11,7 +11,7 @@ from ..errors import RolloutError
 from .components import COMPONENTS, MIRRORS, require_known
 from .facts import Offer
 from .host import Host
-from .interface import Inquiry
+from .interface import OfferRequest
 from .observe import Observer
 from .packages import REPOSITORY_OPTIONS, Index, require_package_manager
 
@@ -29,8 +29,8 @@ def read_offers(host: Host, params: Mapping[str, Any]) -> dict[str, Offer]:
         def index() -> Index:
             return stack.enter_context(packages.index(*repositories, strict=False))
 
-        inquiry = Inquiry(node, packages, params, mirrors, index)
-        return {component.name: component.offer(inquiry) for component in asked}
+        request = OfferRequest(node, packages, params, mirrors, index)
+        return {component.name: component.offer(request) for component in asked}
 
 
 def _repository_options(repositories: Mapping[str, Any]) -> Mapping[str, Any]:

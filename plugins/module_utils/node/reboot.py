@@ -32,7 +32,7 @@ class Wanted:
 def prepare_reboot(system: System, packages: PackageManager | None, wanted: Wanted, check: bool) -> dict[str, Any]:
     host, kernel = system.host, system.kernel
     changed = not check and end_trial(host, kernel["running"])
-    reasons = _aim(system, wanted)
+    reasons = _choose_next_kernel(system, wanted)
     if "requests" in wanted.reboot_for:
         requests = reboot_requests(host)
         reasons += [*requests.reasons, *filter(None, [requests.unknown])]
@@ -65,29 +65,31 @@ def _pending_mig_modes(system: System) -> list[str]:
     ]
 
 
-def _aim(system: System, wanted: Wanted) -> list[str]:
-    """Settles which kernel is to boot next, and returns the reason if that takes a reboot."""
+def _choose_next_kernel(system: System, wanted: Wanted) -> list[str]:
+    """Decides which kernel is to boot next, and returns the reason if that takes a reboot."""
     kernel = system.kernel
     if wanted.kernel not in (None, kernel["next"]):
-        raise refusal(f"{kernel['next']} boots next, not {wanted.kernel}.", "Make it the boot loader's default.")
+        raise refusal(
+            f"{kernel['next']} boots next, not {wanted.kernel}.", "Make the wanted kernel the boot loader's default."
+        )
     target = wanted.kernel or (pending_kernel(kernel) if "kernel" in wanted.reboot_for else None)
     if target in (None, kernel["running"]):
         return []
     if target == kernel["next"] or _can_try(system, str(target)):
         kernel["next"] = target
-        return [f"Kernel {kernel['running']} is running, and {target} is to take its place."]
+        return [f"Kernel {kernel['running']} is running, and {target} is to replace it."]
     return []
 
 
 def _can_try(system: System, new: str) -> bool:
-    """Only under an open journal, since it is the rollback that deals with a failed trial."""
+    """Whether a kernel can be tried for one boot. That needs an open journal, so that a failure is rolled back."""
     journal, kernel = journal_facts(system.host), system.kernel
     is_open = journal is not None and journal["state"] == "changing"
     return is_open and {kernel["running"], new} <= set(kernel.get("selectable", ()))
 
 
 def _ready_new_kernel(system: System, new: str, only_check: bool) -> bool:
-    """True if it has been chosen for one boot."""
+    """Checks that the new kernel has an initramfs, and selects it for one boot if possible. True if it did."""
     host, old = system.host, system.kernel["running"]
     if has_initramfs(host, old) and not has_initramfs(host, new):
         raise refusal(f"{new}, the kernel that boots next, has no initramfs.", "Finish installing it, or remove it.")

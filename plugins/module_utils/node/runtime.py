@@ -16,18 +16,18 @@ class Runtime:
     title: str
     versions: tuple[Version, ...]  # running and on disk
     cri_serving: bool
-    folder: str = ""  # of its programs
+    directory: str = ""  # of its binaries
     ctr: tuple[str, ...] = ()  # the command that reaches this containerd, where that knows CDI
 
 
 def describe_runtime(host: Host, containerd: ContainerdFacts | None, crio: CrioFacts | None) -> Runtime | None:
     if containerd:
         versions = _versions(containerd["running_version"], containerd["version"])
-        folder = posixpath.dirname(containerd["binary"])
+        directory = posixpath.dirname(containerd["binary"])
         # containerd 1.7 knows CDI only in its CRI plugin.
-        program = versions and versions[0].parts[0] >= 2 and (host.which(f"{folder}/ctr") or host.which("ctr"))
-        ctr = (program, "--address", containerd["socket"].removeprefix("unix://")) if program else ()
-        return Runtime("containerd", "containerd", versions, containerd["cri_serving"], folder, ctr)
+        binary = versions and versions[0].parts[0] >= 2 and (host.which(f"{directory}/ctr") or host.which("ctr"))
+        ctr = (binary, "--address", containerd["socket"].removeprefix("unix://")) if binary else ()
+        return Runtime("containerd", "containerd", versions, containerd["cri_serving"], directory, ctr)
     return Runtime("crio", "CRI-O", _versions(crio["version"]), crio["cri_serving"]) if crio else None
 
 

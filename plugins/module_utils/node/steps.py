@@ -11,7 +11,7 @@ from .journal.edits import tracking
 
 @contextmanager
 def exclusive_unless_checking(host: Host, check_mode: bool) -> Iterator[None]:
-    """Taking the lock writes a file, which check mode must not."""
+    """Locks the node and tracks file changes, except in check mode, which must not write the lock file."""
     if check_mode:
         yield
         return

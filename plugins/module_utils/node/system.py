@@ -64,11 +64,11 @@ def os_facts(host: Host) -> OsFacts:
     # Shells read this file, so a comment may end a line. In systemd's environment files it may not.
     release = assignments(re.sub(r"""[ \t]+#[^"'\n]*$""", "", text, flags=re.M))
     name = release.get("ID", "unknown").lower()
-    kin = {name, *release.get("ID_LIKE", "").lower().split()}
+    distro_ids = {name, *release.get("ID_LIKE", "").lower().split()}
     family: Literal["debian", "rhel", "other"] = "other"
-    if kin & {"debian", "ubuntu"}:
+    if distro_ids & {"debian", "ubuntu"}:
         family = "debian"
-    elif kin & {"rhel", "centos", "rocky", "almalinux"}:
+    elif distro_ids & {"rhel", "centos", "rocky", "almalinux"}:
         family = "rhel"
     return OsFacts(
         id=name,
@@ -117,10 +117,10 @@ def secure_boot(host: Host) -> bool | None:
     if (enabled := variable(host, "SecureBoot", FIRMWARE)) is not None:
         return enabled.startswith(b"\x01")
     state = host.run("mokutil", "--sb-state", timeout=10)
-    said = state.stdout + state.stderr
-    if "SecureBoot enabled" in said:
-        return "validation is disabled" not in said
-    if "SecureBoot disabled" in said or "doesn't support Secure Boot" in said:
+    printed = state.stdout + state.stderr
+    if "SecureBoot enabled" in printed:
+        return "validation is disabled" not in printed
+    if "SecureBoot disabled" in printed or "doesn't support Secure Boot" in printed:
         return False
     # Readable firmware variables without this one mean firmware without the feature.
     return None if host.exists("/sys/firmware/efi") and not host.glob(f"{VARIABLES}/*") else False

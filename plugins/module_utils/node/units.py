@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from .host import Host
 
-_FOLDERS = ("/etc/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system")
+_DIRS = ("/etc/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system")
 
 
 def unit_text(host: Host, unit: str) -> str | None:
     """The unit's file and its drop-ins, or None where it is absent or masked."""
-    path = next((f"{folder}/{unit}" for folder in _FOLDERS if host.exists(f"{folder}/{unit}")), None)
+    path = next((f"{directory}/{unit}" for directory in _DIRS if host.exists(f"{directory}/{unit}")), None)
     if path is None or _is_masked(host, unit):
         return None
-    drop_ins = [file for folder in _FOLDERS for file in host.glob(f"{folder}/{unit}.d/*.conf")]
+    drop_ins = [file for directory in _DIRS for file in host.glob(f"{directory}/{unit}.d/*.conf")]
     return "\n".join(host.read(file) or "" for file in [path, *drop_ins])
 
 
 def is_enabled(host: Host, unit: str) -> bool:
-    return not _is_masked(host, unit) and any(host.glob(f"{folder}/*.wants/{unit}") for folder in _FOLDERS)
+    return not _is_masked(host, unit) and any(host.glob(f"{directory}/*.wants/{unit}") for directory in _DIRS)
 
 
 def is_active(host: Host, unit: str) -> bool:

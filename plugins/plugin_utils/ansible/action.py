@@ -11,7 +11,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.vars import transform_to_native_types
 
 from ...module_utils.errors import RolloutError
-from ...module_utils.url_credentials import HOLDERS, encoded, masked, secrets_in
+from ...module_utils.url_credentials import URL_OPTIONS, encoded, masked, secrets_in
 from .output import VERDICT, show
 
 # Set by our playbooks. Ansible runs no rescue for an unreachable host, so they need it reported as a failure.
@@ -65,7 +65,7 @@ class Action(ActionBase):
     def call(self, module: str, args: Mapping[str, Any]) -> dict[str, Any]:
         """Run one of our modules on the task's host. Its failure is raised."""
         name = module if "." in module else f"gpufleet.rollout.{module}"
-        urls = {key: args[key] for key in HOLDERS if key in args}
+        urls = {key: args[key] for key in URL_OPTIONS if key in args}
         secrets = secrets_in(urls)
         with self._unlogged(bool(secrets)):
             result: dict[str, Any] = self._execute_module(name, {**args, **encoded(urls)}, task_vars=self.task_vars)

@@ -48,7 +48,7 @@ def managed_components(fleet: Fleet, node: Node) -> tuple[str, ...]:
         # A snapshot from before a component was added says nothing of it.
         if name not in facts or name in node.from_operator or is_kept(wanted):
             continue
-        if COMPONENTS[name].is_ours(facts_of(facts, name), facts, is_named(wanted)):
+        if COMPONENTS[name].can_manage(facts_of(facts, name), facts, is_named(wanted)):
             ours.append(name)
     return tuple(name for name in ours if name != "driver" or not _may_be_operators(fleet, node))
 

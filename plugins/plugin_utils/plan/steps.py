@@ -10,7 +10,7 @@ from ...module_utils.errors import RolloutError
 from ...module_utils.findings import Finding
 from ...module_utils.node.components import CHANGE_ORDER, facts_of
 from ...module_utils.node.containerd.config_files import highest_config
-from ...module_utils.node.driver.members import has_precompiled_proprietary
+from ...module_utils.node.driver.package_set import has_precompiled_proprietary
 from ...module_utils.node.driver.resolve import is_prebuilt
 from ...module_utils.node.facts import ContainerdFacts, DriverFacts, NodeFacts
 from ...module_utils.version import Version, find_version, parse_version

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...module_utils.errors import RolloutError
 from ...module_utils.findings import Finding, finding, is_blocking
-from ...module_utils.node.verify.health import OF_THE_MACHINE
+from ...module_utils.node.verify.health import HARDWARE_CHECKS
 from ..ansible.action import Action
 from ..audit import about
 from ..matrix import apply_waivers
@@ -29,7 +29,7 @@ def precheck(run: Run, action: Action) -> dict[str, Any]:
     failed = [check for check in checks if check["status"] == "failed"]
     if run.goal == "rollback":
         # No check blocks a rollback, and a hardware fault that the node already served with does not keep it cordoned.
-        order["waived_checks"] += [check["name"] for check in failed if check["name"] in OF_THE_MACHINE]
+        order["waived_checks"] += [check["name"] for check in failed if check["name"] in HARDWARE_CHECKS]
         run.store.orders[host].write(order)
         return {"refused": False}
     # A waiver for the whole group must not hide a failure that the upgrade brings to a healthy node.

@@ -19,7 +19,7 @@ class Beacon(NodeComponent):
     def version(self, facts):
         return facts["version"]
 
-    def is_ours(self, facts, node, is_named):
+    def can_manage(self, facts, node, is_named):
         return facts["owner"] == "packages" or is_named
 
     def read(self, node):
@@ -33,10 +33,10 @@ class Beacon(NodeComponent):
             "foreign_holds": node.packages.foreign_holds([PACKAGE]),
         }
 
-    def offer(self, inquiry):
-        index = inquiry.index()
+    def offer(self, request):
+        index = request.index()
         versions = [str(package.upstream) for package in index.offered(PACKAGE).get(PACKAGE, ())]
-        restorable = not index.missing(inquiry.packages.versions([PACKAGE]))
+        restorable = not index.missing(request.packages.versions([PACKAGE]))
         return {"versions": {"distro": versions}, "source": "distro", "restorable": restorable, "errors": {}}
 
     def packages(self, manager):

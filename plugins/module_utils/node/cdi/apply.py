@@ -30,19 +30,19 @@ def ensure_spec(
         load_driver(host)
     survey = survey_gpus(host)
     state = CdiState(host, survey)
-    obstacle = _obstacle(host, survey)
-    if obstacle and check_mode:
+    missing = _missing_prerequisite(host, survey)
+    if missing and check_mode:
         # Earlier tasks of the same play would have installed what is missing.
         return {
             "changed": True,
             "managed_by": "host",
             "spec": state.path,
-            "msg": f"A spec is still owed. {obstacle.cause}",
+            "msg": f"A CDI spec still has to be generated. {missing.cause}",
         }
-    if obstacle:
-        raise obstacle
-    spec = None if state.nothing_to_describe else state.sites_own or generate(host, state)
-    notes = _judge_schema(spec, runtime, schemas) if spec else []
+    if missing:
+        raise missing
+    spec = None if state.nothing_to_describe else state.custom_spec or generate(host, state)
+    notes = _check_schema(spec, runtime, schemas) if spec else []
     retired = state.superseded(spec, replace_others) if spec else [old for old in state.specs if old is state.main]
     kept = [other for other in state.others if other not in retired]
     _refuse_conflicts([*kept, spec] if spec else kept)
@@ -59,22 +59,22 @@ def ensure_spec(
     return {**result, "notes": notes}
 
 
-def _obstacle(host: Host, survey: GpuSurvey) -> RolloutError | None:
+def _missing_prerequisite(host: Host, survey: GpuSurvey) -> RolloutError | None:
     if not survey.gpus:
-        raise RolloutError("This host has no NVIDIA GPU.", "Leave it out of the play.")
+        raise RolloutError("This host has no NVIDIA GPU.", "Remove it from the play's hosts.")
     if host.which("nvidia-ctk") is None:
         return RolloutError("nvidia-ctk is not installed.", "Install it with gpufleet.rollout.container_toolkit.")
     # Output that we cannot parse does not keep nvidia-ctk from reading the GPUs.
     if survey.failure or not loaded_driver(host)[0]:
         return RolloutError(
-            f"No CDI spec can be made without a working driver. {survey.failure or 'None is loaded.'}",
+            f"No CDI spec can be generated without a working driver. {survey.failure or 'No driver is loaded.'}",
             "Install the driver, or reboot if it has just changed, then run again.",
         )
     return None
 
 
 def generate(host: Host, state: CdiState) -> Spec:
-    """A new spec, which is not written yet. It has the refresh unit's settings, so the next boot writes the same."""
+    """Generates a spec without writing it. It uses the refresh unit's settings, so the next boot writes the same."""
     settings = {name: value for name, value in state.refresh.settings.items() if name != OUTPUT_SETTING}
     fix = f"Check the driver with nvidia-smi, and the settings in {SETTINGS_FILE}. No spec was changed."
     form = "json" if state.path.endswith(".json") else "yaml"
@@ -84,7 +84,7 @@ def generate(host: Host, state: CdiState) -> Spec:
     if not reasons and spec.document["kind"] != GPU_KIND:
         reasons = [f"its kind is {spec.document['kind']}, not {GPU_KIND}"]
     if reasons:
-        raise RolloutError(f"The spec that nvidia-ctk generates does not fit this node: {'; '.join(reasons)}.", fix)
+        raise RolloutError(f"The spec that nvidia-ctk generates does not match this node: {'; '.join(reasons)}.", fix)
     return spec
 
 
@@ -104,7 +104,7 @@ def unreadable_schema(spec: Spec, runtime: Runtime, schemas: SchemaTable) -> str
     return None
 
 
-def _judge_schema(spec: Spec, runtime: Runtime | None, schemas: SchemaTable) -> list[str]:
+def _check_schema(spec: Spec, runtime: Runtime | None, schemas: SchemaTable) -> list[str]:
     if runtime is None or not runtime.versions or not schemas.get(runtime.name):
         return [f"No container runtime of a known version was found, so schema {spec.schema} was not checked."]
     reason = unreadable_schema(spec, runtime, schemas)
@@ -157,4 +157,4 @@ def _carry_out(host: Host, state: CdiState, new: Spec | None, retired: list[Spec
         host.write(new.path, new.text)
     for old in retired:
         host.path(old.path).replace(host.path(old.path + SET_ASIDE))
-    state.refresh.revive()
+    state.refresh.reset_failed()

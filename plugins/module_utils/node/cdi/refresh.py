@@ -1,4 +1,4 @@
-"""The toolkit's refresh units, which from 1.18 write the spec anew at each boot."""
+"""The toolkit's refresh units, which from 1.18 regenerate the spec at each boot."""
 
 from __future__ import annotations
 
@@ -49,9 +49,12 @@ class Refresh:
 
     @property
     def skips_module(self) -> bool:
-        """The service runs only if modules.dep names nvidia.ko or, after toolkit 1.18.0, nvidia-current.ko."""
+        """Whether the service's ExecCondition fails for this node's driver.
+
+        The service runs only if modules.dep names nvidia.ko or, after toolkit 1.18.0, nvidia-current.ko.
+        """
         conditions = re.findall(r"^ExecCondition=(.*)", self._unit_text, re.M)
-        # An empty one, in a drop-in, lifts those before it.
+        # An empty one, in a drop-in, resets those before it.
         if not all(map(str.strip, conditions)) or not any("modules.dep" in line for line in conditions):
             return False
         known = set(re.findall(r"nvidia[\w-]*", " ".join(conditions)))
@@ -59,7 +62,7 @@ class Refresh:
 
     @property
     def makes_devices(self) -> bool:
-        """Up to toolkit 1.20.0 the service describes only the device files that something else has made before it."""
+        """Whether the service creates the device files. Up to toolkit 1.20.0 it lists only those that already exist."""
         return "nvidia-modprobe" in self._unit_text or "create-device-nodes" in self._unit_text
 
     @property
@@ -79,7 +82,7 @@ class Refresh:
 
     @cached_property
     def failed_at_boot(self) -> bool:
-        """A failure after a driver or toolkit was installed says nothing about the next boot, so it does not count."""
+        """Whether the service failed during boot. A failure after a driver or toolkit install does not count."""
         if not self.available or systemd_property(self._host, "ActiveState", UNITS[0]) != "failed":
             return False
         microseconds = int(systemd_property(self._host, "UserspaceTimestampMonotonic") or 0)
@@ -93,11 +96,11 @@ class Refresh:
             self._host.write(DROP_IN, DROP_IN_TEXT)
         if self.disabled:
             # Reloading systemd can take GPUs from running containers, and the node may not be drained.
-            fix = "Enable the units by hand, then run again."
+            fix = f"Enable {' and '.join(self.disabled)} by hand, then run again."
             self._host.must("systemctl", "enable", "--no-reload", *self.disabled, fix=fix)
 
-    def revive(self) -> None:
-        """A driver install triggers the units so often that systemd gives up on them.
+    def reset_failed(self) -> None:
+        """Clears the units' failed state. A driver install triggers them so often that they hit systemd's start limit.
 
         A failure at boot stays, because it is the only sign that the next boot will leave the node without a spec.
         """

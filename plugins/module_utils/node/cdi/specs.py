@@ -16,8 +16,8 @@ from ..host import Host
 from .document import Unreadable, parse_document
 
 GPU_KIND = "nvidia.com/gpu"
-# In rising priority: a device in a later folder hides one of the same name in an earlier folder.
-SPEC_FOLDERS = ("/etc/cdi", "/var/run/cdi")
+# In rising priority: a device in a later directory hides one of the same name in an earlier directory.
+SPEC_DIRS = ("/etc/cdi", "/var/run/cdi")
 
 _TOOLKIT_NAMES = ("nvidia.yaml", "nvidia.json")
 _DRIVER_VERSION = re.compile(r"(?:--host-driver-version=|/lib(?:cuda|nvidia-ml)\.so\.)(\d{3,}\.\d+(?:\.\d+)?)$")
@@ -56,7 +56,7 @@ class Spec:
 
     @property
     def has_toolkit_name(self) -> bool:
-        """Whether it lies where the toolkit's documentation and refresh unit put the spec that they generate."""
+        """Whether it is where the toolkit's documentation and refresh unit put the spec that they generate."""
         return posixpath.basename(self.path) in _TOOLKIT_NAMES
 
     @property
@@ -74,11 +74,13 @@ class Spec:
         return not self.unreadable and bool(_unordered(self.document) == _unordered(other.document))
 
 
-def find_specs(host: Host, kind: str = GPU_KIND, folders: Sequence[str] = SPEC_FOLDERS) -> list[Spec]:
+def find_specs(host: Host, kind: str = GPU_KIND, directories: Sequence[str] = SPEC_DIRS) -> list[Spec]:
     """The specs of one kind, lowest priority first. Other kinds belong to the device plugin or the GPU Operator."""
     mentions_kind = re.compile(rf"(?<![\w.-]){re.escape(kind)}(?![\w.=-])")
     specs = []
-    for path in [path for folder in folders for path in host.glob(f"{folder}/*") if path.endswith((".yaml", ".json"))]:
+    for path in [
+        path for directory in directories for path in host.glob(f"{directory}/*") if path.endswith((".yaml", ".json"))
+    ]:
         text = host.read(path)
         may_be_damaged = kind == GPU_KIND and posixpath.basename(path) in _TOOLKIT_NAMES
         if text is not None and (may_be_damaged or mentions_kind.search(text)):
@@ -87,7 +89,7 @@ def find_specs(host: Host, kind: str = GPU_KIND, folders: Sequence[str] = SPEC_F
 
 
 def conflicts(specs: Sequence[Spec]) -> list[tuple[Spec, Spec]]:
-    """Pairs that define one device in one folder. The runtime then drops that device."""
+    """Pairs that define one device in one directory. The runtime then drops that device."""
     return [
         (first, second)
         for first, second in combinations(specs, 2)
@@ -119,11 +121,11 @@ def stale_reasons(host: Host, spec: Spec, survey: GpuSurvey) -> list[str]:
     paths = [_host_path(entry) for section in ("mounts", "deviceNodes", "hooks") for entry in spec.edits(section)]
     missing = sorted(path for path in set(paths) if path.startswith("/") and not host.exists(path))
     if missing:
-        reasons.append(f"it names files that are gone: {some(missing, 3)}")
+        reasons.append(f"it names files that no longer exist: {some(missing, 3)}")
     reasons += _drifted_numbers(host, spec)
     gone = [name for name in spec.devices if name.startswith(("GPU-", "MIG-")) and name not in usable_uuids(survey)]
     if gone and survey.answering and not survey.error:
-        reasons.append(f"it names devices that are gone: {some(gone, 3)}")
+        reasons.append(f"it names devices that no longer exist: {some(gone, 3)}")
     return reasons
 
 
@@ -141,7 +143,10 @@ def omissions(host: Host, spec: Spec, survey: GpuSurvey) -> list[str]:
 
 
 def _drifted_numbers(host: Host, spec: Spec) -> list[str]:
-    """The UVM major is given out anew at each boot. With an old one nvidia-smi works in a container and CUDA fails."""
+    """Describes the device numbers that have changed since the spec was written.
+
+    The UVM major number is assigned at each boot. With an old one, nvidia-smi works in a container and CUDA fails.
+    """
     reasons = []
     for path, node in {_host_path(node): node for node in spec.edits("deviceNodes") if node.get("major")}.items():
         if not host.path(path).is_char_device():
@@ -166,7 +171,7 @@ def _records(value: Any) -> list[dict[str, Any]]:
 
 
 def _unordered(value: Any) -> Any:
-    """The toolkit does not promise the order of what it discovers."""
+    """Sorts a document for comparison, since the toolkit lists what it discovers in no fixed order."""
     if isinstance(value, dict):
         return sorted((key, _unordered(item)) for key, item in value.items())
     return sorted(repr(_unordered(item)) for item in value) if isinstance(value, list) else value

@@ -8,9 +8,9 @@ from ..facts import CdiFacts, CdiSpecFacts
 from ..gpus import OPERATOR_DRIVER_ROOT, GpuSurvey
 from ..host import Host
 from .refresh import Refresh
-from .specs import SPEC_FOLDERS, Spec, conflicts, duplicated, find_specs, omissions, stale_reasons, usable_uuids
+from .specs import SPEC_DIRS, Spec, conflicts, duplicated, find_specs, omissions, stale_reasons, usable_uuids
 
-_STATIC_FOLDER = SPEC_FOLDERS[0]
+_STATIC_DIR = SPEC_DIRS[0]
 _OPERATOR_TOOLKIT = "/usr/local/nvidia/toolkit"
 _SELECTION_SETTING = "NVIDIA_CTK_CDI_GENERATE_DEVICE_IDS"
 
@@ -20,8 +20,8 @@ class CdiState:
         self._host = host
         self._survey = survey
         self.refresh = Refresh(host)
-        own_folder = [posixpath.dirname(self.refresh.output)] if self.refresh.available else []
-        self.specs = find_specs(host, folders=list(dict.fromkeys([*SPEC_FOLDERS, *own_folder])))
+        own_dir = [posixpath.dirname(self.refresh.output)] if self.refresh.available else []
+        self.specs = find_specs(host, directories=list(dict.fromkeys([*SPEC_DIRS, *own_dir])))
         self.path = self.refresh.output if self.refresh.available else self._static_path()
         self.main = next((spec for spec in self.specs if spec.path == self.path), None)
         self.others = [spec for spec in self.specs if spec is not self.main]
@@ -33,7 +33,7 @@ class CdiState:
         return reasons
 
     def superseded(self, main: Spec, any_name: bool = False) -> list[Spec]:
-        """Earlier output of the toolkit that `main` replaces. A sound spec that adds devices of its own is kept."""
+        """Earlier output of the toolkit that `main` replaces. A valid spec that adds devices of its own is kept."""
         return [
             spec
             for spec in self.others
@@ -53,7 +53,7 @@ class CdiState:
         facts = CdiFacts(
             specs=specs,
             duplicates=duplicated(self.specs),
-            survives_reboot=is_rewritten or any(spec.path.startswith(_STATIC_FOLDER) for spec in self.specs),
+            survives_reboot=is_rewritten or any(spec.path.startswith(_STATIC_DIR) for spec in self.specs),
             current=self._is_current(),
         )
         if refresh.failed_at_boot:
@@ -61,8 +61,8 @@ class CdiState:
         return facts
 
     @property
-    def sites_own(self) -> Spec | None:
-        """The main spec, where it is not ours to rewrite."""
+    def custom_spec(self) -> Spec | None:
+        """The main spec, if the site wrote it under its own name. Such a spec is never rewritten."""
         return self.main if self.main and not self.refresh.available and not self.main.has_toolkit_name else None
 
     @property
@@ -90,18 +90,18 @@ class CdiState:
         return not (self.main is None or self.stale(self.main) or self.superseded(self.main) or conflicts(self.specs))
 
     def _static_path(self) -> str:
-        """A spec that the site named itself will do for as long as it is right."""
-        static = [spec for spec in self.specs if spec.path.startswith(_STATIC_FOLDER)]
+        """The path of the main spec in /etc/cdi. One that the site named itself is used while it is valid."""
+        static = [spec for spec in self.specs if spec.path.startswith(_STATIC_DIR)]
         kept = [spec for spec in static if spec.has_toolkit_name] or [
             spec
             for spec in static
             if not stale_reasons(self._host, spec, self._survey) and not omissions(self._host, spec, self._survey)
         ]
-        return kept[0].path if kept else f"{_STATIC_FOLDER}/nvidia.yaml"
+        return kept[0].path if kept else f"{_STATIC_DIR}/nvidia.yaml"
 
 
 def operator_writes_specs(host: Host) -> bool:
-    """Where the GPU Operator runs the driver or the toolkit, only its pods can write a spec that stays right."""
+    """Whether the GPU Operator runs the driver or the toolkit. Only its pods can then keep a spec current."""
     return (host.exists(_OPERATOR_TOOLKIT) and host.which("nvidia-ctk") is None) or (
         host.exists(f"{OPERATOR_DRIVER_ROOT}/usr/bin/nvidia-smi") and host.which("nvidia-smi") is None
     )

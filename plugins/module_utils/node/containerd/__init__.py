@@ -2,6 +2,6 @@
 
 from .observe import runtime_facts
 from .rollback import stop
-from .service import start_and_prove
+from .service import restart_and_verify
 
-__all__ = ["runtime_facts", "start_and_prove", "stop"]
+__all__ = ["restart_and_verify", "runtime_facts", "stop"]

@@ -7,7 +7,7 @@ from typing import Any, Optional
 
 from ...version import parse_version
 from ..facts import ContainerdFacts, NodeFacts, Offer
-from ..interface import Inquiry, NodeComponent
+from ..interface import NodeComponent, OfferRequest
 from ..observe import Observer
 from ..packages import PackageManager, Repository
 from ..verify.model import Check, Expected, fits
@@ -28,7 +28,7 @@ class Containerd(NodeComponent[Optional[ContainerdFacts]]):
     def version(self, facts: ContainerdFacts | None) -> str | None:
         return facts["version"] if facts else None
 
-    def is_ours(self, facts: ContainerdFacts | None, node: NodeFacts, is_named: bool) -> bool:
+    def can_manage(self, facts: ContainerdFacts | None, node: NodeFacts, is_named: bool) -> bool:
         if facts is None:
             return node["crio"] is None
         # Kubespray's next run puts its own version back, so its tarball moves only where the user names a target.
@@ -37,10 +37,10 @@ class Containerd(NodeComponent[Optional[ContainerdFacts]]):
     def read(self, node: Observer) -> ContainerdFacts | None:
         return node.containerd
 
-    def offer(self, inquiry: Inquiry) -> Offer:
-        node, asked = inquiry.node, inquiry.params["containerd_version"]
+    def offer(self, request: OfferRequest) -> Offer:
+        node, asked = request.node, request.params["containerd_version"]
         hint = None if asked in (None, "", "auto") else parse_version(asked, "containerd_version")
-        return containerd_offer(node.host, inquiry.packages, node.system.os, node.containerd, inquiry.mirrors, hint)
+        return containerd_offer(node.host, request.packages, node.system.os, node.containerd, request.mirrors, hint)
 
     def packages(self, manager: PackageManager) -> Iterable[str]:
         return containerd_packages(manager)
@@ -62,7 +62,7 @@ class Containerd(NodeComponent[Optional[ContainerdFacts]]):
 def _runtime_check(node: Observer, expected: Expected) -> Check:
     runtime, wanted = node.runtime, expected.versions.get("containerd")
     if runtime is None:
-        return Check("runtime", "failed", "Neither containerd nor CRI-O is installed.", "Install one of them.")
+        return Check("runtime", "failed", "Neither containerd nor CRI-O is installed.", "Install containerd or CRI-O.")
     versions = " and ".join(map(str, runtime.versions)) or "of an unknown version"
     if not runtime.cri_serving:
         fix = f"See `journalctl -u {runtime.name}`: a config error can stop CRI while the service stays active."
@@ -75,5 +75,5 @@ def _runtime_check(node: Observer, expected: Expected) -> Check:
 
 
 def _cri_is_off(node: Observer) -> bool:
-    """A runtime that no kubelet uses yet, such as Docker's with its stock config, is set up by the change."""
+    """Whether CRI is expected to be down until the change: the kubelet runs no pods yet, or a restart is pending."""
     return not node.kubelet["runs_pods"] or (node.containerd is not None and node.containerd["restart_owed"])

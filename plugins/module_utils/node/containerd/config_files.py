@@ -23,7 +23,7 @@ _VERSION = re.compile(r"""(?m)^\ufeff?[ \t]*["']?version["']?[ \t]*=[ \t]*(\d{1,
 
 
 class Config:
-    """`files` has the real text, which never leaves the node. `main_text` stands in for the main file's."""
+    """`files` has the real text, which never leaves the node. `main_text` replaces the main file's text."""
 
     def __init__(self, host: Host, main: str, main_text: str | None = None) -> None:
         self._host = host
@@ -38,7 +38,10 @@ class Config:
                 self.files[path] = text
                 pending += _imports(host, path, text)
             if len(self.files) > MAX_FILES:
-                raise RolloutError(f"{main} imports more than {MAX_FILES} files.", "Narrow its `imports`.")
+                raise RolloutError(
+                    f"{main} imports more than {MAX_FILES} files.",
+                    "Make the patterns in its `imports` match fewer files.",
+                )
         self.secrets = Secrets()
         self._redacted = {path: self.secrets.redact(text) for path, text in self.files.items()}
 
@@ -49,7 +52,7 @@ class Config:
         ]
 
     def _digest(self, path: str) -> str:
-        """Salted where there are secrets: beside the redacted text, a plain hash would let them be guessed."""
+        """The file's SHA-256, salted if it has secrets: with the redacted text, a plain hash would reveal them."""
         salt = self._host.read("/etc/machine-id") if self._redacted[path] != self.files[path] else None
         return hashlib.sha256(_bytes((salt or "") + self.files[path])).hexdigest()
 
@@ -63,12 +66,12 @@ def highest_config(containerd: Version) -> int:
     return 4 if containerd.parts >= (2, 3) else 3 if containerd.parts >= (2,) else 2
 
 
-def write_copy(host: Host, files: Mapping[str, str], folder: str) -> str:
-    """Lay these files out in `folder`, the first importing the others. Returns the main file."""
+def write_copy(host: Host, files: Mapping[str, str], directory: str) -> str:
+    """Writes these files to `directory`, the first importing the others. Returns the main file."""
     names = [f"{index}-{posixpath.basename(path)}" for index, path in enumerate(files)]
     for index, text in enumerate(files.values()):
-        host.write(f"{folder}/{names[index]}", _importing(text, [] if index else names[1:]), mode=0o600)
-    return f"{folder}/{names[0]}"
+        host.write(f"{directory}/{names[index]}", _importing(text, [] if index else names[1:]), mode=0o600)
+    return f"{directory}/{names[0]}"
 
 
 def _importing(text: str, names: Sequence[str]) -> str:
@@ -87,10 +90,10 @@ def _imports(host: Host, parent: str, text: str) -> list[str]:
     paths = []
     for basic, literal in re.findall(_ITEM, match[2]) if match else []:
         path = posixpath.normpath(posixpath.join(posixpath.dirname(parent), basic or literal))
-        folder, name = posixpath.split(path)
+        directory, name = posixpath.split(path)
         if "*" in path:
             # Go's glob matches hidden files too.
-            hidden = host.glob(f"{folder}/.{name}") if name.startswith("*") else []
+            hidden = host.glob(f"{directory}/.{name}") if name.startswith("*") else []
             paths += sorted({*host.glob(path), *hidden})
         elif basic or literal:
             paths.append(path)

@@ -1,7 +1,7 @@
 """The containerd module's work, in two calls.
 
-The first finds the build and reports the facts; the controller, which has a TOML parser, edits the config; the second
-tries the edit with that build and applies both. With nothing to edit, the first call does it all.
+The first finds the version and reports the facts; the controller, which has a TOML parser, edits the config; the second
+validates the edit with that version's binary and applies both. With nothing to edit, the first call does it all.
 """
 
 from __future__ import annotations
@@ -21,16 +21,16 @@ from ..packages import package_diff, require_package_manager
 from ..steps import exclusive_unless_checking
 from ..system import os_facts
 from . import hosts_files, old_shims, unit
-from .build import Node, Supply
 from .config_files import Config
 from .daemon import DEFAULT_CONFIG, Daemon, binary_version, system_daemon
+from .installer import Installer, Node
 from .observe import runtime_facts
 from .offer import default_source
-from .owner import PACKAGES, is_our_service
+from .owner import PACKAGES, is_host_service
 from .packaged import Packaged
 from .redaction import Secrets
 from .rollback import KEPT_CONFIG
-from .service import KUBELET_STOPPED, LIMITS, RESTART_OWED, limit_at_risk, limits_text, start_and_prove
+from .service import KUBELET_STOPPED, LIMITS, RESTART_REQUIRED, limit_at_risk, limits_text, restart_and_verify
 from .tarball import Tarball, displaced_packages
 from .trial import try_config
 
@@ -59,7 +59,7 @@ class _Job:
         self.node = Node(host, os, self.packages, self.facts, options["repositories"] or {})
         self.source = default_source(os, self.facts) if options["source"] == "keep" else options["source"]
         self.present = find_version(self.facts["version"] or "") if self.facts else None
-        self.supply: Supply = (
+        self.installer: Installer = (
             Packaged(self.node, self.source) if self.source in PACKAGES else Tarball(self.node, options["checksum"])
         )
         self.fetched = False
@@ -68,7 +68,8 @@ class _Job:
         if self.crio:
             if self.wanted or self.options["source"] != "keep":
                 raise RolloutError(
-                    "The kubelet of this node uses CRI-O, and it gets no second runtime.", "Leave this task out there."
+                    "The kubelet on this node uses CRI-O, so containerd is not installed as a second runtime.",
+                    "Skip this task on CRI-O nodes.",
                 )
             return {"version": None, "previous": None, "msg": "The node uses CRI-O, which reads CDI specs by itself."}
         target = self._target()
@@ -78,7 +79,7 @@ class _Job:
             "facts": self.facts or _nothing_installed(self.host),
             "version": target.text,
             "source": self.source,
-            "outcome": self.supply.outcome(target),
+            "outcome": self.installer.outcome(target),
             "cgroup_driver": self.kubelet["cgroup_driver"],
             "has_toolkit": bool(self.host.which("nvidia-container-runtime")),
             # As the module has read them: a user may write yes, or "true".
@@ -92,7 +93,7 @@ class _Job:
         if edit.get("read") not in (None, [file["sha256"] for file in config.facts()]):
             raise RolloutError("containerd's config changed while it was being edited.", "Run again.")
         files = {path: config.secrets.restore(text) for path, text in edit["files"].items()}
-        hosts_files.refuse_dormant(self.host, files)
+        hosts_files.refuse_unused_files(self.host, files)
         installs = self._installs(target)
         limit = self._limit_to_keep(installs)
         restarts = installs or bool(files) or self._needs_restart()
@@ -130,7 +131,7 @@ class _Job:
             if self.options["source"] != "keep":
                 owner = self.facts.get("owner_name") or self.facts["owner"].replace("other", "another tool")
                 raise RolloutError(
-                    f"containerd is part of {owner} on this node, and it gets no second one.",
+                    f"containerd is part of {owner} on this node, so a second containerd is not installed.",
                     "Leave rollout_containerd_source at keep.",
                 )
             return self.present if wanted.covers(self.present) else wanted
@@ -139,18 +140,18 @@ class _Job:
         if self.node.source == "embedded":
             raise RolloutError(
                 f"The kubelet's runtime at {self.kubelet['endpoint']} is not containerd.service, and does not answer.",
-                "Start it, then run again.",
+                "Start that runtime, then run again.",
             )
         if self.present and wanted.parts[0] < self.present.parts[0]:
             raise RolloutError(
                 f"containerd {wanted} cannot take over the pods of {self.present}.",
-                "Go back with the rollback playbook, which drains the node and removes them first.",
+                "Use the rollback playbook, which drains the node and removes those pods first.",
             )
         if self.options["offline"]:
-            return self.supply.staged(wanted)
+            return self.installer.staged(wanted)
         if self.check_mode:
-            return self.supply.resolve(wanted)
-        target, self.fetched = self.supply.stage(wanted)
+            return self.installer.resolve(wanted)
+        target, self.fetched = self.installer.stage(wanted)
         return target
 
     def _installs(self, target: Version) -> bool:
@@ -164,9 +165,9 @@ class _Job:
         return not package.complete or package.upstream != target
 
     def _needs_restart(self) -> bool:
-        """Only pinning never restarts. An offline call carries out an upgrade, or the rest of one."""
+        """Whether a pending restart is done now. A call that only pins never restarts; an offline upgrade does."""
         facts = self.facts
-        if not facts or not is_our_service(facts) or not (self.options["configure"] or self.options["offline"]):
+        if not facts or not is_host_service(facts) or not (self.options["configure"] or self.options["offline"]):
             return False
         return facts["restart_owed"] or not facts["cri_serving"]
 
@@ -188,8 +189,10 @@ class _Job:
             return []
         before = {path: self.host.read(path) or "" for path in unit.site_files(self.host)}
         after = {**before, **({unit.KEPT_SETTINGS: kept} if kept else {})}
-        if posixpath.dirname(self.facts["binary"]) != self.supply.folder:
-            after = {path: unit.repointed(after[path], self.facts["binary"], self.supply.folder) for path in after}
+        if posixpath.dirname(self.facts["binary"]) != self.installer.directory:
+            after = {
+                path: unit.repointed(after[path], self.facts["binary"], self.installer.directory) for path in after
+            }
         if unit.UNIT_FILE in after and self.node.source == "tarball" != self.source:
             after[unit.UNIT_FILE] = ""
         changed = {path: (before.get(path, ""), text) for path, text in after.items() if text != before.get(path, "")}
@@ -208,7 +211,7 @@ class _Job:
         if daemon and (pods := old_shims.pods(self.host, daemon)):
             raise RolloutError(
                 f"containerd {target} lacks the version 1 shim under which {len(pods)} of the node's pods run.",
-                "Use the upgrade playbook, which drains the node and has the kubelet create the remaining ones again.",
+                "Use the upgrade playbook, which drains the node and has the kubelet recreate the remaining pods.",
             )
 
     def _try(
@@ -222,27 +225,27 @@ class _Job:
         if self.options["offline"] and self.host.read(record) == trial:
             return
         present = contextlib.nullcontext(self.facts["binary"] if self.facts else "")
-        with self.supply.binary(target) if installs else present as binary:
+        with self.installer.binary(target) if installs else present as binary:
             try_config(self.host, binary, target, drafts, config.secrets, bool(edit.get("has_nvidia")))
         self.host.write(record, trial, mode=0o600)
 
     def _change(self, target: Version | None, config: Config, files: Mapping[str, str]) -> None:
-        """The config goes first, since package scripts restart the daemon."""
+        """Writes the config, installs and restarts. The config goes first, since package scripts restart the daemon."""
         host = self.host
         old = {path: host.read(path) for path in files if path != LIMITS}
         for path, text in old.items():
             if text is not None:
                 host.write(PREVIOUS + path, text, mode=0o600)
-        host.write(RESTART_OWED, "")
+        host.write(RESTART_REQUIRED, "")
         try:
             if target and (daemon := self._daemon_left_behind(target)):
                 old_shims.remove_pods(host, daemon)
             _write_all(host, files)
             if target:
                 with _keeping(host, {**config.files, **files}):
-                    self.supply.install(target)
+                    self.installer.install(target)
                 self._expect(target)
-            start_and_prove(host)
+            restart_and_verify(host)
         except (RolloutError, OSError) as error:
             cause = error.cause if isinstance(error, RolloutError) else f"{error}."
             fix = error.fix if isinstance(error, RolloutError) else "Check the node's free space."
@@ -254,7 +257,7 @@ class _Job:
         found = binary_version(self.host, daemon.binary) if daemon else None
         if found != target:
             raise RolloutError(
-                f"containerd {target} was installed, but containerd.service starts {found or 'no working program'}.",
+                f"containerd {target} was installed, but containerd.service starts {found or 'no working binary'}.",
                 "Correct the ExecStart that `systemctl cat containerd` shows.",
             )
 
@@ -263,14 +266,14 @@ class _Job:
             return ""
         try:
             _write_all(self.host, old)
-            start_and_prove(self.host)
+            restart_and_verify(self.host)
         except (RolloutError, OSError):
-            return "CRI does not serve with the earlier config either, which is back in place."
-        return "The earlier config is back in place, and CRI serves with it."
+            return "The earlier config was restored, but containerd does not serve CRI with it either."
+        return "The earlier config was restored, and containerd serves CRI with it."
 
 
 def _nothing_installed(host: Host) -> dict[str, Any]:
-    """What the review needs of the facts. A removed package may have left its config."""
+    """The facts that the review needs on a node without containerd. A removed package may have left its config."""
     return {
         "owner": "host",
         "source": None,
@@ -294,7 +297,10 @@ def _write_all(host: Host, files: Files) -> None:
 
 @contextlib.contextmanager
 def _keeping(host: Host, files: Mapping[str, str]) -> Iterator[None]:
-    """rpm renames an edited config when its package goes. The record lets a later run put it back too."""
+    """Restores these files after a package transaction, since rpm renames the edited config of a removed package.
+
+    They are recorded on disk, so that a later run can restore them if this one is killed.
+    """
     host.write(KEPT_CONFIG, json.dumps({"schema": 1, "files": files}), mode=0o600)
     try:
         yield
@@ -305,7 +311,7 @@ def _keeping(host: Host, files: Mapping[str, str]) -> Iterator[None]:
 def _put_back(host: Host) -> None:
     record = host.read(KEPT_CONFIG)
     if record:
-        # A package's files keep their build time, so a newer one is somebody's edit.
+        # A package's files keep their build time, so a newer one has been edited since.
         written = host.path(KEPT_CONFIG).stat().st_mtime
         files = json.loads(record)["files"]
         _write_all(host, {p: files[p] for p in files if not host.exists(p) or host.path(p).stat().st_mtime <= written})

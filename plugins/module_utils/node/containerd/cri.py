@@ -32,7 +32,7 @@ class Cri:
         self._address = address
 
     def listener(self) -> int | None:
-        """The process behind the socket."""
+        """The PID of the process that listens on the socket."""
         try:
             with self._connect(5) as connection:
                 credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
@@ -49,11 +49,11 @@ class Cri:
         return Identity(*(b"".join(_fields(reply, number)).decode("utf-8", "replace") for number in (2, 3)))
 
     def is_serving(self) -> bool:
-        """Both halves of CRI answer, which they only do once the runtime has recovered its pods."""
+        """Whether CRI's runtime and image services both answer. They do once the runtime has recovered its pods."""
         return all(self._call(method) is not None for method in ("RuntimeService/Status", "ImageService/ImageFsInfo"))
 
     def remove_pods(self, only: Collection[str] | None = None) -> None:
-        """Stop and remove each pod that can be, or those with these IDs. The kubelet creates again what it wants."""
+        """Stops and removes all pods, or those with these IDs, ignoring failures. The kubelet recreates its own."""
         for pod in _fields(self._call("RuntimeService/ListPodSandbox") or b"", 1):
             for identifier in _fields(pod, 1):
                 if only is not None and identifier.decode() not in only:
@@ -64,15 +64,15 @@ class Cri:
 
     @contextlib.contextmanager
     def _connect(self, timeout: float) -> Iterator[socket.socket]:
-        # Through its folder's descriptor, since a socket's path may have only 107 bytes.
-        folder = os.open(self._host.path(posixpath.dirname(self._address)), os.O_PATH)
+        # Through its directory's descriptor, since a socket's path may have only 107 bytes.
+        directory = os.open(self._host.path(posixpath.dirname(self._address)), os.O_PATH)
         try:
             with socket.socket(socket.AF_UNIX) as connection:
                 connection.settimeout(timeout)
-                connection.connect(f"/proc/self/fd/{folder}/{posixpath.basename(self._address)}")
+                connection.connect(f"/proc/self/fd/{directory}/{posixpath.basename(self._address)}")
                 yield connection
         finally:
-            os.close(folder)
+            os.close(directory)
 
     def _call(self, method: str, request: bytes = b"", timeout: float = 5) -> bytes | None:
         """The reply, or None where the call fails: gRPC then sends no message."""

@@ -37,12 +37,12 @@ class Daemon:
     open_file_limit: str | None = None  # SOFT:HARD
 
     def ctr(self, host: Host, *arguments: str) -> Output:
-        program = host.which(posixpath.join(posixpath.dirname(self.binary), "ctr")) or "ctr"
-        return host.run(program, "--address", self.socket, *arguments, timeout=10)
+        ctr = host.which(posixpath.join(posixpath.dirname(self.binary), "ctr")) or "ctr"
+        return host.run(ctr, "--address", self.socket, *arguments, timeout=10)
 
 
 def find_daemon(host: Host, socket: str | None) -> Daemon | None:
-    """`socket` is the kubelet's endpoint, where there is a kubelet."""
+    """The containerd that the kubelet uses. `socket` is the kubelet's endpoint, where there is a kubelet."""
     rancher = _rancher(host)
     if rancher and _same_socket(socket or _RANCHER_SOCKET, _RANCHER_SOCKET):
         return _rancher_daemon(host, rancher)
@@ -50,7 +50,7 @@ def find_daemon(host: Host, socket: str | None) -> Daemon | None:
 
 
 def system_daemon(host: Host, socket: str | None = None) -> Daemon | None:
-    """The one that listens on `socket`, or else that of containerd.service."""
+    """The containerd that listens on `socket`, or else that of containerd.service."""
     unit = _unit(host)
     command = _command(unit.get("ExecStart", ""))
     main_pid = int(unit.get("MainPID") or 0) or None
@@ -122,7 +122,7 @@ def _same_file(host: Host, one: str, other: str) -> bool:
 
 
 def _stopped_foreign(socket: str) -> Daemon:
-    """Nothing listens there, and containerd.service would not: the kubelet's runtime is somebody else's."""
+    """Describes a stopped runtime of another tool: nothing listens on `socket`, and it is not containerd.service's."""
     return Daemon(binary="", socket=socket, config_path="", embedder="other")
 
 
@@ -138,7 +138,7 @@ def _rancher_config(name: str) -> str:
 def _rancher_daemon(host: Host, name: Embedder) -> Daemon:
     pid = Cri(host, _RANCHER_SOCKET).listener()
     running = host.link(f"/proc/{pid}/exe") if pid else None
-    folder = "/var/lib/rancher/k3s/data/current/bin" if name == "k3s" else "/var/lib/rancher/rke2/bin"
-    # k3s is one program under many names, and only acts as containerd under that one.
-    binary = posixpath.join(posixpath.dirname(running) if running else folder, "containerd")
+    directory = "/var/lib/rancher/k3s/data/current/bin" if name == "k3s" else "/var/lib/rancher/rke2/bin"
+    # k3s is one binary under many names, and only acts as containerd under that one.
+    binary = posixpath.join(posixpath.dirname(running) if running else directory, "containerd")
     return Daemon(binary, _RANCHER_SOCKET, _rancher_config(name), pid, embedder=name)

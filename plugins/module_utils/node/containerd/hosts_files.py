@@ -11,19 +11,20 @@ from ..host import CACHE_DIR, Host
 _STAGED = f"{CACHE_DIR}/containerd-hosts-files"
 
 
-def refuse_dormant(host: Host, files: Mapping[str, str]) -> None:
-    """The conversion points containerd at a folder, and whatever else lies there would come into effect with it."""
-    for folder in {posixpath.dirname(posixpath.dirname(path)) for path in _among(files)}:
-        for path in host.glob(f"{folder}/*/*"):
+def refuse_unused_files(host: Host, files: Mapping[str, str]) -> None:
+    """Refuses unused files in the hosts directory, which would take effect once containerd is pointed at it."""
+    for directory in {posixpath.dirname(posixpath.dirname(path)) for path in _among(files)}:
+        for path in host.glob(f"{directory}/*/*"):
             if path not in files or host.read(path) != files[path]:
                 raise RolloutError(
-                    f"The inline registry settings have to move to {folder}, where {path} is not in use now.",
-                    "Move that file away: it would be overwritten, or come into effect.",
+                    f"containerd's inline registry settings have to move to {directory}, "
+                    f"which already holds the unused file {path}.",
+                    "Move that file away: it would be overwritten, or take effect.",
                 )
 
 
 def note_staged(host: Host, files: Mapping[str, str]) -> None:
-    """Has the journal record them as absent, so that a rollback removes them and notices a later edit."""
+    """Lists the new hosts.toml files for the journal, so that a rollback removes them and notices later edits."""
     if paths := _among(files):
         host.write(_STAGED, "\n".join(paths))
 

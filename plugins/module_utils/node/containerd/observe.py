@@ -13,8 +13,8 @@ from ..packages import PackageManager
 from .config_files import Config
 from .cri import Cri
 from .daemon import Daemon, binary_version, find_daemon
-from .owner import is_our_service, ownership
-from .service import RESTART_OWED
+from .owner import is_host_service, ownership
+from .service import RESTART_REQUIRED
 from .unit import unit_facts
 
 _CRIO_SOCKET = "/run/crio/crio.sock"
@@ -30,7 +30,7 @@ def runtime_facts(
         return None, _crio_facts(host, socket)
     if socket and re.search("cri-dockerd|dockershim", socket):
         raise RolloutError(
-            f"The kubelet runs its pods with Docker ({socket}).", "Move it to containerd or CRI-O first."
+            f"The kubelet runs its pods with Docker ({socket}).", "Migrate the node to containerd or CRI-O first."
         )
     daemon = find_daemon(host, socket)
     if daemon is None:
@@ -50,12 +50,12 @@ def _containerd_facts(host: Host, packages: PackageManager | None, daemon: Daemo
     if daemon.pid and running is None:
         running = _server_version(host, daemon) if daemon.outdated else version
     config = Config(host, daemon.config_path)
-    whose = ownership(host, packages, daemon, config.files.values())
-    names = whose.packages
+    owned = ownership(host, packages, daemon, config.files.values())
+    names = owned.packages
     holds = packages.foreign_holds(names) if packages and names else []
     facts = ContainerdFacts(
-        owner=whose.owner,
-        source=whose.source,
+        owner=owned.owner,
+        source=owned.source,
         version=version.text if version else None,
         running_version=running.text if running else None,
         binary=daemon.binary,
@@ -72,12 +72,12 @@ def _containerd_facts(host: Host, packages: PackageManager | None, daemon: Daemo
         pinned=packages.is_pinned("containerd", names) if packages and names else True,
         foreign_holds=holds,
     )
-    facts["restart_owed"] = is_our_service(facts) and (daemon.outdated or host.exists(RESTART_OWED))
-    if whose.name:
-        facts["owner_name"] = whose.name
-    if whose.owner == "package":
+    facts["restart_owed"] = is_host_service(facts) and (daemon.outdated or host.exists(RESTART_REQUIRED))
+    if owned.name:
+        facts["owner_name"] = owned.name
+    if owned.owner == "package":
         facts["pinned"] = bool(holds)
-    if whose.source != "embedded" and (unit := unit_facts(host, packages)):
+    if owned.source != "embedded" and (unit := unit_facts(host, packages)):
         facts["unit"] = unit
     return facts
 

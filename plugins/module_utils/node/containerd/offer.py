@@ -13,12 +13,12 @@ from ..os_family import by_family
 from ..packages import PackageManager
 from . import releases
 from .owner import PACKAGES
-from .packaged import builds, docker_repository
+from .packaged import docker_repository, offered_packages
 from .rollback import containerd_packages
 
 
 def default_source(os: OsFacts, facts: ContainerdFacts | None) -> str:
-    """RHEL and its rebuilds ship no containerd."""
+    """The source in use, or else the distribution's. RHEL and its rebuilds ship no containerd, and use Docker's."""
     return facts["source"] if facts else by_family(os, debian="distro", rhel="docker")
 
 
@@ -30,7 +30,7 @@ def containerd_offer(
     repositories: Mapping[str, Any] | None,
     hint: Version | None = None,
 ) -> Offer:
-    """`hint` is a version to look for among the tarballs, besides the known release of each line."""
+    """Lists versions by source. `hint` is a tarball to look for, besides each minor version's known release."""
     repositories = repositories or {}
     offer = Offer(versions={}, source=default_source(os, facts), restorable=True, errors={})
     if offer["source"] == "embedded":
@@ -43,7 +43,11 @@ def containerd_offer(
             docker = docker_repository(os, repositories.get("docker")) if "docker" in sources else None
             with packages.index(docker) as index:
                 for source in sources:
-                    found = list(dict.fromkeys(build.upstream for build in builds(index, source) if build.upstream))
+                    found = list(
+                        dict.fromkeys(
+                            package.upstream for package in offered_packages(index, source) if package.upstream
+                        )
+                    )
                     offer["versions"][source] = [version.text for version in found]
                     # What is missing may be in one of the site's sources that could not be read.
                     if index.problems and not any(hint is None or hint.covers(version) for version in found):

@@ -14,14 +14,14 @@ REMOVED_TYPES = (LINUX_V1, RUNC_V1)
 
 
 def pods(host: Host, daemon: Daemon) -> list[str]:
-    """Their sandboxes' IDs."""
+    """The sandbox IDs of the pods that run under a removed shim."""
     filters = [f'runtime.name=="{name}",labels."io.cri-containerd.kind"==sandbox' for name in REMOVED_TYPES]
     listing = daemon.ctr(host, "--namespace", "k8s.io", "containers", "list", "--quiet", *filters)
     return listing.stdout.split()
 
 
 def remove_pods(host: Host, daemon: Daemon) -> None:
-    """Those that a drain leaves. The kubelet creates them again once `start_and_prove` has started it."""
+    """Removes such pods that a drain has left. The kubelet recreates them once `restart_and_verify` has started it."""
     if not pods(host, daemon):
         return
     stop_kubelet(host)

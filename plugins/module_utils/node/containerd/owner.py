@@ -1,4 +1,4 @@
-"""Whose a containerd is. It is ours only where no package, tool or read-only image has a claim on it."""
+"""Finds a containerd's owner. It is the host only if no other package, tool or read-only image provides it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .daemon import Daemon
 PACKAGES: dict[str, str] = {"distro": "containerd", "docker": "containerd.io"}
 
 _BY_PATH = {"/snap/microk8s/": "MicroK8s", "/snap/k8s/": "Canonical Kubernetes", "/k0s/": "k0s"}
-# These write containerd's config anew at each boot.
+# These rewrite containerd's config at each boot.
 _BY_FILE = {
     "/opt/kops/bin/nodeup": "kOps",
     "/usr/bin/nodeadm": "EKS",
@@ -55,8 +55,8 @@ def ownership(host: Host, packages: PackageManager | None, daemon: Daemon, confi
     return Ownership("kubespray" if _is_kubesprays(host, configs) else "host", "tarball")
 
 
-def is_our_service(facts: ContainerdFacts) -> bool:
-    """Whether containerd.service runs it, and its config and restarts are the host's business."""
+def is_host_service(facts: ContainerdFacts) -> bool:
+    """Whether containerd.service runs it, and its config and restarts are managed on the host."""
     return facts["source"] != "embedded" or facts["owner"] == "package"
 
 
@@ -70,13 +70,13 @@ def resolved(host: Host, path: str) -> str:
 
 
 def aliases(path: str) -> list[str]:
-    """With a merged /usr, dpkg knows a file only by the path that its package gave it."""
+    """The paths of a file with a merged /usr. dpkg knows it only by the one that its package gave it."""
     is_merged = posixpath.dirname(path).startswith(("/usr/bin", "/usr/sbin", "/usr/lib"))
     return [path, path.removeprefix("/usr")] if is_merged else [path]
 
 
 def _is_kubesprays(host: Host, configs: Iterable[str]) -> bool:
-    """Kubespray leaves no signature, but these files and this base spec are its own."""
+    """Whether Kubespray installed it. Kubespray leaves no marker, so its kubelet files and base spec identify it."""
     has_base_spec = any("/cri-base.json" in text for text in configs)
     has_kubelet = all(host.exists(f"/etc/kubernetes/{name}") for name in ("kubelet.env", "kubelet-config.yaml"))
     return has_kubelet or (has_base_spec and not host.exists("/kind"))

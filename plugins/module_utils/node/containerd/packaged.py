@@ -12,8 +12,8 @@ from ..facts import OsFacts
 from ..os_family import by_family
 from ..packages import Index, Package, Repository, Request, Transaction
 from . import tarball
-from .build import Node, Supply
 from .daemon import UNIT
+from .installer import Installer, Node
 from .owner import PACKAGES
 from .service import systemctl
 
@@ -23,7 +23,7 @@ _DOCKER_RPM_KEY = "060A61C51B558A7F742B77AAC52FEB6B621E9F35"
 
 
 def docker_repository(os: OsFacts, options: Mapping[str, Any] | None) -> Repository | None:
-    """None where the site's own sources are to be used."""
+    """Docker's repository or its mirror. None where the site's own sources are to be used."""
     release = os["version"].split(".")[0]
     distro = os["id"] if os["id"] in ("ubuntu", "rhel") else by_family(os, debian="debian", rhel="centos")
     deb = Repository("docker", _DOCKER, "gpg", (_DOCKER_DEB_KEY,), os["codename"], "stable", layout="{distro}")
@@ -32,12 +32,12 @@ def docker_repository(os: OsFacts, options: Mapping[str, Any] | None) -> Reposit
     return default.configured(options, distro=distro, release=release, arch=os["arch"])
 
 
-def builds(index: Index, source: str) -> list[Package]:
-    """Oldest first."""
-    return [build for build in index.offered(PACKAGES[source]).get(PACKAGES[source], []) if build.upstream]
+def offered_packages(index: Index, source: str) -> list[Package]:
+    """The source's containerd packages, oldest first."""
+    return [package for package in index.offered(PACKAGES[source]).get(PACKAGES[source], []) if package.upstream]
 
 
-class Packaged(Supply):
+class Packaged(Installer):
     def __init__(self, node: Node, source: str) -> None:
         super().__init__(node)
         self._source = source
@@ -75,9 +75,9 @@ class Packaged(Supply):
         if file is None:  # the package is there already, beside a tarball
             yield "/usr/bin/containerd"
             return
-        with tarball.work_folder(self.node.host) as folder:
-            self._packages.unpack(file, folder)
-            yield f"{folder}/usr/bin/containerd"
+        with tarball.work_dir(self.node.host) as directory:
+            self._packages.unpack(file, directory)
+            yield f"{directory}/usr/bin/containerd"
 
     def install(self, version: Version) -> None:
         self._packages.install(self._packages.require_staged("containerd", version))
@@ -92,7 +92,7 @@ class Packaged(Supply):
         return {self._name: self._resolved.get(self._name, version.text)}
 
     @property
-    def folder(self) -> str:
+    def directory(self) -> str:
         return tarball.PACKAGE_BIN
 
     def _index(self) -> contextlib.AbstractContextManager[Index]:
@@ -102,18 +102,20 @@ class Packaged(Supply):
         )
 
     def _simulate(self, index: Index, wanted: Version) -> tuple[Version, Transaction]:
-        offered = [(build.upstream, build) for build in builds(index, self._source) if build.upstream]
-        fitting = [(version, build) for version, build in offered if wanted.covers(version)]
+        offered = [(package.upstream, package) for package in offered_packages(index, self._source) if package.upstream]
+        fitting = [(version, package) for version, package in offered if wanted.covers(version)]
         if not fitting:
-            listing = ", ".join(dict.fromkeys(version.text for version, _build in offered[-6:])) or "none"
+            listing = ", ".join(dict.fromkeys(version.text for version, _package in offered[-6:])) or "none"
             raise RolloutError(
                 f"The {self._source} source has no containerd {wanted}. It offers: {listing}.{index.caveat}",
                 "Choose one of those, or another source (distro, docker or tarball) with rollout_containerd_source.",
             )
-        version, build = fitting[-1]
-        rivals = list(self._packages.versions(name for name in PACKAGES.values() if name != self._name))
+        version, package = fitting[-1]
+        conflicting = list(self._packages.versions(name for name in PACKAGES.values() if name != self._name))
         # Docker's package brings its own runc.
-        request = Request("containerd", {self._name: build.version}, rivals, ["runc"] * (self._source == "docker"))
+        request = Request(
+            "containerd", {self._name: package.version}, conflicting, ["runc"] * (self._source == "docker")
+        )
         transaction = index.simulate(request)
         self._resolved = transaction.install
         return version, transaction

@@ -50,7 +50,7 @@ class Secrets:
         return _SECRET.sub(self._replace, _MARKER.sub(lambda match: self._hide(match[0]), text))
 
     def restore(self, text: str) -> str:
-        """An edit may have moved a secret and changed its quotes, so a whole string returns with its own."""
+        """Puts the secrets back. An edit may have changed a marker's quotes, so a whole string regains its own."""
 
         def original(match: re.Match[str]) -> str:
             hidden = self._hidden[int(match[2]) - 1]
@@ -61,13 +61,13 @@ class Secrets:
         return re.sub(rf"""(["']?){_MARKER.pattern}(["']?)""", original, text)
 
     def scrub(self, message: str) -> str:
-        """A program's output without any of the secrets seen."""
+        """A command's output without any of the secrets seen."""
         for hidden in sorted((item.strip("\"'") for item in self._hidden), key=len, reverse=True):
             message = message.replace(hidden, "REDACTED") if hidden else message
         return re.sub(r"(?<=://)[^/\s:]*(?::\S*)?@", "REDACTED@", message)
 
     def _restore_nested(self, hidden: str) -> str:
-        """Text that looked like a marker was hidden first, and may lie within a secret."""
+        """Restores text within a secret that looked like a marker, and so was hidden first."""
         if _MARKER.fullmatch(hidden):
             return hidden
         return _MARKER.sub(lambda match: self._hidden[int(match[1]) - 1], hidden)

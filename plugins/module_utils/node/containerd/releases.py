@@ -21,7 +21,7 @@ _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _CHECKSUM = "rollout_containerd_checksum"
 _RUNC_CHECKSUM = "rollout_repositories.runc.checksum"
 _MAX_BYTES = 256 << 20
-# Releases have no index, so a line means this release. Beside it, the runc that upstream tests it with.
+# Releases have no index, so a minor version resolves to this release. Beside it, the runc that upstream tests it with.
 KNOWN = {
     "1.7": ("1.7.36", "1.3.6"),
     "2.0": ("2.0.14", "1.3.6"),
@@ -48,7 +48,7 @@ RELEASE_OPTIONS: dict[str, Any] = {
 class Release:
     url: str
     checksum_url: str
-    checksum: str | None  # the user's, which then counts alone
+    checksum: str | None  # the user's; if given, the mirror's is not read
     variable: str  # where the user gives it
 
     def expected(self) -> str:
@@ -118,7 +118,7 @@ def read_checksum(text: str | None, option: str) -> str | None:
 
 
 def is_absent(error: RolloutError) -> bool:
-    """Whether a fetch failed because the server, or folder, has no such file."""
+    """Whether a fetch failed because the server, or directory, has no such file."""
     cause = error.__cause__
     return getattr(cause, "code", None) == 404 or isinstance(getattr(cause, "reason", None), FileNotFoundError)
 
@@ -136,7 +136,7 @@ def _url(base: str, version: Version, os: OsFacts, file: str) -> str:
     url = f"file://{url}" if url.startswith("/") else url
     if not re.fullmatch(r"(https?://|file:/)[^\s{}]+", url):
         raise RolloutError(
-            f"{redact(base)!r} is not an address for release files.",
+            f"{redact(base)!r} is not a valid URL for release files.",
             "Give an http, https or file URL without spaces. Placeholders: {version}, {arch}, {file}.",
         )
     return url

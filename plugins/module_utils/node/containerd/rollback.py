@@ -1,4 +1,4 @@
-"""What a way back needs to know about containerd."""
+"""containerd's part of a rollback: what to back up, and how to stop it."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from ..packages import PackageManager
 from . import hosts_files, tarball, unit
 from .cri import Cri
 from .daemon import DEFAULT_CONFIG, UNIT, system_daemon
-from .owner import PACKAGES, is_our_service
-from .service import LIMITS, RESTART_OWED, stop_kubelet
+from .owner import PACKAGES, is_host_service
+from .service import LIMITS, RESTART_REQUIRED, stop_kubelet
 
 # The config as it has to be once a package transaction has ended.
 KEPT_CONFIG = f"{STATE_DIR}/containerd/kept-config.json"
@@ -24,30 +24,30 @@ def containerd_packages(packages: PackageManager) -> list[str]:
 
 
 def backup_paths(host: Host, facts: ContainerdFacts | None) -> list[str]:
-    """Every file that we may write. Going back removes those that did not exist."""
-    if facts and not is_our_service(facts):
+    """Every file that we may write. A rollback removes those that did not exist."""
+    if facts and not is_host_service(facts):
         return []
     config = [facts["config_path"], *(file["path"] for file in facts["config_files"])] if facts else [DEFAULT_CONFIG]
     config += hosts_files.staged(host)
     if facts and facts["source"] == "embedded":
         return list(dict.fromkeys(config))
-    folder = posixpath.dirname(facts["binary"]) if facts and facts["source"] == "tarball" else tarball.BIN
-    programs = [f"{folder}/{name}" for name in tarball.PROGRAMS]
+    directory = posixpath.dirname(facts["binary"]) if facts and facts["source"] == "tarball" else tarball.BIN
+    binaries = [f"{directory}/{name}" for name in tarball.BINARIES]
     units = [LIMITS, *unit.backup_paths(host, facts)]
-    return list(dict.fromkeys([*config, *units, KEPT_CONFIG, *programs, tarball.runc_path(host)]))
+    return list(dict.fromkeys([*config, *units, KEPT_CONFIG, *binaries, tarball.runc_path(host)]))
 
 
 def stop(host: Host, going_back_to: str | None = None) -> None:
-    """Stop containerd on a drained node. `start_and_prove` undoes all of this.
+    """Stop containerd on a drained node. `restart_and_verify` undoes all of this.
 
     An older major version cannot take over a newer one's pods: their shims speak a newer protocol, and their records
-    have moved for good. So the pods that a drain leaves are removed first, with the kubelet held off meanwhile. An old
-    copy of the metadata is no way back, since it names images and snapshots that may be gone.
+    have moved for good. So the pods that a drain leaves are removed first, while the kubelet is stopped. An old
+    copy of the metadata cannot be restored instead, since it names images and snapshots that may be gone.
     """
     daemon = system_daemon(host)
     if daemon is None:
         return
-    host.write(RESTART_OWED, "")
+    host.write(RESTART_REQUIRED, "")
     cri, older = Cri(host, daemon.socket), find_version(going_back_to or "")
     identity = cri.identity()
     running = find_version(identity.version) if identity else None

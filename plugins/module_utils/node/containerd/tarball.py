@@ -1,4 +1,4 @@
-"""containerd from a release tarball, laid out as Kubespray does: programs in /usr/local/bin, the unit in /etc."""
+"""containerd from a release tarball, laid out as Kubespray does: binaries in /usr/local/bin, the unit in /etc."""
 
 from __future__ import annotations
 
@@ -18,23 +18,23 @@ from ..facts import ContainerdFacts
 from ..host import CACHE_DIR, Host
 from ..packages import PackageManager, Request, Staged, Transaction, cache
 from . import releases, unit
-from .build import Node, Supply
 from .daemon import DEFAULT_CONFIG, UNIT, binary_version
+from .installer import Installer, Node
 from .owner import PACKAGES, owning_package, resolved
 from .service import systemctl
 from .unit import UNIT_FILE
 
 BIN = "/usr/local/bin"
 PACKAGE_BIN = "/usr/bin"
-# The daemon comes last, so that its version tells whether an installation ended.
-PROGRAMS = ("ctr", "containerd-shim-runc-v2", "containerd-shim-runc-v1", "containerd-shim", "containerd")
+# The daemon comes last, so that its version tells whether an installation finished.
+BINARIES = ("ctr", "containerd-shim-runc-v2", "containerd-shim-runc-v1", "containerd-shim", "containerd")
 
 _REQUIRED = {"ctr", "containerd-shim-runc-v2", "containerd"}
 _CACHE = f"{CACHE_DIR}/containerd"
 _MANIFEST = "staged.json"
 _KEPT = 4
-_UNIT_MARK = "# Written by gpufleet.rollout for containerd's release tarball.\n"
-_UNIT = f"""{_UNIT_MARK}[Unit]
+_UNIT_HEADER = "# Written by gpufleet.rollout for containerd's release tarball.\n"
+_UNIT = f"""{_UNIT_HEADER}[Unit]
 Description=containerd, from the release tarball
 After=network.target dbus.service
 
@@ -57,7 +57,7 @@ WantedBy=multi-user.target
 """
 
 
-class Tarball(Supply):
+class Tarball(Installer):
     def __init__(self, node: Node, checksum: str | None = None) -> None:
         super().__init__(node)
         self._host = node.host
@@ -80,15 +80,15 @@ class Tarball(Supply):
         sources = {name: release.expected() for name, release in downloads.items()}
         if self._manifest(version).get("sources") == sources and not self._damaged(version):
             return version, False
-        programs = unpack(downloads["containerd"].download())
+        binaries = unpack(downloads["containerd"].download())
         if "runc" in downloads:
-            programs["runc"] = downloads["runc"].download()
-        folder = f"{_CACHE}/{version}"
-        for name, data in programs.items():
-            self._host.write(f"{folder}/{name}", data, mode=0o755)
-        self._try(folder, version, "runc" in programs)
-        digests = {name: hashlib.sha256(data).hexdigest() for name, data in programs.items()}
-        self._host.write(f"{folder}/{_MANIFEST}", json.dumps({"schema": 1, "sources": sources, "programs": digests}))
+            binaries["runc"] = downloads["runc"].download()
+        directory = f"{_CACHE}/{version}"
+        for name, data in binaries.items():
+            self._host.write(f"{directory}/{name}", data, mode=0o755)
+        self._try(directory, version, "runc" in binaries)
+        digests = {name: hashlib.sha256(data).hexdigest() for name, data in binaries.items()}
+        self._host.write(f"{directory}/{_MANIFEST}", json.dumps({"schema": 1, "sources": sources, "programs": digests}))
         for old in sorted(self._host.path(_CACHE).iterdir(), key=lambda path: path.stat().st_mtime)[:-_KEPT]:
             shutil.rmtree(old)
         return version, True
@@ -110,9 +110,9 @@ class Tarball(Supply):
     def install(self, version: Version) -> None:
         host, facts = self._host, self.node.facts
         in_place = facts is not None and facts["source"] == "tarball"
-        programs = self._manifest(version)["programs"]
+        binaries = self._manifest(version)["programs"]
         for name, path in self._destinations().items():
-            if name in programs:
+            if name in binaries:
                 host.write(path, host.path(f"{_CACHE}/{version}/{name}").read_bytes(), mode=0o755)
                 host.run("restorecon", path)  # with SELinux, the label decides which domain it runs in
         removal = self._removal()
@@ -128,24 +128,24 @@ class Tarball(Supply):
         return {"containerd (tarball)": version.text}
 
     @property
-    def folder(self) -> str:
+    def directory(self) -> str:
         facts = self.node.facts
         return posixpath.dirname(facts["binary"]) if facts and facts["source"] == "tarball" else BIN
 
     def _destinations(self) -> dict[str, str]:
-        return {"runc": runc_path(self._host), **{name: f"{self.folder}/{name}" for name in PROGRAMS}}
+        return {"runc": runc_path(self._host), **{name: f"{self.directory}/{name}" for name in BINARIES}}
 
     def _refuse_overwriting(self, downloads: Collection[str]) -> None:
-        """A path may be another package's, or a link to another program, as k3s makes of ctr."""
+        """Refuses to overwrite another package's file, or a link to another binary, such as k3s's ctr."""
         for name, path in self._destinations().items():
             if not self._host.exists(path) or name not in {*_REQUIRED, *downloads}:
                 continue
             file = resolved(self._host, path)
             package = owning_package(self.node.packages, file)
             if package or not posixpath.basename(file).startswith(name):
-                whose = f"belongs to the package {package}" if package else f"is a link to {file}"
+                reason = f"belongs to the package {package}" if package else f"is a link to {file}"
                 raise RolloutError(
-                    f"The tarball would overwrite {path}, which {whose}.",
+                    f"The tarball would overwrite {path}, which {reason}.",
                     "Remove that package or link, or choose another rollout_containerd_source.",
                 )
 
@@ -156,11 +156,11 @@ class Tarball(Supply):
         if not names:
             return None
         packages.refuse_held(dict.fromkeys(names))
-        needers = packages.versions(("docker.io", "docker-ce", "moby-engine"))
-        if needers:
+        dependents = packages.versions(("docker.io", "docker-ce", "moby-engine"))
+        if dependents:
             raise RolloutError(
-                f"The tarball replaces the package {names[0]}, which {', '.join(needers)} needs.",
-                "Remove that first, or take containerd from the docker source.",
+                f"The tarball replaces the package {names[0]}, which {', '.join(dependents)} needs.",
+                f"Remove {', '.join(dependents)} first, or set rollout_containerd_source to docker.",
             )
         return Transaction(Request("containerd", {}, names), {}, names)
 
@@ -188,23 +188,23 @@ class Tarball(Supply):
 
     def _has_runc(self, wanted: Version, exact: bool) -> bool:
         """Whether the node's runc is new enough, and stays: Docker's goes with its package."""
-        program = next(iter(_runc_places(self._host)), None)
-        if program is None or (PACKAGES["docker"] in displaced_packages(self.node) and "/local/" not in program):
+        path = next(iter(_runc_places(self._host)), None)
+        if path is None or (PACKAGES["docker"] in displaced_packages(self.node) and "/local/" not in path):
             return False
-        match = re.search(r"runc version (\S+)", self._host.run(program, "--version", timeout=10).stdout)
+        match = re.search(r"runc version (\S+)", self._host.run(path, "--version", timeout=10).stdout)
         present = find_version(match[1]) if match else None
         return present is not None and present >= (wanted if exact else wanted.head(2))
 
-    def _try(self, folder: str, version: Version, has_runc: bool) -> None:
-        found = binary_version(self._host, f"{folder}/containerd")
+    def _try(self, directory: str, version: Version, has_runc: bool) -> None:
+        found = binary_version(self._host, f"{directory}/containerd")
         if found != version:
-            said = found or self._host.run(f"{folder}/containerd", "--version").tail
+            answer = found or self._host.run(f"{directory}/containerd", "--version").tail
             raise RolloutError(
-                f"The tarball for containerd {version} holds a program that answers: {said}.",
+                f"The tarball for containerd {version} holds a binary whose --version prints: {answer}.",
                 "Check that the mirror has the right file for this version and architecture.",
             )
         if has_runc:
-            self._host.must(f"{folder}/runc", "--version", fix="Check the mirror's runc for this architecture.")
+            self._host.must(f"{directory}/runc", "--version", fix="Check the mirror's runc for this architecture.")
 
     def _manifest(self, version: Version) -> dict[str, dict[str, str]]:
         try:
@@ -213,69 +213,75 @@ class Tarball(Supply):
             return {}
 
     def _damaged(self, version: Version) -> bool:
-        programs = self._manifest(version).get("programs", {})
-        paths = {self._host.path(f"{_CACHE}/{version}/{name}"): digest for name, digest in programs.items()}
+        binaries = self._manifest(version).get("programs", {})
+        paths = {self._host.path(f"{_CACHE}/{version}/{name}"): digest for name, digest in binaries.items()}
         return not paths or any(not path.is_file() or cache.digest(path) != digest for path, digest in paths.items())
 
 
 def displaced_packages(node: Node) -> list[str]:
-    """A package beside a tarball that we did not install is not ours to remove."""
-    if node.source == "tarball" and not (node.host.read(UNIT_FILE) or "").startswith(_UNIT_MARK):
+    """The containerd packages that the tarball replaces. Empty if the site installed the present tarball itself."""
+    if node.source == "tarball" and not (node.host.read(UNIT_FILE) or "").startswith(_UNIT_HEADER):
         return []
     return list(node.packages.versions(PACKAGES.values()))
 
 
 def uninstall(host: Host, facts: ContainerdFacts) -> None:
-    """Make way for a package. The unit goes first, so that an interrupted run finds the package in charge."""
+    """Removes the tarball's files. The unit goes first, so that after an interruption the package's unit is used."""
     unit.repoint(host, facts["binary"], PACKAGE_BIN)
     unit.remove_unpackaged(host, facts)
     systemctl(host, "daemon-reload")
-    folder = posixpath.dirname(facts["binary"])
-    for name in PROGRAMS if folder not in (PACKAGE_BIN, "/bin") else ():
-        host.remove(f"{folder}/{name}")
+    directory = posixpath.dirname(facts["binary"])
+    for name in BINARIES if directory not in (PACKAGE_BIN, "/bin") else ():
+        host.remove(f"{directory}/{name}")
 
 
 def keep_companions(packages: PackageManager) -> None:
-    """What came as dependencies of the old package is still in use, and must not be autoremoved."""
+    """Marks the old package's dependencies as manually installed: they are still used, and must survive autoremove."""
     names = list(packages.versions(("runc", "containernetworking-plugins", "container-selinux")))
     if names:
         packages.mark(names, automatic=False)
 
 
 def runc_path(host: Host) -> str:
-    """Where ours goes: over one that no package owns, and else ahead of the package's on systemd's PATH."""
+    """Where to install runc: over a copy that no package owns, or else ahead of the package's on systemd's PATH."""
     return next((path for path in _runc_places(host) if "/local/" in path), f"{BIN}/runc")
 
 
 @contextlib.contextmanager
-def work_folder(host: Host) -> Iterator[str]:
-    """Private, and not under /tmp or /var/tmp, which hardened nodes mount without the right to execute."""
+def work_dir(host: Host) -> Iterator[str]:
+    """A private temporary directory. It is not under /tmp or /var/tmp, which hardened nodes mount noexec."""
     host.path(CACHE_DIR).mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="trial.", dir=host.path(CACHE_DIR)) as folder:
-        yield f"{CACHE_DIR}/{posixpath.basename(folder)}"
+    with tempfile.TemporaryDirectory(prefix="trial.", dir=host.path(CACHE_DIR)) as directory:
+        yield f"{CACHE_DIR}/{posixpath.basename(directory)}"
 
 
 def _runc_places(host: Host) -> list[str]:
-    folders = ("/usr/local/sbin", BIN, "/usr/sbin", "/usr/bin")
-    return [f"{folder}/runc" for folder in folders if host.exists(f"{folder}/runc")]
+    directories = ("/usr/local/sbin", BIN, "/usr/sbin", "/usr/bin")
+    return [f"{directory}/runc" for directory in directories if host.exists(f"{directory}/runc")]
 
 
 def unpack(data: bytes) -> dict[str, bytes]:
-    """Only the programs that we know, by name: no path in the archive is ever written to."""
+    """Reads the known binaries from the archive, by name. No path in the archive is ever written to."""
     # Importing these takes longer than reading the facts, and few calls need them.
     import tarfile
     import zlib
 
-    programs = {}
+    binaries = {}
     try:
         with tarfile.open(fileobj=io.BytesIO(data), mode="r:gz") as archive:
             for member in archive:
                 name = posixpath.basename(member.name)
-                file = archive.extractfile(member) if member.isfile() and name in PROGRAMS else None
+                file = archive.extractfile(member) if member.isfile() and name in BINARIES else None
                 if file:
-                    programs[name] = file.read()
+                    binaries[name] = file.read()
     except (tarfile.TarError, zlib.error, EOFError, OSError) as error:
-        raise RolloutError(f"containerd's tarball cannot be unpacked: {error}.", "Check the mirror.") from error
-    if missing := sorted(_REQUIRED - programs.keys()):
-        raise RolloutError(f"containerd's tarball lacks {', '.join(missing)}.", "Check the mirror.")
-    return programs
+        raise RolloutError(
+            f"containerd's tarball cannot be unpacked: {error}.",
+            "Check the mirror in rollout_repositories.containerd_tarball.",
+        ) from error
+    if missing := sorted(_REQUIRED - binaries.keys()):
+        raise RolloutError(
+            f"containerd's tarball lacks {', '.join(missing)}.",
+            "Check the mirror in rollout_repositories.containerd_tarball.",
+        )
+    return binaries

@@ -18,8 +18,8 @@ UNIT_FILE = f"/etc/systemd/system/{UNIT}"
 # It sorts before the site's own drop-ins, which overruled the unit file too.
 KEPT_SETTINGS = f"{UNIT_FILE}.d/0-gpufleet-rollout-unit.conf"
 
-_PACKAGE_FOLDERS = ("/usr/lib/systemd/system", "/lib/systemd/system")
-_FOLDERS = ("/etc/systemd/system", "/run/systemd/system", "/usr/local/lib/systemd/system", *_PACKAGE_FOLDERS)
+_PACKAGE_DIRS = ("/usr/lib/systemd/system", "/lib/systemd/system")
+_DIRS = ("/etc/systemd/system", "/run/systemd/system", "/usr/local/lib/systemd/system", *_PACKAGE_DIRS)
 _HEADER = "# Set in containerd's earlier unit file. gpufleet.rollout kept these when that file was replaced.\n"
 # What upstream's, Debian's, Docker's and our own unit say. LimitNOFILE has a drop-in of its own, unless it is 1024.
 _STOCK = re.compile(
@@ -40,8 +40,8 @@ class _Setting(NamedTuple):
 
 
 def unit_facts(host: Host, packages: PackageManager | None) -> UnitFacts | None:
-    """Only names leave the node: a unit's values may hold a proxy's password."""
-    path = next((f"{folder}/{UNIT}" for folder in _FOLDERS if host.path(f"{folder}/{UNIT}").is_file()), None)
+    """The unit's path and the names of the site's settings. Values stay on the node: they may hold a password."""
+    path = next((f"{directory}/{UNIT}" for directory in _DIRS if host.path(f"{directory}/{UNIT}").is_file()), None)
     if path is None:
         return None
     names = list(dict.fromkeys(item.name for item in _unusual(host, path) if str(item) not in _STOCK_LIMITS))
@@ -61,7 +61,7 @@ def is_replaced(facts: ContainerdFacts, source: str) -> bool:
 
 
 def kept_text(host: Host, facts: ContainerdFacts, source: str) -> str | None:
-    """The drop-in that installing from this source needs. What an earlier change has kept still has the last word."""
+    """The drop-in that installing from this source needs. Settings kept by an earlier change still win."""
     if not is_replaced(facts, source) or not facts["unit"]["site_settings"]:
         return None
     earlier = [item for item in _settings(host.read(KEPT_SETTINGS) or "") if str(item) != "ExecStart="]
@@ -74,37 +74,37 @@ def kept_text(host: Host, facts: ContainerdFacts, source: str) -> str | None:
 
 
 def keep(host: Host, facts: ContainerdFacts, text: str) -> None:
-    """No more readable than the file that it comes from."""
+    """Writes the drop-in, with permissions no wider than the unit file's."""
     host.write(KEPT_SETTINGS, text, mode=stat.S_IMODE(host.path(facts["unit"]["path"]).stat().st_mode) & 0o644)
 
 
-def repointed(text: str, binary: str, folder: str) -> str:
-    """With containerd and ctr called in `folder`, and no longer beside `binary`."""
+def repointed(text: str, binary: str, directory: str) -> str:
+    """The unit text with the paths of containerd and ctr moved from `binary`'s directory to `directory`."""
     old = "|".join(re.escape(posixpath.dirname(path)) for path in aliases(binary))
-    return re.sub(rf"(?<![\w/.])(?:{old})/(containerd|ctr)(?![\w./-])", rf"{folder}/\1", text)
+    return re.sub(rf"(?<![\w/.])(?:{old})/(containerd|ctr)(?![\w./-])", rf"{directory}/\1", text)
 
 
-def repoint(host: Host, binary: str, folder: str) -> None:
-    """The site's unit and drop-ins stay, and must not start a binary that is gone."""
+def repoint(host: Host, binary: str, directory: str) -> None:
+    """Updates the binaries' paths in the site's unit and drop-ins, so that they start none that is gone."""
     for path in site_files(host):
-        host.write(path, repointed(host.read(path) or "", binary, folder))
+        host.write(path, repointed(host.read(path) or "", binary, directory))
 
 
 def site_files(host: Host) -> list[str]:
-    drop_ins = [path for folder in _FOLDERS for path in host.glob(f"{folder}/{UNIT}.d/*.conf")]
+    drop_ins = [path for directory in _DIRS for path in host.glob(f"{directory}/{UNIT}.d/*.conf")]
     distinct = {host.path(path).resolve(): path for path in reversed([UNIT_FILE, *drop_ins])}
     return sorted(path for file, path in distinct.items() if file.is_file())
 
 
 def remove_unpackaged(host: Host, facts: ContainerdFacts) -> None:
-    """A tarball's unit, which would hide the package's."""
+    """Removes a tarball's unit, which would hide the package's."""
     host.remove(UNIT_FILE)
     if "unit" in facts and not _is_packaged(facts["unit"]["path"]):
         host.remove(facts["unit"]["path"])
 
 
 def backup_paths(host: Host, facts: ContainerdFacts | None) -> list[str]:
-    """A package's own unit comes back with the package, and a drop-in only changes where it names the binary."""
+    """The unit files to back up. A package restores its own unit, and a drop-in changes only if it names the binary."""
     paths = [UNIT_FILE, KEPT_SETTINGS]
     if facts is None:
         return paths
@@ -116,13 +116,13 @@ def backup_paths(host: Host, facts: ContainerdFacts | None) -> list[str]:
 
 
 def shown(text: str) -> str:
-    """For a diff. Any variable may be a secret."""
+    """The unit text for a diff, with environment values redacted, since any may be a secret."""
     hidden = re.sub(r"(?m)^([ \t#;]*(?:Environment|SetCredential\w*)[ \t]*=)(?:.*\\\r?\n)*.+", r"\1REDACTED", text)
     return Secrets().redact(hidden)
 
 
 def _is_packaged(path: str) -> bool:
-    return posixpath.dirname(path) in _PACKAGE_FOLDERS
+    return posixpath.dirname(path) in _PACKAGE_DIRS
 
 
 def _unusual(host: Host, path: str) -> list[_Setting]:
@@ -130,7 +130,7 @@ def _unusual(host: Host, path: str) -> list[_Setting]:
 
 
 def _settings(text: str) -> list[_Setting]:
-    """As systemd.syntax(7) has it: a backslash continues a line, past any comments."""
+    """Parses a unit file as systemd.syntax(7) describes: a backslash continues a line, past any comments."""
     lines = (line.strip() for line in text.removeprefix("\ufeff").splitlines())
     joined = "\n".join(line for line in lines if not line.startswith(("#", ";"))).replace("\\\n", " ")
     section, found = "", []

@@ -48,7 +48,11 @@ def check_boot(
         rebuild_initramfs(host, kernel)
         problem = initramfs_problem(host, kernel, module)
         if problem:
-            raise refusal(f"even after a rebuild, {problem}.", "Find what puts it there, then run again.", changed=True)
+            raise refusal(
+                f"even after a rebuild, {problem}.",
+                "Find the initramfs hook or setting that causes this, then run again.",
+                changed=True,
+            )
     return result
 
 
@@ -56,8 +60,8 @@ def check_unattended(host: Host) -> None:
     """Refuse a reboot that the node would not come back from by itself."""
     if stops_at_console(host):
         raise refusal(
-            "shim would wait at the console for somebody to confirm a mokutil request.",
-            "Reboot by hand and confirm it, or let it lapse at the next boot with `mokutil --timeout 10`.",
+            "shim would wait at the console for confirmation of a pending mokutil request.",
+            "Reboot by hand and confirm the request, or let it expire at the next boot with `mokutil --timeout 10`.",
         )
 
 

@@ -59,14 +59,14 @@ def certificate(system: System) -> str:
     return cache.digest(system.host.path(path)) if system.host.exists(path) else ""
 
 
-def save(host: Host, store: str, build: Build, folders: Mapping[str, str]) -> None:
+def save(host: Host, store: str, build: Build, directories: Mapping[str, str]) -> None:
     """Copy each module's directory of a DKMS tree into the store, in the place of any earlier build for the kernel."""
     discard(host, store, build.kernel)
-    folder = f"{store}/{build.kernel}"
-    for module, source in folders.items():
-        shutil.copytree(host.path(source), host.path(f"{folder}/{module}"))
-    cache.flush(host, _files(host, folder))
-    host.write(f"{folder}/{_MANIFEST}", json.dumps({"build": asdict(build), "sha256": _checksums(host, folder)}))
+    directory = f"{store}/{build.kernel}"
+    for module, source in directories.items():
+        shutil.copytree(host.path(source), host.path(f"{directory}/{module}"))
+    cache.flush(host, _files(host, directory))
+    host.write(f"{directory}/{_MANIFEST}", json.dumps({"build": asdict(build), "sha256": _checksums(host, directory)}))
 
 
 def discard(host: Host, store: str, kernel: str) -> None:
@@ -88,9 +88,9 @@ def load(host: Host, store: str) -> dict[str, Build]:
     return builds
 
 
-def _files(host: Host, folder: str) -> list[str]:
-    return host.glob(f"{folder}/*/*/module/*")
+def _files(host: Host, directory: str) -> list[str]:
+    return host.glob(f"{directory}/*/*/module/*")
 
 
-def _checksums(host: Host, folder: str) -> dict[str, str]:
-    return {posixpath.relpath(path, folder): cache.digest(host.path(path)) for path in _files(host, folder)}
+def _checksums(host: Host, directory: str) -> dict[str, str]:
+    return {posixpath.relpath(path, directory): cache.digest(host.path(path)) for path in _files(host, directory)}

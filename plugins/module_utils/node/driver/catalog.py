@@ -1,4 +1,4 @@
-"""The driver builds on offer, and the packages that each would take on this node."""
+"""The driver versions on offer, and the packages that each would take on this node."""
 
 from __future__ import annotations
 
@@ -13,7 +13,9 @@ from ..packages import Index, Package
 from ..packages.model import matches
 from ..system import System
 from .losses import is_loss, is_support
-from .members import (
+from .module import boot_kernel
+from .names import Names, Source, alternatives
+from .package_set import (
     DKMS,
     FAMILIES,
     INTERFACE_LIBRARIES,
@@ -25,14 +27,12 @@ from .members import (
     is_strict,
     is_stub,
     is_versioned,
-    members,
+    pinnable_packages,
     set_source,
     source_of,
     split_architecture,
     stem,
 )
-from .module import boot_kernel
-from .names import Names, Source, alternatives
 from .successors import successor_stems
 from .vendor_modules import VendorModules, is_metapackage, kernel_of
 
@@ -52,51 +52,51 @@ class Selection:
 class Catalog:
     def __init__(self, index: Index, system: System, source: Source, names: Names, prebuilt: bool) -> None:
         self._index, self._system, self._names, self._prebuilt = index, system, names, prebuilt
-        self._installed = members(index.packages)
+        self._installed = pinnable_packages(index.packages)
         self._server = _server_suffix(self._installed)
         self._modules = VendorModules(index, system, self._prebuilt_globs) if prebuilt else None
         entries = [entry for key in names for entry in names[key] if not key.startswith("prebuilt")]
         patterns = [*FAMILIES, *sorted({name for entry in entries for name in self._spell(entry, "[0-9]*")})]
         foreign = {split_architecture(package.name)[1] for package in self._installed} - {""}
         self._offered = index.offered(*patterns, *(family + suffix for suffix in foreign for family in FAMILIES))
-        self._builds: dict[Version, dict[str, Package]] = {}
+        self._by_version: dict[Version, dict[str, Package]] = {}
         for name in self._family() if source == "distro" else self._offered:
             for package in self._offered[name]:
                 if is_versioned(package) and package.upstream and _is_from(package, source) and not is_stub(package):
-                    self._builds.setdefault(package.upstream, {})[name] = package
-        for name, builds in self._offered.items():
+                    self._by_version.setdefault(package.upstream, {})[name] = package
+        for name, packages in self._offered.items():
             if library := interface_library(name):
-                for build in self._builds.values():
-                    if library in map(stem, build):
-                        build[name] = builds[-1]
+                for package_set in self._by_version.values():
+                    if library in map(stem, package_set):
+                        package_set[name] = packages[-1]
 
     def versions(self, flavors: Iterable[Flavor]) -> list[Version]:
-        """The builds that can be installed whole in one of these flavours, oldest first."""
+        """The versions whose packages are all offered in one of these flavours, oldest first."""
         choices = list(flavors)
-        return sorted(v for v in self._builds if any(not self.select(v, flavor).lacking for flavor in choices))
+        return sorted(v for v in self._by_version if any(not self.select(v, flavor).lacking for flavor in choices))
 
     def near_miss(self, wanted: Version, flavor: Flavor) -> RolloutError | None:
         """Why a version that the repositories seem to have cannot be installed."""
-        for version in sorted(filter(wanted.covers, self._builds), reverse=True):
+        for version in sorted(filter(wanted.covers, self._by_version), reverse=True):
             selection = self.select(version, flavor)
             if selection.required:
                 other = ", or set rollout_driver_modules to dkms" if any(map(kernel_of, selection.lacking)) else ""
                 return RolloutError(
-                    f"Driver {version} cannot be installed whole: no repository has a matching "
+                    f"Driver {version} cannot be installed completely: no repository has a matching "
                     f"{', '.join(selection.lacking)}.{self._index.caveat}",
-                    f"Choose another rollout_driver or rollout_driver_flavor, or add them to your mirror{other}.",
+                    f"Choose another rollout_driver or rollout_driver_flavor, or mirror those packages{other}.",
                 )
         return None
 
     def pins(self, version: Version) -> dict[str, str]:
-        """Dependencies are mostly `>=`, so without these the newest branch would come along."""
-        return {name: package.version for name, package in self._builds[version].items()}
+        """The package versions to prefer. Dependencies are mostly `>=`, and would else pull in the newest branch."""
+        return {name: package.version for name, package in self._by_version[version].items()}
 
     def has(self, name: str) -> bool:
         return name in self._offered
 
     def losses(self, selection: Selection, also_removed: Iterable[str] = ()) -> list[str]:
-        """What the user would miss after the change."""
+        """The installed packages that the change would remove without a replacement."""
         names = sorted({*selection.unreplaced, *also_removed})
         return [name for name in names if matches(name, DKMS) or is_loss(name, self._automatic, selection.replaces)]
 
@@ -121,7 +121,7 @@ class Catalog:
         for chosen in (required, optional):
             libraries = {interface_library(name) for name in chosen}
             chosen.update(
-                {name: item.version for name, item in self._builds[version].items() if stem(name) in libraries}
+                {name: item.version for name, item in self._by_version[version].items() if stem(name) in libraries}
             )
         return selection
 
@@ -130,14 +130,14 @@ class Catalog:
         return self._index.packages.automatic()
 
     def _pick(self, entries: list[str], version: Version) -> tuple[dict[str, str | None], list[str]]:
-        build = self._builds[version]
+        package_set = self._by_version[version]
         found: dict[str, str | None] = {}
         lacking = []
         for entry in entries:
             options = self._spell(entry, version)
-            name = next((option for option in options if option in build), None)
+            name = next((option for option in options if option in package_set), None)
             if name:
-                found[name] = build[name].version
+                found[name] = package_set[name].version
             else:
                 lacking.append(options[0])
         return found, lacking
@@ -146,7 +146,7 @@ class Catalog:
         modules, lacking = self._pick(self._names[flavor], version)
         selection.required.update(modules)
         selection.lacking += lacking
-        # DKMS builds for every kernel, so it stands in for all prebuilt modules and their metapackages.
+        # DKMS builds for every kernel, so it replaces all prebuilt modules and their metapackages.
         earlier = [name for name in self._index.packages.installed() if kernel_of(name)]
         earlier += [package.name for package in self._installed if modules and matches(package.name, DKMS)]
         selection.replaces.update({name: list(modules) for name in earlier})
@@ -170,10 +170,10 @@ class Catalog:
 
     def _add_successors(self, selection: Selection, version: Version, flavor: Flavor) -> None:
         by_stem: dict[str, list[Package]] = {}
-        for name, package in self._builds[version].items():
+        for name, package in self._by_version[version].items():
             by_stem.setdefault(stem(name), []).append(package)
-        for name in selection.required.keys() & self._builds[version].keys():
-            by_stem[stem(name)] = [self._builds[version][name]]
+        for name in selection.required.keys() & self._by_version[version].keys():
+            by_stem[stem(name)] = [self._by_version[version][name]]
         for package in self._installed:
             name = package.name
             if name in selection.replaces or name in selection.unreplaced or kernel_of(name):
@@ -184,7 +184,7 @@ class Catalog:
             found = self._by_name(name, by_stem, flavor)
             is_staying = matches(name, LOOSE) or (package.upstream == version and not is_stub(package))
             if not (found or is_staying or is_support(name) or is_fabric(name) or selection.lacking):
-                found = self._index.providers(name, self._builds[version].values())[:1]
+                found = self._index.providers(name, self._by_version[version].values())[:1]
             if found:
                 selection.replaces[name] = [item.name for item in found]
                 # A Fabric Manager that is installed is in use, whatever hardware we can see.
@@ -197,10 +197,10 @@ class Catalog:
                 selection.unreplaced.append(name)
 
     def _of_branch(self, package: Package, version: Version) -> Package | None:
-        """From R620, nvidia-fabricmanager is a metapackage whose version is the bare branch."""
-        builds = [package, *self._offered.get(package.name, ())]
+        """The metapackage of this branch. From R620, nvidia-fabricmanager is one, with the branch as its version."""
+        packages = [package, *self._offered.get(package.name, ())]
         return next(
-            (item for item in reversed(builds) if item.upstream and item.upstream.parts == version.parts[:1]), None
+            (item for item in reversed(packages) if item.upstream and item.upstream.parts == version.parts[:1]), None
         )
 
     def _by_name(self, name: str, by_stem: dict[str, list[Package]], flavor: Flavor) -> list[Package]:
@@ -230,7 +230,7 @@ class Catalog:
 
 
 def _server_suffix(installed: list[Package]) -> str:
-    """A node keeps the family of Canonical's packages that it has. Any other node gets the one for servers."""
+    """`-server`, or empty for a node that has Canonical's plain packages, which keeps that family."""
     is_plain = set_source(installed) == "distro" and not any("-server" in p.name for p in installed if is_strict(p))
     return "" if is_plain else "-server"
 

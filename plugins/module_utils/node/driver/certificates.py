@@ -52,7 +52,7 @@ def parse_certificate(der: bytes) -> Key:
 
 
 def embedded_keys(data: bytes) -> list[Key]:
-    """The keys of all certificates that lie anywhere in these bytes."""
+    """The keys of all certificates found anywhere in these bytes."""
     keys = []
     for start in _START.finditer(data):
         with contextlib.suppress(ValueError):

@@ -16,7 +16,7 @@ from ..packages import Package
 from ..system import loaded_modules
 from ..units import is_active, is_enabled
 from ..verify.model import Check, Expected, fits
-from .members import is_versioned, stem
+from .package_set import is_versioned, stem
 
 _MANAGEMENT_MODULES = ("mlx5_core", "ib_umad")
 # nvidia-smi's exit codes for "driver not loaded", "NVML library not found" and "driver/library version mismatch".
@@ -64,17 +64,25 @@ def _gpus(node: Observer, expected: Expected) -> Check:
     if survey.unreadable:
         return _unreadable("gpus", survey)
     # A GPU that is passed through to a virtual machine is present, but is not this driver's.
-    lent = [gpu for gpu in survey.gpus if _is_lent(gpu)]
+    passed_through = [gpu for gpu in survey.gpus if _is_passed_through(gpu)]
     excluded = [gpu for gpu in survey.gpus if gpu["address"] in survey.excluded]
     known = expected.gpus or ([] if expected.gpu_count else survey.gpus)
     wanted = [gpu for gpu in known if not counterpart(gpu, excluded)]
-    missing = [gpu for gpu in wanted if not counterpart(gpu, survey.gpus if _is_lent(gpu) else survey.answering)]
+    missing = [
+        gpu for gpu in wanted if not counterpart(gpu, survey.gpus if _is_passed_through(gpu) else survey.answering)
+    ]
     fix = "See `journalctl -k` for Xid errors. A GPU that fell off the bus needs a power cycle."
     uuids = {gpu.get("uuid") for gpu in wanted}
     slots = {gpu["address"]: gpu["uuid"] for gpu in survey.answering if gpu["uuid"] not in uuids}
     if missing and all(gpu["address"] in slots for gpu in missing):
         swaps = ", ".join(f"{gpu['address']} is {slots[gpu['address']]}, not {gpu.get('uuid')}" for gpu in missing)
-        return Check("gpus", "failed", f"GPUs have been replaced: {swaps}.", "Check that this is meant.", hardware=True)
+        return Check(
+            "gpus",
+            "failed",
+            f"GPUs have been replaced: {swaps}.",
+            "If that was intended, waive check-gpus.",
+            hardware=True,
+        )
     if missing:
         names = ", ".join(f"{gpu['address']} ({gpu.get('uuid') or 'no UUID'})" for gpu in missing)
         message = f"{len(missing)} of {len(wanted)} GPUs are missing: {names}. {survey.failure or ''}"
@@ -83,12 +91,12 @@ def _gpus(node: Observer, expected: Expected) -> Check:
         return Check("gpus", "failed", f"{len(survey.answering)} GPUs answer, not {expected.gpu_count or 1}.", fix)
     if survey.error:
         return Check("gpus", "failed", survey.error, fix)
-    others = {"passed through": lent, "excluded by NVreg_ExcludedGpus": excluded}
+    others = {"passed through": passed_through, "excluded by NVreg_ExcludedGpus": excluded}
     rest = "".join(f", and {len(gpus)} are {how}" for how, gpus in others.items() if gpus)
     return Check("gpus", "passed", f"{len(survey.answering)} GPUs answer{rest}.")
 
 
-def _is_lent(gpu: Mapping[str, Any]) -> bool:
+def _is_passed_through(gpu: Mapping[str, Any]) -> bool:
     return "vfio" in str(gpu.get("bound_driver"))
 
 
@@ -97,14 +105,14 @@ def _unreadable(name: str, survey: GpuSurvey) -> Check:
 
 
 def _fabric(node: Observer, expected: Expected) -> Iterator[Check]:
-    """nvidia-smi looks fine on a node whose fabric is down, and every CUDA program fails."""
+    """Checks the NVLink fabric. While it is down, nvidia-smi looks fine and every CUDA program fails."""
     survey = node.system.survey
     switched = (node.system.nvswitch or node.system.nvlink5) and not fabric.is_nvlink_disabled(node.host)
     recorded = [gpu for gpu in expected.gpus if fabric.reports_fabric(gpu.get("fabric"))]
     reporting = [gpu for gpu in survey.answering if gpu["fabric"]]
     if not (switched or recorded or reporting):
         return
-    if survey.unreadable and any(not _is_lent(gpu) and gpu not in survey.answering for gpu in survey.gpus):
+    if survey.unreadable and any(not _is_passed_through(gpu) and gpu not in survey.answering for gpu in survey.gpus):
         yield _unreadable("fabric", survey)
     elif not survey.answering:
         yield Check("fabric", "skipped", "No GPU answers, so the fabric cannot be checked.")

@@ -29,7 +29,7 @@ class Companion:
     kernel: str
 
     @property
-    def folder(self) -> str:
+    def directory(self) -> str:
         return f"{_TREE}/{self.name}/{self.version}"
 
     @property
@@ -39,14 +39,14 @@ class Companion:
 
 
 def companions(system: System) -> list[Companion]:
-    """Those that DKMS knows, for the kernel that boots next."""
+    """The companion modules that DKMS knows, for the kernel that boots next."""
     host = system.host
     versions = {name: _version(host, name, boot_kernel(system)) for name in _MODULES if host.exists(f"{_TREE}/{name}")}
     return [Companion(name, version, boot_kernel(system)) for name, version in versions.items() if version]
 
 
 def stale_companions(system: System) -> list[Companion]:
-    """Those with no build for the kernel that boots next, or with one from before its driver was installed."""
+    """The companion modules that are not built for the next kernel, or were built before the driver's install."""
     host, known = system.host, companions(system)
     driver = module_for(host, boot_kernel(system)) if known else None
     if driver is None or not host.exists(driver.path):
@@ -57,30 +57,30 @@ def stale_companions(system: System) -> list[Companion]:
 
 
 def rebuild_companions(system: System, packages: PackageManager) -> dict[str, RolloutError]:
-    """Returns what went wrong, by the kernel's name of the module."""
+    """Rebuilds the stale companion modules. Returns the errors, by kernel module name."""
     failures = {}
     for companion in stale_companions(system):
         which = ("-m", companion.name, "-v", companion.version, "-k", companion.kernel)
-        # `install` alone would lay down the old build again.
+        # `install` alone would install the old build again.
         dropped = packages.run("dkms", "unbuild", *which) if _built(system.host, companion) else None
         output = dropped if dropped and not dropped.ok else packages.run("dkms", "install", "--force", *which)
         if not output.ok:
             failures[companion.module] = RolloutError(
                 f"{companion.name} {companion.version} is in use, and cannot be rebuilt for this driver and "
                 f"{companion.kernel}: {output.tail} {compiler_errors(system.host, output.stderr)}".strip(),
-                f"See {companion.folder}/build/make.log. Upgrade {companion.name}, or unload it, then run again.",
+                f"See {companion.directory}/build/make.log. Upgrade {companion.name}, or unload it, then run again.",
             )
     return failures
 
 
 def _version(host: Host, name: str, kernel: str) -> str | None:
-    """The one that is installed for the kernel, or else the newest whose source is still there."""
+    """The version that is installed for the kernel, or else the newest whose source is still there."""
     versions = [path.split("/")[-3] for path in host.glob(f"{_TREE}/{name}/*/source/dkms.conf")]
     active = [(host.link(path) or "").split("/")[0] for path in host.glob(f"{_TREE}/{name}/kernel-{kernel}-*")]
     return max(versions, key=lambda version: (version in active, version_order(version)), default=None)
 
 
 def _built(host: Host, companion: Companion) -> float:
-    """When, or 0."""
-    files = host.glob(f"{companion.folder}/{companion.kernel}/*/module/*.ko*")
+    """When the module was built, as a timestamp, or 0 if it was not."""
+    files = host.glob(f"{companion.directory}/{companion.kernel}/*/module/*.ko*")
     return max((host.path(path).stat().st_mtime for path in files), default=0)

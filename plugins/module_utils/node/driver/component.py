@@ -7,17 +7,17 @@ from typing import Any
 
 from ...errors import RolloutError
 from ..facts import DriverFacts, NodeFacts, Offer
-from ..interface import Inquiry, NodeComponent
+from ..interface import NodeComponent, OfferRequest
 from ..observe import Observer
 from ..packages import PackageManager, Repository
 from ..verify.model import Check, Expected
 from .checks import driver_checks, is_fixed
 from .companions import rebuild_companions, stale_companions
-from .members import COMPONENT, driver_packages
 from .names import driver_repository
 from .offer import driver_offer
+from .package_set import COMPONENT, driver_packages
 from .reuse import install_missing, missing_installs
-from .saved_modules import modules_folder, save_installed_modules
+from .saved_modules import modules_dir, save_installed_modules
 from .settings import MANAGED_PATHS, resume_services
 from .state import stored_facts
 
@@ -54,7 +54,7 @@ class Driver(NodeComponent[DriverFacts]):
         # A rollback restores packages, so where an update awaits its reboot it is the packages that count.
         return facts["installed"] or facts["loaded"]
 
-    def is_ours(self, facts: DriverFacts, node: NodeFacts, is_named: bool) -> bool:
+    def can_manage(self, facts: DriverFacts, node: NodeFacts, is_named: bool) -> bool:
         return facts["owner"] in ("packages", "none")
 
     def read(self, node: Observer) -> DriverFacts:
@@ -63,10 +63,10 @@ class Driver(NodeComponent[DriverFacts]):
     def repository(self, node: Observer, mirrors: Mapping[str, Any]) -> Repository | None:
         return driver_repository(node.system.os, mirrors.get(self.name))
 
-    def offer(self, inquiry: Inquiry) -> Offer:
-        system = inquiry.node.system
-        facts = stored_facts(system.host, inquiry.packages, system)
-        return inquiry.unless_failed(driver_offer(inquiry.index(), system, facts, inquiry.params), self.name, "nvidia")
+    def offer(self, request: OfferRequest) -> Offer:
+        system = request.node.system
+        facts = stored_facts(system.host, request.packages, system)
+        return request.unless_failed(driver_offer(request.index(), system, facts, request.params), self.name, "nvidia")
 
     def packages(self, manager: PackageManager) -> Iterable[str]:
         return driver_packages(manager)
@@ -85,15 +85,15 @@ class Driver(NodeComponent[DriverFacts]):
 
     def save(self, node: Observer, backup: str) -> None:
         if installed := node.driver["installed"]:
-            save_installed_modules(node.system, installed, modules_folder(backup))
+            save_installed_modules(node.system, installed, modules_dir(backup))
 
     def is_restored(self, node: Observer, backup: str) -> bool:
-        return not (stale_companions(node.system) or missing_installs(node.system, modules_folder(backup)))
+        return not (stale_companions(node.system) or missing_installs(node.system, modules_dir(backup)))
 
     def finish_restore(
         self, node: Observer, manager: PackageManager, backup: str, version: str | None, reconfigured: Collection[str]
     ) -> None:
-        install_missing(node.system, modules_folder(backup))
+        install_missing(node.system, modules_dir(backup))
         resume_services(node.host, version, reconfigured)
         # A failure must not stop the rollback. node_verify fails the node if a module that it had does not load.
         rebuild_companions(node.system, manager)

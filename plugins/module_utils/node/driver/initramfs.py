@@ -1,4 +1,4 @@
-"""The boot image: a module or setting in it wins over the one on disk."""
+"""Checks and rebuilds the initramfs. A module or setting in it overrides the one on disk."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _NOUVEAU = re.compile(r"/nouveau\.ko(?:\.\w+)?$", re.MULTILINE)
 
 
 def initramfs_problem(host: Host, kernel: str, module: KernelModule) -> str | None:
-    """What in the boot image would keep `module` from being loaded as it is configured."""
+    """What in the initramfs would keep `module` from being loaded as it is configured."""
     image = _image(host, kernel)
     if image is None:
         return None
@@ -50,7 +50,7 @@ def has_initramfs(host: Host, kernel: str) -> bool:
 
 
 def unreadable_initramfs(host: Host, kernel: str) -> str | None:
-    """Why the kernel's boot image cannot be listed. None if it can, or if there is none."""
+    """Why the kernel's initramfs cannot be listed. None if it can, or if there is none."""
     image = _image(host, kernel)
     if image is None:
         return None
@@ -59,7 +59,7 @@ def unreadable_initramfs(host: Host, kernel: str) -> str | None:
 
 
 def no_room_for_initramfs(host: Host, kernel: str) -> str | None:
-    """A driver's packages rebuild the image, and the new one is written beside the old."""
+    """A message if /boot lacks room to rebuild the initramfs. The new image is written beside the old one."""
     image = _image(host, kernel)
     if image is None:
         return None
@@ -92,13 +92,13 @@ def _unreadable(image: str, listing: Output) -> str:
 
 
 def _packed_module(host: Host, image: str, member: str) -> KernelModule | None:
-    with tempfile.TemporaryDirectory(prefix="gpufleet-rollout.", dir=host.path("/var/tmp")) as folder:
+    with tempfile.TemporaryDirectory(prefix="gpufleet-rollout.", dir=host.path("/var/tmp")) as directory:
         if host.which("unmkinitramfs"):
-            host.run("unmkinitramfs", str(host.path(image)), folder, timeout=300)
+            host.run("unmkinitramfs", str(host.path(image)), directory, timeout=300)
         else:
-            host.run("env", "-C", folder, "lsinitrd", "--unpack", str(host.path(image)), member, timeout=300)
+            host.run("env", "-C", directory, "lsinitrd", "--unpack", str(host.path(image)), member, timeout=300)
         # An image with early microcode unpacks into parts.
-        inside = f"/var/tmp/{posixpath.basename(folder)}"
+        inside = f"/var/tmp/{posixpath.basename(directory)}"
         files = host.glob(f"{inside}/{member}") + host.glob(f"{inside}/*/{member}")
         return read_module(host, str(host.path(files[0]))) if files else None
 

@@ -15,15 +15,15 @@ from ..packages.failures import compiler_errors
 from ..system import System
 from .companions import rebuild_companions
 from .losses import driver_part, dropped
-from .members import COMPONENT, is_versioned, members, set_flavor, stem
 from .module import boot_kernel, dkms_name, file_name, module_for
 from .names import driver_repository, package_names
+from .package_set import COMPONENT, is_versioned, pinnable_packages, set_flavor, stem
 from .precompile import Precompilation, store_for
 from .resolve import Target, choose_prebuilt, choose_source, is_prebuilt, resolve
 from .reuse import remove_overrides, reusing
 from .sandbox import UnavailableError
 from .settings import SERVICES, boot_settings, cdmm_settings, is_grace, renamed_options, resume_services, supports_cdmm
-from .site_configs import configs_owed, keeping_configs
+from .site_configs import has_saved_configs, keeping_configs
 from .state import reboot_facts, refuse_other_owner, stored_facts
 
 
@@ -51,9 +51,9 @@ class _Change:
             version, after = staged.version, driver_part(staged.transaction.outcome(self.before["packages"]))
         files = cdmm_settings(self.host, version, self._cdmm(staged is not None))
         files.update(self._module_settings() if staged else {})
-        pinned = [name for name, build in after.items() if is_versioned(Package(name, build))]
+        pinned = [name for name, package_version in after.items() if is_versioned(Package(name, package_version))]
         diff = [package_diff(self.before["packages"], after, pins, pinned), *_file_diffs(self.host, files)]
-        changed = staged is not None or bool(files) or not self.before["pinned"] or configs_owed(self.host)
+        changed = staged is not None or bool(files) or not self.before["pinned"] or has_saved_configs(self.host)
         if not self.mode.check:
             remove_overrides(self.host)
         compiled = self._precompile(staged) if staged and not self.mode.check else []
@@ -102,7 +102,7 @@ class _Change:
         if staged.notes["flavor"] != self.target.flavor:
             raise RolloutError(
                 f"Driver {staged.version} is staged with {staged.notes['flavor']} modules, not {self.target.flavor}.",
-                "Stage it again with this rollout_driver_flavor.",
+                "Stage the driver again with the current rollout_driver_flavor.",
             )
         return staged
 
@@ -124,12 +124,12 @@ class _Change:
             except UnavailableError as error:
                 if self.mode.download_only:
                     raise
-                self.warnings.append(f"{error.cause} The package compiles it instead.")
+                self.warnings.append(f"{error.cause} The module is compiled while its package is installed instead.")
         self.warnings += job.warnings
         return job.compiled
 
     def _services(self, transaction: Transaction) -> list[str]:
-        """Those to enable afterwards: what is enabled now, and what is new. One that the site disabled stays so."""
+        """The services to enable afterwards: those enabled now, and new ones. A disabled one stays disabled."""
         states = {service: _unit_state(self.host, service) for service in SERVICES}
         needed = {"nvidia-persistenced", *["nvidia-fabricmanager"] * (self.system.nvswitch or self.system.nvlink5)}
         # IMEX cannot start before the site has listed the node's peers.
@@ -143,7 +143,9 @@ class _Change:
             return None
         if asked and not supports_cdmm(self.target.version):
             fix = "Set rollout_driver to 580 or later, or leave rollout_cdmm unset."
-            raise RolloutError(f"Driver {self.target.version} has no CDMM.", fix)
+            raise RolloutError(
+                f"Driver {self.target.version} has no CDMM (Coherent Driver-based Memory Management).", fix
+            )
         # The default differs between branches, so keeping the mode may take a setting.
         return self.before["cdmm"] if asked is None and replacing else asked
 
@@ -152,7 +154,7 @@ class _Change:
         for path, text in files.items():
             self.host.write(path, text)
         reconfigured: set[str] = set()
-        if staged or configs_owed(self.host):
+        if staged or has_saved_configs(self.host):
             with keeping_configs(self.packages) as reconfigured:
                 if staged:
                     self.packages.apply(staged)
@@ -168,10 +170,10 @@ class _Change:
             for name, failure in rebuild_companions(self.system, self.packages).items():
                 if name in self.before["extra_modules"]:
                     raise failure
-        self.packages.pin(COMPONENT, [member.name for member in members(self.packages)])
+        self.packages.pin(COMPONENT, [package.name for package in pinnable_packages(self.packages)])
 
     def _require_module(self, version: Version) -> None:
-        """The packages report success even where DKMS built nothing."""
+        """Makes sure that the next kernel has the module. The packages report success even if DKMS built nothing."""
         kernel = boot_kernel(self.system)
 
         def is_built() -> bool:
@@ -222,6 +224,6 @@ def _file_diffs(host: Host, files: Mapping[str, str]) -> list[dict[str, str]]:
 
 
 def _unit_state(host: Host, service: str) -> str:
-    """Empty where there is no such unit."""
+    """What `systemctl is-enabled` prints, or empty where there is no such unit."""
     state = host.run("systemctl", "is-enabled", f"{service}.service").stdout.strip()
     return "" if state == "not-found" else state

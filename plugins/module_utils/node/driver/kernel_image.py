@@ -47,7 +47,7 @@ def _unxz(data: bytes) -> bytes:
 
 
 def _unzstd(data: bytes) -> bytes:
-    """Python has no zstd before 3.14, and a node may lack the command. apt and rpm both need the library."""
+    """Decompresses with libzstd, which apt and rpm need. Python has no zstd before 3.14, and nodes may lack `zstd`."""
     zstd = ctypes.CDLL("libzstd.so.1")
     zstd.ZSTD_findFrameCompressedSize.restype = zstd.ZSTD_decompress.restype = ctypes.c_ssize_t
     packed = zstd.ZSTD_findFrameCompressedSize(data, ctypes.c_size_t(len(data)))

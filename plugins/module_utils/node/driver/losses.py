@@ -10,7 +10,7 @@ from ...version import Version
 from ..facts import Flavor
 from ..packages import Package
 from ..packages.model import matches
-from .members import KERNEL_MODULES, PRECOMPILED, UNVERSIONED, is_member, split_architecture, stem
+from .package_set import KERNEL_MODULES, PRECOMPILED, UNVERSIONED, is_pinnable, split_architecture, stem
 from .successors import successor_stems
 from .vendor_modules import is_metapackage
 
@@ -36,9 +36,9 @@ _FEATURES = re.compile(
 
 def driver_part(versions: Mapping[str, str]) -> dict[str, str]:
     return {
-        name: build
-        for name, build in sorted(versions.items())
-        if is_member(Package(name, build)) or matches(name, UNVERSIONED)
+        name: package_version
+        for name, package_version in sorted(versions.items())
+        if is_pinnable(Package(name, package_version)) or matches(name, UNVERSIONED)
     }
 
 
@@ -62,7 +62,7 @@ def refuse_losses(names: Iterable[str], version: Version) -> None:
     lost = sorted(names)
     if not lost:
         return
-    cause = f"Driver {version} has nothing that can take the place of {', '.join(lost)}, which the node would lose."
+    cause = f"Driver {version} has no replacement for the installed {', '.join(lost)}, which the node would lose."
     if any(is_metapackage(name) or matches(name, KERNEL_MODULES) for name in lost):
         raise RolloutError(
             f"{cause} Later kernels would get no module: Canonical's metapackage exists only for its newest kernel.",
@@ -70,13 +70,13 @@ def refuse_losses(names: Iterable[str], version: Version) -> None:
         )
     raise RolloutError(
         cause,
-        "Choose a rollout_driver or rollout_driver_source that has them, add them to your mirror, "
+        "Choose a rollout_driver or rollout_driver_source that has those packages, add them to your mirror, "
         "or remove them if nothing uses them.",
     )
 
 
 def dropped(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
-    """The helper libraries that go with nothing in their place."""
+    """The helper libraries that are removed without a replacement."""
     stems = set(map(stem, after))
     flavors: tuple[Flavor, ...] = ("open", "proprietary")
 

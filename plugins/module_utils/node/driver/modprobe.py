@@ -13,8 +13,12 @@ RENAMED = r"nvidia(?:[-_](?:current|tesla|legacy|open|\d+(?:xx)?))*"
 
 def modprobe_files(host: Host) -> list[str]:
     """In the order in which modprobe reads them. A file in /etc hides a packaged one of the same name."""
-    folders = ("/lib", "/usr/lib", "/usr/local/lib", "/etc")
-    files = {posixpath.basename(path): path for folder in folders for path in host.glob(f"{folder}/modprobe.d/*.conf")}
+    directories = ("/lib", "/usr/lib", "/usr/local/lib", "/etc")
+    files = {
+        posixpath.basename(path): path
+        for directory in directories
+        for path in host.glob(f"{directory}/modprobe.d/*.conf")
+    }
     return [files[name] for name in sorted(files)]
 
 

@@ -112,7 +112,7 @@ def driver_repository(os: OsFacts, options: Mapping[str, Any] | None) -> Reposit
 def package_names(os: OsFacts, source: Source, override: Mapping[str, Any] | None = None) -> Names:
     if source == "distro" and os["id"] != "ubuntu" and not override:
         raise RolloutError(
-            f"The driver source distro means Canonical's packages, and this is {os['name']}.",
+            f"rollout_driver_source: distro means Canonical's packages for Ubuntu, and this node runs {os['name']}.",
             "Set rollout_driver_source to nvidia.",
         )
     platform = "ubuntu" if os["id"] == "ubuntu" else by_family(os, debian="debian", rhel="rhel")

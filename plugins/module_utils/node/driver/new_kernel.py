@@ -1,4 +1,4 @@
-"""Builds the installed driver for a kernel whose own package has not."""
+"""Builds the installed driver for a new kernel, where installing that kernel did not."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from .module import boot_kernel, module_for
 
 
 def can_build_for_next_kernel(system: System) -> bool:
-    """Whether it lacks the module, and DKMS has the source and the headers."""
+    """Whether the next kernel lacks the module, and DKMS has the source and the headers."""
     host, kernel = system.host, boot_kernel(system)
     has_parts = host.glob(f"{DKMS_TREE}/nvidia*/[0-9][0-9][0-9]*/source") and host.exists(
         f"/lib/modules/{kernel}/build"
@@ -19,7 +19,7 @@ def can_build_for_next_kernel(system: System) -> bool:
 
 
 def build_for_next_kernel(system: System) -> None:
-    """Along with DKMS's other modules, such as those of the network cards."""
+    """Builds the driver for the next kernel, with DKMS's other modules, such as the network cards'."""
     host, kernel = system.host, boot_kernel(system)
     build = host.run("dkms", "autoinstall", "-k", kernel)
     if module_for(host, kernel) is None:

@@ -1,4 +1,4 @@
-"""The driver builds that a node could take, by source."""
+"""The driver versions that a node could install, by source."""
 
 from __future__ import annotations
 
@@ -35,6 +35,6 @@ def driver_offer(index: Index, system: System, driver: DriverFacts, params: Mapp
 
 
 def _losses(catalog: Catalog, version: Version, flavors: list[Flavor]) -> list[str]:
-    """The least that any of these flavours loses. Staging checks the flavour that the plan chooses."""
+    """The shortest list of lost packages among these flavours. Staging checks the flavour that the plan chooses."""
     selections = (catalog.select(version, flavor) for flavor in flavors)
     return min((catalog.losses(selection) for selection in selections if not selection.lacking), key=len)

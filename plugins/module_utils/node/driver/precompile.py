@@ -21,8 +21,8 @@ from ..system import System
 from . import builds
 from .builds import INPUTS, Build
 from .companions import companions
-from .members import COMPONENT, is_versioned
 from .module import boot_kernel, is_driver_file, module_for, read_module
+from .package_set import COMPONENT, is_versioned
 from .sandbox import Sandbox
 from .settings import extra_modules
 from .signing import ENROL, dkms_key_files, signature_problem
@@ -110,9 +110,9 @@ class Precompilation:
         for store in set(host.glob(f"{_STORES}/*")) - {*staged, self._store}:
             shutil.rmtree(host.path(store))
         fitting = [kernel for kernel in kernels if kernel in found and self._fits(found[kernel])]
-        for folder in host.glob(f"{self._store}/*/"):
-            if posixpath.basename(folder) not in fitting:
-                builds.discard(host, self._store, posixpath.basename(folder))
+        for directory in host.glob(f"{self._store}/*/"):
+            if posixpath.basename(directory) not in fitting:
+                builds.discard(host, self._store, posixpath.basename(directory))
         return [kernel for kernel in kernels if kernel not in fitting]
 
     def _fits(self, build: Build) -> bool:
@@ -130,13 +130,13 @@ class Precompilation:
         return hashlib.sha256(repr([self._flavor, sources, others, self._companions(kernel)]).encode()).hexdigest()
 
     def _companions(self, kernel: str) -> dict[str, bool]:
-        """As NAME/VERSION, with whether each is loaded."""
+        """The kernel's companion modules as NAME/VERSION, with whether each is loaded."""
         loaded = extra_modules(self._host)
         found = [item for item in companions(self._system) if item.kernel == kernel]
         return {f"{item.name}/{item.version}": item.module in loaded for item in found}
 
     def _kernels(self) -> list[str]:
-        """The one that boots next, then the others that the package's scripts will build for."""
+        """The kernels to compile for: the one that boots next, then those that the package's scripts build for."""
         host, following = self._host, boot_kernel(self._system)
         if not self._sources:
             module = module_for(host, following)
@@ -168,13 +168,13 @@ class Precompilation:
     @contextlib.contextmanager
     def _sandbox(self) -> Iterator[Sandbox]:
         scratch = self._host.path(_SCRATCH)
-        # What a run that was killed has left.
+        # Left by a run that was killed.
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir(0o700, parents=True, exist_ok=True)
         keys = [posixpath.dirname(path) for path in dkms_key_files(self._system) if path.startswith("/")]
         try:
-            folder = f"{_SCRATCH}/{posixpath.basename(tempfile.mkdtemp(dir=scratch))}"
-            sandbox = Sandbox(self._host, folder, keys, serving=self._serving)
+            directory = f"{_SCRATCH}/{posixpath.basename(tempfile.mkdtemp(dir=scratch))}"
+            sandbox = Sandbox(self._host, directory, keys, serving=self._serving)
             sandbox.unpack(self._packages, [self._staged.files[name] for name in self._needed])
             yield sandbox
         finally:
@@ -190,7 +190,7 @@ class Precompilation:
         return ""
 
     def _compile(self, sandbox: Sandbox, kernel: str, driver: str) -> None:
-        host, arch, out = self._host, self._system.os["arch"], f"{sandbox.folder}/out"
+        host, arch, out = self._host, self._system.os["arch"], f"{sandbox.directory}/out"
         shutil.rmtree(host.path(out), ignore_errors=True)
         host.path(out).mkdir()
         linked, node_inputs = self._companions(kernel), builds.build_inputs(host, kernel)
@@ -208,8 +208,8 @@ class Precompilation:
                 modules.append(module)
             elif is_loaded:
                 subject = f"{module.replace('/', ' ')} is in use, but with driver {self._staged.version} it"
-                said = Output(1, host.read(f"{out}/{name}.log") or "", "")
-                raise self._failure(subject, kernel, f"{out}/{module}", said, name)
+                printed = Output(1, host.read(f"{out}/{name}.log") or "", "")
+                raise self._failure(subject, kernel, f"{out}/{module}", printed, name)
         inputs = (host.read(f"{out}/inputs") or "").strip()
         build = Build(kernel, self._origin(kernel), inputs, node_inputs, certificate, modules)
         builds.save(host, self._store, build, {module: f"{out}/{module}/{kernel}/{arch}" for module in modules})
@@ -219,11 +219,12 @@ class Precompilation:
         log = f"{self._store}/{kernel}/make.log"
         self._host.write(log, self._host.read(f"{tree}/build/make.log") or output.stdout + output.stderr)
         # DKMS names the log by its path in the sandbox.
-        said = re.sub(r"Consult \S+ for more information\.", "", output.tail).strip()
-        said = "The build took too long, and was ended." if output.rc == TIMED_OUT else said
+        printed = re.sub(r"Consult \S+ for more information\.", "", output.tail).strip()
+        printed = "The build timed out." if output.rc == TIMED_OUT else printed
+        errors = compiler_errors(self._host, f"Consult {log}") or printed
         choice = "Set rollout_driver to a version" if name == "driver" else f"Install a version of {name}"
         return RolloutError(
-            f"{subject} does not compile for kernel {kernel}. {compiler_errors(self._host, f'Consult {log}') or said}",
+            f"{subject} does not compile for kernel {kernel}. {errors}",
             f"Nothing was installed. The whole log is {log}. {choice} that supports this kernel"
             + ("." if kernel == boot_kernel(self._system) else ", or remove that kernel's headers."),
         )
@@ -244,6 +245,6 @@ class Precompilation:
             if will_be_signed_again:
                 continue
             if rejection := signature_problem(self._system, module):
-                # The cause may be in DKMS's settings, so the next run builds anew.
+                # The cause may be in DKMS's settings, so the next run builds again.
                 builds.discard(self._host, self._store, kernel)
                 raise RolloutError(f"Secure Boot would reject driver {version} as DKMS builds it: {rejection}.", ENROL)

@@ -1,4 +1,4 @@
-"""From a wanted driver to one simulated transaction, refusing what would fail after the drain."""
+"""Resolves a target driver to one simulated transaction, and refuses what would fail after the drain."""
 
 from __future__ import annotations
 
@@ -18,7 +18,9 @@ from ..system import System
 from .catalog import Catalog, Selection
 from .kernel_image import built_in_keys
 from .losses import refuse_losses
-from .members import (
+from .module import boot_kernel, module_for
+from .names import Names, Source
+from .package_set import (
     COMPONENT,
     DKMS,
     OLD_FIRMWARE,
@@ -30,10 +32,8 @@ from .members import (
     driver_packages,
     is_strict,
     is_stub,
-    members,
+    pinnable_packages,
 )
-from .module import boot_kernel, module_for
-from .names import Names, Source
 from .signing import ENROL, dkms_key_problem, enforces_signatures, signature_problem
 from .vendor_modules import kernel_of
 
@@ -42,7 +42,7 @@ _VENDOR_KEY = "Enrol the vendor's key with `mokutil --import`, or set rollout_dr
 
 @dataclass(frozen=True)
 class Target:
-    version: Version  # a branch or a build
+    version: Version  # a branch or an exact version
     flavor: Flavor
     source: Source
     names: Names
@@ -102,7 +102,7 @@ def resolve(index: Index, system: System, target: Target) -> tuple[Transaction, 
         extras=sorted(selection.successors.keys() - required.keys()),
     )
     transaction = _first_that_works(index, request, selection.optional, version)
-    _judge(transaction, version)
+    _refuse_unexpected(transaction, version)
     _require_successors(index.packages, catalog, selection, transaction, version)
     built_here = [name for name in transaction.install if matches(name, DKMS)]
     if target.prebuilt and built_here:
@@ -121,7 +121,7 @@ def _stream(target: Target, version: Version) -> str:
 def _first_that_works(
     index: Index, request: Request, optional: Mapping[str, str | None], version: Version
 ) -> Transaction:
-    """Only what the node does not have may be left out, and only Debian's support packages may stay behind."""
+    """Simulates the fullest request first, then drops optional new packages, or keeps Debian's support packages."""
     # NVIDIA's older packages for Debian depend on these, and so may other software.
     support = debian_support(index.packages)
     with_optional = replace(request, install={**optional, **request.install})
@@ -137,9 +137,9 @@ def _first_that_works(
 
 
 def _simulate(index: Index, request: Request, version: Version) -> Transaction:
-    installed = members(index.packages)
+    installed = pinnable_packages(index.packages)
     outdated = [item.name for item in installed if is_stub(item) or (is_strict(item) and item.upstream != version)]
-    # What has a build at the new version is left to the solver, which may need it.
+    # What is offered at the new version is left to the solver, which may need it.
     leaving = [name for name in [*outdated, *request.successors] if name not in request.prefer]
     remove = {*request.remove, *leaving, *_stale(request, version)} - request.install.keys()
     transaction = index.simulate(replace(request, remove=sorted(remove)))
@@ -164,26 +164,26 @@ def _stale(request: Request, version: Version) -> list[str]:
 def _require_successors(
     packages: PackageDatabase, catalog: Catalog, selection: Selection, transaction: Transaction, version: Version
 ) -> None:
-    """The solver may remove more than the names foretell."""
+    """Refuses losses in the simulated transaction. The solver may remove more than the package names suggest."""
     after = transaction.outcome(packages.versions(transaction.request.may_remove))
     replaced = [name for name, successors in selection.replaces.items() if all(item in after for item in successors)]
     refuse_losses(catalog.losses(selection, set(transaction.remove).difference(replaced)), version)
 
 
-def _judge(transaction: Transaction, version: Version) -> None:
-    """A name is no proof of what it installs."""
-    arriving = [Package(name, build) for name, build in transaction.install.items()]
-    strays = [f"{item.name} {item.version}" for item in arriving if is_strict(item) and item.upstream != version]
-    if strays:
+def _refuse_unexpected(transaction: Transaction, version: Version) -> None:
+    """Refuses a transaction that installs another driver version than the one asked for, or another kernel."""
+    arriving = [Package(name, package_version) for name, package_version in transaction.install.items()]
+    mismatched = [f"{item.name} {item.version}" for item in arriving if is_strict(item) and item.upstream != version]
+    if mismatched:
         raise RolloutError(
-            f"Asking for driver {version} would install {', '.join(strays[:4])}.",
+            f"Asking for driver {version} would install {', '.join(mismatched[:4])}.",
             "That branch has been retired or is incomplete in the repository. Choose another rollout_driver.",
         )
     kernels = [name for name in transaction.install if re.fullmatch(r"linux-image-.*\d.*|kernel(-64k)?-core", name)]
     if kernels:
         raise RolloutError(
-            f"Driver {version} would bring another kernel, {kernels[0]}, which nothing here has checked.",
-            "Install the current kernel first, then run again.",
+            f"Driver {version} would bring another kernel, {kernels[0]}, which this rollout has not checked.",
+            "Install that kernel first, then run again.",
         )
 
 
@@ -192,7 +192,7 @@ def _pins_to(name: str, version: Version) -> bool:
 
 
 def _pinning(packages: PackageDatabase, catalog: Catalog, version: Version) -> dict[str, str | None]:
-    """Our pins do not need NVIDIA's pinning package, but a site that uses one gets the new branch's."""
+    """NVIDIA's pinning package for the new branch, if the node has one for the old. Our own pins do not need it."""
     installed = [name for name in packages.installed() if matches(name, [PINNING])]
     successor = f"nvidia-driver-pinning-{version.head(1)}"
     if installed and not any(_pins_to(name, version) for name in installed) and catalog.has(successor):
@@ -201,14 +201,18 @@ def _pinning(packages: PackageDatabase, catalog: Catalog, version: Version) -> d
 
 
 def _require_vendors_key(packages: PackageDatabase, system: System) -> None:
-    """A prebuilt module is linked as it is installed, so the one that the node has stands for its signature."""
+    """Refuses prebuilt modules whose signing key the kernel does not trust.
+
+    The new module is only linked when it is installed, so the signature of the installed one is checked instead.
+    """
     host, kernel = system.host, boot_kernel(system)
     if not enforces_signatures(host, system):
         return
     module = module_for(host, kernel) if any(map(kernel_of, packages.installed())) else None
     if module and (problem := signature_problem(system, module)):
         raise RolloutError(
-            f"Secure Boot would reject the vendor's modules, as it does {module.path}: {problem}.", _VENDOR_KEY
+            f"Secure Boot would reject the vendor's prebuilt modules, as it rejects {module.path}: {problem}.",
+            _VENDOR_KEY,
         )
     if not module and system.os["id"] == "ubuntu" and not built_in_keys(host, kernel):
         raise RolloutError(
@@ -237,15 +241,15 @@ def _headers(index: Index, system: System) -> dict[str, str | None]:
         raise RolloutError(
             f"The module cannot be built for {kernel}, the kernel that boots next: no repository has {name}."
             f"{index.caveat}",
-            "Install its headers, or a kernel whose headers are still offered.",
+            "Install that kernel's headers, or a kernel whose headers are still offered.",
         )
     offered = index.offered(*followers)
-    fitting = {meta: build for meta, build in followers.items() if Package(meta, build) in offered.get(meta, [])}
+    fitting = {meta: version for meta, version in followers.items() if Package(meta, version) in offered.get(meta, [])}
     return {headers: None, **fitting}
 
 
 def _matched_headers(index: Index, system: System) -> dict[str, str | None]:
-    """EPEL's DKMS needs this package, and left to itself dnf takes the newest, which brings its own kernel."""
+    """kernel-devel-matched for the next kernel. EPEL's DKMS needs it, and dnf's own choice brings a newer kernel."""
     release, _plus, variant = boot_kernel(system).partition("+")
     name = f"kernel-{variant}-devel-matched" if variant else "kernel-devel-matched"
     uses_epel = by_family(system.os, debian=False, rhel=True)

@@ -1,6 +1,6 @@
 """Has DKMS take modules from a store of builds, where a package's scripts would have it compile them.
 
-Every DKMS release since 2.8 lets a file in /etc/dkms override a module's dkms.conf, whoever packaged it. Ours sets:
+Every DKMS release since 2.8 lets a file in /etc/dkms override a module's dkms.conf, whoever packaged it. We set:
 
 - POST_ADD, to copy the finished build into DKMS's tree, so that the script's `dkms build` has nothing left to do;
 - MAKE, for a build that starts all the same, to unpack the modules. DKMS then signs and compresses them again.
@@ -29,7 +29,7 @@ if [ $? = 75 ]; then
     fi
     if sh {helper} fits {kernel} {inputs}; then
         for index in "${{!MAKE[@]}}" "${{!MAKE_MATCH[@]}}"; do MAKE[index]="" MAKE_MATCH[index]=""; done
-        MAKE[0]="sh {helper} unpack {folder}"
+        MAKE[0]="sh {helper} unpack {directory}"
         for index in 0 "${{!BUILT_MODULE_NAME[@]}}"; do
             built=${{BUILT_MODULE_NAME[index]:-$PACKAGE_NAME}}
             MAKE[0]+=" ${{DEST_MODULE_NAME[index]:-$built}}:${{BUILT_MODULE_LOCATION[index]:-.}}/$built"
@@ -62,13 +62,13 @@ add)  # TREE ARCH NAME/VERSION KERNEL:INPUTS...
     done
     ;;
 unpack)  # DIRECTORY INSTALLED_NAME:BUILT_PATH...
-    folder=$1/module
+    directory=$1/module
     shift
-    if [ -f "$folder/Module.symvers" ]; then cp "$folder/Module.symvers" .; fi
+    if [ -f "$directory/Module.symvers" ]; then cp "$directory/Module.symvers" .; fi
     for pair in "$@"; do
         # DKMS may append a variable for make.
         case $pair in *:*) ;; *) continue ;; esac
-        file=$folder/${{pair%%:*}}.ko target=${{pair#*:}}.ko
+        file=$directory/${{pair%%:*}}.ko target=${{pair#*:}}.ko
         # dkms.conf may exclude a module for this kernel. DKMS itself notices if another is missing.
         ls "$file"* > /dev/null 2>&1 || continue
         mkdir -p "$(dirname "$target")"
@@ -108,7 +108,7 @@ def remove_overrides(host: Host) -> None:
 
 
 def install_missing(system: System, store: str) -> None:
-    """Install the store's driver for the kernels that a package's script passed over. rpm's serve only one."""
+    """Install the store's driver for the kernels that a package's script skipped. RPM scripts build for one only."""
     for module, kernel in missing_installs(system, store):
         system.host.run("dkms", "install", "--force", module, "-k", kernel)
 
@@ -144,7 +144,7 @@ def _overrides(system: System, store: str, found: dict[str, Build]) -> dict[str,
                 kernel=kernel,
                 arch=arch,
                 inputs=having[kernel].inputs if kernel in having else "none",
-                folder=f"{store}/{kernel}/{module}",
+                directory=f"{store}/{kernel}/{module}",
                 finished=" ".join(finished),
                 # DKMS looks for the script in the module's source directory.
                 to_root="../" * 16,

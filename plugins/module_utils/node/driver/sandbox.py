@@ -39,20 +39,20 @@ overlay() {
     mount -t overlay -o "lowerdir=$lower,upperdir=$layer/upper,workdir=$layer/work" overlay "$root$1"
 }
 mkdir -p "$root/boot" "$root/dev" "$root/proc" "$root/run" "$root/tmp" "$root/var/tmp" "$root/work"
-for folder in /usr /etc /var/lib /bin /sbin /lib /lib64; do
-    if [ -L $folder ] && [ $folder != /var/lib ]; then cp -P $folder "$root$folder"
-    elif [ -d $folder ]; then overlay $folder
+for dir in /usr /etc /var/lib /bin /sbin /lib /lib64; do
+    if [ -L $dir ] && [ $dir != /var/lib ]; then cp -P $dir "$root$dir"
+    elif [ -d $dir ]; then overlay $dir
     fi
 done
 # An overlay shows nothing of what is mounted below its lower directory.
-for folder in $(cut -d' ' -f2 /proc/mounts | grep -E '^/(usr/(src|lib|local)|var/lib/(dkms|shim-signed))' | sort -u); do
-    if [ -d "$folder" ]; then overlay "$folder"; fi
+for dir in $(cut -d' ' -f2 /proc/mounts | grep -E '^/(usr/(src|lib|local)|var/lib/(dkms|shim-signed))' | sort -u); do
+    if [ -d "$dir" ]; then overlay "$dir"; fi
 done
-for folder in $shared; do
-    if [ -d "$folder" ] && [ -z "$(ls -A "$root$folder" 2>/dev/null)" ]; then
-        mkdir -p "$root$folder"
-        mount --rbind "$folder" "$root$folder"
-        mount -o remount,bind,ro "$root$folder"
+for dir in $shared; do
+    if [ -d "$dir" ] && [ -z "$(ls -A "$root$dir" 2>/dev/null)" ]; then
+        mkdir -p "$root$dir"
+        mount --rbind "$dir" "$root$dir"
+        mount -o remount,bind,ro "$root$dir"
     fi
 done
 for device in null zero random urandom; do
@@ -74,13 +74,13 @@ class UnavailableError(RolloutError):
 
 
 class Sandbox:
-    def __init__(self, host: Host, folder: str, shared: Iterable[str], *, serving: bool) -> None:
-        """`shared` are further directories to show, read-only. On a `serving` node all work yields to the pods."""
-        self._host, self.folder, self._shared, self._serving = host, folder, ["/opt", "/root", *shared], serving
-        self.packages = f"{folder}/packages"
+    def __init__(self, host: Host, directory: str, shared: Iterable[str], *, serving: bool) -> None:
+        """`shared` are further directories to show, read-only. With `serving`, work has the lowest priority."""
+        self._host, self.directory, self._shared, self._serving = host, directory, ["/opt", "/root", *shared], serving
+        self.packages = f"{directory}/packages"
         for name in ("memory", "packages", "tmp"):
-            host.path(f"{folder}/{name}").mkdir(parents=True)
-        host.write(f"{folder}/enter.sh", _ENTER)
+            host.path(f"{directory}/{name}").mkdir(parents=True)
+        host.write(f"{directory}/enter.sh", _ENTER)
         self.jobs = self._count_jobs()
 
     def unpack(self, packages: PackageManager, files: Iterable[str]) -> None:
@@ -96,9 +96,9 @@ class Sandbox:
 
     def run(self, script: str, *arguments: str) -> Output:
         """Run a shell script in a fresh copy of the node, which has the sandbox's directory at /work."""
-        host, work = self._host, str(self._host.path(self.folder))
-        host.write(f"{self.folder}/script.sh", script)
-        host.remove(f"{self.folder}/entered")
+        host, work = self._host, str(self._host.path(self.directory))
+        host.write(f"{self.directory}/script.sh", script)
+        host.remove(f"{self.directory}/entered")
         output = host.run(
             *self._limits(),
             *("setpriv", "--pdeathsig=KILL"),
@@ -109,12 +109,12 @@ class Sandbox:
             # Some dkms.conf files ask nproc for the number of jobs, and nproc obeys this variable.
             env={**_ENVIRONMENT, "OMP_NUM_THREADS": str(self.jobs)},
         )
-        if not host.exists(f"{self.folder}/entered"):
+        if not host.exists(f"{self.directory}/entered"):
             raise _unavailable(f"its mount namespace and overlay mounts could not be made: {output.tail}")
         return output
 
     def _count_jobs(self) -> int:
-        """As many as fit into the available memory. Beside pods, into half of that and half of the CPUs."""
+        """The number of compiler jobs that memory and CPUs allow. A node that runs pods gives half of each."""
         available = re.search(r"^MemAvailable:\s*(\d+) kB", self._host.read("/proc/meminfo") or "", re.MULTILINE)
         memory, share = int(available[1]) * 1024 if available else 0, 2 if self._serving else 1
         if memory < _MEMORY_PER_JOB:

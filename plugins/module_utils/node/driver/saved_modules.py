@@ -11,7 +11,7 @@ from .builds import DKMS_TREE, Build
 from .companions import companions, stale_companions
 
 
-def modules_folder(backup: str) -> str:
+def modules_dir(backup: str) -> str:
     return f"{backup}/kernel-modules"
 
 
@@ -25,13 +25,13 @@ def save_installed_modules(system: System, version: str, store: str) -> None:
         builds.discard(host, store, kernel)
     for kernel, driver in drivers.items():
         modules = [driver, *(f"{item.name}/{item.version}" for item in current if item.kernel == kernel)]
-        folders = {module: f"{DKMS_TREE}/{module}/{kernel}/{system.os['arch']}" for module in modules}
-        files = [path for folder in folders.values() for path in host.glob(f"{folder}/module/*")]
+        directories = {module: f"{DKMS_TREE}/{module}/{kernel}/{system.os['arch']}" for module in modules}
+        files = [path for directory in directories.values() for path in host.glob(f"{directory}/module/*")]
         origin = hashlib.sha256(repr([(path, host.path(path).stat().st_ctime_ns) for path in files]).encode())
         if files and (kernel not in saved or saved[kernel].origin != origin.hexdigest()):
             inputs = builds.build_inputs(host, kernel)
             build = Build(kernel, origin.hexdigest(), inputs, inputs, builds.certificate(system), modules)
-            builds.save(host, store, build, folders)
+            builds.save(host, store, build, directories)
 
 
 def _installed_drivers(system: System, version: str) -> dict[str, str]:

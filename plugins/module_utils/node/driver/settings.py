@@ -38,19 +38,22 @@ def extra_modules(host: Host) -> list[str]:
 
 
 def load_extra_modules(host: Host, names: Sequence[str]) -> None:
-    """One that was loaded by hand is gone after a reboot, and a rollback takes back our list of those to load."""
+    """Loads the named companion modules that are absent.
+
+    One that was loaded by hand is gone after a reboot, and a rollback removes our modules-load.d file.
+    """
     if host.exists("/proc/driver/nvidia/version"):
         for name in sorted(set(names).intersection(COMPANIONS).difference(extra_modules(host))):
             host.run("modprobe", name, timeout=60)
 
 
 def resume_services(host: Host, installed: str | None, reconfigured: Collection[str]) -> None:
-    """Packages stop their services as they go. Where the installed driver is the loaded one, no reboot starts them."""
+    """Starts the services that removed packages stopped, if the installed driver is loaded and no reboot follows."""
     if installed is None or loaded_driver(host)[0] != installed:
         return
     for service, link in zip(SERVICES, _ENABLED):
         if host.link(link):
-            # One that did not match the driver has been given up on. node_verify judges whether the fabric is up.
+            # One that did not match the driver has hit its start limit. node_verify checks whether the fabric is up.
             host.run("systemctl", "reset-failed", service, timeout=30)
             host.run("systemctl", "restart" if service in reconfigured else "start", service, timeout=300)
 

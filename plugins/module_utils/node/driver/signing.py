@@ -55,7 +55,7 @@ def dkms_key_problem(host: Host) -> str | None:
     """Why a kernel that enforces signatures would reject a module that DKMS signs."""
     system = System(host)
     private_key, certificate = dkms_key_files(system)
-    # DKMS replaces both files when one is missing, and nobody has enrolled the new key.
+    # DKMS replaces both files when one is missing, and the new key is not enrolled.
     for path in (certificate, private_key):
         if not path.startswith("pkcs11:") and not host.exists(path):
             return f"DKMS has no signing key ({path} is missing)"

@@ -1,6 +1,6 @@
 """Carries the site's edits to the fabric's config files across a change of packages.
 
-Some lie in /usr/share, where every package overwrites them, and rpm sets the others aside when a package is renamed.
+Some are in /usr/share, where every package overwrites them, and rpm sets the others aside when a package is renamed.
 """
 
 from __future__ import annotations
@@ -22,17 +22,17 @@ _SERVICE_OF = {
 _COPIES = f"{STATE_DIR}/site-configs"
 
 
-def configs_owed(host: Host) -> bool:
+def has_saved_configs(host: Host) -> bool:
     return any(host.exists(_COPIES + path) for path in _SERVICE_OF)
 
 
 @contextlib.contextmanager
 def keeping_configs(packages: PackageManager) -> Iterator[set[str]]:
-    """An edited file stays whole, and any other follows its package. Yields the services whose files were put back."""
+    """Restores edited config files after a package transaction. Yields the services whose files were restored."""
     host, services = packages.host, set[str]()
     for path in filter(host.exists, _SERVICE_OF):
         # Halfway through a transaction, a package's own file may look edited.
-        if not (configs_owed(host) and packages.interrupted()) and not packages.is_as_shipped(path):
+        if not (has_saved_configs(host) and packages.interrupted()) and not packages.is_as_shipped(path):
             _copy(host, path, _COPIES + path)
     try:
         yield services

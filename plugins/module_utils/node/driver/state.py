@@ -13,21 +13,21 @@ from ..gpus import OPERATOR_DRIVER_ROOT, loaded_driver
 from ..host import Host
 from ..packages import PackageManager
 from ..system import System
-from .members import (
+from .module import boot_kernel, module_for
+from .names import Names, package_names
+from .package_set import (
     COMPONENT,
     driver_packages,
     is_strict,
-    members,
     missing_packages,
+    pinnable_packages,
     set_source,
     set_version,
 )
-from .module import boot_kernel, module_for
-from .names import Names, package_names
 from .settings import configured_cdmm, extra_modules, loaded_cdmm
 
-# The linker's own folders, then those in which packages keep one driver apart from another.
-_LIBRARY_FOLDERS = (
+# The linker's own directories, then those in which packages keep one driver apart from another.
+_LIBRARY_DIRS = (
     "/usr/lib/*-linux-gnu",
     "/usr/lib64",
     "/usr/lib/*-linux-gnu/nvidia/*",
@@ -47,7 +47,7 @@ def stored_facts(
     host: Host, packages: PackageManager | None, system: System, names: Names | None = None
 ) -> DriverFacts:
     """All that can be known without nvidia-smi."""
-    installed = members(packages) if packages else []
+    installed = pinnable_packages(packages) if packages else []
     version, source = set_version(installed), set_source(installed)
     loaded, loaded_flavor = loaded_driver(host)
     module = module_for(host, boot_kernel(system))
@@ -68,8 +68,8 @@ def stored_facts(
         installed=str(version) if version else None,
         packages=packages.versions(whole_set) if packages else {},
         in_lockstep=version is not None
-        and all(member.complete and (member.upstream == version or not is_strict(member)) for member in installed),
-        pinned=packages is not None and packages.is_pinned(COMPONENT, [member.name for member in installed]),
+        and all(package.complete and (package.upstream == version or not is_strict(package)) for package in installed),
+        pinned=packages is not None and packages.is_pinned(COMPONENT, [package.name for package in installed]),
         foreign_holds=packages.foreign_holds(whole_set) if packages else [],
         missing_packages=missing,
         extra_modules=extra_modules(host),
@@ -79,7 +79,7 @@ def stored_facts(
 
 
 def reboot_facts(host: Host, system: System, driver: DriverFacts, cdmm: bool | None = None) -> RebootFacts:
-    """Whether the driver in use differs from the one that a reboot would load. `cdmm` stands for a setting to come."""
+    """Whether the driver in use differs from the one that a reboot would load. `cdmm` is a planned setting."""
     reasons = [] if driver["owner"] in ("operator", "none") else _reboot_reasons(host, system, driver, cdmm)
     if driver["owner"] == "none" and driver["loaded"] and not driver["on_disk"]:
         reasons = [f"Driver {driver['loaded']} is loaded, but no longer installed."]
@@ -89,13 +89,13 @@ def reboot_facts(host: Host, system: System, driver: DriverFacts, cdmm: bool | N
 def refuse_other_owner(driver: DriverFacts) -> None:
     if driver["owner"] == "runfile":
         raise RolloutError(
-            "The driver on this node came from NVIDIA's .run installer, and packages must not be laid over it.",
+            "The driver on this node came from NVIDIA's .run installer, and packages must not be installed over it.",
             "Upgrade it with that installer, or drain the node, run nvidia-uninstall and run again.",
         )
     if driver["owner"] == "operator":
         raise RolloutError(
-            "The GPU Operator runs the driver on this node, and a second copy would fight with it.",
-            "Set driver.version in the Operator's values, or driver.enabled to false to hand it over.",
+            "The GPU Operator runs the driver on this node, and a second copy would conflict with it.",
+            "Set driver.version in the GPU Operator's Helm values, or driver.enabled to false to use host packages.",
         )
 
 
@@ -132,10 +132,12 @@ def _owner(host: Host, packaged: bool, has_files: bool) -> Literal["packages", "
 
 
 def _libraries(host: Host) -> str | None:
-    """The version of NVML that programs get."""
-    folders = [folder for pattern in _LIBRARY_FOLDERS for folder in host.glob(pattern) if "i386" not in folder]
-    links = [[_follow(host, f"{folder}/libnvidia-ml.so.1")] for folder in folders]
-    files = [path for folder in folders for path in host.glob(f"{folder}/libnvidia-ml.so.*.*")]
+    """The version of the NVML library that the linker finds."""
+    directories = [
+        directory for pattern in _LIBRARY_DIRS for directory in host.glob(pattern) if "i386" not in directory
+    ]
+    links = [[_follow(host, f"{directory}/libnvidia-ml.so.1")] for directory in directories]
+    files = [path for directory in directories for path in host.glob(f"{directory}/libnvidia-ml.so.*.*")]
     for paths in (*links, files):
         versions = [find_version(text) for path in paths for text in re.findall(r"\.so\.(\d{3,}\.[\d.]+)$", path)]
         if any(versions):

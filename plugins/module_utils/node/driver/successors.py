@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ..facts import Flavor
-from .members import split_architecture, stem
 from .names import FLAVORED, FLAVORED_ON_UBUNTU
+from .package_set import split_architecture, stem
 
 _WHOLE_DRIVER = ("nvidia-driver+nvidia-driver-cuda", "nvidia-driver")
 # Where the content is when no package has the same stem. The first choice that is offered is taken; + joins the

@@ -21,7 +21,7 @@ _IMAGE = re.compile(r"linux-image-(?:unsigned-)?(.+)")
 class Modules:
     boot: Package  # those for the kernel that boots next
     others: list[Package]  # metapackages, and the modules for other kernels
-    replaces: dict[str, list[str]]  # installed package: its successors, none where there is no fitting build
+    replaces: dict[str, list[str]]  # installed package: its successors, none where there is no matching version
     follows_kernels: bool  # whether the node's later kernels will get modules
 
 
@@ -49,9 +49,9 @@ class VendorModules:
         present = {self._installed[name] for name in filter(is_metapackage, self._installed)}
         # A node without a metapackage for the modules gets the one that goes with its kernel's.
         self._series = sorted(present or images.difference(self._kernels))
-        self._builds = index.offered(*(glob for kernel in [*self._kernels, *self._series] for glob in globs(kernel)))
+        self._offered = index.offered(*(glob for kernel in [*self._kernels, *self._series] for glob in globs(kernel)))
         for name in self._installed:
-            self._builds.setdefault(name, []).append(installed[name])
+            self._offered.setdefault(name, []).append(installed[name])
 
     def select(self, names: Callable[[str], list[str]], version: Version) -> Modules | None:
         """`names` gives the package's possible names for one kernel or series. None if the next boot has no modules."""
@@ -78,6 +78,6 @@ class VendorModules:
 
     def _newest(self, names: list[str], fits: Callable[[Package], object]) -> Package | None:
         for name in names:
-            if fitting := list(filter(fits, self._builds.get(name, []))):
+            if fitting := list(filter(fits, self._offered.get(name, []))):
                 return max(fitting, key=lambda package: version_order(package.version))
         return None

@@ -32,12 +32,14 @@ def load_baseline(host: Host) -> HealthBaseline | None:
     if fault := misfit(document, _Document):
         raise _damaged(fault)
     if document.pop("schema") != _SCHEMA:
-        raise RolloutError(f"{BASELINE} is not of schema {_SCHEMA}.", "Use the gpufleet.rollout that wrote it.")
+        raise RolloutError(
+            f"{BASELINE} is not of schema {_SCHEMA}.", "Use the release of gpufleet.rollout that wrote it."
+        )
     return cast(HealthBaseline, document)
 
 
 def baseline_of(health: Health, earlier: HealthBaseline | None) -> HealthBaseline:
-    """Where no GPU could be read, as under a driver that does not match its libraries, the earlier GPUs stay."""
+    """Makes a baseline from a reading. If no GPU could be read, as after a driver mismatch, the earlier GPUs stay."""
     return HealthBaseline(
         gpus=health["gpus"] or (earlier["gpus"] if earlier else []), ports=health["ports"], held=False
     )

@@ -22,7 +22,7 @@ OF_HARDWARE = (214, 220)  # uncorrectable errors of the memory and of NVLink
 FIX = "See `journalctl -k`, and check that nvidia_uvm is loaded and libcuda has the driver's version."
 
 _INIT_SECONDS, _COPY_SECONDS = 60, 120
-# `timeout` ends with its program's signal, or with 128 more than that.
+# `timeout` ends with its command's signal, or with 128 more than that.
 _CRASHES = {rc: s.name for s in (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL) for rc in (-s, 128 + s)}
 
 
@@ -36,12 +36,12 @@ class CudaResult:
 
 
 def has_uvm_device(host: Host) -> bool:
-    """Without it, starting CUDA loads a kernel module."""
+    """Whether /dev/nvidia-uvm exists. Without it, starting CUDA loads a kernel module."""
     return host.exists(driver_root(host).rstrip("/") + UVM_DEVICE)
 
 
 def start_cuda(host: Host, survey: GpuSurvey, copy: bool) -> CudaResult:
-    """Without `copy` it makes no context, so it takes no memory and no exclusive GPU from a workload."""
+    """Runs the CUDA probe. Without `copy` it creates no context, so it takes no GPU memory or exclusive GPU."""
     devices = copied = 0
     for group in _groups(survey):
         result = _probe(host, group, copy)
@@ -62,25 +62,25 @@ def _probe(host: Host, group: dict[str, str], copy: bool) -> CudaResult:
     seconds = _COPY_SECONDS if copy else _INIT_SECONDS
     # An MPS daemon would make us wait for its other users, so CUDA is told of a directory in which none can be.
     env = {"CUDA_VISIBLE_DEVICES": ",".join(group), "CUDA_MPS_PIPE_DIRECTORY": "/proc/no-mps"}
-    program = ("-I", "-S", "-c", inspect.getsource(cuda_probe), driver_root(host), "copy" if copy else "init")
-    output = host.run(sys.executable, *program, env=env, timeout=seconds)
-    said: dict[str, Any] = {}
+    arguments = ("-I", "-S", "-c", inspect.getsource(cuda_probe), driver_root(host), "copy" if copy else "init")
+    output = host.run(sys.executable, *arguments, env=env, timeout=seconds)
+    progress: dict[str, Any] = {}
     for line in output.stdout.splitlines():
         # The library may print too.
         with contextlib.suppress(ValueError, TypeError):
-            said.update(json.loads(line))
-    addresses, call = list(group.values()), said.get("call", "Python")
-    if "error" in said:
-        error = said["error"]
+            progress.update(json.loads(line))
+    addresses, call = list(group.values()), progress.get("call", "Python")
+    if "error" in progress:
+        error = progress["error"]
     elif output.rc in KILLED:
         error = f"{call} does not return within {seconds} s"
     elif output.rc in _CRASHES:
         error = f"{call} crashes with {_CRASHES[output.rc]}"
-    elif "count" not in said:
+    elif "count" not in progress:
         error = f"{call} ends its process with exit code {output.rc}. {output.stderr.strip()[-300:]}".rstrip(". ")
-    elif said["count"] != len(group):
-        return CudaResult(error=f"CUDA finds {said['count']} of the {len(group)} GPUs {', '.join(addresses)}.")
+    elif progress["count"] != len(group):
+        return CudaResult(error=f"CUDA finds {progress['count']} of the {len(group)} GPUs {', '.join(addresses)}.")
     else:
-        return CudaResult(len(group), said["copied"])
-    where = "".join(f" on GPU {address}" for index, address in enumerate(addresses) if index == said.get("device"))
-    return CudaResult(error=f"{error}{where}.", status=said.get("status"), has_library=call != "dlopen")
+        return CudaResult(len(group), progress["copied"])
+    where = "".join(f" on GPU {address}" for index, address in enumerate(addresses) if index == progress.get("device"))
+    return CudaResult(error=f"{error}{where}.", status=progress.get("status"), has_library=call != "dlopen")

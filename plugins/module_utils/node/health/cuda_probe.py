@@ -40,7 +40,7 @@ class _Failure(Exception):
     pass
 
 
-def _say(**progress: Any) -> None:
+def _report(**progress: Any) -> None:
     os.write(1, f"\n{json.dumps(progress)}\n".encode())
 
 
@@ -51,12 +51,12 @@ class _Cuda:
             getattr(self._library, name).argtypes = arguments
 
     def call(self, name: str, *arguments: Any, allow: int = 0) -> bool:
-        _say(call=name)
+        _report(call=name)
         status = getattr(self._library, name)(*arguments)
         if status not in (0, allow):
             text = c_char_p()
             self._library.cuGetErrorName(status, byref(text))
-            _say(status=status)
+            _report(status=status)
             raise _Failure(f"{name} fails with {(text.value or b'an unknown error').decode()} ({status})")
         return not status
 
@@ -96,18 +96,18 @@ def _enter(root: str) -> None:
 def main(root: str, action: str) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     try:
-        _say(call="dlopen")
+        _report(call="dlopen")
         if root != "/":
             _enter(root)
         cuda = _Cuda()
         cuda.call("cuInit", 0)
         count, copied = cuda.number("cuDeviceGetCount"), 0
         for ordinal in range(count if action == "copy" else 0):
-            _say(device=ordinal)
+            _report(device=ordinal)
             copied += cuda.copy(ordinal)
-        _say(count=count, copied=copied)
+        _report(count=count, copied=copied)
     except (_Failure, OSError, AttributeError) as error:
-        _say(error=str(error))
+        _report(error=str(error))
 
 
 if __name__ == "__main__":

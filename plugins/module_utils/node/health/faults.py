@@ -28,7 +28,7 @@ class Fault:
 
 
 def present_faults(health: Health) -> Iterator[Fault]:
-    """Those that no healthy node has, whatever its baseline."""
+    """The faults that no healthy node has, whatever its baseline."""
     for gpu in health["gpus"]:
         yield from _memory(gpu)
         if action := gpu["recovery_action"]:
@@ -60,7 +60,7 @@ def _memory(gpu: GpuHealth) -> Iterator[Fault]:
 
 
 def new_ecc_errors(health: Health, baseline: HealthBaseline) -> Iterator[Fault]:
-    """A reboot clears the volatile count, so the lifetime count is compared."""
+    """Finds ECC errors since staging. A reboot clears the volatile count, so the lifetime count is compared."""
     earlier = {gpu["uuid"]: gpu["ecc_aggregate"] for gpu in baseline["gpus"]}
     for gpu in health["gpus"]:
         now, before = gpu["ecc_aggregate"], earlier.get(gpu["uuid"])
@@ -70,12 +70,15 @@ def new_ecc_errors(health: Health, baseline: HealthBaseline) -> Iterator[Fault]:
 
 
 def worse_gpu_links(health: Health, baseline: HealthBaseline, awake: bool = False) -> Iterator[Fault]:
-    """`awake` says that the GPUs have just worked, so that a narrow link is not one that saves power."""
+    """Finds PCIe links and NVLinks that are worse than the baseline.
+
+    `awake` says that the GPUs have just been used, so a narrow PCIe link is not merely saving power.
+    """
     earlier = {key: gpu for gpu in baseline["gpus"] for key in (gpu["uuid"], gpu["address"])}
     # A driver or Fabric Manager that fails takes every link down.
     has_links = any(gpu["nvlinks"] for gpu in health["gpus"])
     for gpu in health["gpus"]:
-        # A replacement is held to the links of its slot.
+        # A replacement is compared with the GPU that had its slot.
         before, name = earlier.get(gpu["uuid"]) or earlier.get(gpu["address"]), f"GPU {gpu['address']}"
         if before is None:
             continue
@@ -94,7 +97,7 @@ def describe_fabric(gpu: GpuHealth) -> str:
 
 
 def worse_ports(health: Health, baseline: HealthBaseline, off_the_bus: Collection[str | None] = ()) -> Iterator[Fault]:
-    """Only ports that were active count. `off_the_bus` has the addresses of the adapters that are gone."""
+    """Finds active RDMA ports that are now down or slower. `off_the_bus` has the addresses of missing adapters."""
     known = {port["address"] for port in baseline["ports"]} - {None}
     for before in filter(is_active, baseline["ports"]):
         # When an adapter is gone, the next one takes its name.
@@ -109,8 +112,10 @@ def worse_ports(health: Health, baseline: HealthBaseline, off_the_bus: Collectio
         elif not is_active(port):
             message = f"{name_port(port)} was active, and is {port['state']} ({port['physical_state']})."
             # A link that is up awaits a subnet manager, which may be the node's own: nvlsm moves with the driver.
-            is_ours = port["interface_down"] or port["link_layer"] != before["link_layer"] or port["state"] != "DOWN"
-            yield Fault("rdma", message, port_fix(port), hardware=not is_ours, may_settle=True)
+            is_software_fault = (
+                port["interface_down"] or port["link_layer"] != before["link_layer"] or port["state"] != "DOWN"
+            )
+            yield Fault("rdma", message, port_fix(port), hardware=not is_software_fault, may_settle=True)
         elif _is_less(port["rate"], before["rate"]):
             message = f"{name_port(port)} runs at {port['rate']:g} Gb/s, and ran at {before['rate']:g}."
             yield Fault("rdma", message, port_fix(port), hardware=True, may_settle=True)
@@ -134,7 +139,7 @@ def port_fix(port: RdmaPort) -> str:
 
 
 def _same_port(before: RdmaPort, ports: list[RdmaPort]) -> RdmaPort | None:
-    """A new kernel may rename an adapter, and a virtual machine may renumber its PCI bus."""
+    """Finds a port again. A new kernel may rename its adapter, and a virtual machine may renumber the PCI bus."""
     alike = [port for port in ports if port["port"] == before["port"]]
     by_address = [port for port in alike if before["address"] and port["address"] == before["address"]]
     by_name = [port for port in alike if port["device"] == before["device"]]

@@ -9,12 +9,12 @@ from ..driver.modprobe import RENAMED, modprobe_settings
 from ..driver.settings import COMPANIONS, extra_modules
 from ..host import Host
 
-_FOLDERS = ("/lib", "/usr/lib", "/usr/local/lib", "/run", "/etc")
+_DIRS = ("/lib", "/usr/lib", "/usr/local/lib", "/run", "/etc")
 
 
 def unloaded_at_boot(host: Host) -> dict[str, str]:
     """The modules that are listed and not loaded, each with where it is listed."""
-    files = {posixpath.basename(path): path for top in _FOLDERS for path in host.glob(f"{top}/modules-load.d/*.conf")}
+    files = {posixpath.basename(path): path for top in _DIRS for path in host.glob(f"{top}/modules-load.d/*.conf")}
     listed = {
         _module(word): path
         for path in (*files.values(), "/etc/modules")
@@ -34,5 +34,5 @@ def _arguments(command_line: str, key: str) -> list[str]:
 
 
 def _module(name: str) -> str:
-    """As the kernel knows it. Debian's nvidia-current-peermem is nvidia_peermem."""
+    """A module's name as the kernel knows it. Debian's nvidia-current-peermem is nvidia_peermem."""
     return re.sub(rf"^{RENAMED}", "nvidia", name).replace("-", "_")

@@ -23,7 +23,7 @@ def read_health(host: Host, survey: GpuSurvey) -> Health:
         health["xids"] = fatal_xids(host)
     except OSError as error:
         health["unreadable"].append(f"The kernel's log cannot be searched for Xid errors: {error}.")
-    # GPUs that do not answer are another check's to name.
+    # GPUs that do not answer are reported by the `gpus` check.
     if survey.answering and not survey.hangs:
         health["gpus"] = _gpus(host, survey, health["unreadable"])
     return health

@@ -37,7 +37,7 @@ def parse_report(text: str) -> tuple[list[GpuHealth], list[str]]:
 
 
 def _sections(text: str) -> dict[str, _Values]:
-    """By PCI address. Each level is indented by four spaces."""
+    """The values of each GPU, by PCI address. Each level is indented by four spaces."""
     sections: dict[str, _Values] = {}
     values: _Values = {}
     path: list[str] = []
@@ -98,7 +98,7 @@ class _Reader:
         return "Yes" in self._find(names, "Yes|No")
 
     def _recovery_action(self) -> str | None:
-        """Before R570 there are two flags in its place."""
+        """The GPU's recovery action. Before R570 it is derived from two reset flags."""
         actions = [action for action in self._find("GPU Recovery Action", r"[\w ]+") if action != "None"]
         if self._flag("GPU Reset Status/Drain and Reset Recommended"):
             actions.append("Drain and Reset")

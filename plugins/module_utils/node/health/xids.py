@@ -47,7 +47,7 @@ _FIRST_RECORD = re.compile(r"\d+,0,")
 
 
 def fatal_xids(host: Host) -> list[Xid]:
-    """Since the boot, each once. Where the kernel has overwritten its oldest records, the journal is asked for them."""
+    """The distinct fatal Xids since boot. If the kernel has overwritten its oldest records, journald is asked."""
     text = _ring_buffer(host)
     if not _FIRST_RECORD.match(text):
         search = ("--dmesg", "--boot", "--quiet", "--output=cat", "--grep=^NVRM: Xid")
@@ -58,7 +58,7 @@ def fatal_xids(host: Host) -> list[Xid]:
 
 
 def _ring_buffer(host: Host) -> str:
-    """Reading takes nothing away from other readers. Each read gives one record."""
+    """The kernel's log, read without consuming it. Each read gives one record."""
     records: list[bytes] = []
     with open(os.open(host.path(_KMSG), os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as log:
         while True:

@@ -1,4 +1,4 @@
-"""Tells our changes to a recorded file from anybody else's, so that a rollback takes back only ours.
+"""Tells our changes to a recorded file from other edits, so that a rollback undoes only our changes.
 
 Every module that changes the node runs under `tracking`, which keeps a ledger of how we last left each file, and of
 what it would then have been without our changes.
@@ -23,14 +23,14 @@ from . import files
 from .files import SavedFile
 from .merge import merge, merge_toml
 from .runtime_config import RuntimeConfig
-from .store import Journal, Record, backup_folder, files_folder
+from .store import Journal, Record, backup_dir, files_dir
 
 _MAX_MERGED_BYTES = 1 << 20
 
 
 class _Ledger(TypedDict):
     ours: dict[str, SavedFile]
-    # In place of the record's entry, once we have changed a file that somebody had edited. None for a conflict.
+    # In place of the record's entry, once we have changed a file that had been edited. None for a conflict.
     without: dict[str, SavedFile | None]
     # The files as a module found them. It is still here if that module was killed.
     entered: dict[str, SavedFile] | None
@@ -42,7 +42,7 @@ def start_ledger(host: Host, record: Record, ours: Mapping[str, SavedFile]) -> N
 
 @contextlib.contextmanager
 def tracking(host: Host) -> Iterator[None]:
-    """Whatever changes in a recorded file meanwhile is our doing. Hold the host's lock around it."""
+    """Attributes every change to a recorded file within this block to us. Hold the host's lock around it."""
     _settle(host, entering=True)
     try:
         yield
@@ -75,7 +75,7 @@ def keeping_edits(host: Host, record: Record, check_mode: bool) -> dict[str, Sav
         targets[DROP_IN] = files.ABSENT
     if not check_mode:
         kept = {path: saved for path, saved in targets.items() if saved == files.describe(host, path)}
-        files.save(host, kept, files_folder(record))
+        files.save(host, kept, files_dir(record))
     return {path: record["files"][path] if saved == recorded.get(path) else saved for path, saved in targets.items()}
 
 
@@ -101,14 +101,14 @@ def _settle(host: Host, entering: bool) -> None:
 def _snapshot(host: Host, record: Record) -> dict[str, SavedFile]:
     found = files.describe_all(host, record["files"])
     small = [path for path, saved in found.items() if saved["sha256"] and _is_small(host, path)]
-    files.save(host, {path: found[path] for path in small if not _is_generated(host, path)}, files_folder(record))
+    files.save(host, {path: found[path] for path in small if not _is_generated(host, path)}, files_dir(record))
     return found
 
 
 def _without_ours(
     host: Host, record: Record, ledger: _Ledger, path: str, found: SavedFile, check_mode: bool = False
 ) -> SavedFile | None:
-    """What is left of the file as `found` once our changes are taken back. None if others' edits are in the way."""
+    """What is left of the file as `found` once our changes are taken back. None if other edits conflict."""
     recorded = files.comparable(record["files"][path])
     ours, without = ledger["ours"].get(path, recorded), ledger["without"].get(path, recorded)
     if found == recorded:
@@ -147,7 +147,10 @@ def _by_date(host: Host, record: Record, path: str, now: SavedFile) -> SavedFile
 
 
 def _drop_in_is_too_new(host: Host, record: Record, targets: Mapping[str, SavedFile]) -> bool:
-    """The pod writes it at the version of the containerd that it meets, and cannot always remove it."""
+    """Whether the toolkit pod's drop-in has a config version that the restored containerd cannot read.
+
+    The pod writes it for the containerd that is running, and cannot always remove it.
+    """
     if not record["runtime_paths"] or not (DROP_IN in targets or host.path(DROP_IN).is_file()):
         return False
     config, now = RuntimeConfig(host, record), files.describe(host, DROP_IN)
@@ -167,7 +170,7 @@ def _with_content_of(found: SavedFile, other: SavedFile) -> SavedFile:
 
 
 def _text_of(host: Host, record: Record, path: str, saved: SavedFile) -> bytes | None:
-    """Empty for an absent file, and None where it is not at hand."""
+    """The file's content in that state: empty if it was absent, and None if no copy is available."""
     if not saved["sha256"]:
         return b""
     if saved == files.describe(host, path) and _is_small(host, path):
@@ -176,13 +179,13 @@ def _text_of(host: Host, record: Record, path: str, saved: SavedFile) -> bytes |
 
 
 def _content(host: Host, record: Record, saved: SavedFile) -> bytes | None:
-    copy = f"{files_folder(record)}/{saved['sha256']}"
+    copy = f"{files_dir(record)}/{saved['sha256']}"
     return host.path(copy).read_bytes() if host.exists(copy) and _is_small(host, copy) else None
 
 
 def _keep(host: Host, record: Record, content: bytes) -> str:
     checksum = hashlib.sha256(content).hexdigest()
-    host.write(f"{files_folder(record)}/{checksum}", content, mode=0o600)
+    host.write(f"{files_dir(record)}/{checksum}", content, mode=0o600)
     return checksum
 
 
@@ -191,7 +194,7 @@ def _is_small(host: Host, path: str) -> bool:
 
 
 def _is_generated(host: Host, path: str) -> bool:
-    """The toolkit writes its CDI spec anew at each boot."""
+    """Whether this is the toolkit's CDI spec, which is regenerated at each boot."""
     return ("/cdi/" in path and posixpath.basename(path).startswith("nvidia.")) or path == Refresh(host).output
 
 
@@ -204,7 +207,7 @@ def _was_edited_later(host: Host, record: Record, path: str) -> bool:
 
 def _conflict(record: Record, path: str) -> RolloutError:
     checksum = record["files"].get(path, files.ABSENT)["sha256"]
-    action = f"replace it with {files_folder(record)}/{checksum}" if checksum else "remove it"
+    action = f"replace it with {files_dir(record)}/{checksum}" if checksum else "remove it"
     return RolloutError(
         f"Cannot roll back: {path} has been edited since the upgrade, and the edits would be lost.",
         f"Save the edits, {action}, run the rollback again, then apply those that are still needed.",
@@ -213,7 +216,7 @@ def _conflict(record: Record, path: str) -> RolloutError:
 
 def _load(host: Host, record: Record) -> _Ledger | None:
     try:
-        document = json.loads(host.read(f"{backup_folder(record)}/ledger.json") or "")
+        document = json.loads(host.read(f"{backup_dir(record)}/ledger.json") or "")
     except ValueError:
         return None
     if misfit(document, _Ledger):
@@ -224,4 +227,4 @@ def _load(host: Host, record: Record) -> _Ledger | None:
 
 
 def _save(host: Host, record: Record, ledger: _Ledger) -> None:
-    host.write(f"{backup_folder(record)}/ledger.json", json.dumps({"schema": 1, **ledger}, sort_keys=True), mode=0o600)
+    host.write(f"{backup_dir(record)}/ledger.json", json.dumps({"schema": 1, **ledger}, sort_keys=True), mode=0o600)

@@ -28,7 +28,7 @@ ABSENT = SavedFile(sha256=None, link=None, mode=0, uid=0, gid=0)
 
 
 def describe(host: Host, path: str) -> SavedFile:
-    """A link to a file has both: we write through links, so what it points at may change too."""
+    """A file's present state. A symlink has both a link and a checksum, since we write through links."""
     file = host.path(path)
     # A link that enables a unit stands for itself: the unit is its package's.
     if not file.is_file() or file.parent.suffix == ".wants":
@@ -47,9 +47,9 @@ def comparable(saved: SavedFile) -> SavedFile:
     return build(SavedFile, saved)
 
 
-def save(host: Host, files: Mapping[str, SavedFile], folder: str) -> None:
+def save(host: Host, files: Mapping[str, SavedFile], directory: str) -> None:
     for path, saved in files.items():
-        copy = f"{folder}/{saved['sha256']}"
+        copy = f"{directory}/{saved['sha256']}"
         if saved["sha256"] and not _is_intact(host, copy, saved["sha256"]):
             content = host.path(path).read_bytes()
             if hashlib.sha256(content).hexdigest() != saved["sha256"]:
@@ -57,9 +57,9 @@ def save(host: Host, files: Mapping[str, SavedFile], folder: str) -> None:
             host.write(copy, content, mode=0o600)
 
 
-def drop_unused(host: Host, files: Mapping[str, SavedFile], folder: str) -> None:
-    used = {f"{folder}/{saved['sha256']}" for saved in files.values()}
-    for path in set(host.glob(f"{folder}/*") + host.glob(f"{folder}/.*")) - used:
+def drop_unused(host: Host, files: Mapping[str, SavedFile], directory: str) -> None:
+    used = {f"{directory}/{saved['sha256']}" for saved in files.values()}
+    for path in set(host.glob(f"{directory}/*") + host.glob(f"{directory}/.*")) - used:
         host.remove(path)
 
 
@@ -67,23 +67,23 @@ def differing(host: Host, files: Mapping[str, SavedFile]) -> dict[str, SavedFile
     return {path: saved for path, saved in files.items() if describe(host, path) != comparable(saved)}
 
 
-def require_copies(host: Host, files: Mapping[str, SavedFile], folder: str) -> None:
+def require_copies(host: Host, files: Mapping[str, SavedFile], directory: str) -> None:
     for path, saved in files.items():
-        if saved["sha256"] and not _is_intact(host, f"{folder}/{saved['sha256']}", saved["sha256"]):
+        if saved["sha256"] and not _is_intact(host, f"{directory}/{saved['sha256']}", saved["sha256"]):
             raise RolloutError(
-                f"Cannot go back: the copy of {path} in {folder} is missing or damaged.",
-                "Put the file back by hand and run again, or run the upgrade again to go forward.",
+                f"Cannot roll back: the copy of {path} in {directory} is missing or damaged.",
+                "Restore the file by hand and run the rollback again, or run the upgrade again to finish it.",
             )
 
 
-def keep_replaced(host: Host, paths: Iterable[str], folder: str) -> None:
-    """Somebody may have edited a file since the upgrade, and a rollback must not lose that."""
+def keep_replaced(host: Host, paths: Iterable[str], directory: str) -> None:
+    """Copies the files that a rollback is about to replace, so that no edit made since the upgrade is lost."""
     for path in paths:
-        if host.path(path).is_file() and not host.exists(folder + path):
-            host.write(folder + path, host.path(path).read_bytes(), mode=0o600)
+        if host.path(path).is_file() and not host.exists(directory + path):
+            host.write(directory + path, host.path(path).read_bytes(), mode=0o600)
 
 
-def put_back(host: Host, files: Mapping[str, SavedFile], folder: str) -> None:
+def put_back(host: Host, files: Mapping[str, SavedFile], directory: str) -> None:
     due = differing(host, files)
     for path, saved in due.items():
         if host.link(path) != saved["link"] or not (saved["sha256"] or saved["link"]):
@@ -92,12 +92,12 @@ def put_back(host: Host, files: Mapping[str, SavedFile], folder: str) -> None:
             host.path(path).parent.mkdir(parents=True, exist_ok=True)
             host.path(path).symlink_to(saved["link"])
         if saved["sha256"]:
-            host.write(path, host.path(f"{folder}/{saved['sha256']}").read_bytes(), mode=saved["mode"])
+            host.write(path, host.path(f"{directory}/{saved['sha256']}").read_bytes(), mode=saved["mode"])
             os.chown(host.path(path), saved["uid"], saved["gid"])
             os.chmod(host.path(path), saved["mode"])
     written = [path for path in due if host.exists(path)]
     if written and host.exists("/sys/fs/selinux/enforce"):
-        # A new file takes its folder's label, with which containerd would run in the wrong domain.
+        # A new file takes its directory's label, with which containerd would run in the wrong domain.
         host.run("restorecon", *written)
 
 

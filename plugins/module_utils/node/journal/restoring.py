@@ -1,4 +1,4 @@
-"""Puts a node back as a record has it. What is due follows from the node's state, so it can be run again."""
+"""Restores a node to a journal record. The work is derived from the node's state, so it can be run again."""
 
 from __future__ import annotations
 
@@ -7,17 +7,17 @@ from typing import Callable
 
 from .. import containerd
 from ..components import COMPONENTS, versions_in
-from ..driver.members import debian_support
 from ..driver.module import boot_kernel
+from ..driver.package_set import debian_support
 from ..driver.reuse import reusing
-from ..driver.saved_modules import modules_folder
-from ..driver.site_configs import configs_owed, keeping_configs
+from ..driver.saved_modules import modules_dir
+from ..driver.site_configs import has_saved_configs, keeping_configs
 from ..kernel_fallback import fall_back, read_fallback
 from ..observe import Observer
 from ..packages import PackageManager, rollback
 from . import files
-from .securing import installed_names, packages_folder
-from .store import Record, backup_folder, files_folder
+from .saving import installed_names, packages_dir
+from .store import Record, backup_dir, files_dir
 from .versions import saved_components
 
 
@@ -30,12 +30,12 @@ class Restoration:
         self._present = packages.versions([*self._wanted, *self._removable(components)])
         self._kernel = self._kernel_to_select()
         self._components = [component for name, component in COMPONENTS.items() if name in components]
-        self._versions, self._backup = versions_in(record["before"]), backup_folder(record)
+        self._versions, self._backup = versions_in(record["before"]), backup_dir(record)
         # Nothing is noted of a containerd that k3s or RKE2 runs.
         self._touches_runtime = bool(record["runtime_paths"]) and self._runtime_differs("containerd" in components)
 
     def _kernel_to_select(self) -> str | None:
-        """The recorded one, if the boot loader has to be told."""
+        """The recorded kernel, if the boot loader has to be set to it."""
         old, fallback = self._record["before"].get("kernel"), read_fallback(self._host)
         return old if old != self._node.system.kernel["next"] or (fallback and fallback.on_trial) else None
 
@@ -46,10 +46,10 @@ class Restoration:
         if self.files or self._wanted != self._present or self._touches_runtime or self._packages.interrupted():
             return True
         is_restored = all(component.is_restored(self._node, self._backup) for component in self._components)
-        return configs_owed(self._host) or not is_restored
+        return has_saved_configs(self._host) or not is_restored
 
     def diff(self) -> dict[str, str]:
-        """File names only: the contents may hold passwords."""
+        """What the rollback changes. Files are only named, since their contents may hold passwords."""
 
         def listing(versions: Mapping[str, str], other: Mapping[str, str]) -> str:
             return "".join(f"{name} {version}\n" for name, version in versions.items() if other.get(name) != version)
@@ -64,10 +64,10 @@ class Restoration:
         }
 
     def refuse_incomplete(self) -> None:
-        """A rollback that cannot end must not begin."""
-        files.require_copies(self._host, self.files, files_folder(self._record))
+        """Refuses to begin if a saved file or package is missing."""
+        files.require_copies(self._host, self.files, files_dir(self._record))
         for item in self._record["package_sets"]:
-            rollback.require_secured(self._packages, packages_folder(self._record, item), item["versions"])
+            rollback.require_saved(self._packages, packages_dir(self._record, item), item["versions"])
 
     def carry_out(self, save: Callable[[], None]) -> None:
         system = self._node.system
@@ -75,7 +75,7 @@ class Restoration:
         if self._kernel:
             fall_back(self._host, self._kernel, system.kernel.get("held_back") or boot_kernel(system))
             del system.kernel
-        with reusing(self._node.system, modules_folder(self._backup)):
+        with reusing(self._node.system, modules_dir(self._backup)):
             self._put_back(save)
 
     def _put_back(self, save: Callable[[], None]) -> None:
@@ -86,14 +86,14 @@ class Restoration:
         if self._touches_runtime:
             containerd.stop(self._host, going_back_to=self._versions.get("containerd"))
         # Before the packages, whose scripts start the old containerd; and after, since they may bring files too.
-        files.put_back(self._host, record["files"], files_folder(record))
+        files.put_back(self._host, record["files"], files_dir(record))
         with keeping_configs(self._packages) as reconfigured:
             for item in reversed(record["package_sets"]):
                 current = self._removable(item["components"])
-                rollback.restore(self._packages, packages_folder(record, item), item["versions"], current)
-        files.put_back(self._host, record["files"], files_folder(record))
+                rollback.restore(self._packages, packages_dir(record, item), item["versions"], current)
+        files.put_back(self._host, record["files"], files_dir(record))
         if self._touches_runtime and self._versions.get("containerd"):
-            containerd.start_and_prove(self._host)
+            containerd.restart_and_verify(self._host)
         record["runtime_owed"] = False
         save()
         for component in self._components:
@@ -101,7 +101,11 @@ class Restoration:
             component.finish_restore(self._node, self._packages, self._backup, version, reconfigured)
 
     def _removable(self, components: Iterable[str]) -> list[str]:
-        """Not every record lists Debian's support packages. One that only the new driver needed goes by its mark."""
+        """The installed packages that the rollback may remove.
+
+        Debian's support packages are left out, since not every record lists them. One that only the new driver needed
+        is removed later, as an unneeded dependency.
+        """
         support = debian_support(self._packages)
         return [name for name in installed_names(self._packages, components) if name not in support]
 

@@ -42,7 +42,7 @@ class RuntimeConfig:
         return toolkit_pod.only_rewrote(self._host, self._daemon, path, _text(old), _text(new), migrated)
 
     def is_too_new(self, content: bytes | None, main: bytes | None = None) -> bool:
-        """For the containerd that the rollback brings back, or for a drop-in beside this main file."""
+        """Whether a config's version is above what the restored containerd reads, or above that of `main`."""
         before: Mapping[str, Any] = self._record["before"]
         earlier = find_version(before.get("containerd") or "")
         returns = any("containerd" in item["components"] for item in self._record["package_sets"])
@@ -51,7 +51,7 @@ class RuntimeConfig:
         return any(declared_version(_text(content or b"")) > limit for limit in limits)
 
     def is_sound_merge(self, path: str, merged: bytes, theirs: bytes) -> bool:
-        """Lines that the pod has moved may come out twice."""
+        """Whether the merged main config is usable. Lines that the pod has moved may come out twice."""
         if not self.is_main(path):
             return True
         is_broken = read_settings(_text(merged)) is None and read_settings(_text(theirs)) is not None

@@ -1,4 +1,4 @@
-"""The journal's states, and the moves between them. Each is recorded only after what it promises is on disk."""
+"""The journal's states, and their transitions. Each state is recorded only after its data is on disk."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ..observe import Observer
 from ..packages import require_package_manager
 from ..packages.model import matches
 from ..system import boot_id
-from . import securing
+from . import saving
 from .edits import keeping_edits, start_ledger
 from .files import describe_all
 from .restoring import Restoration
@@ -34,25 +34,27 @@ _TIME = "%Y-%m-%dT%H:%M:%SZ"
 
 
 def advance(host: Host, options: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
-    keeper = _Keeper(host, options, check_mode)
-    before = copy.deepcopy(keeper.journal)
-    record: Record | None = getattr(keeper, options["state"])()
+    machine = _StateMachine(host, options, check_mode)
+    before = copy.deepcopy(machine.journal)
+    record: Record | None = getattr(machine, options["state"])()
     states = [f"state: {item['state'] if item else 'none'}\n" for item in (before.shown, record)]
-    changed = keeper.touched_node or keeper.journal != before
+    changed = machine.touched_node or machine.journal != before
     return {
         "changed": changed,
         "journal": public(record),
-        "diff": {side: state * changed + keeper.diff[side] for side, state in zip(("before", "after"), states)},
-        "package_seconds": round(keeper.packages.seconds, 2),
+        "diff": {side: state * changed + machine.diff[side] for side, state in zip(("before", "after"), states)},
+        "package_seconds": round(machine.packages.seconds, 2),
     }
 
 
-class _Keeper:
-    """Has one method for each state."""
+class _StateMachine:
+    """Has one method for each state, which moves the journal to that state."""
 
     def __init__(self, host: Host, options: Mapping[str, Any], check_mode: bool) -> None:
         if options["keep"] < 1:
-            raise RolloutError(f"keep: {options['keep']} would delete the way back.", "Give 1 or more.")
+            raise RolloutError(
+                f"keep: {options['keep']} would delete the backup that a rollback needs.", "Set it to 1 or more."
+            )
         self._target = _read_target(options.get("target") or {})
         self._host, self._options, self._check_mode = host, options, check_mode
         self._rollout: str | None = options.get("rollout")
@@ -73,7 +75,7 @@ class _Keeper:
     def staged(self) -> Record:
         current = self.journal.current
         if current and current["state"] in _UNDER_WAY:
-            return self._widen(current)
+            return self._extend(current)
         return self._stage(is_drained=False)
 
     def changing(self) -> Record:
@@ -88,7 +90,7 @@ class _Keeper:
             if not self._check_mode:
                 self.packages.recover()
         if record and record["state"] in _UNDER_WAY:
-            self._widen(record)
+            self._extend(record)
         else:
             record = self._stage(is_drained=True)
             self.journal.current, self.journal.staged = record, None
@@ -120,7 +122,8 @@ class _Keeper:
             return self.journal.staged
         if record is None:
             raise RolloutError(
-                "This node has no record to go back to.", "Only an upgrade with a journal can be undone."
+                "This node has no journal record to roll back to.",
+                "Only an upgrade that node_journal recorded can be rolled back.",
             )
         if record["state"] != "restored":
             self._restore(record, failure)
@@ -147,64 +150,64 @@ class _Keeper:
             refuse_unknown(earlier)
         target = self._target or (earlier["target"] if earlier and is_drained else {})
         everything = [] if self._options.get("only_target") else list(COMPONENTS)
-        wanted = securing.package_set(self.packages, list(target) or everything)
+        wanted = saving.package_set(self.packages, list(target) or everything)
         # Since staging, only a change of packages calls for more than a fresh copy of the files.
         is_same = earlier and [build(PackageSet, item) for item in earlier["package_sets"]] == [wanted]
-        is_secured = bool(earlier and is_same and (is_drained or not earlier["unsecured"]))
+        is_saved = bool(earlier and is_same and (is_drained or not earlier["unsecured"]))
         record = Record(
             number=self.journal.next_number(self._host),
             state="staged",
             updated=earlier["updated"] if earlier else "",
             # The drain may have stopped the GPU Operator's driver, and the GPUs with it.
-            before=earlier["before"] if earlier and is_drained and is_secured else securing.baseline(self._node),
+            before=earlier["before"] if earlier and is_drained and is_saved else saving.baseline(self._node),
             target=target,
-            unsecured=earlier["unsecured"] if earlier and is_secured else [],
+            unsecured=earlier["unsecured"] if earlier and is_saved else [],
             failure=None,
-            package_sets=earlier["package_sets"] if earlier and is_secured else [wanted],
+            package_sets=earlier["package_sets"] if earlier and is_saved else [wanted],
             files={},
             runtime_paths=[],
             runtime_owed=False,
         )
         if rollout := self._rollout or (earlier.get("rollout") if earlier and is_drained else None):
             record["rollout"] = rollout
-        if earlier and is_secured:
+        if earlier and is_saved:
             # It is still the same backup, so a later release's fields about it hold.
             record = cast(Record, {**{k: v for k, v in earlier.items() if k not in Record.__annotations__}, **record})
-            securing.add_new_components(self._node, self.packages, record, self._check_mode)
-        securing.describe_files(self._node, self.packages, record)
+            saving.add_new_components(self._node, self.packages, record, self._check_mode)
+        saving.describe_files(self._node, self.packages, record)
         if not self._check_mode:
-            securing.secure_files(self._node, record)
-        if not is_secured:
-            record["unsecured"] = self._secure(record, wanted)
+            saving.save_files(self._node, record)
+        if not is_saved:
+            record["unsecured"] = self._save_packages(record, wanted)
         if record != earlier:
             record["updated"] = _now()
         self.journal.staged = record
         self._save()
         if not self._check_mode:
-            securing.drop_unused(self._node, record)
+            saving.drop_unused(self._node, record)
         return record
 
-    def _widen(self, record: Record) -> Record:
-        """A resumed upgrade keeps its record. It may aim at a component that it has left alone so far."""
+    def _extend(self, record: Record) -> Record:
+        """Reuses the record of a resumed upgrade, and adds any component that is newly among its targets."""
         refuse_unknown(record)
-        securing.add_new_components(self._node, self.packages, record, self._check_mode)
+        saving.add_new_components(self._node, self.packages, record, self._check_mode)
         added = sorted(self._target.keys() - saved_components(record))
         if added:
-            wanted = securing.package_set(self.packages, added)
+            wanted = saving.package_set(self.packages, added)
             for item in record["package_sets"]:
                 wanted["versions"] = {k: v for k, v in wanted["versions"].items() if k not in item["versions"]}
-            record["unsecured"] = [*record["unsecured"], *self._secure(record, wanted)]
+            record["unsecured"] = [*record["unsecured"], *self._save_packages(record, wanted)]
             record["package_sets"].append(wanted)
         if self._rollout:
             record["rollout"] = self._rollout
         self._set(record, target={**record["target"], **self._target})
         return record
 
-    def _secure(self, record: Record, wanted: PackageSet) -> list[str]:
+    def _save_packages(self, record: Record, wanted: PackageSet) -> list[str]:
         if self._check_mode:
             return []
         repositories = self._options.get("repositories") or {}
-        return securing.secure_packages(self._node, self.packages, record, wanted, repositories)
+        return saving.save_packages(self._node, self.packages, record, wanted, repositories)
 
     def _restore(self, record: Record, failure: str = "") -> None:
         refuse_unknown(record)
@@ -222,7 +225,7 @@ class _Keeper:
         self._note_maintenance(record, is_done=False)
         self._set(record, state="restoring", failure=failure or record["failure"])
         if not self._check_mode:
-            # The edits are part of the record now, so all that differs from it is ours to take back.
+            # The edits are part of the record now, so all that differs from it is ours to undo.
             start_ledger(self._host, record, ours=describe_all(self._host, record["files"]))
         if restoration.is_due:
             self.touched_node = True
@@ -233,14 +236,19 @@ class _Keeper:
         record = self.journal.current
         if record is None or self.journal.staged:
             if closed == "done" and not self._check_mode:
-                raise RolloutError("No upgrade is under way on this node.", "Record state: changing before it begins.")
+                raise RolloutError(
+                    "No upgrade is under way on this node.",
+                    "Run node_journal with state: changing before the upgrade begins.",
+                )
             return self.journal.staged
         if record["state"] == opened:
             refuse_unknown(record)
         is_unfinished = record["runtime_owed"] or (self.packages.interrupted() and not self._only_kernel_failed(closed))
         if (record["state"] not in (opened, closed) or is_unfinished) and not self._check_mode:
-            why = f"its last step, {record['state']}, was cut short" if is_unfinished else f"it is {record['state']}"
-            raise RolloutError(f"The node cannot be recorded as {closed}: {why}.", f"Run state: {opened} first.")
+            why = f"its last step, {record['state']}, was interrupted" if is_unfinished else f"it is {record['state']}"
+            raise RolloutError(
+                f"The node cannot be recorded as {closed}: {why}.", f"Run node_journal with state: {opened} first."
+            )
         record["before"].pop("kernel", None)
         self._set(record, state=closed)
         if not self._check_mode:
@@ -249,7 +257,10 @@ class _Keeper:
         return record
 
     def _only_kernel_failed(self, closed: str) -> bool:
-        """A kernel for which DKMS cannot build stays half configured. The node can serve on its old one meanwhile."""
+        """Whether only kernel packages are broken after a rollback.
+
+        A kernel for which DKMS cannot build stays half configured. The node can run its old one meanwhile.
+        """
         broken = [name for name, package in self.packages.installed().items() if not package.complete]
         return closed == "restored" and bool(broken) and all(matches(name, _KERNEL_PACKAGES) for name in broken)
 

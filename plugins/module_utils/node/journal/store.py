@@ -22,7 +22,7 @@ _MAX_BYTES = 4 * 1024 * 1024
 
 
 class PackageSet(TypedDict):
-    """Packages that were secured together, and go back in one transaction."""
+    """Packages that were saved together, and are restored in one transaction."""
 
     components: list[str]
     versions: dict[str, str]
@@ -33,7 +33,7 @@ class _OptionalRecord(TypedDict, total=False):
 
 
 class Record(JournalFacts, _OptionalRecord):
-    number: int  # names its backup folder
+    number: int  # names its backup directory
     package_sets: list[PackageSet]
     files: dict[str, SavedFile]
     runtime_paths: list[str]  # those of `files` that containerd has to be restarted for
@@ -54,9 +54,9 @@ class _Document(_OptionalDocument):
 @dataclass
 class Journal:
     current: Record | None = None  # the last upgrade that began to change the node
-    staged: Record | None = None  # the next one, kept apart so that staging never costs the way back from the last
+    staged: Record | None = None  # the next one, kept apart so that the last one can still be rolled back
     planned: PlannedRollout | None = None  # the newest rollout that was to change the node, until it has
-    maintenance: list[str] = field(default_factory=list)  # the names of those that are done, the oldest first
+    maintenance: list[str] = field(default_factory=list)  # the names of finished maintenances, oldest first
     others: dict[str, Any] = field(default_factory=dict)  # a later release's fields, which are written back
 
     @classmethod
@@ -91,8 +91,8 @@ class Journal:
         in_use = {record["number"] for record in (self.current, self.staged) if record}
         older = sorted(set(_described(host)) - in_use, reverse=True)
         kept = {f"{BACKUPS}/{number}" for number in [*in_use, *older[: keep - 1]]}
-        for folder in set(host.glob(f"{BACKUPS}/[0-9]*")) - kept:
-            shutil.rmtree(host.path(folder))
+        for directory in set(host.glob(f"{BACKUPS}/[0-9]*")) - kept:
+            shutil.rmtree(host.path(directory))
 
     def next_number(self, host: Host) -> int:
         if self.staged:
@@ -102,9 +102,9 @@ class Journal:
 
 
 def describe_backup(host: Host, record: Record) -> None:
-    """Makes a backup usable by hand, after the journal has moved on."""
+    """Writes the record into its backup, which can then be used by hand after the journal has moved on."""
     document = {"schema": SCHEMA, **record}
-    host.write(f"{backup_folder(record)}/record.json", json.dumps(document, indent=1, sort_keys=True), mode=0o600)
+    host.write(f"{backup_dir(record)}/record.json", json.dumps(document, indent=1, sort_keys=True), mode=0o600)
 
 
 def _described(host: Host) -> list[int]:
@@ -117,7 +117,7 @@ def journal_facts(host: Host) -> JournalFacts | None:
 
 
 def planned_rollout(host: Host) -> PlannedRollout | None:
-    """A record that was staged without a rollout's name stands for one that began then."""
+    """The newest rollout that was to change the node. For a staged record without one, its staging time names it."""
     journal = Journal.load(host)
     staged = journal.staged
     if staged and (
@@ -133,16 +133,16 @@ def public(record: Record | None) -> JournalFacts | None:
     return cast(JournalFacts, {key: value for key, value in record.items() if key in JournalFacts.__annotations__})
 
 
-def files_folder(record: Record) -> str:
-    return f"{backup_folder(record)}/files"
+def files_dir(record: Record) -> str:
+    return f"{backup_dir(record)}/files"
 
 
-def backup_folder(record: Record) -> str:
+def backup_dir(record: Record) -> str:
     return f"{BACKUPS}/{record['number']}"
 
 
 def make_private(host: Host) -> None:
-    """Backups hold registry and mirror passwords."""
+    """Makes the backups readable by root alone, since they hold registry and mirror passwords."""
     host.path(BACKUPS).mkdir(mode=0o700, parents=True, exist_ok=True)
     host.path(BACKUPS).chmod(0o700)
 

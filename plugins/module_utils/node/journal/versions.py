@@ -1,4 +1,4 @@
-"""The journal's versions by component. store.py does without the list, which would lengthen every module's start."""
+"""Checks the journal's versions by component. It is apart from store.py, as importing the components is slow."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def load_journal(host: Host) -> Journal:
 
 
 def saved_components(record: Record) -> list[str]:
-    """Those whose packages a rollback puts back."""
+    """The components whose packages a rollback restores."""
     return [name for item in record["package_sets"] for name in item["components"]]
 
 

@@ -3,9 +3,9 @@
 A change has two halves. The first alters nothing live, and is safe on a node that still serves:
 
     with packages.index(repository) as index:
-        builds = index.offered("containerd")["containerd"]
-        transaction = index.simulate(Request("containerd", {"containerd": builds[-1].version}))
-        staged = index.stage(transaction, builds[-1].upstream)
+        offered = index.offered("containerd")["containerd"]
+        transaction = index.simulate(Request("containerd", {"containerd": offered[-1].version}))
+        staged = index.stage(transaction, offered[-1].upstream)
 
 The second needs no network: `packages.install(packages.staged("containerd", version))`.
 """

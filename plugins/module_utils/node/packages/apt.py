@@ -40,8 +40,8 @@ class Apt(AptDatabase, PackageManager):
         else:
             self.host.remove(pin_path(component))
 
-    def _open_index(self, folder: str, repositories: Sequence[Repository]) -> Index:
-        return AptIndex(self, folder, repositories)
+    def _open_index(self, directory: str, repositories: Sequence[Repository]) -> Index:
+        return AptIndex(self, directory, repositories)
 
     def _settle(self) -> None:
         self.run("dpkg", *_KEEP_CONFIGS, "--configure", "--pending", env=_QUIET)
@@ -50,8 +50,8 @@ class Apt(AptDatabase, PackageManager):
     def _transact(self, files: Mapping[str, str], remove: Sequence[str], request: Request | None) -> None:
         self._repair_half_unpacked(files, remove)
         remove = list(self.versions(remove))
-        with self.scratch() as folder:
-            command = ["apt-get", "-c", private_config(self, folder), "-qy", "--allow-downgrades"]
+        with self.scratch() as directory:
+            command = ["apt-get", "-c", private_config(self, directory), "-qy", "--allow-downgrades"]
             # Only with a pseudo-terminal does apt log the scripts' output, and keep it in order with dpkg's.
             command += [f"-oDPkg::Lock::Timeout={self.lock_timeout}", "-oDPkg::Use-Pty=1"]
             command += [f"-oDPkg::Options::={option}" for option in _KEEP_CONFIGS]
@@ -75,14 +75,14 @@ class Apt(AptDatabase, PackageManager):
     def _failure(self, output: Output) -> RolloutError:
         if not re.search(r"^dpkg: ", output.stdout, re.MULTILINE):
             return RolloutError(f"apt failed: {explain(output)}", "Fix that, then run again.")
-        said = " ".join(script_output(output.stdout, _NEXT_STEP, _SCRIPT_FAILED)) or explain(output)
+        printed = " ".join(script_output(output.stdout, _NEXT_STEP, _SCRIPT_FAILED)) or explain(output)
         return RolloutError(
-            f"apt failed: {said} {compiler_errors(self.host, output.stdout)}".strip(),
+            f"apt failed: {printed} {compiler_errors(self.host, output.stdout)}".strip(),
             "Read the whole output in /var/log/apt/term.log on the node, fix the cause, then run again.",
         )
 
     def _repair_half_unpacked(self, files: Mapping[str, str], remove: Sequence[str]) -> None:
-        """apt refuses to start while a package is half unpacked, so dpkg deals with those."""
+        """Repairs half-unpacked packages with dpkg, since apt refuses to start while there are any."""
         self.installed()
         again = [self.real(files[name]) for name in self._damaged if name in files]
         gone = [self._exact[name] for name in self._damaged if name in remove]

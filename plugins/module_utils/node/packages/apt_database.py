@@ -55,8 +55,10 @@ class AptDatabase(PackageDatabase):
     def busy(self) -> bool:
         return self._locked("/var/lib/dpkg/lock-frontend") or self._locked("/var/lib/dpkg/lock")
 
-    def unpack(self, file: str, folder: str) -> None:
-        self.host.must("dpkg-deb", "--extract", self.real(file), self.real(folder), fix="Check the node's free space.")
+    def unpack(self, file: str, directory: str) -> None:
+        self.host.must(
+            "dpkg-deb", "--extract", self.real(file), self.real(directory), fix="Check the node's free space."
+        )
 
     def is_as_shipped(self, path: str) -> bool:
         owner = re.search(r"^([^\s,]+): /", self.run("dpkg-query", "--search", path).stdout, re.MULTILINE)
@@ -78,29 +80,29 @@ class AptDatabase(PackageDatabase):
     def unneeded(self) -> set[str]:
         if not self.automatic():
             return set()
-        with self.scratch() as folder:
-            output = self.run("apt-get", "-c", private_config(self, folder), "--simulate", "autoremove")
+        with self.scratch() as directory:
+            output = self.run("apt-get", "-c", private_config(self, directory), "--simulate", "autoremove")
         return set(planned(output.stdout)[1])
 
     def mark(self, names: Sequence[str], automatic: bool) -> None:
-        with self.scratch() as folder:
-            command = ("apt-mark", "-c", private_config(self, folder), "auto" if automatic else "manual")
+        with self.scratch() as directory:
+            command = ("apt-mark", "-c", private_config(self, directory), "auto" if automatic else "manual")
             self.host.must(*command, *names, fix="Repair apt on the node, then run again.")
 
-    def rebuild(self, name: str, folder: str) -> str:
+    def rebuild(self, name: str, directory: str) -> str:
         version = self.installed()[name].version.replace(":", "%3a")
         # Under another name than apt's, which would take the file for its own download and find it damaged.
-        file = f"{folder}/{self._exact[name].replace(':', '_')}_{version}.rebuilt.deb"
+        file = f"{directory}/{self._exact[name].replace(':', '_')}_{version}.rebuilt.deb"
         repack(self, self._exact[name], file)
         return file
 
     def kept_file(self, name: str, version: str) -> str | None:
         return super().kept_file(name, version) or self.file_in("/var/cache/apt/archives", name, version)
 
-    def file_in(self, folder: str, name: str, version: str) -> str | None:
+    def file_in(self, directory: str, name: str, version: str) -> str | None:
         """A package's file, under the name that apt gives it."""
         base, _colon, foreign = name.partition(":")
-        stem = f"{folder}/{base}_{version.replace(':', '%3a')}"
+        stem = f"{directory}/{base}_{version.replace(':', '%3a')}"
         paths = [f"{stem}_{architecture}.deb" for architecture in (foreign or self.architecture, "all")]
         return next((path for path in paths if self.host.exists(path)), None)
 

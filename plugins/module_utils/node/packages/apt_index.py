@@ -39,9 +39,9 @@ def preferences(versions: Mapping[str, str]) -> str:
 
 def explain(output: Output) -> str:
     """The lines in which apt or dpkg says what went wrong."""
-    telling = re.compile(r"^E: |^dpkg: error|Depends: |Conflicts: |Breaks: |^Error!|No space left", re.IGNORECASE)
+    relevant = re.compile(r"^E: |^dpkg: error|Depends: |Conflicts: |Breaks: |^Error!|No space left", re.IGNORECASE)
     lines = [
-        " ".join(line.split()) for line in f"{output.stdout}\n{output.stderr}".splitlines() if telling.search(line)
+        " ".join(line.split()) for line in f"{output.stdout}\n{output.stderr}".splitlines() if relevant.search(line)
     ]
     return " ".join(list(dict.fromkeys(lines))[:8]) or output.tail
 
@@ -49,9 +49,9 @@ def explain(output: Output) -> str:
 class AptIndex(Index):
     packages: AptDatabase
 
-    def __init__(self, packages: AptDatabase, folder: str, repositories: Sequence[Repository]) -> None:
-        super().__init__(packages, folder)
-        self._config = private_config(packages, folder)
+    def __init__(self, packages: AptDatabase, directory: str, repositories: Sequence[Repository]) -> None:
+        super().__init__(packages, directory)
+        self._config = private_config(packages, directory)
         ours = [source_path(repository.name) for repository in repositories]
         sources = [source for source in read_sources(self.host, packages.architecture) if source.file not in ours]
         refuse_conflicts(sources)
@@ -62,19 +62,19 @@ class AptIndex(Index):
             except RolloutError as error:
                 self.failures[repository.name] = error
         text = "\n".join(dict.fromkeys(source.checked().render() for source in sources))
-        self.host.write(f"{folder}/sources/all.sources", text, mode=0o600)
+        self.host.write(f"{directory}/sources/all.sources", text, mode=0o600)
         for position, path in enumerate(packages.site_preferences()):
-            self.host.write(f"{folder}/preferences.d/{position:03}.pref", self.host.read(path) or "")
+            self.host.write(f"{directory}/preferences.d/{position:03}.pref", self.host.read(path) or "")
         self._update(required)
 
-    def download(self, versions: Mapping[str, str], folder: str) -> dict[str, str]:
+    def download(self, versions: Mapping[str, str], directory: str) -> dict[str, str]:
         if not versions:
             return {}
         wanted = [f"{name}={version}" for name, version in versions.items()]
         output = self.packages.run(
-            "env", "-C", self.packages.real(folder), "apt-get", "-c", self._config, "-qy", "download", *wanted
+            "env", "-C", self.packages.real(directory), "apt-get", "-c", self._config, "-qy", "download", *wanted
         )
-        files = {name: self.packages.file_in(folder, name, version) for name, version in versions.items()}
+        files = {name: self.packages.file_in(directory, name, version) for name, version in versions.items()}
         if not output.ok or not all(files.values()):
             raise RolloutError(
                 f"apt could not download the packages: {explain(output)}",
@@ -110,7 +110,7 @@ class AptIndex(Index):
 
     def _resolve(self, request: Request) -> Transaction:
         exact = {name: version for name, version in request.install.items() if version}
-        self.host.write(f"{self.folder}/preferences", preferences({**request.prefer, **exact}))
+        self.host.write(f"{self.directory}/preferences", preferences({**request.prefer, **exact}))
         wanted = [f"{name}={version}" if version else name for name, version in request.install.items()]
         wanted += [f"{name}-" for name in self.packages.versions(request.remove)]
         # Holds are ignored here so that they are reported as holds, not as broken dependencies.
@@ -132,8 +132,8 @@ class AptIndex(Index):
     def _names(self) -> list[str]:
         return self._apt("apt-cache", "pkgnames").stdout.split()
 
-    def _apt(self, program: str, *arguments: str) -> Output:
-        return self.packages.run(program, "-c", self._config, *arguments)
+    def _apt(self, binary: str, *arguments: str) -> Output:
+        return self.packages.run(binary, "-c", self._config, *arguments)
 
     def _add(self, repository: Repository, sources: list[Source]) -> Source:
         """Add a repository to `sources`, unless the site lists it already."""
@@ -147,15 +147,15 @@ class AptIndex(Index):
         key = self._key(repository)
         if not existing:
             self.settings.update({key_path(repository.name): key, live.file: HEADER + live.render()})
-        self.host.write(f"{self.folder}/{repository.name}.asc", key)
-        sources.append(source_for(repository, self.packages.real(f"{self.folder}/{repository.name}.asc")))
+        self.host.write(f"{self.directory}/{repository.name}.asc", key)
+        sources.append(source_for(repository, self.packages.real(f"{self.directory}/{repository.name}.asc")))
         return sources[-1]
 
     def _key(self, repository: Repository) -> str:
         return trusted_key(self._get(repository.key_url), repository.fingerprints, redact(repository.key_url))
 
     def _get(self, url: str) -> bytes:
-        """A small file. apt's own downloader knows the site's proxies, certificates and auth.conf."""
+        """Fetches a small file with apt's downloader, which knows the site's proxies, certificates and auth.conf."""
         address, user, password = split_credentials(url)
         if user is not None and not re.fullmatch(r"\S+:\S+", f"{user}:{password}"):
             # auth.conf cannot hold these.
@@ -164,7 +164,7 @@ class AptIndex(Index):
             return fetch(url, proxy=proxy if "://" in proxy else None)
         path = local_path(url)
         if path is None:
-            path = f"{self.folder}/lists/partial/key"
+            path = f"{self.directory}/lists/partial/key"
             self.host.remove(path)
             output = self._apt(_HELPER, *self._login(url), "download-file", address, self.packages.real(path))
             if not output.ok:
@@ -180,11 +180,11 @@ class AptIndex(Index):
         if user is None:
             return []
         site = "/".join(address.split("/")[:3])
-        self.host.write(f"{self.folder}/auth.conf", f"machine {site} login {user} password {password}\n", mode=0o600)
-        return [f"-oDir::Etc::netrc={self.packages.real(self.folder)}/auth.conf"]
+        self.host.write(f"{self.directory}/auth.conf", f"machine {site} login {user} password {password}\n", mode=0o600)
+        return [f"-oDir::Etc::netrc={self.packages.real(self.directory)}/auth.conf"]
 
     def _update(self, required: Mapping[str, Source]) -> None:
-        lists = self.host.path(f"{self.folder}/lists")
+        lists = self.host.path(f"{self.directory}/lists")
         # Starting from the live lists spares the mirror; but after a failure apt would go on using them.
         seeds = self.host.glob("/var/lib/apt/lists/*_InRelease") + self.host.glob("/var/lib/apt/lists/*_Packages*")
         for seed in seeds:
@@ -208,7 +208,8 @@ class AptIndex(Index):
         output = self._apt("apt-get", "-q", "update")
         if "list of sources could not be read" in output.stderr:
             raise RolloutError(
-                f"apt cannot read its sources: {explain(output)}", "Mend them until `apt-get update` runs."
+                f"apt cannot read its sources: {explain(output)}",
+                "Fix the node's apt sources until `apt-get update` works.",
             )
         failure = re.compile(r"E: (?!Some index)|W: (Failed to fetch|GPG error|OpenPGP|An error occurred)")
         return [line[3:] for line in output.stderr.splitlines() if failure.match(line)]

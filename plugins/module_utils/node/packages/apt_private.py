@@ -7,14 +7,14 @@ import re
 from .database import PackageDatabase
 
 _STEP = re.compile(r"^(Inst|Remv|Purg) (\S+)(?: \[[^\]]*\])?(?: \((\S+) )?", re.MULTILINE)
-# The site's proxies and credentials still apply. Its hooks do not: they would write outside the folder.
+# The site's proxies and credentials still apply. Its hooks do not: they would write outside the directory.
 _CONFIG = """\
-Dir::Etc::SourceList "{folder}/none";
-Dir::Etc::SourceParts "{folder}/sources";
-Dir::Etc::Preferences "{folder}/preferences";
-Dir::Etc::PreferencesParts "{folder}/preferences.d";
-Dir::State::Lists "{folder}/lists";
-Dir::Cache "{folder}/cache";
+Dir::Etc::SourceList "{directory}/none";
+Dir::Etc::SourceParts "{directory}/sources";
+Dir::Etc::Preferences "{directory}/preferences";
+Dir::Etc::PreferencesParts "{directory}/preferences.d";
+Dir::State::Lists "{directory}/lists";
+Dir::Cache "{directory}/cache";
 Dir::Cache::archives "archives";
 Dir::Cache::pkgcache "pkgcache.bin";
 Dir::Cache::srcpkgcache "srcpkgcache.bin";
@@ -39,13 +39,13 @@ APT::Default-Release "";
 """
 
 
-def private_config(packages: PackageDatabase, folder: str) -> str:
-    """Lay out an apt with no sources in `folder`. Returns the file to give to `-c`."""
+def private_config(packages: PackageDatabase, directory: str) -> str:
+    """Lay out an apt with no sources in `directory`. Returns the file to give to `-c`."""
     for part in ("sources", "preferences.d", "lists/partial", "cache/archives/partial"):
-        packages.host.path(f"{folder}/{part}").mkdir(parents=True)
-    packages.host.path(f"{folder}/none").touch()
-    packages.host.path(f"{folder}/apt.conf").write_text(_CONFIG.format(folder=packages.real(folder)))
-    return packages.real(f"{folder}/apt.conf")
+        packages.host.path(f"{directory}/{part}").mkdir(parents=True)
+    packages.host.path(f"{directory}/none").touch()
+    packages.host.path(f"{directory}/apt.conf").write_text(_CONFIG.format(directory=packages.real(directory)))
+    return packages.real(f"{directory}/apt.conf")
 
 
 def planned(output: str) -> tuple[dict[str, str], list[str]]:

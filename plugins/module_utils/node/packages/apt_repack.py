@@ -32,8 +32,8 @@ def repack(packages: PackageDatabase, package: str, target: str) -> None:
         else:
             # dpkg leaves it in place. Packed, the site's edits would pass for the original, and be lost in an upgrade.
             files.pop(path, None)
-    with packages.scratch() as folder:
-        root = host.path(folder)
+    with packages.scratch() as directory:
+        root = host.path(directory)
         parents = {str(parent) for path in files for parent in Path(path).parents}
         for path, location in sorted(files.items()):
             # A directory of the package may be a link on this node, as /lib is.
@@ -44,9 +44,9 @@ def repack(packages: PackageDatabase, package: str, target: str) -> None:
         control.chmod(0o755)
         for path in query("--control-path").splitlines():
             shutil.copy(path, control / path.rpartition(".")[2])
-        host.write(f"{folder}/DEBIAN/control", _STATE_FIELDS.sub("", query("--status")))
+        host.write(f"{directory}/DEBIAN/control", _STATE_FIELDS.sub("", query("--status")))
         if conffiles:
-            host.write(f"{folder}/DEBIAN/conffiles", "".join(f"{path}\n" for path in conffiles))
+            host.write(f"{directory}/DEBIAN/conffiles", "".join(f"{path}\n" for path in conffiles))
         # The node is serving, so this takes the cheapest compression.
         build = ("dpkg-deb", "-Zgzip", "-z1", "--build", str(root), packages.real(target))
         host.must(*build, fix="Check the node's free space.")
@@ -65,7 +65,7 @@ def _files(listing: str) -> dict[str, str]:
 
 
 def _copy(source: Path, target: Path) -> None:
-    """A file that is missing, as documentation often is, stays so."""
+    """Copies a file with its owner and mode. A missing one, as documentation often is, is skipped."""
     if not os.path.lexists(source):
         return
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -75,7 +75,7 @@ def read_sources(host: Host, architecture: str) -> list[Source]:
 
 
 def refuse_conflicts(sources: list[Source]) -> None:
-    """apt reads no source at all while one repository is listed with two different keys."""
+    """Refuses a repository that is listed with two different keys, since apt then reads no source at all."""
     for position, source in enumerate(sources):
         for earlier in sources[:position]:
             keys = {item.options.get("signed-by", "").strip() for item in (earlier, source)}

@@ -1,4 +1,4 @@
-"""Staged transactions on disk: one folder for each component and version."""
+"""Staged transactions on disk: one directory for each component and version."""
 
 from __future__ import annotations
 
@@ -17,18 +17,18 @@ from .model import Request, Staged, Transaction
 
 _ROOT = f"{CACHE_DIR}/packages"
 _MANIFEST = "staged.json"
-# Enough for the installed version and the longest chain of containerd hops.
+# Enough for the installed version and the longest chain of containerd upgrade steps.
 _KEPT = 6
 
 
-def folder_for(component: str, version: Version) -> str:
+def directory_for(component: str, version: Version) -> str:
     return f"{_ROOT}/{component}/{version}"
 
 
 def save(host: Host, staged: Staged) -> bool:
-    """Record a staged transaction, and drop the files and old folders that it does not need. True if it is new."""
-    manifest = f"{staged.folder}/{_MANIFEST}"
-    for path in host.glob(f"{staged.folder}/*"):
+    """Record a staged transaction, and drop the files and old directories that it does not need. True if it is new."""
+    manifest = f"{staged.directory}/{_MANIFEST}"
+    for path in host.glob(f"{staged.directory}/*"):
         if path != manifest and path not in staged.files.values() and host.path(path).is_file():
             host.remove(path)
     document = {
@@ -44,48 +44,48 @@ def save(host: Host, staged: Staged) -> bool:
     flush(host, staged.files.values())
     # A mirror's URL may hold a password.
     changed = host.write(manifest, json.dumps(document, indent=1, sort_keys=True), mode=0o600)
-    os.utime(host.path(staged.folder))
-    folders = sorted(host.path(staged.folder).parent.iterdir(), key=lambda folder: folder.stat().st_mtime)
-    for folder in folders[:-_KEPT]:
-        shutil.rmtree(folder)
+    os.utime(host.path(staged.directory))
+    directories = sorted(host.path(staged.directory).parent.iterdir(), key=lambda directory: directory.stat().st_mtime)
+    for directory in directories[:-_KEPT]:
+        shutil.rmtree(directory)
     return changed
 
 
-def load(host: Host, folder: str) -> Staged | None:
-    version = find_version(os.path.basename(folder))
+def load(host: Host, directory: str) -> Staged | None:
+    version = find_version(os.path.basename(directory))
     try:
-        document = json.loads(host.read(f"{folder}/{_MANIFEST}") or "")
+        document = json.loads(host.read(f"{directory}/{_MANIFEST}") or "")
         transaction = Transaction(Request(**document["request"]), document["install"], document["remove"])
         files, settings, notes = document["files"], document["settings"], document["notes"]
     except (ValueError, KeyError, TypeError):
         return None
-    return Staged(transaction, version, folder, files, settings, notes) if version else None
+    return Staged(transaction, version, directory, files, settings, notes) if version else None
 
 
 def load_all(host: Host, component: str = "*") -> list[Staged]:
-    """Oldest version first."""
-    found = (load(host, folder) for folder in host.glob(f"{_ROOT}/{component}/*"))
+    """The staged transactions, oldest version first."""
+    found = (load(host, directory) for directory in host.glob(f"{_ROOT}/{component}/*"))
     return sorted((staged for staged in found if staged), key=lambda staged: staged.version)
 
 
 def verify(host: Host, staged: Staged) -> None:
-    """Signatures were checked at the download; this shows that the files are still those."""
+    """Checks that the staged files are unchanged since their signatures were verified at download."""
     for path in staged.files.values():
         if not _is_intact(host, path):
-            raise RolloutError(f"The staged package {path} is missing or damaged.", "Run again, to download it anew.")
+            raise RolloutError(f"The staged package {path} is missing or damaged.", "Run again to download it.")
 
 
-def drop_damaged(host: Host, folder: str) -> None:
-    for path in host.glob(f"{folder}/*"):
+def drop_damaged(host: Host, directory: str) -> None:
+    for path in host.glob(f"{directory}/*"):
         if os.path.basename(path) != _MANIFEST and not _is_intact(host, path):
             host.remove(path)
 
 
 def drop_older(host: Host, staged: Staged) -> None:
-    """What is installed stays, as a way back from the next upgrade; so do later hops."""
+    """Removes older staged versions. The installed one stays for a later rollback, as do later upgrade steps."""
     for other in load_all(host, staged.transaction.request.component):
         if other.version < staged.version:
-            shutil.rmtree(host.path(other.folder))
+            shutil.rmtree(host.path(other.directory))
 
 
 def find(host: Host, name: str, version: str) -> str | None:
@@ -97,7 +97,7 @@ def find(host: Host, name: str, version: str) -> str | None:
 
 
 def flush(host: Host, paths: Iterable[str]) -> None:
-    """These files are what a node recovers from after a power cut."""
+    """Syncs these files to disk. A node recovers from them after a power cut."""
     for path in paths:
         with host.path(path).open("rb") as file:
             os.fsync(file.fileno())

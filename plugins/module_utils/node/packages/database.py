@@ -38,13 +38,13 @@ class PackageDatabase(ABC):
 
     @abstractmethod
     def holds(self) -> list[Hold]:
-        """Everybody else's."""
+        """The holds and pins that gpufleet.rollout did not set."""
 
     @abstractmethod
     def busy(self) -> bool: ...
 
     @abstractmethod
-    def unpack(self, file: str, folder: str) -> None:
+    def unpack(self, file: str, directory: str) -> None:
         """Extract a package file's contents, running none of its scripts."""
 
     @abstractmethod
@@ -67,8 +67,8 @@ class PackageDatabase(ABC):
     def mark(self, names: Sequence[str], automatic: bool) -> None: ...
 
     @abstractmethod
-    def rebuild(self, name: str, folder: str) -> str:
-        """Make a package file in `folder` from what is installed, and return its path."""
+    def rebuild(self, name: str, directory: str) -> str:
+        """Make a package file in `directory` from what is installed, and return its path."""
 
     @abstractmethod
     def _read_installed(self) -> dict[str, Package]: ...
@@ -91,12 +91,12 @@ class PackageDatabase(ABC):
         return package is not None and package.complete and package.version == version
 
     def foreign_holds(self, names: Iterable[str]) -> list[str]:
-        """Those of `names` that somebody else holds at one version."""
+        """Those of `names` that a hold or pin, other than our own, keeps at one version."""
         exact = [hold for hold in self.holds() if "*" not in hold.allows]
         return sorted(name for name in names if any(fnmatchcase(name, hold.name) for hold in exact))
 
     def refuse_held(self, changes: Mapping[str, str | None]) -> None:
-        """`changes` has the new version of each package, or None for its removal."""
+        """Refuses changes that a hold forbids. `changes` has each package's new version, or None for its removal."""
         current = self.versions(changes)
         blocked: dict[str, list[str]] = {}
         for hold in self.holds():
@@ -107,8 +107,8 @@ class PackageDatabase(ABC):
         if blocked:
             listing = "; ".join(f"{', '.join(sorted(set(names)))} ({where})" for where, names in blocked.items())
             raise RolloutError(
-                f"Somebody else holds packages that have to change: {listing}.",
-                "Lift that hold if it is no longer wanted; the rollout sets its own pins and lifts no others.",
+                f"Packages that have to change are held or pinned outside gpufleet.rollout: {listing}.",
+                "Remove that hold or pin if it is no longer wanted. gpufleet.rollout only removes its own pins.",
             )
 
     def interrupted(self) -> bool:
@@ -125,23 +125,23 @@ class PackageDatabase(ABC):
         return package is not None and package.complete
 
     def run(self, *argv: str, env: Mapping[str, str] | None = None) -> Output:
-        """Run one of the package manager's programs, on its clock, with no credentials in the output."""
+        """Runs a package manager command, adds its time to `seconds`, and redacts credentials from its output."""
         started = time.monotonic()
         output = self.host.run(*argv, env=env)
         self.seconds += time.monotonic() - started
         return Output(output.rc, redact(output.stdout), redact(output.stderr))
 
     def real(self, path: str) -> str:
-        """A path as a program has to be given it."""
+        """A path as a command has to be given it."""
         return str(self.host.path(path))
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[str]:
         # Not /tmp, which is often memory: package lists are large.
         self.host.path(_SCRATCH).mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix="gpufleet-rollout.", dir=self.host.path(_SCRATCH)) as folder:
-            os.chmod(folder, 0o755)  # apt fetches as an unprivileged user
-            yield f"{_SCRATCH}/{os.path.basename(folder)}"
+        with tempfile.TemporaryDirectory(prefix="gpufleet-rollout.", dir=self.host.path(_SCRATCH)) as directory:
+            os.chmod(directory, 0o755)  # apt fetches as an unprivileged user
+            yield f"{_SCRATCH}/{os.path.basename(directory)}"
 
     def _locked(self, path: str) -> bool:
         """Whether a process holds a POSIX lock on the file. Asking takes no lock."""

@@ -61,6 +61,6 @@ def obtain(
 def not_offered(component: str, wanted: Version, offered: Iterable[Version], index: Index) -> RolloutError:
     newest = ", ".join(map(str, sorted(offered)[-8:])) or "none"
     return RolloutError(
-        f"No repository has {component} {wanted}. On offer: {newest}.{index.caveat}",
+        f"No repository has {component} {wanted}. Available: {newest}.{index.caveat}",
         f"Set rollout_{component} to one of those, or name a mirror that has it in rollout_repositories.",
     )

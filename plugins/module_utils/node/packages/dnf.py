@@ -31,14 +31,14 @@ class Dnf(DnfDatabase, PackageManager):
             if not output.ok:
                 raise RolloutError(
                     f"Pinning needs {self.lock_plugin}, which dnf could not install: {explain(output)}",
-                    "Install it, then run again.",
+                    f"Install {self.lock_plugin}, then run again.",
                 )
         self.host.write(
             config.LOCK_LIST, config.with_locks(self.host.read(config.LOCK_LIST) or "", component, versions)
         )
 
-    def _open_index(self, folder: str, repositories: Sequence[Repository]) -> Index:
-        return DnfIndex(self, folder, repositories)
+    def _open_index(self, directory: str, repositories: Sequence[Repository]) -> Index:
+        return DnfIndex(self, directory, repositories)
 
     def _settle(self) -> None:
         """rpm keeps no record of what it had left to do."""

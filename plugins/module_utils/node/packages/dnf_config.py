@@ -13,9 +13,9 @@ from .repository import Repository
 
 LOCK_LIST = "/etc/dnf/plugins/versionlock.list"
 MAIN_CONFIG = "/etc/dnf/dnf.conf"
-_REPOSITORY_FOLDERS = "/etc/yum.repos.d /etc/yum/repos.d /etc/distro.repos.d"
+_REPOSITORY_DIRS = "/etc/yum.repos.d /etc/yum/repos.d /etc/distro.repos.d"
 
-# The plugin rewrites the list without regard for blocks, so each of our locks has a mark of its own.
+# The plugin rewrites the list without regard for blocks, so each of our locks has a comment of its own.
 _OURS = re.compile(r"^# gpufleet\.rollout (\w+): (\S+)\r?\n(?:\2(?:\r?\n|$))?", re.MULTILINE)
 _LOCK = re.compile(r"(?:(\d+):)?(.+?)-(?:(\d+):)?(\d[^-]*(?:-[^-]+)?)")
 
@@ -41,7 +41,7 @@ def stream_file(module: str, stream: str) -> str:
 
 
 def repo_file(repository: Repository, location: Mapping[str, str], key: str) -> str:
-    """`location` has the baseurl, and any username and password."""
+    """The text of a .repo file. `location` has the baseurl, and any username and password."""
     options = "".join(f"{name}={value}\n" for name, value in location.items())
     return (
         f"# Written by gpufleet.rollout.\n[{repo_id(repository.name)}]\nname={repo_id(repository.name)}\n"
@@ -55,7 +55,9 @@ def sections(host: Host, path: str) -> dict[str, dict[str, str]]:
     try:
         parser.read_string((host.read(path) or "").lstrip("\ufeff"))
     except configparser.Error as error:
-        raise RolloutError(f"{path} is not a dnf configuration file.", "Mend it until `dnf repolist` runs.") from error
+        raise RolloutError(
+            f"{path} is not a dnf configuration file.", "Fix the file until `dnf repolist` works."
+        ) from error
     return {name: dict(parser[name]) for name in parser.sections()}
 
 
@@ -70,10 +72,10 @@ def is_on(value: str) -> bool:
 
 def enabled_repos(host: Host) -> dict[str, dict[str, str]]:
     """Each enabled repository's settings, with the `file` that it is in."""
-    folders = items(sections(host, MAIN_CONFIG).get("main", {}).get("reposdir", _REPOSITORY_FOLDERS))
+    directories = items(sections(host, MAIN_CONFIG).get("main", {}).get("reposdir", _REPOSITORY_DIRS))
     return {
         name: {**settings, "file": path}
-        for path in [MAIN_CONFIG, *(path for folder in folders for path in host.glob(f"{folder}/*.repo"))]
+        for path in [MAIN_CONFIG, *(path for directory in directories for path in host.glob(f"{directory}/*.repo"))]
         for name, settings in sections(host, path).items()
         if name != "main" and is_on(settings.get("enabled", "1"))
     }

@@ -78,12 +78,12 @@ class DnfDatabase(PackageDatabase):
         running = holder.isdecimal() and re.search("dnf|yum|python", self.host.read(f"/proc/{holder}/cmdline") or "")
         return bool(running) or self._locked("/var/lib/rpm/.rpm.lock")
 
-    def unpack(self, file: str, folder: str) -> None:
-        self.host.path(folder).mkdir(parents=True, exist_ok=True)
+    def unpack(self, file: str, directory: str) -> None:
+        self.host.path(directory).mkdir(parents=True, exist_ok=True)
         # cpio is often not installed. The paths go in as arguments, never as script.
         script = 'set -o pipefail; rpm2archive - < "$1" | tar -xzf - -C "$2"'
         self.host.must(
-            "bash", "-c", script, "unpack", self.real(file), self.real(folder), fix="Check for tar and free space."
+            "bash", "-c", script, "unpack", self.real(file), self.real(directory), fix="Check for tar and free space."
         )
 
     def is_as_shipped(self, path: str) -> bool:
@@ -105,15 +105,15 @@ class DnfDatabase(PackageDatabase):
         self.installed()
         self._must(self.dnf("mark", "remove" if automatic else "install", *(self._exact[name] for name in names)))
 
-    def rebuild(self, name: str, folder: str) -> str:
-        file = f"{folder}/{self._exact[name].replace(':', '-')}.rebuilt.rpm"
+    def rebuild(self, name: str, directory: str) -> str:
+        file = f"{directory}/{self._exact[name].replace(':', '-')}.rebuilt.rpm"
         repack(self, self._exact[name], file)
         return file
 
     def _reasons(self, selection: str) -> dict[str, str]:
         """Why each of these packages is installed: for the user, a group, or as a dependency."""
-        with self.scratch() as folder:
-            private = [f"--setopt={name}={self.real(folder)}" for name in ("cachedir", "logdir")]
+        with self.scratch() as directory:
+            private = [f"--setopt={name}={self.real(directory)}" for name in ("cachedir", "logdir")]
             output = self.dnf(*private, *OFFLINE, "repoquery", selection, "--queryformat", _MARKED)
         if not output.ok:
             raise RolloutError(f"dnf cannot list its packages: {explain(output)}", "Repair dnf, then run again.")
@@ -140,10 +140,10 @@ class DnfDatabase(PackageDatabase):
             raise self._failure(output)
 
     def _failure(self, output: Output) -> RolloutError:
-        said = " ".join(script_output(output.stdout, _NEXT_STEP, _SCRIPT_FAILED))
-        if not said:
+        printed = " ".join(script_output(output.stdout, _NEXT_STEP, _SCRIPT_FAILED))
+        if not printed:
             return RolloutError(f"dnf failed: {explain(output)}", "Fix that, then run again.")
         return RolloutError(
-            f"dnf failed: {said} {compiler_errors(self.host, output.stdout)}".strip(),
+            f"dnf failed: {printed} {compiler_errors(self.host, output.stdout)}".strip(),
             "Read the whole output in /var/log/dnf.rpm.log on the node, fix the cause, then run again.",
         )

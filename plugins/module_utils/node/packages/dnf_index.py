@@ -1,4 +1,4 @@
-"""dnf with a cache, a state folder and a key ring of its own."""
+"""dnf with a cache, a state directory and a key ring of its own."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from .repository import Repository, fetch, local_path, same_place
 
 _LIVE_CACHE = "/var/cache/dnf"
 _QUERY = "%{name}|%{epoch}|%{version}|%{release}|%{arch}|%{repoid}"
-# Linux allows 128 KiB in one argument, and NVIDIA's repository has thousands of builds to hide.
+# Linux allows 128 KiB in one argument, and NVIDIA's repository has thousands of package versions to hide.
 _PER_OPTION = 500
 _ARRIVING = re.compile(r"(Installing|Upgrading|Downgrading|Reinstalling)( (weak )?dependencies)?:")
 _LEAVING = re.compile(r"Removing.*:")
@@ -47,23 +47,23 @@ def planned(packages: DnfDatabase, output: str) -> tuple[dict[str, str], list[st
 class DnfIndex(Index):
     packages: DnfDatabase
 
-    def __init__(self, packages: DnfDatabase, folder: str, repositories: Sequence[Repository]) -> None:
-        super().__init__(packages, folder)
+    def __init__(self, packages: DnfDatabase, directory: str, repositories: Sequence[Repository]) -> None:
+        super().__init__(packages, directory)
         # dnf writes whole URLs, with their passwords, to logs that anybody may read.
-        self.host.path(f"{folder}/logdir").mkdir(0o700, parents=True)
+        self.host.path(f"{directory}/logdir").mkdir(0o700, parents=True)
         self._main = config.sections(self.host, config.MAIN_CONFIG).get("main", {})
         self._keys: list[str] = []
         ours = [config.repo_path(repository.name) for repository in repositories]
         self._providers: dict[str, set[Package]] = {}
         repos = {name: repo for name, repo in config.enabled_repos(self.host).items() if repo["file"] not in ours}
         texts = [text for name, repo in repos.items() for text in (name, *repo.values())]
-        expanded = expand_variables(self.host, texts, folder)
+        expanded = expand_variables(self.host, texts, directory)
         self._repos = {
             expanded[name]: {key: expanded[value] for key, value in repo.items()} for name, repo in repos.items()
         }
         # dnf reads the repositories in its main file by itself.
         for position, path in enumerate(sorted({repo["file"] for repo in repos.values()} - {config.MAIN_CONFIG})):
-            self.host.write(f"{folder}/repos/{position:03}.repo", self.host.read(path) or "", mode=0o600)
+            self.host.write(f"{directory}/repos/{position:03}.repo", self.host.read(path) or "", mode=0o600)
         self._required: dict[str, Repository] = {}
         for repository in repositories:
             try:
@@ -72,8 +72,8 @@ class DnfIndex(Index):
                 self.failures[repository.name] = error
         self._rows = self._read()
 
-    def download(self, versions: Mapping[str, str], folder: str) -> dict[str, str]:
-        files = {name: f"{folder}/{self._file_name(name, version)}" for name, version in versions.items()}
+    def download(self, versions: Mapping[str, str], directory: str) -> dict[str, str]:
+        files = {name: f"{directory}/{self._file_name(name, version)}" for name, version in versions.items()}
         missing = {name: versions[name] for name in files if not self.host.exists(files[name])}
         self._fetch(files, missing, "reinstall", *self._specs(missing))
         return files
@@ -87,9 +87,9 @@ class DnfIndex(Index):
             self._providers[name] = {package for package in self._parse(output) if not package.name.endswith(".i686")}
         return [package for package in among if package in self._providers[name]]
 
-    def _download_transaction(self, transaction: Transaction, folder: str) -> dict[str, str]:
+    def _download_transaction(self, transaction: Transaction, directory: str) -> dict[str, str]:
         versions = transaction.install
-        files = {name: f"{folder}/{self._file_name(name, version)}" for name, version in versions.items()}
+        files = {name: f"{directory}/{self._file_name(name, version)}" for name, version in versions.items()}
         missing = {name: versions[name] for name in files if not self.host.exists(files[name])}
         self._fetch(files, missing, "install", "--allowerasing", *self._specs(versions))
         return files
@@ -126,7 +126,7 @@ class DnfIndex(Index):
         return {**self.settings, config.stream_path(module): config.stream_file(module, stream) if has_stream else None}
 
     def _dnf(self, *arguments: str, exclusions: Sequence[str] = ()) -> Output:
-        real = self.packages.real(self.folder)
+        real = self.packages.real(self.directory)
         options = [f"{name}={real}/{name}" for name in ("cachedir", "persistdir", "logdir")]
         options += [f"reposdir={real}/repos", "install_weak_deps=0", "clean_requirements_on_remove=0", "retries=2"]
         # Every stream is looked at. `_verify` checks signatures, as dnf would import keys into the live database.
@@ -146,26 +146,26 @@ class DnfIndex(Index):
                     # The site's own key for it may be enough.
                     self._keys.append(self._trusted_key(repository))
                 return name
-        key, private = self._trusted_key(repository), f"{self.folder}/{repository.name}.asc"
+        key, private = self._trusted_key(repository), f"{self.directory}/{repository.name}.asc"
         self._keys.append(key)
         location = self._location(repository.url)
         self.settings.update({key_path: key, path: config.repo_file(repository, location, key_path)})
         self.host.write(private, key)
-        copy = f"{self.folder}/repos/{os.path.basename(path)}"
+        copy = f"{self.directory}/repos/{os.path.basename(path)}"
         self.host.write(copy, config.repo_file(repository, location, self.packages.real(private)), mode=0o600)
         self._repos[config.repo_id(repository.name)] = {"repo_gpgcheck": str(repository.signs_metadata), "file": path}
         return config.repo_id(repository.name)
 
     def _location(self, url: str) -> dict[str, str]:
-        """Credentials get options of their own, since every later run of dnf would log them with the URL."""
+        """The repository options for a URL. Credentials get their own, since dnf would log them with the URL."""
         address, user, password = split_credentials(url)
         if user is None:
             return {"baseurl": url}
-        username, secret = (literal(self.host, text, self.folder) for text in (user, password))
+        username, secret = (literal(self.host, text, self.directory) for text in (user, password))
         if username is None or secret is None:
             raise RolloutError(
                 f"dnf would misread the credentials of {redact(url)}: they have a control character or a dnf variable.",
-                "Use others in rollout_repositories.",
+                "Use a user name and password without those in rollout_repositories.",
             )
         return {"baseurl": address, "username": username, "password": secret}
 
@@ -184,7 +184,9 @@ class DnfIndex(Index):
             # Metadata that has not changed need not be fetched again.
             skipped = shutil.ignore_patterns("packages", "*.pid")
             with contextlib.suppress(shutil.Error):
-                shutil.copytree(self.host.path(_LIVE_CACHE), self.host.path(f"{self.folder}/cachedir"), ignore=skipped)
+                shutil.copytree(
+                    self.host.path(_LIVE_CACHE), self.host.path(f"{self.directory}/cachedir"), ignore=skipped
+                )
         # --assumeyes accepts the keys of signed metadata, into the private cache.
         output = self._dnf("--assumeyes", "--refresh", "repoquery", "--available", "--queryformat", _QUERY)
         failures = re.findall(r"Failed to download metadata for repo '([^']+)':? *(.*)", output.stderr)
@@ -197,7 +199,8 @@ class DnfIndex(Index):
                 )
         if not output.ok and not failures:
             raise RolloutError(
-                f"dnf cannot read its sources: {explain(output)}", "Mend them until `dnf repolist` runs."
+                f"dnf cannot read its sources: {explain(output)}",
+                "Fix the node's dnf repositories until `dnf repolist` works.",
             )
         return self._parse(output)
 
@@ -217,10 +220,10 @@ class DnfIndex(Index):
         return f"{self.packages.spec(name, version.split(':')[-1]).removesuffix(f'.{arch}')}.{arch}.rpm"
 
     def _fetch(self, files: Mapping[str, str], missing: Mapping[str, str], *command: str) -> None:
-        """Only a package whose signature holds is moved to its place in `files`."""
+        """Downloads the missing packages. Only one with a valid signature is moved to its place in `files`."""
         if not missing:
             return
-        inbox = f"{self.folder}/downloads"
+        inbox = f"{self.directory}/downloads"
         output = self._dnf("--assumeyes", "--downloadonly", f"--destdir={self.packages.real(inbox)}", *command)
         if not output.ok:
             raise RolloutError(
@@ -246,7 +249,7 @@ class DnfIndex(Index):
             if not self._is_signed(file):
                 raise RolloutError(
                     f"{package.name} {package.version} is not signed by a key that this node or its repository names.",
-                    "Set gpgkey in the repository's file. For a mirror that signs anew, "
+                    "Set gpgkey in the repository's file. For a mirror that signs with its own key, "
                     "give key_url and key_fingerprint in rollout_repositories.",
                 )
 
@@ -262,10 +265,10 @@ class DnfIndex(Index):
     def _keyring(self) -> str:
         installed = self.packages.run("rpm", "--query", "gpg-pubkey", "--queryformat", "%{description}\n")
         self._import([*self._keys, *[installed.stdout] * installed.ok])
-        return self.packages.real(f"{self.folder}/keyring")
+        return self.packages.real(f"{self.directory}/keyring")
 
     def _import(self, keys: Iterable[str]) -> None:
-        draft, ring = f"{self.folder}/import.asc", f"{self.folder}/keyring"
+        draft, ring = f"{self.directory}/import.asc", f"{self.directory}/keyring"
         self.host.path(ring).mkdir(exist_ok=True)
         for key in keys:
             self.host.write(draft, key)

@@ -41,8 +41,8 @@ def repack(packages: PackageDatabase, package: str, target: str) -> None:
         header = Header(bytes.fromhex(host.must(*query, fix="Repair rpm's database.")))
     except (ValueError, struct.error) as error:
         raise RolloutError(f"rpm's database has no usable header for {package}.") from error
-    with packages.scratch() as folder:
-        payload = host.path(f"{folder}/payload")
+    with packages.scratch() as directory:
+        payload = host.path(f"{directory}/payload")
         payload.touch(mode=0o600)
         # The node is serving, so this takes the cheapest compression.
         with gzip.GzipFile(payload, "wb", compresslevel=1) as archive:

@@ -19,12 +19,12 @@ with open(sys.argv[1]) as file:
 """
 
 
-def expand_variables(host: Host, texts: Iterable[str], folder: str) -> dict[str, str]:
-    """Each text with its expansion. `folder` is for a temporary file, since a URL may hold a password."""
+def expand_variables(host: Host, texts: Iterable[str], directory: str) -> dict[str, str]:
+    """Each text with its expansion. `directory` is for a temporary file, since a URL may hold a password."""
     expanded = {text: text for text in texts}
     pending = [text for text in expanded if "$" in text or "\\" in text]
     if pending:
-        request = f"{folder}/variables.json"
+        request = f"{directory}/variables.json"
         host.write(request, json.dumps(pending), mode=0o600)
         python = (host.read(host.which("dnf") or "") or "").partition("\n")[0].removeprefix("#!").split()
         fix = "Repair dnf until `dnf repolist` runs."
@@ -33,8 +33,8 @@ def expand_variables(host: Host, texts: Iterable[str], folder: str) -> dict[str,
     return expanded
 
 
-def literal(host: Host, text: str, folder: str) -> str | None:
+def literal(host: Host, text: str, directory: str) -> str | None:
     """How to write `text` as an option's value, or None where this dnf cannot be given it."""
     spellings = [text, re.sub(r"[\\$]", r"\\\g<0>", text)] if text.isprintable() else []
-    expanded = expand_variables(host, spellings, folder)
+    expanded = expand_variables(host, spellings, directory)
     return next((f'"{spelling}"' for spelling in spellings if expanded[spelling] == text), None)

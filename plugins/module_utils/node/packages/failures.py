@@ -18,7 +18,7 @@ def compiler_errors(host: Host, text: str) -> str:
     for path in dict.fromkeys(_MAKE_LOG.findall(text)):
         lines = tidy(host.read(path) or "")
         found += [line for line in lines if _COMPILER_ERROR.search(line)][:_COMPILER_LINES] or lines[-_COMPILER_LINES:]
-    return f"The compiler said: {' '.join(dict.fromkeys(found))}" if found else ""
+    return f"Compiler errors: {' '.join(dict.fromkeys(found))}" if found else ""
 
 
 def script_output(text: str, start: str, failure: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""A private view of the repositories: the site's sources and one or more of ours, read into a temporary folder."""
+"""A private view of the repositories: the site's sources and those that we add, read into a temporary directory."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ _ROOM_TO_INSTALL = 4
 
 
 class Index(ABC):
-    def __init__(self, packages: PackageDatabase, folder: str) -> None:
+    def __init__(self, packages: PackageDatabase, directory: str) -> None:
         self.packages = packages
         self.host = packages.host
-        self.folder = folder
+        self.directory = directory
         self.settings: dict[str, str | None] = {}  # the files that make our repositories live
         self.problems: list[str] = []  # the site's sources that could not be read
-        self.failures: dict[str, RolloutError] = {}  # ours that could not, by name
+        self.failures: dict[str, RolloutError] = {}  # the added repositories that could not be read, by name
 
     @abstractmethod
     def _offered(self, patterns: tuple[str, ...]) -> list[Package]: ...
@@ -34,21 +34,21 @@ class Index(ABC):
     def _resolve(self, request: Request) -> Transaction: ...
 
     @abstractmethod
-    def download(self, versions: Mapping[str, str], folder: str) -> dict[str, str]:
+    def download(self, versions: Mapping[str, str], directory: str) -> dict[str, str]:
         """Fetch these packages and no others, checking signatures. Returns name: path."""
 
     @abstractmethod
     def providers(self, name: str, among: Iterable[Package]) -> list[Package]:
         """Those of these offered packages whose metadata says that they provide the one of this name."""
 
-    def _download_transaction(self, transaction: Transaction, folder: str) -> dict[str, str]:
-        return self.download(transaction.install, folder)
+    def _download_transaction(self, transaction: Transaction, directory: str) -> dict[str, str]:
+        return self.download(transaction.install, directory)
 
     def _settings_for(self, request: Request) -> dict[str, str | None]:
         return self.settings
 
     def offered(self, *patterns: str) -> dict[str, list[Package]]:
-        """The builds that can be downloaded of each package whose name matches a glob, oldest first."""
+        """The versions that can be downloaded of each package whose name matches a glob, oldest first."""
         found: dict[str, list[Package]] = {}
         for package in sorted(dict.fromkeys(self._offered(patterns)), key=lambda item: version_order(item.version)):
             found.setdefault(package.name, []).append(package)
@@ -69,7 +69,7 @@ class Index(ABC):
         return sorted(name for name, version in wanted.items() if Package(name, version) not in offered.get(name, []))
 
     def simulate(self, request: Request) -> Transaction:
-        """What the package manager would do. Refuses to touch another's hold, or to remove more than was allowed."""
+        """What the package manager would do. Refuses to change a held package, or to remove more than was allowed."""
         self.packages.refuse_held({**dict.fromkeys(request.remove), **_exact(request)})
         transaction = self._resolve(request)
         self.packages.refuse_held({**dict.fromkeys(transaction.remove), **transaction.install})
@@ -78,12 +78,12 @@ class Index(ABC):
 
     def stage(self, transaction: Transaction, version: Version, notes: Mapping[str, Any] | None = None) -> Staged:
         """Download a transaction into the cache, from where `PackageManager.install` needs no network."""
-        folder = cache.folder_for(transaction.request.component, version)
-        self.host.path(folder).mkdir(parents=True, exist_ok=True)
-        cache.drop_damaged(self.host, folder)
-        files = self._download_transaction(transaction, folder)
+        directory = cache.directory_for(transaction.request.component, version)
+        self.host.path(directory).mkdir(parents=True, exist_ok=True)
+        cache.drop_damaged(self.host, directory)
+        files = self._download_transaction(transaction, directory)
         self._require_room(sum(self.host.path(path).stat().st_size for path in files.values()) * _ROOM_TO_INSTALL)
-        staged = Staged(transaction, version, folder, files, self._settings_for(transaction.request), notes or {})
+        staged = Staged(transaction, version, directory, files, self._settings_for(transaction.request), notes or {})
         return replace(staged, changed=cache.save(self.host, staged))
 
     @property
@@ -97,7 +97,7 @@ class Index(ABC):
             if free < size:
                 raise RolloutError(
                     f"{place} has {free >> 20} MiB free, and the installation needs about {(size >> 20) + 1} MiB.",
-                    "Free some space, then run again.",
+                    "Free some disk space, then run again.",
                 )
 
 

@@ -17,7 +17,7 @@ from .index import Index
 from .model import Package, Request, Staged, version_order
 from .repository import Repository
 
-# Names the staged folder while its transaction runs, so that it can be finished after a crash.
+# Names the staged directory while its transaction runs, so that it can be finished after a crash.
 _PENDING = f"{STATE_DIR}/pending-transaction"
 
 
@@ -36,7 +36,7 @@ class PackageManager(PackageDatabase):
     def _write_pins(self, component: str, versions: Mapping[str, str]) -> None: ...
 
     @abstractmethod
-    def _open_index(self, folder: str, repositories: Sequence[Repository]) -> Index: ...
+    def _open_index(self, directory: str, repositories: Sequence[Repository]) -> Index: ...
 
     @abstractmethod
     def _settle(self) -> None:
@@ -67,14 +67,14 @@ class PackageManager(PackageDatabase):
 
         Unless `strict`, one of these that cannot be read is listed in the index's `failures`, not raised.
         """
-        with self.scratch() as folder:
-            index = self._open_index(folder, [repository for repository in repositories if repository])
+        with self.scratch() as directory:
+            index = self._open_index(directory, [repository for repository in repositories if repository])
             if strict and index.failures:
                 raise next(iter(index.failures.values()))
             yield index
 
     def staged(self, component: str, version: Version) -> Staged | None:
-        """The newest staged transaction for a branch, line or exact version."""
+        """The newest staged transaction for a branch, minor version or exact version."""
         found = [staged for staged in cache.load_all(self.host, component) if version.covers(staged.version)]
         return found[-1] if found else None
 
@@ -97,7 +97,7 @@ class PackageManager(PackageDatabase):
         """Make a staged transaction's source live and carry it out, or what is left of it, with no network."""
         cache.verify(self.host, staged)
         self.wait()
-        if self.host.read(_PENDING) != staged.folder:
+        if self.host.read(_PENDING) != staged.directory:
             self.recover()
         transaction = staged.transaction
         files = {name: path for name, path in staged.files.items() if self._is_due(name, staged)}
@@ -107,7 +107,7 @@ class PackageManager(PackageDatabase):
             marks.note(self, staged)
         self._script_failure = None
         with self._settings(staged.settings):
-            self.host.write(_PENDING, staged.folder)
+            self.host.write(_PENDING, staged.directory)
             try:
                 self._change(files, remove, transaction.request)
             finally:
@@ -148,8 +148,9 @@ class PackageManager(PackageDatabase):
         if self._unfinished():
             broken = ", ".join(name for name, package in self.installed().items() if not package.complete)
             raise RolloutError(
-                f"An earlier {self.name} transaction was cut short and cannot be finished from here: {broken}.",
-                f"Repair it with `{self.repair_command}`, then run again.",
+                f"An earlier {self.name} transaction was interrupted, "
+                f"and these packages cannot be repaired automatically: {broken}.",
+                f"Repair them with `{self.repair_command}`, then run again.",
             )
         return True
 
@@ -158,14 +159,14 @@ class PackageManager(PackageDatabase):
         return list(self.versions(name for staged in cache.load_all(self.host) for name in staged.transaction.remove))
 
     def wait(self) -> None:
-        """Until nobody else is using the package manager."""
+        """Waits until no other process is using the package manager."""
         deadline = time.monotonic() + self.lock_timeout
         while self.busy():
             self._installed = None
             if time.monotonic() > deadline:
                 raise RolloutError(
-                    f"Another program has kept {self.name} busy for {self.lock_timeout} s.",
-                    "Let it end, or raise rollout_lock_timeout, then run again.",
+                    f"Another process has kept {self.name} busy for {self.lock_timeout} s.",
+                    "Wait for it to finish, or raise rollout_lock_timeout, then run again.",
                 )
             time.sleep(0.5)
 

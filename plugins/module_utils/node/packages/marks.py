@@ -36,8 +36,8 @@ class Marks:
 def note(packages: PackageDatabase, staged: Staged) -> None:
     """Record the marks before a transaction. One that is being resumed keeps the record of its first attempt."""
     pending = _pending(packages)
-    if pending is None or pending[0] != staged.folder:
-        packages.host.write(_PENDING, json.dumps({"folder": staged.folder, "marks": asdict(Marks.of(packages))}))
+    if pending is None or pending[0] != staged.directory:
+        packages.host.write(_PENDING, json.dumps({"folder": staged.directory, "marks": asdict(Marks.of(packages))}))
 
 
 def carry_over(packages: PackageDatabase) -> None:

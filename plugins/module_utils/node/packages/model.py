@@ -27,7 +27,7 @@ class Package:
 
 @dataclass(frozen=True)
 class Hold:
-    """Somebody else's wish that a package stay as it is."""
+    """A hold, pin or exclusion on a package that gpufleet.rollout did not set."""
 
     name: str  # may be a glob
     allows: str  # a glob of package versions; empty allows no change
@@ -64,7 +64,7 @@ class Staged:
 
     transaction: Transaction
     version: Version
-    folder: str
+    directory: str
     files: Mapping[str, str]  # package name: path
     settings: Mapping[str, str | None]  # path: text of the sources and keys that go live with it; None removes
     notes: Mapping[str, Any]  # the component's own

@@ -30,7 +30,7 @@ COMMON_ARGUMENTS: dict[str, Any] = {
 @dataclass(frozen=True)
 class Repository:
     name: str  # names the source and key files, and is its key in rollout_repositories
-    url: str  # once configured, the folder that apt or dnf is pointed at
+    url: str  # once configured, the directory that apt or dnf is pointed at
     key_url: str  # a URL, a path on the node, or a name relative to `url`
     fingerprints: tuple[str, ...]
     suite: str = "/"  # apt; "/" is a flat repository
@@ -65,7 +65,7 @@ class Repository:
         if not re.fullmatch(r"(https?://[^\s{}#/]+|file:/)[^\s{}#]*", address):
             known = ", ".join(f"{{{name}}}" for name in placeholders) or "none"
             raise RolloutError(
-                f"rollout_repositories.{self.name}.{option}: {redact_url(text)!r} is not an address.",
+                f"rollout_repositories.{self.name}.{option}: {redact_url(text)!r} is not a valid URL.",
                 f"Give an http, https or file URL without spaces. Placeholders: {known}.",
             )
         return address
@@ -98,7 +98,7 @@ def same_place(one: str, other: str) -> bool:
 
 
 def place_of(url: str) -> str:
-    """Like apt, this ignores scheme, credentials and trailing slashes."""
+    """A URL without its scheme, credentials and trailing slashes, which apt ignores too."""
     return re.sub(r"^[\w+]+:/*", "", split_credentials(url)[0]).rstrip("/")
 
 

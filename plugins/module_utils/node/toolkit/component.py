@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ..facts import NodeFacts, Offer, ToolkitFacts
-from ..interface import Inquiry, NodeComponent
+from ..interface import NodeComponent, OfferRequest
 from ..observe import Observer
 from ..packages import PackageManager, Repository
 from ..verify.model import Check, Expected, fits
@@ -25,7 +25,7 @@ class Toolkit(NodeComponent[ToolkitFacts]):
     def version(self, facts: ToolkitFacts) -> str | None:
         return facts["version"]
 
-    def is_ours(self, facts: ToolkitFacts, node: NodeFacts, is_named: bool) -> bool:
+    def can_manage(self, facts: ToolkitFacts, node: NodeFacts, is_named: bool) -> bool:
         return facts["owner"] in ("packages", "none")
 
     def read(self, node: Observer) -> ToolkitFacts:
@@ -34,8 +34,8 @@ class Toolkit(NodeComponent[ToolkitFacts]):
     def repository(self, node: Observer, mirrors: Mapping[str, Any]) -> Repository | None:
         return toolkit_repository(node.system.os, mirrors.get(self.name))
 
-    def offer(self, inquiry: Inquiry) -> Offer:
-        return inquiry.unless_failed(toolkit_offer(inquiry.packages, inquiry.index()), self.name, "nvidia")
+    def offer(self, request: OfferRequest) -> Offer:
+        return request.unless_failed(toolkit_offer(request.packages, request.index()), self.name, "nvidia")
 
     def packages(self, manager: PackageManager) -> Iterable[str]:
         return toolkit_packages(manager)

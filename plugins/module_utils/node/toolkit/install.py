@@ -44,7 +44,7 @@ def toolkit_repository(os: OsFacts, options: Mapping[str, Any] | None) -> Reposi
 
 def toolkit_offer(packages: PackageManager, index: Index) -> Offer:
     return Offer(
-        versions={"nvidia": [str(version) for version in sorted(_builds(index))]},
+        versions={"nvidia": [str(version) for version in sorted(_offered_sets(index))]},
         source="nvidia",
         restorable=not index.missing(packages.versions(toolkit_packages(packages))),
         errors={},
@@ -58,13 +58,13 @@ def ensure_toolkit(
         raise RolloutError(
             f"Container Toolkit {wanted} is refused: releases before {FLOOR} have known container escapes or write "
             "broken containerd settings.",
-            f"Ask for a line or version from '{FLOOR.head(2)}' on.",
+            f"Set rollout_toolkit, or the module's version, to '{FLOOR.head(2)}' or later.",
         )
     facts = toolkit_facts(host, packages)
     if facts["owner"] == "operator":
         raise RolloutError(
-            "The GPU Operator runs the Container Toolkit on this node, and a second copy would fight with it.",
-            "Set toolkit.version in the Operator's values, or toolkit.enabled to false to hand it over.",
+            "The GPU Operator runs the Container Toolkit on this node, and a second copy would conflict with it.",
+            "Set toolkit.version in the GPU Operator's Helm values, or toolkit.enabled to false to use host packages.",
         )
     before, pins = facts["packages"], packages.pins(COMPONENT)
     version = find_version(facts["version"] or "")
@@ -90,23 +90,23 @@ def ensure_toolkit(
     }
 
 
-def _builds(index: Index) -> dict[Version, dict[str, str]]:
+def _offered_sets(index: Index) -> dict[Version, dict[str, str]]:
     """The versions that all four packages are offered at."""
-    builds: dict[Version, dict[str, str]] = {}
+    sets: dict[Version, dict[str, str]] = {}
     for name, offered in index.offered(*CORE, *COMPANIONS).items():
         for package in offered:
             # A tilde in the upstream part marks a release candidate.
             if package.upstream and "~" not in package.version.rsplit("-", 1)[0]:
-                builds.setdefault(package.upstream, {})[name] = package.version
-    return {version: build for version, build in builds.items() if set(CORE) <= build.keys()}
+                sets.setdefault(package.upstream, {})[name] = package.version
+    return {version: package_set for version, package_set in sets.items() if set(CORE) <= package_set.keys()}
 
 
 def _resolve(packages: PackageManager, index: Index, wanted: Version) -> tuple[Transaction, Version, dict[str, Any]]:
-    builds = {version: build for version, build in _builds(index).items() if version >= FLOOR}
-    version = max(filter(wanted.covers, builds), default=None)
+    sets = {version: package_set for version, package_set in _offered_sets(index).items() if version >= FLOOR}
+    version = max(filter(wanted.covers, sets), default=None)
     if version is None:
-        raise not_offered("Container Toolkit", wanted, builds, index)
+        raise not_offered("Container Toolkit", wanted, sets, index)
     names = {*CORE, *toolkit_packages(packages)}
-    install = {name: build for name, build in builds[version].items() if name in names}
+    install = {name: package_version for name, package_version in sets[version].items() if name in names}
     request = Request(COMPONENT, install, remove=sorted(names - install.keys()), may_remove=_OBSOLETE)
     return index.simulate(request), version, {}

@@ -31,13 +31,13 @@ def toolkit_packages(packages: PackageManager) -> list[str]:
 
 def toolkit_facts(host: Host, packages: PackageManager | None) -> ToolkitFacts:
     names = toolkit_packages(packages) if packages else []
-    members = [packages.installed()[name] for name in names] if packages else []
-    versions = {member.upstream for member in members if member.upstream}
-    whole = set(CORE) <= set(names) and all(member.complete for member in members)
+    installed = [packages.installed()[name] for name in names] if packages else []
+    versions = {package.upstream for package in installed if package.upstream}
+    whole = set(CORE) <= set(names) and all(package.complete for package in installed)
     return ToolkitFacts(
         owner=_owner(host, bool(names)),
         version=str(min(versions)) if versions else None,
-        packages={member.name: member.version for member in members},
+        packages={package.name: package.version for package in installed},
         in_lockstep=whole and len(versions) == 1,
         pinned=packages is not None and packages.is_pinned(COMPONENT, names),
         foreign_holds=packages.foreign_holds(names) if packages else [],

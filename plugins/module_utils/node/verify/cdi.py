@@ -70,9 +70,9 @@ def start_container(node: Observer, runtime: Runtime, spec: Spec) -> Check:
             how = f"containerd started a container with {name}"
             output = list_gpus_with_ctr(node.host, runtime.ctr, spec, device)
         else:
-            program = oci_runtime(node.host, runtime)
-            how = f"{program}, not {runtime.title} itself, started a container with the edits of {name}"
-            output = list_gpus_with_oci(node.host, program, spec, device)
+            binary = oci_runtime(node.host, runtime)
+            how = f"{binary}, not {runtime.title} itself, started a container with the edits of {name}"
+            output = list_gpus_with_oci(node.host, binary, spec, device)
     if not output.ok:
         raise RolloutError(f"A container with {name} failed with exit code {output.rc}: {output.tail}", _RUN_CDI)
     wanted = usable_uuids(node.system.survey)

@@ -33,7 +33,7 @@ def read_expected(options: Mapping[str, Any]) -> Expected:
 
 
 def host_checks(node: Observer, expected: Expected) -> Iterator[Check]:
-    """Everything but the container, which is worth starting only on a node that passes these. All only read."""
+    """The read-only checks of the kernel and the components. The container check runs only if these pass."""
     if expected.kernel:
         yield _kernel(node, expected.kernel)
     for component in COMPONENTS.values():
@@ -43,8 +43,6 @@ def host_checks(node: Observer, expected: Expected) -> Iterator[Check]:
 def _kernel(node: Observer, wanted: str) -> Check:
     running = node.system.kernel["running"]
     if running != wanted:
-        fix = (
-            "If it crashed and the old one took over, the console has the cause. Else check the boot loader's default."
-        )
+        fix = f"If {wanted} crashed at boot, the console log has the cause. Otherwise check the boot loader's default."
         return Check("kernel", "failed", f"The node has booted kernel {running}, not {wanted}.", fix)
     return Check("kernel", "passed", f"Kernel {running} is running.")

@@ -1,6 +1,6 @@
 """Starts a real container with the node's GPUs injected from a CDI spec. It needs no image and no network.
 
-The container's root is an empty folder with the host's C library mounted in. The spec brings nvidia-smi.
+The container's root is an empty directory with the host's C library mounted in. The spec brings nvidia-smi.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ _CRIO_RUNTIMES = ("/usr/libexec/crio/crun", "/usr/libexec/crio/runc", "crio-crun
 
 
 def list_gpus_with_ctr(host: Host, ctr: Sequence[str], spec: Spec, device: str) -> Output:
-    """containerd's client resolves the device name among all specs, with the library that the daemon uses."""
+    """Runs `nvidia-smi -L` in a container with ctr, which resolves CDI devices with the same library as the daemon."""
     client = [*ctr, "--namespace", "gpufleet-rollout"]
     mounts = [f"--mount=type=bind,src={path},dst={path},options=rbind:ro" for path in _libraries(host, spec)]
     # A check that was killed leaves its container behind.
@@ -42,19 +42,24 @@ def list_gpus_with_ctr(host: Host, ctr: Sequence[str], spec: Spec, device: str) 
 
 
 def oci_runtime(host: Host, runtime: Runtime) -> str:
-    candidates = _CRIO_RUNTIMES if runtime.name == "crio" else (f"{runtime.folder}/runc", "runc", "crun")
-    program = next(filter(None, map(host.which, candidates)), None)
-    if program is None:
-        raise RolloutError("Neither crun nor runc is there to start a container.", "Install one of them.")
-    return program
+    candidates = _CRIO_RUNTIMES if runtime.name == "crio" else (f"{runtime.directory}/runc", "runc", "crun")
+    binary = next(filter(None, map(host.which, candidates)), None)
+    if binary is None:
+        raise RolloutError(
+            "Neither crun nor runc is installed, so no container can be started.", "Install crun or runc."
+        )
+    return binary
 
 
-def list_gpus_with_oci(host: Host, program: str, spec: Spec, device: str) -> Output:
-    """CRI-O and containerd 1.7 apply CDI only to pods, which need an image. So the edits go to the OCI runtime."""
-    host.run(program, "delete", "--force", _NAME, timeout=30)
+def list_gpus_with_oci(host: Host, binary: str, spec: Spec, device: str) -> Output:
+    """Runs `nvidia-smi -L` in a container with the OCI runtime, applying the spec's edits itself.
+
+    CRI-O and containerd 1.7 apply CDI only to pods, which need an image.
+    """
+    host.run(binary, "delete", "--force", _NAME, timeout=30)
     with _empty_root(host):
         host.write(f"{_BUNDLE}/config.json", json.dumps(_oci_config(host, spec, device)))
-        return host.run(program, "run", "--bundle", _BUNDLE, _NAME, timeout=_TIMEOUT)
+        return host.run(binary, "run", "--bundle", _BUNDLE, _NAME, timeout=_TIMEOUT)
 
 
 @contextlib.contextmanager
@@ -62,8 +67,8 @@ def _empty_root(host: Host) -> Iterator[str]:
     shutil.rmtree(host.path(_BUNDLE), ignore_errors=True)
     try:
         # The toolkit's hooks write the loader's cache, and fail without /etc.
-        for folder in ("etc", "tmp"):
-            host.path(f"{_BUNDLE}/rootfs/{folder}").mkdir(parents=True)
+        for directory in ("etc", "tmp"):
+            host.path(f"{_BUNDLE}/rootfs/{directory}").mkdir(parents=True)
         yield f"{_BUNDLE}/rootfs"
     finally:
         shutil.rmtree(host.path(_BUNDLE), ignore_errors=True)
@@ -83,9 +88,9 @@ def _smi(spec: Spec) -> tuple[str, str]:
 def _libraries(host: Host, spec: Spec) -> list[str]:
     needed = host.run("ldd", "/bin/sh", _smi(spec)[0], timeout=30).stdout
     paths = set(re.findall(r"(/\S+) \(0x", needed))
-    for folder in {posixpath.dirname(path) for path in paths if path.endswith("/libc.so.6")}:
-        paths.update(f"{folder}/{name}" for name in _GLIBC_PARTS if host.exists(f"{folder}/{name}"))
-    # The driver's own libraries have to come from the spec, or the check would prove nothing.
+    for directory in {posixpath.dirname(path) for path in paths if path.endswith("/libc.so.6")}:
+        paths.update(f"{directory}/{name}" for name in _GLIBC_PARTS if host.exists(f"{directory}/{name}"))
+    # The driver's own libraries have to come from the spec, or the check would verify nothing.
     return sorted(path for path in paths if not posixpath.basename(path).startswith(("libnvidia", "libcuda")))
 
 
@@ -134,6 +139,6 @@ def _oci_mount(mount: dict[str, Any]) -> dict[str, Any]:
 
 
 def _oci_device(host: Host, node: dict[str, Any]) -> dict[str, Any]:
-    """The spec is known not to be stale by now, so the host's numbers are the spec's."""
+    """The OCI entry for a device node. The spec is not stale, so the host's device numbers are the spec's."""
     number = host.path(node.get("hostPath") or node["path"]).stat().st_rdev
     return {"path": node["path"], "type": "c", "major": os.major(number), "minor": os.minor(number), "fileMode": 0o666}

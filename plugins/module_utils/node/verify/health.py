@@ -14,8 +14,8 @@ from ..health.rdma import is_on_bus
 from ..observe import Observer
 from .model import Check
 
-# The checks that can fail for what the GPUs and links have been through, and not for the software on the node.
-OF_THE_MACHINE = ("ecc", "row-remap", "recovery", "pcie", "nvlink", "xid", "rdma", "health")
+# The checks that can fail because of the state of the GPUs and links, and not of the software on the node.
+HARDWARE_CHECKS = ("ecc", "row-remap", "recovery", "pcie", "nvlink", "xid", "rdma", "health")
 
 
 def health_checks(node: Observer, health: Health, baseline: HealthBaseline | None, awake: bool) -> Iterator[Check]:
@@ -76,7 +76,7 @@ def check_cuda(node: Observer, others: Sequence[Check], copy: bool) -> tuple[Che
         return Check("cuda", "skipped", "There is no GPU or MIG instance that CUDA could use."), result
     message = f"CUDA starts with {result.devices} device(s)."
     if copy:
-        message += f" A buffer went to {result.copied} of them and back."
+        message += f" A test buffer was copied to {result.copied} of them and back."
     if copy and result.copied < result.devices:
         message += " The compute mode of the others allows no further process."
     return Check("cuda", "passed", message), result

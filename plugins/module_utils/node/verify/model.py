@@ -1,4 +1,4 @@
-"""What a node is held to, and the outcome of one check."""
+"""What is expected of a node, and the outcome of one check."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ class Check:
     status: Literal["passed", "failed", "skipped"]
     message: str
     fix: str = ""
-    may_settle: bool = False  # a failure that waiting can mend
-    hardware: bool = False  # a failure that no rollback can mend
+    may_settle: bool = False  # a failure that waiting can fix
+    hardware: bool = False  # a failure that no rollback can fix
     ends_at_reboot: bool = False
 
 

@@ -49,8 +49,8 @@ def precheck(host: Host, options: Mapping[str, Any], check_mode: bool) -> dict[s
             checks.append(_cdi(node, node.runtime, options.get("runtime_schemas") or {}, changes, check_mode))
         elif node.system.survey.failure and any(item.name == "gpus" for item in checks):
             # Named now, or a waiver for the GPU alone would let the node be drained and then fail on its spec.
-            message = f"No CDI spec can be made while nvidia-smi fails. {node.system.survey.failure}"
-            checks.append(Check("cdi", "failed", message, "Bring back every GPU."))
+            message = f"No CDI spec can be generated while nvidia-smi fails. {node.system.survey.failure}"
+            checks.append(Check("cdi", "failed", message, "Repair the node until nvidia-smi lists every GPU."))
         else:
             checks.append(NO_CONTAINER)
     checks += [_unless_fixed(node, check, changes) for check in _health(node, options, check_mode)]
@@ -60,7 +60,7 @@ def precheck(host: Host, options: Mapping[str, Any], check_mode: bool) -> dict[s
 
 
 def _health(node: Observer, options: Mapping[str, Any], check_mode: bool) -> Iterator[Check]:
-    """A node that has failed against its baseline is held to that one, and does not get its fault as the new one."""
+    """Runs the health checks and records a baseline. A node that has failed verification keeps its earlier one."""
     health = read_health(node.host, node.system.survey)
     baseline = load_baseline(node.host) if options.get("baseline") else None
     if not (baseline and baseline["held"]):
@@ -98,26 +98,28 @@ def _unless_fixed(node: Observer, check: Check, changes: Collection[str]) -> Che
 
 
 def _mig(host: Host, gpus: list[Any], changes: Collection[str]) -> Iterator[Check]:
-    """Whether the layout can be put back after the reboot."""
+    """Whether the layout can be restored after the reboot."""
     if "mig" not in changes and not any(gpu["mig_mode"] for gpu in gpus) and host.glob(_GPU_INSTANCES):
         message = "GPUs are partitioned, and nvidia-smi cannot read the layout, so it would be lost at the reboot."
-        yield Check("mig", "failed", message, "Have a MIG manager or a before-release hook partition them again.")
+        yield Check(
+            "mig", "failed", message, "Have a MIG manager or the rollout_before_release hook partition the GPUs again."
+        )
         return
     pending = [gpu for gpu in gpus if gpu["mig_mode"] and gpu["mig_pending"] not in (None, gpu["mig_mode"])]
     try:
-        check_recorded(gpus, "The MIG layout could not be put back after the reboot")
+        check_recorded(gpus, "The MIG layout could not be restored after the reboot")
     except RolloutError as error:
-        yield Check("mig", "failed", error.cause, "Partition the GPUs in a before-release hook.")
+        yield Check("mig", "failed", error.cause, "Partition the GPUs in the rollout_before_release hook.")
         return
     if pending and "mig" not in changes:
         message = f"MIG mode is {pending[0]['mig_mode']} on {pending[0]['address']}, and the reboot would change it."
-        yield Check("mig", "failed", message, "Take the pending change back with `nvidia-smi -mig`, or complete it.")
+        yield Check("mig", "failed", message, "Undo the pending change with `nvidia-smi -mig`, or complete it.")
     elif any(gpu["mig_mode"] == "enabled" for gpu in gpus):
-        yield Check("mig", "passed", "The MIG layout can be put back after the reboot.")
+        yield Check("mig", "passed", "The MIG layout can be restored after the reboot.")
 
 
 def _boot(node: Observer, changes: Collection[str]) -> Check:
-    """The module of a new driver is judged when it is built. All else about the next boot can be known now."""
+    """Checks the next boot, except for a new driver's module, which is checked when it is built."""
     kernel = node.system.kernel["next"]
     if kernel is None:
         fix = "Check /boot and the boot loader's default entry."
@@ -136,22 +138,22 @@ def _boot(node: Observer, changes: Collection[str]) -> Check:
 
 
 def _cdi(node: Observer, runtime: Runtime, schemas: SchemaTable, changes: Collection[str], check_mode: bool) -> Check:
-    """With the node's own spec where that is right, and otherwise with the one that its toolkit would write."""
+    """Checks CDI with the node's spec if that is current, and otherwise with the one that the toolkit generates."""
     host, state = node.host, CdiState(node.host, node.system.survey)
-    # The UVM device may be made only when a driver is next loaded, so a spec without it is judged by a container.
+    # The UVM device may be made only when a driver is next loaded, so a spec without it is tested in a container.
     is_final = node.cdi["current"] and state.main is not None and state.main.allows_cuda
     if is_final or state.nothing_to_describe or operator_writes_specs(host):
         return check_cdi(node, runtime, {} if "containerd" in changes else schemas, check_mode)
     try:
-        spec = state.sites_own or generate(host, state)
+        spec = state.custom_spec or generate(host, state)
     except RolloutError as error:
         if "toolkit" in changes:
-            return Check("cdi", "skipped", f"The present toolkit makes no spec. {error.cause}")
+            return Check("cdi", "skipped", f"The installed toolkit cannot generate a CDI spec. {error.cause}")
         return Check("cdi", "failed", error.cause, error.fix)
     try:
         ensure_spec(host, None if "containerd" in changes else runtime, schemas, False, check_mode=True)
         if check_mode:
-            return Check("cdi", "skipped", "A spec can be made. Check mode starts no container.")
+            return Check("cdi", "skipped", "A CDI spec can be generated. Check mode starts no container.")
         # containerd's client knows only the specs on disk.
         return start_container(node, replace(runtime, ctr=()), spec)
     except RolloutError as error:

@@ -1,4 +1,4 @@
-"""From a list of checks to a module's result."""
+"""Turns a list of checks into a module's result."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ def failures(checks: Sequence[Check], waived: Collection[str]) -> list[Check]:
 
 
 def result_of(checks: Sequence[Check], waived: Collection[str], **more: Any) -> dict[str, Any]:
-    """Raises, with the same result as its details, if a check has failed that is not waived."""
+    """Returns the module's result, or raises an error that carries it if a check has failed and is not waived."""
     rows = [
         {
             "name": check.name,

@@ -1,4 +1,4 @@
-"""Records what a node is, and secures what it takes to get back there."""
+"""Records a node's state, and saves the packages and files that a rollback to it needs."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ from ..facts import Baseline
 from ..observe import Observer
 from ..packages import PackageManager, rollback
 from . import files
-from .store import PackageSet, Record, backup_folder, files_folder, make_private
+from .store import PackageSet, Record, backup_dir, files_dir, make_private
 
 
-def packages_folder(record: Record, package_set: PackageSet) -> str:
-    return f"{backup_folder(record)}/packages-{'-'.join(package_set['components'])}"
+def packages_dir(record: Record, package_set: PackageSet) -> str:
+    return f"{backup_dir(record)}/packages-{'-'.join(package_set['components'])}"
 
 
 def installed_names(packages: PackageManager, components: Iterable[str]) -> list[str]:
@@ -33,7 +33,7 @@ def package_set(packages: PackageManager, components: Sequence[str]) -> PackageS
 
 def baseline(node: Observer) -> Baseline:
     survey = node.system.survey
-    # A GPU that is dead already cannot be asked back.
+    # A GPU that has already failed is not expected after the upgrade.
     working = [gpu for gpu in survey.gpus if gpu in survey.answering or "vfio" in str(gpu["bound_driver"])]
     rest = Baseline(
         driver_flavor=node.driver["on_disk_flavor"] or node.driver["loaded_flavor"],
@@ -53,7 +53,7 @@ def add_new_components(node: Observer, packages: PackageManager, record: Record,
     if new := [name for name in COMPONENTS if name not in record["before"]]:
         found = files.describe_all(node.host, _paths(node, packages, new) - record["files"].keys())
         if not check_mode:
-            files.save(node.host, found, files_folder(record))
+            files.save(node.host, found, files_dir(record))
         record["files"].update(found)
         record["before"] = cast(Baseline, {**versions(node), **record["before"]})
 
@@ -78,33 +78,33 @@ def describe_files(node: Observer, packages: PackageManager, record: Record) -> 
     record["files"] = files.describe_all(node.host, paths)
 
 
-def secure_files(node: Observer, record: Record) -> None:
+def save_files(node: Observer, record: Record) -> None:
     make_private(node.host)
-    files.save(node.host, record["files"], files_folder(record))
+    files.save(node.host, record["files"], files_dir(record))
     # Also where the packages are as they were at staging: a kernel may have been installed since.
     for wanted in record["package_sets"]:
         _save_more(node, record, wanted)
 
 
-def secure_packages(
+def save_packages(
     node: Observer, packages: PackageManager, record: Record, wanted: PackageSet, options: Mapping[str, Any]
 ) -> list[str]:
-    """Returns why some could not be secured."""
+    """Saves the rollback packages. Returns why any could not be saved."""
     make_private(node.host)
     _save_more(node, record, wanted)
-    folder = packages_folder(record, wanted)
+    directory = packages_dir(record, wanted)
     origins = [item.origin(node, options) for item in COMPONENTS.values() if item.name in wanted["components"]]
-    return rollback.secure(packages, wanted["versions"], folder, origins)
+    return rollback.save(packages, wanted["versions"], directory, origins)
 
 
 def drop_unused(node: Observer, record: Record) -> None:
-    """What an earlier staging of this record left."""
-    files.drop_unused(node.host, record["files"], files_folder(record))
-    used = [packages_folder(record, item) for item in record["package_sets"]]
-    for folder in set(node.host.glob(f"{backup_folder(record)}/packages-*")) - set(used):
-        shutil.rmtree(node.host.path(folder))
+    """Removes the backup files that an earlier staging of this record left, and that it no longer uses."""
+    files.drop_unused(node.host, record["files"], files_dir(record))
+    used = [packages_dir(record, item) for item in record["package_sets"]]
+    for directory in set(node.host.glob(f"{backup_dir(record)}/packages-*")) - set(used):
+        shutil.rmtree(node.host.path(directory))
 
 
 def _save_more(node: Observer, record: Record, wanted: PackageSet) -> None:
     for name in wanted["components"]:
-        COMPONENTS[name].save(node, backup_folder(record))
+        COMPONENTS[name].save(node, backup_dir(record))

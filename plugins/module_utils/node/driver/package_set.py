@@ -1,4 +1,4 @@
-"""Which packages make up the driver. They are told by name and version, so a set that we did not install is found."""
+"""Which packages make up the driver. They are recognised by name and version, whoever installed them."""
 
 from __future__ import annotations
 
@@ -31,9 +31,9 @@ FAMILIES = (
 PINNING = "nvidia-driver-pinning*"
 # Versioned like the kernel that they were built for.
 PREBUILT = ("linux-modules-nvidia-[0-9][0-9][0-9]-*", "linux-objects-nvidia-[0-9][0-9][0-9]-*")
-# Prebuilt modules need this at their very version, so it has to go back with them.
+# Prebuilt modules need this at their exact version, so it has to be rolled back with them.
 SIGNATURES = "linux-signatures-nvidia-*"
-# Each build has a package of its own, so earlier ones linger.
+# Each driver version has a package of its own, so earlier ones linger.
 OLD_FIRMWARE = "nvidia-firmware-*-*.*"
 # NVIDIA's for one RHEL kernel. They carry the driver's version, in their names too.
 PRECOMPILED = ("kmod-nvidia-[0-9][0-9][0-9].*", "kmod-nvidia-open-[0-9][0-9][0-9].*")
@@ -88,13 +88,13 @@ def is_versioned(package: Package) -> bool:
     return version is not None and len(version.parts) > 1 and version.parts[0] in _BRANCHES
 
 
-def is_member(package: Package) -> bool:
+def is_pinnable(package: Package) -> bool:
     """Whether this is a part of the driver that we pin."""
     return is_versioned(package) or stem(package.name) in INTERFACE_LIBRARIES or bool(interface_library(package.name))
 
 
 def is_strict(package: Package) -> bool:
-    """Whether this has to be at the driver's very version."""
+    """Whether this has to be at the driver's exact version."""
     return is_versioned(package) and not matches(package.name, LOOSE) and not is_stub(package)
 
 
@@ -143,27 +143,30 @@ def stem(name: str) -> str:
     return re.sub(r"^(libnvidia-(?:fmdrv|imex))\d$", r"\1", base) + architecture
 
 
-def members(packages: PackageDatabase) -> list[Package]:
+def pinnable_packages(packages: PackageDatabase) -> list[Package]:
     """The installed packages that we pin."""
     # The first test is only for speed: a node has a thousand packages.
     likely = (package for name, package in packages.installed().items() if re.search("nv|cuda", name, re.IGNORECASE))
-    return sorted(filter(is_member, likely), key=lambda package: package.name)
+    return sorted(filter(is_pinnable, likely), key=lambda package: package.name)
 
 
 def driver_packages(packages: PackageDatabase) -> list[str]:
     """Everything installed that a change of driver may replace or remove."""
     others = [name for name in packages.installed() if re.search("nvidia|glx", name) and matches(name, UNVERSIONED)]
-    return sorted({*others, *(package.name for package in members(packages))})
+    return sorted({*others, *(package.name for package in pinnable_packages(packages))})
 
 
 def debian_support(packages: PackageDatabase) -> list[str]:
-    """The installed ones. Elsewhere nvidia-kernel-common is a part of the driver, and carries its version."""
+    """Debian's installed support packages. Elsewhere nvidia-kernel-common is a versioned part of the driver."""
     installed = packages.installed()
     return [name for name in DEBIAN_SUPPORT if name in installed and not is_versioned(installed[name])]
 
 
 def has_precompiled_proprietary(names: Iterable[str]) -> bool:
-    """Such a RHEL node keeps its flavour where it can, since NVIDIA's repository has no precompiled open modules."""
+    """Whether RHEL's precompiled proprietary modules are among these packages.
+
+    Such a node keeps its flavour where it can, since NVIDIA's repository has no precompiled open modules.
+    """
     return any(matches(name, PRECOMPILED[:1]) for name in names)
 
 
@@ -202,7 +205,7 @@ def hardware_entries(system: System, names: Names) -> list[str]:
 
 
 def missing_packages(packages: PackageDatabase, system: System, names: Names, version: Version) -> list[str]:
-    installed = [member.name for member in members(packages)]
+    installed = [package.name for package in pinnable_packages(packages)]
     present = set(map(stem, installed))
     choices = [alternatives(entry, version) for entry in hardware_entries(system, names)]
     choices += [[library] for library in map(interface_library, installed) if library]

@@ -1,4 +1,4 @@
-"""A containerd to move to, whichever source it comes from."""
+"""The interface for installing containerd from a package or from a tarball."""
 
 from __future__ import annotations
 
@@ -30,32 +30,32 @@ class Node:
         return self.repositories.get(name) or {}
 
 
-class Supply(ABC):
-    """One source. Only `install` changes anything live, and it needs no network."""
+class Installer(ABC):
+    """Installs containerd from one source. Only `install` changes the running system, and it needs no network."""
 
     def __init__(self, node: Node) -> None:
         self.node = node
 
     @property
     @abstractmethod
-    def folder(self) -> str:
+    def directory(self) -> str:
         """Where it installs the binaries."""
 
     @abstractmethod
     def resolve(self, wanted: Version) -> Version:
-        """The newest build of a line, or the exact one, once it is known to be installable. Writes nothing."""
+        """Resolves a minor or exact version to the newest version that can be installed. Writes nothing."""
 
     @abstractmethod
     def stage(self, wanted: Version) -> tuple[Version, bool]:
-        """Resolve and download. Returns the build, and whether anything was new."""
+        """Resolves and downloads. Returns the version, and whether anything was new."""
 
     @abstractmethod
     def staged(self, wanted: Version) -> Version:
-        """The build that was staged earlier."""
+        """The version that was staged earlier."""
 
     @abstractmethod
     def binary(self, version: Version) -> contextlib.AbstractContextManager[str]:
-        """The staged containerd program, to try a config with."""
+        """The staged containerd binary, for validating a config."""
 
     @abstractmethod
     def install(self, version: Version) -> None: ...
