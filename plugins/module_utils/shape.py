@@ -34,7 +34,7 @@ def misfit(document: Any, shape: Any, place: str = "") -> str | None:
     found = _checker(shape)(document)
     if found is None:
         return None
-    return f"{(place + found).lstrip('.') or 'its content'} is missing or has the wrong type"
+    return f"{(place + found).lstrip('.') or 'its content'} is missing or invalid"
 
 
 def require_shape(document: Any, shape: Any, name: str, place: str = "") -> None:

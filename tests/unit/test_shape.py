@@ -50,7 +50,7 @@ def test_a_field_that_a_release_did_not_require_is_optional(file):
 
 def test_a_dataclass_is_built_from_the_fields_that_it_knows():
     assert build(Fallback, FALLBACK | {"later": 1}) == Fallback(**FALLBACK)
-    with pytest.raises(ValueError, match=r"^known\[0\] is missing or of the wrong kind"):
+    with pytest.raises(ValueError, match=r"^known\[0\] is missing or invalid"):
         build(Fallback, FALLBACK | {"known": [6]})
     with pytest.raises(ValueError, match=r"^new is missing"):
         build(Fallback, {"old": "6.1"})

@@ -93,7 +93,7 @@ def test_when_only_the_edited_config_fails_cri_serves_again_on_the_old_one(boot)
     config = machine.node.read(CONFIG)
     guard = f"[Service]\nRestart=no\nExecStartPre=/bin/sh -c '! grep -q nvidia {CONFIG}'\n"
     machine.node.write("/etc/systemd/system/containerd.service.d/site.conf", guard)
-    assert "CRI serves with it" in machine.attempt()["msg"]
+    assert "containerd serves CRI with it." in machine.attempt()["msg"]
     assert machine.node.read(CONFIG) == config
     assert machine.facts()["cri_serving"]
 

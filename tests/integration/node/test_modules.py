@@ -34,7 +34,7 @@ def test_reading_and_check_mode_leave_no_trace(lab):
 
 
 @pytest.mark.sample
-def test_a_stale_spec_fails_verification_until_cdi_mends_it(lab):
+def test_a_stale_spec_fails_verification_until_cdi_fixes_it(lab):
     node = lab.node("gpu1")
     node.sh(
         f"mkdir -p /etc/cdi; nvidia-ctk cdi generate | sed s/580.178.04/535.261.03/ | tee /etc/cdi/nvidia.yaml {SPEC}"

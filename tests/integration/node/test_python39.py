@@ -51,4 +51,4 @@ def test_python_3_9_finds_each_fault_where_this_python_does():
     version, faults = json.loads(said.stdout)
     assert (version, faults[:3]) == ([3, 9], [None] * 3)
     assert faults[3:] == [misfit(document, shapes[name]) for name, document in damaged]
-    assert "before.gpus[0].mig_mode is missing or of the wrong kind" in faults
+    assert "before.gpus[0].mig_mode is missing or invalid" in faults

@@ -80,7 +80,7 @@ def test_back_through_a_power_cut_and_up_again_with_pods(upgraded):
 
     lab.fault("repository-down")
     cut_power_in_dpkg(lab, "back.yml")
-    assert "cut short" in call(lab, "node_journal", state="restored", fails=True)["msg"]
+    assert "was interrupted" in call(lab, "node_journal", state="restored", fails=True)["msg"]
     play(lab, "back")
     lab.fault("repository-down", on=False)
     assert (stack(lab), state(node)) == (old_stack(), original)

@@ -27,7 +27,7 @@
           gpufleet.rollout.driver: {download_only: true}
         - name: Download the toolkit
           gpufleet.rollout.container_toolkit: {download_only: true}
-        - name: Secure the way back
+        - name: Save the rollback packages
           gpufleet.rollout.node_journal: {state: staged}
     - name: Open the journal
       gpufleet.rollout.node_journal: {state: changing}

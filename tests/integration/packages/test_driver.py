@@ -77,7 +77,7 @@ def test_pinning_alone_needs_no_network_reloads_nothing_and_lets_other_updates_t
     assert gpu.packages()["nvidia-container-toolkit"] != before["nvidia-container-toolkit"]
 
 
-def test_unattended_update_under_a_loaded_driver_is_an_owed_reboot(boot):
+def test_unattended_update_under_a_loaded_driver_requires_a_reboot(boot):
     gpu = boot("current")
     gpu.upgrade_everything()
     facts = gpu.facts()
@@ -129,7 +129,7 @@ def test_fabric_manager_moves_in_lockstep_under_its_new_name(boot):
     assert gpu.sh("systemctl is-system-running --wait >/dev/null; systemctl is-active nvidia-fabricmanager") == "active"
 
 
-def test_missing_or_stray_fabric_manager_is_mended(boot):
+def test_missing_or_stray_fabric_manager_is_fixed(boot):
     gpu = boot("nvswitch")
     gpu.sh("dpkg --purge nvidia-fabricmanager-535")
     assert gpu.facts()["driver"]["missing_packages"] == ["nvidia-fabricmanager"]

@@ -38,7 +38,7 @@ def test_toolkit_moves_in_lockstep_through_the_sites_entry_and_stays_pinned(boot
     assert not gpu.run("container_toolkit", version="1.20")["changed"]
 
 
-def test_toolkit_out_of_step_is_judged_by_its_oldest_and_mended(boot):
+def test_toolkit_out_of_step_is_checked_by_its_oldest_and_fixed(boot):
     gpu = boot("current")
     gpu.sh("cd /tmp && apt-get update && apt-get download libnvidia-container1=1.17.8-1 && dpkg -i libnvidia*.deb")
     toolkit = gpu.facts()["toolkit"]

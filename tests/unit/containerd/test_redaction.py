@@ -64,7 +64,7 @@ def test_other_settings_and_empty_credentials_are_shown():
     assert Secrets().redact(text) == text
 
 
-def test_a_programs_message_loses_the_secrets_that_it_quotes():
+def test_a_commands_message_loses_the_secrets_that_it_quotes():
     secrets = Secrets()
     secrets.redact('password = "hunter2"')
     assert secrets.scrub("bad value hunter2 at https://a:b@c") == "bad value REDACTED at https://REDACTED@c"

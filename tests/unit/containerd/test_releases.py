@@ -62,7 +62,7 @@ def test_a_line_means_a_known_release():
         releases.exact_release(find_version("9.1"))
 
 
-def test_only_known_programs_are_taken_from_a_whole_tarball():
+def test_only_known_binaries_are_taken_from_a_whole_tarball():
     def archive(*names):
         data = io.BytesIO()
         with tarfile.open(fileobj=data, mode="w:gz") as file:

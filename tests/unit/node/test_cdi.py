@@ -174,7 +174,7 @@ def test_a_spec_with_the_previous_drivers_libraries_is_stale_and_replaced(node):
     node.install_driver("595.91.07")
     assert facts(node)["specs"][0]["stale"] == [
         "it is for driver 580.178.04, but 595.91.07 is loaded",
-        "it names files that are gone: /usr/lib/x86_64-linux-gnu/libcuda.so.580.178.04",
+        "it names files that no longer exist: /usr/lib/x86_64-linux-gnu/libcuda.so.580.178.04",
     ]
     assert not facts(node)["current"]
     assert cdi(node)["driver"] == "595.91.07"

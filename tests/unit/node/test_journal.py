@@ -131,7 +131,7 @@ def test_a_rollback_enables_fabric_manager_again(node):
     assert node.link(link) == unit
 
 
-def test_a_kill_at_any_point_of_staging_or_rollback_is_mended_by_running_again(tmp_path):
+def test_a_kill_at_any_point_of_staging_or_rollback_is_fixed_by_running_again(tmp_path):
     for lives in itertools.count():
         node, kills = AptNode(tmp_path / str(lives)), 0
         original = node.settings()
@@ -151,7 +151,7 @@ def test_a_kill_at_any_point_of_staging_or_rollback_is_mended_by_running_again(t
     assert lives > 5
 
 
-def test_check_mode_writes_nothing_and_shows_the_way_back(node):
+def test_check_mode_writes_nothing_and_shows_the_rollback(node):
     before = node.files()
     assert all(journal(node, state, check_mode=True)["changed"] for state in ("staged", "changing"))
     assert node.files() == before
@@ -172,7 +172,7 @@ def test_a_resume_keeps_the_first_baseline(node):
     assert node.settings() == original
 
 
-def test_only_the_targets_packages_are_secured_until_a_resume_widens_it(node):
+def test_only_the_targets_packages_are_saved_until_a_resume_adds_one(node):
     original = node.settings()
     journal(node, "changing", target={"toolkit": "1.20.0"})
     assert not node.glob(f"{BACKUPS}/*/*/nvidia-dkms*")
@@ -191,7 +191,7 @@ def test_what_changed_between_staging_and_the_drain_is_what_comes_back(node):
     assert node.settings() == expected
 
 
-def test_staging_the_next_upgrade_keeps_the_way_back_from_the_last(node):
+def test_staging_the_next_upgrade_keeps_the_backup_of_the_last(node):
     original = node.settings()
     assert journal(upgraded(node), "staged")["journal"]["before"]["driver"] == "580.178.04"
     assert journal_facts(node)["state"] == "done"
@@ -244,7 +244,7 @@ def test_a_rollback_that_cannot_end_does_not_begin(node, lost):
     for path in upgraded(node).glob(f"{BACKUPS}/1/{lost}"):
         node.remove(path)
     before = node.settings(), node.read(JOURNAL)
-    with pytest.raises(RolloutError, match="Cannot go back"):
+    with pytest.raises(RolloutError, match="Cannot roll back"):
         journal(node, "restoring")
     assert ((node.settings(), node.read(JOURNAL)), node.packages) == (before, NEW)
 
@@ -258,7 +258,7 @@ def test_a_rollback_that_cannot_end_does_not_begin(node, lost):
         (lambda text: "[]", "not a rollout journal"),
         (lambda text: text + " " * 2**22, "larger than 4 MiB"),
         (lambda text: text.replace('"schema": 1', '"schema": 2'), "schema 2: a newer"),
-        (lambda text: text.replace('"done"', '"gone"'), r"current\.state is missing or of the wrong kind"),
+        (lambda text: text.replace('"done"', '"gone"'), r"current\.state is missing or invalid"),
         (lambda text: text.replace('"done"', '"staged"'), r"current\.state cannot be staged"),
         (lambda text: text.replace('"toolkit": "1.17.8"', '"toolkit": 1.17'), r"current\.before\[toolkit\] is missing"),
         (lambda text: text.replace('"toolkit": "1.17.8"', '"x": 1'), r"current\.before\.toolkit is missing"),
@@ -282,9 +282,9 @@ def test_a_journal_that_was_moved_away_does_not_cost_its_backup(node):
 @pytest.mark.parametrize(
     ("state", "options", "message"),
     [
-        ("restoring", {}, "no record to go back to"),
+        ("restoring", {}, "no journal record to roll back to"),
         ("done", {}, "No upgrade is under way"),
-        ("staged", {"keep": 0}, "would delete the way back"),
+        ("staged", {"keep": 0}, "would delete the backup that a rollback needs"),
         ("staged", {"target": {"drivers": "580"}}, "drivers is not a component"),
         ("staged", {"target": {"toolkit": 1.2}}, "Put the version in quotes"),
     ],

@@ -78,7 +78,7 @@ def test_a_rollback_to_a_renamed_module_may_reboot(host):
 
 
 @pytest.mark.parametrize("folder", [f"{LIBRARIES}/nvidia/tesla-535", "/usr/lib64/nvidia", "/usr/lib/nvidia-535"])
-def test_libraries_in_a_folder_of_their_own(host, folder):
+def test_libraries_in_a_directory_of_their_own(host, folder):
     host.put(f"{folder}/libnvidia-ml.so.{VERSION}")
     assert driver_facts(host, None, System(host))["libraries"] == VERSION
 

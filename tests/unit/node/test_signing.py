@@ -179,8 +179,8 @@ def test_a_kernel_that_is_seen_not_to_enforce_is_believed_until_another_boots(no
     assert "not signed" in node.put("/boot/vmlinuz-9.1.0").refusal()
 
 
-def test_the_vendors_key_is_judged_before_a_prebuilt_driver_is_staged(node):
+def test_the_vendors_key_is_checked_before_a_prebuilt_driver_is_staged(node):
     packages = SimpleNamespace(installed=lambda: {"kmod-nvidia-580.178.04-5.14.0-503.14.1": None})
     _require_vendors_key(packages, System(node))
-    with pytest.raises(RolloutError, match="would reject the vendor's modules"):
+    with pytest.raises(RolloutError, match="would reject the vendor's prebuilt modules"):
         _require_vendors_key(packages, System(node.signed_by("other")))

@@ -258,7 +258,7 @@ def test_a_drop_in_of_the_hosts_toolkit_is_never_removed_unasked(node):
     assert_refused(node.put(DROP_IN, f"version = 3\n[plugins.'{NEW_CRI}']\n{HOSTS_RUNTIME}"), DROP_IN)
 
 
-def test_a_kill_at_any_point_is_mended_by_running_again(tmp_path):
+def test_a_kill_at_any_point_is_fixed_by_running_again(tmp_path):
     upgraded = OperatorNode(tmp_path / "upgraded", SITE)
     upgrade(upgraded)
     upgraded.pod("1.20", "start")

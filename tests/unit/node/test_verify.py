@@ -174,7 +174,7 @@ def test_nvlink5_needs_its_management_modules_although_nvidia_smi_looks_fine(nod
     fails(node.put("/sys/module/ib_umad/initstate"), "fabric", "Not every GPU reports a fabric")
 
 
-def test_older_nvswitch_systems_are_judged_by_fabric_manager(node):
+def test_older_nvswitch_systems_are_checked_by_fabric_manager(node):
     assert verify(node.with_pci("0005:00:00.0", "1af1", "0x068000"))["fabric"]["status"] == "passed"
     fails(node.program("systemctl", rc=3), "fabric", "Fabric Manager is not running")
 
@@ -233,7 +233,7 @@ def test_the_mig_layout_has_to_be_the_recorded_one(node):
     fails(node.slice(0), "mig", "has MIG on, no instances, not 1 x 1g.10gb, 1 x 3g.40gb", gpus=before)
 
 
-def test_the_winning_spec_is_judged_although_a_container_would_start(node):
+def test_the_winning_spec_is_checked_although_a_container_would_start(node):
     old = node.spec()
     old["containerEdits"]["deviceNodes"][0]["major"] = 510
     fails(node.save_spec("/var/run/cdi/nvidia.yaml", old), "cdi", "/var/run/cdi/nvidia.yaml is stale.*nvidia-uvm")

@@ -52,7 +52,7 @@ def server(monkeypatch):
 
 
 @pytest.mark.parametrize("password", [*PASSWORDS, "123/Zq8"])
-def test_a_programs_output_loses_the_password_and_keeps_the_rest(tmp_path, password):
+def test_a_commands_output_loses_the_password_and_keeps_the_rest(tmp_path, password):
     line = "E: Failed to fetch http://{0}@mirror:8080/a/InRelease 401, and https://{0}@other/b\nMaintainer: a@b\n"
     assert printed(tmp_path, line.format(f"ops:{password}")) == line.format("***")
 

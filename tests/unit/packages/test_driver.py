@@ -94,7 +94,7 @@ def test_runfile_driver_beside_a_packaged_fabric_manager(tmp_path, marked):
     ("state", "reason"),
     [({"on_disk": R595, "libraries": R595}, f"{R595} is on disk"), ({"libraries": R595}, f"libraries are {R595}")],
 )
-def test_owed_reboot_is_found_without_nvidia_smi(tmp_path, state, reason):
+def test_required_reboot_is_found_without_nvidia_smi(tmp_path, state, reason):
     assert reason in facts(node(tmp_path, **state))[1]["reasons"][0]
 
 

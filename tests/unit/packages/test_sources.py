@@ -51,16 +51,16 @@ def test_upstream_addresses(os, driver, toolkit):
 @pytest.mark.parametrize(
     "url", ["http://m/c", " http://m/c/ ", "http://m/c/ubuntu2404/x86_64/", "http://m/c/{distro}/{arch}"]
 )
-def test_mirror_may_be_given_as_base_folder_or_pattern(url):
+def test_mirror_may_be_given_as_base_directory_or_pattern(url):
     assert driver_repository(system(), {"url": url}).url == "http://m/c/ubuntu2404/x86_64"
 
 
 @pytest.mark.parametrize(
     ("options", "named"),
     [
-        ({"url": "mirror.example.com"}, "not an address"),
+        ({"url": "mirror.example.com"}, "not a valid URL"),
         ({"url": "http://m/{release}"}, "{distro}"),
-        ({"url": "http://user:secret@m/a\nTrusted: yes"}, "not an address"),
+        ({"url": "http://user:secret@m/a\nTrusted: yes"}, "not a valid URL"),
         ({"key_fingerprint": "3BF863CC"}, "40 hex digits"),
     ],
 )
@@ -124,7 +124,7 @@ def test_version_locks_of_others_are_kept_and_reported(tmp_path, save):
     ]
 
 
-def test_lock_that_somebody_deleted_is_no_longer_ours():
+def test_lock_that_was_deleted_is_no_longer_ours():
     mark = dnf_config.with_locks("", "driver", {"a": "1-1"}).splitlines()[0]
     assert dnf_config.our_locks(f"{mark}\n", "driver") == {}
 
