@@ -131,7 +131,7 @@ class _Job:
             if self.options["source"] != "keep":
                 owner = self.facts.get("owner_name") or self.facts["owner"].replace("other", "another tool")
                 raise RolloutError(
-                    f"containerd is part of {owner} on this node, so no second one is installed.",
+                    f"containerd is part of {owner} on this node, so a second one is not installed.",
                     "Leave rollout_containerd_source at keep.",
                 )
             return self.present if wanted.covers(self.present) else wanted
