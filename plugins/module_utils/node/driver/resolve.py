@@ -83,7 +83,8 @@ def resolve(index: Index, system: System, target: Target) -> tuple[Transaction, 
     offered = catalog.versions([target.flavor])
     version = max(filter(target.version.covers, offered), default=None)
     if version is None:
-        raise catalog.near_miss(target.version, target.flavor) or not_offered("driver", target.version, offered, index)
+        near_miss = catalog.near_miss(target.version, target.flavor)
+        raise near_miss or not_offered("driver", "rollout_driver", target.version, offered, index)
     selection = catalog.select(version, target.flavor)
     refuse_losses(catalog.losses(selection), version)
     required = {**selection.required, **_pinning(index.packages, catalog, version)}

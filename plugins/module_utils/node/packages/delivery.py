@@ -58,9 +58,9 @@ def obtain(
         return index.stage(transaction, version, notes)
 
 
-def not_offered(component: str, wanted: Version, offered: Iterable[Version], index: Index) -> RolloutError:
+def not_offered(title: str, variable: str, wanted: Version, offered: Iterable[Version], index: Index) -> RolloutError:
     newest = ", ".join(map(str, sorted(offered)[-8:])) or "none"
     return RolloutError(
-        f"No repository has {component} {wanted}. Available: {newest}.{index.caveat}",
-        f"Set rollout_{component} to one of those, or name a mirror that has it in rollout_repositories.",
+        f"No repository has {title} {wanted}. Available: {newest}.{index.caveat}",
+        f"Set {variable} to one of those, or name a mirror that has it in rollout_repositories.",
     )

@@ -105,7 +105,7 @@ def _resolve(packages: PackageManager, index: Index, wanted: Version) -> tuple[T
     sets = {version: package_set for version, package_set in _offered_sets(index).items() if version >= FLOOR}
     version = max(filter(wanted.covers, sets), default=None)
     if version is None:
-        raise not_offered("Container Toolkit", wanted, sets, index)
+        raise not_offered("Container Toolkit", "rollout_toolkit", wanted, sets, index)
     names = {*CORE, *toolkit_packages(packages)}
     install = {name: package_version for name, package_version in sets[version].items() if name in names}
     request = Request(COMPONENT, install, remove=sorted(names - install.keys()), may_remove=_OBSOLETE)
