@@ -29,7 +29,7 @@ _NOT_REQUIRED = getattr(typing, "NotRequired", object())
 _CONTAINERS = {list: list, Sequence: list, dict: dict}
 
 
-def misfit(document: Any, shape: Any, place: str = "") -> str | None:
+def shape_error(document: Any, shape: Any, place: str = "") -> str | None:
     """Says where the document first departs from the shape, or returns None. `place` is its own path."""
     found = _checker(shape)(document)
     if found is None:
@@ -38,13 +38,13 @@ def misfit(document: Any, shape: Any, place: str = "") -> str | None:
 
 
 def require_shape(document: Any, shape: Any, name: str, place: str = "") -> None:
-    if fault := misfit(document, shape, place):
+    if fault := shape_error(document, shape, place):
         raise RolloutError(f"{name} is damaged: {fault}.", "Undo any manual edit to it, or generate the file again.")
 
 
 def build(shape: type[Shape], document: Any) -> Shape:
     """Makes the TypedDict or dataclass from the document's matching fields. Raises ValueError on a mismatch."""
-    if fault := misfit(document, shape):
+    if fault := shape_error(document, shape):
         raise ValueError(fault)
     return shape(**{name: document[name] for name in shape.__annotations__ if name in document})
 

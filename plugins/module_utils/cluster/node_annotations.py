@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, TypedDict
 
 from ..errors import RolloutError
-from ..shape import misfit
+from ..shape import shape_error
 from .client import FIELD_MANAGER, Json
 from .dra import DRA_GPU
 from .facts import Deferral
@@ -75,7 +75,7 @@ def read_cordon_annotation(node: Json) -> CordonAnnotation | None:
     if CORDON not in node["metadata"].get("annotations", {}):
         return None
     stored = _document(node, CORDON)
-    if not misfit(stored, _Stored):
+    if not shape_error(stored, _Stored):
         failure, rollout = stored.get("failure"), stored.get("rollout")
         drained = stored.get("drained") is not False
         return CordonAnnotation(

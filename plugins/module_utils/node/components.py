@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Optional
 
 from ..errors import RolloutError
-from ..shape import misfit
+from ..shape import shape_error
 from .containerd.component import Containerd
 from .driver.component import Driver
 from .facts import ComponentFacts, JournalFacts, NodeFacts
@@ -49,9 +49,9 @@ def versions_in(document: Mapping[str, Any]) -> dict[str, str | None]:
     return {name: document[name] for name in COMPONENTS if name in document}
 
 
-def versions_misfit(document: Mapping[str, Any], place: str) -> str | None:
+def versions_error(document: Mapping[str, Any], place: str) -> str | None:
     """Says which of those versions is neither text nor null."""
-    return misfit(versions_in(document), dict[str, Optional[str]], place)
+    return shape_error(versions_in(document), dict[str, Optional[str]], place)
 
 
 def unknown_change(record: JournalFacts, saved: Iterable[str] = ()) -> RolloutError | None:

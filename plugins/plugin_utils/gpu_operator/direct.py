@@ -10,7 +10,7 @@ from typing import Any
 from ...module_utils.cluster.facts import ClusterFacts
 from ...module_utils.errors import RolloutError
 from ...module_utils.findings import Finding, Waiver, worst_first
-from ...module_utils.shape import misfit
+from ...module_utils.shape import shape_error
 from ..matrix import Matrix, apply_waivers
 from ..matrix.inputs import read_fields
 from ..matrix.upgrade_steps import supported_steps, unsupported_step_id
@@ -28,7 +28,7 @@ def read_desired_state(matrix: Matrix, args: Mapping[str, Any]) -> DesiredState:
     given = {item.name: args[item.name] for item in fields(DesiredState) if args.get(item.name) is not None}
     if "version" in given:
         given["version"] = matrix.component(OPERATOR).read(given["version"], "version").text
-    if fault := misfit(given, ClusterArgs):
+    if fault := shape_error(given, ClusterArgs):
         raise RolloutError(f"gpu_operator: {fault}.", "See `ansible-doc gpufleet.rollout.gpu_operator` for its form.")
     given["host_managed"] = read_fields(given.get("host_managed", {}), ("driver", "toolkit"), "host_managed")
     return DesiredState(**given)

@@ -15,7 +15,7 @@ import yaml
 from ...module_utils.errors import RolloutError
 from ...module_utils.node.containerd.releases import is_absent
 from ...module_utils.node.packages import fetch
-from ...module_utils.shape import misfit
+from ...module_utils.shape import shape_error
 from ...module_utils.url_credentials import masked, redact_url, secrets_in, split_credentials, with_credentials
 
 MAX_BYTES = 8 << 20
@@ -108,6 +108,6 @@ class Source:
         return self.shaped(document, shape, what)
 
     def shaped(self, document: Any, shape: Any, what: str) -> Any:
-        if fault := misfit(document, shape):
+        if fault := shape_error(document, shape):
             raise RolloutError(f"{self} is cut short or is not {what}: {fault}.")
         return document

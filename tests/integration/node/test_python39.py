@@ -8,7 +8,7 @@ import pytest
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.facts import NodeFacts
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.journal.store import Record
 from ansible_collections.gpufleet.rollout.plugins.module_utils.node.kernel_fallback import Fallback
-from ansible_collections.gpufleet.rollout.plugins.module_utils.shape import misfit
+from ansible_collections.gpufleet.rollout.plugins.module_utils.shape import shape_error
 from tests.lab import conda
 from tests.unit.test_shape import FALLBACK, ROOT
 
@@ -18,8 +18,8 @@ import json, sys
 from plugins.module_utils.node.facts import NodeFacts
 from plugins.module_utils.node.journal.store import Record
 from plugins.module_utils.node.kernel_fallback import Fallback
-from plugins.module_utils.shape import misfit
-faults = [misfit(document, globals()[name]) for name, document in json.load(sys.stdin)]
+from plugins.module_utils.shape import shape_error
+faults = [shape_error(document, globals()[name]) for name, document in json.load(sys.stdin)]
 print(json.dumps([sys.version_info[:2], faults]))
 """
 
@@ -50,5 +50,5 @@ def test_python_3_9_finds_each_fault_where_this_python_does():
     assert said.returncode == 0, said.stderr
     version, faults = json.loads(said.stdout)
     assert (version, faults[:3]) == ([3, 9], [None] * 3)
-    assert faults[3:] == [misfit(document, shapes[name]) for name, document in damaged]
+    assert faults[3:] == [shape_error(document, shapes[name]) for name, document in damaged]
     assert "before.gpus[0].mig_mode is missing or invalid" in faults

@@ -227,7 +227,7 @@ def edited(path, old, new):
         ({"cilium.json": GOOD["calico.json"]}, "is about 'calico', not cilium"),
         ({"cilium.json": product("cilium")}, "lists no version of Cilium"),
         (edited("cilium.json", "eolFrom", "eol"), r"result.releases\[0\].eolFrom is missing"),
-        (edited("cilium.json", '"name": "1.20"', '"name": 1.20'), r"releases\[0\].name is missing or of the wrong"),
+        (edited("cilium.json", '"name": "1.20"', '"name": 1.20'), r"releases\[0\].name is missing or invalid"),
         (edited("cilium.json", '"name": "1.20"', '"name": "1.20 LTS"'), "where a name such as 1.36"),
         (edited("cilium.json", "2027-07-01", "01/07/2027"), "'01/07/2027' is not a date"),
         (edited("cilium.json", "1.20.90", TEMPLATE), "where a version belongs"),

@@ -6,7 +6,7 @@ import json
 from typing import cast
 
 from ...errors import RolloutError
-from ...shape import misfit
+from ...shape import shape_error
 from ..facts import Health, HealthBaseline
 from ..host import STATE_DIR, Host
 
@@ -29,7 +29,7 @@ def load_baseline(host: Host) -> HealthBaseline | None:
         document = json.loads(host.path(BASELINE).read_bytes())
     except (ValueError, RecursionError):
         raise _damaged("it is not valid JSON") from None
-    if fault := misfit(document, _Document):
+    if fault := shape_error(document, _Document):
         raise _damaged(fault)
     if document.pop("schema") != _SCHEMA:
         raise RolloutError(

@@ -15,7 +15,7 @@ from datetime import datetime
 from typing import TypedDict, cast
 
 from ...errors import RolloutError
-from ...shape import misfit
+from ...shape import shape_error
 from ..cdi.refresh import Refresh
 from ..containerd.toolkit_pod import DROP_IN
 from ..host import Host
@@ -219,7 +219,7 @@ def _load(host: Host, record: Record) -> _Ledger | None:
         document = json.loads(host.read(f"{backup_dir(record)}/ledger.json") or "")
     except ValueError:
         return None
-    if misfit(document, _Ledger):
+    if shape_error(document, _Ledger):
         return None
     for entries in (document[name] or {} for name in _Ledger.__annotations__):
         entries.update({path: files.comparable(saved) for path, saved in entries.items() if saved})

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypedDict, cast
 
 from ...errors import RolloutError
-from ...shape import misfit
+from ...shape import shape_error
 from ..facts import JournalFacts, PlannedRollout
 from ..host import STATE_DIR, Host
 from .files import SavedFile
@@ -156,7 +156,7 @@ def _check(document: Any) -> None:
         )
     if schema != SCHEMA or not {"current", "staged"} <= document.keys():
         raise damaged("it is not a rollout journal")
-    if fault := misfit(document, _Document):
+    if fault := shape_error(document, _Document):
         raise damaged(fault)
     for name, states in (("current", STATES[1:]), ("staged", STATES[:1])):
         if document[name] and document[name]["state"] not in states:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..components import COMPONENTS, unknown_change, versions_misfit
+from ..components import COMPONENTS, unknown_change, versions_error
 from ..host import Host
 from .store import Journal, Record, damaged
 
@@ -13,7 +13,7 @@ def load_journal(host: Host) -> Journal:
     for name, record in (("current", journal.current), ("staged", journal.staged)):
         if record is None:
             continue
-        if fault := versions_misfit(record["before"], f"{name}.before"):
+        if fault := versions_error(record["before"], f"{name}.before"):
             raise damaged(fault)
         if lost := [key for key in saved_components(record) if key in COMPONENTS and key not in record["before"]]:
             raise damaged(f"{name}.before.{lost[0]} is missing")
