@@ -109,14 +109,18 @@ def test_an_interrupted_rehearsal_takes_its_lab_down(tmp_path):
 def test_a_snapshot_that_the_collection_wrote_gives_the_same_node_and_its_upgrade(tmp_path, rehearse):
     directory = tmp_path / "site"
     shutil.copytree(CHECKOUT / "molecule/own_nodes", directory)
+    variables = VARIABLES | {"rollout_containerd": "2.1"}
     original = Lab(f"test-{os.getpid()}-original")
     try:
         scenario.boot(scenario.prepare(directory), original)
-        result = original.playbook("plan", rollout_report_dir=directory, rollout_containerd="2.1")
+        result = original.playbook("plan", rollout_report_dir=directory, **variables)
         assert result.returncode == 0, result.stdout[-3000:]
     finally:
         original.down()
     (directory / "lab.yml").write_text("snapshot: snapshot.json\n")
+    (directory / "molecule.yml").write_text("scenario: {test_sequence: [prepare, converge, verify]}\n")
+    plan = {"import_playbook": "gpufleet.rollout.plan", "vars": variables}
+    (directory / "prepare.yml").write_text(yaml.safe_dump([plan]))
     code, output, results = rehearse(directory)
     assert code == 0, output
 
@@ -125,7 +129,7 @@ def test_a_snapshot_that_the_collection_wrote_gives_the_same_node_and_its_upgrad
         found = {key: facts[key] for key in ("os", "gpus", "nvswitch", "driver", "toolkit", "kubelet")}
         return found | {key: facts["containerd"][key] for key in ("version", "source", "config_files")}
 
-    copy = node(results / "1-converge/snapshot.json")
+    copy = node(results / "1-prepare/snapshot.json")
     assert copy == node(directory / "snapshot.json")
     assert (copy["os"]["version"], copy["driver"]["loaded"], len(copy["gpus"])) == ("22.04", "550.127.08", 8)
     assert copy["config_files"][0]["text"] == (directory / "config.toml").read_text()
