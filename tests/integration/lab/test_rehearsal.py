@@ -14,9 +14,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.lab import Lab, LabError, base_image, scenario
+from tests.lab import Lab, LabError, base_image, gpus, scenario
 from tests.lab.lab import CHECKOUT, LABS
 from tests.lab.packages import containerd
+from tests.lab.scenario import snapshot
 
 pytestmark = pytest.mark.usefixtures("_lab_machine")
 REHEARSE = (CHECKOUT / "tests/lab/ctl", "rehearse")
@@ -52,6 +53,7 @@ def rehearse(tmp_path):
     return run
 
 
+@pytest.mark.sample
 def test_a_failed_upgrade_shows_the_task_and_the_verdict_and_keeps_the_report(tmp_path, rehearse):
     hook = [{"name": "Run the site's smoke test", "ansible.builtin.fail": {"msg": "NCCL found no peer"}}]
     variables = VARIABLES | {"rollout_before_release": [str(tmp_path / "site [a]/hook.yml")]}
@@ -133,6 +135,33 @@ def test_a_snapshot_that_the_collection_wrote_gives_the_same_node_and_its_upgrad
     assert copy == node(directory / "snapshot.json")
     assert (copy["os"]["version"], copy["driver"]["loaded"], len(copy["gpus"])) == ("22.04", "550.127.08", 8)
     assert copy["config_files"][0]["text"] == (directory / "config.toml").read_text()
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "os: almalinux 9.4, gpu: L40S, driver: 580.126.20, driver_flavor: proprietary, driver_modules: prebuilt",
+        "os: rocky 9.6, gpu: H100, nvswitch: true, driver: 550.127.08, driver_flavor: open, toolkit: none",
+        "os: rhel 10.0, gpu: B200, gpu_count: 16, nvswitch: true, driver: 580.126.20, containerd_source: tarball",
+        "os: debian 12, gpu: T4, driver: 550.127.08, driver_flavor: open, containerd_source: tarball",
+        "os: ubuntu 22.04, gpu: A100, nvswitch: true, driver: 550.127.08, driver_source: distro",
+    ],
+    ids=lambda node: node.split()[1],
+)
+def test_the_collection_finds_a_node_as_it_was_described(tmp_path, node):
+    wanted = {"toolkit": "1.19.1", "containerd": "1.7"} | yaml.load(f"{{{node}}}", yaml.BaseLoader)
+    offers = {"driver": ["550.127.08", "580.126.20", "580.178.04"], "toolkit": ["1.14.6", "1.19.1", "1.20.0"]}
+    directory = write(tmp_path, lab={"nodes": {"gpu1": wanted}, "cluster": False, "offers": offers})
+    lab = Lab(f"test-{os.getpid()}-described")
+    try:
+        scenario.boot(scenario.prepare(directory), lab)
+        lab.playbook("audit", rollout_report_dir=directory, **VARIABLES)
+    finally:
+        lab.down()
+    host = snapshot.read(directory / "snapshot.json").hosts["gpu1"]
+    wanted |= {"gpu": gpus.find(wanted["gpu"]).device, "containerd": base_image.upstream_version("old", "containerd")}
+    assert {key: str(host.description[key]).lower() for key in wanted} == wanted
+    assert host.differences == ()
 
 
 def release_tarball(directory, version, holding):

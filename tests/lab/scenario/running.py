@@ -15,12 +15,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import base_image, inventory
+from .. import base_image, inventory, node_files
 from ..errors import LabError
 from ..kinds import Kind
 from ..lab import CHECKOUT, Lab, prepare_machine
+from ..network import GATEWAY
 from ..node import Node
 from ..operator import Operator
+from ..packages import containerd
 from ..packages.stock import DEBIAN_BUILDS
 from . import failure
 from .reading import Scenario, read
@@ -48,7 +50,13 @@ class Outcome:
 def prepare(directory: Path) -> Scenario:
     """Read a scenario. Which containerd the lab has is known only once it has downloaded its base image."""
     prepare_machine(for_nodes=True)
-    return read(directory, {age: base_image.upstream_version(age, "containerd") for age in DEBIAN_BUILDS})
+    scenario = read(directory, {age: base_image.upstream_version(age, "containerd") for age in DEBIAN_BUILDS})
+    # These two raise an error for a tarball that is not what it is named, and for a file that would replace the lab's.
+    for origin in scenario.stock.containerd:
+        containerd.build(origin)
+    for name, kind in scenario.nodes.items():
+        node_files.files(name, 1, GATEWAY, kind, Path("kubeconfig") if scenario.cluster and kind.joins else None)
+    return scenario
 
 
 def _variables(scenario: Scenario) -> dict[str, object]:
@@ -71,10 +79,10 @@ def introduction(scenario: Scenario) -> Iterator[str]:
         yield f"  Unless you set it, {name} is: {shown}"
 
 
-def _check_start(node: Node, kind: Kind, containerd: str) -> None:
+def _check_start(node: Node, kind: Kind, runtime: str) -> None:
     """Raise an error unless the node's own binaries report what was asked for."""
     software = kind.software
-    probes = {'. /etc/os-release; echo "$ID $VERSION_ID"': str(software.system), "containerd --version": containerd}
+    probes = {'. /etc/os-release; echo "$ID $VERSION_ID"': str(software.system), "containerd --version": runtime}
     if software.driver:
         probes["nvidia-smi --query-gpu=driver_version --format=csv,noheader"] = software.driver
         probes["nvidia-smi -L | grep -c ^GPU"] = str(len(kind.gpus))
