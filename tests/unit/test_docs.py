@@ -39,3 +39,9 @@ def test_linked_sections_exist(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_each_source_file_that_the_architecture_names_exists():
+    named = set(re.findall(r"`([\w/]+\.(?:py|yml))`", (ROOT / "docs/architecture.md").read_text()))
+    files = [str(path) for top in ("plugins", "playbooks", "roles", "tests") for path in (ROOT / top).rglob("*.*")]
+    assert {name for name in named if "NAME" not in name and not any(f.endswith(f"/{name}") for f in files)} == set()
