@@ -41,8 +41,9 @@ class Job:
 
     @property
     def events(self):
-        found = (json.loads(path.read_text()) for path in self.artifacts.glob("job_events/[0-9]*-*.json"))
-        return sorted((event for event in found if "counter" in event), key=lambda event: event["counter"])
+        # ansible-runner deletes a partial event once it has written the whole one.
+        files = (path for path in self.artifacts.glob("job_events/*.json") if not path.stem.endswith("partial"))
+        return sorted((json.loads(path.read_text()) for path in files), key=lambda event: event["counter"])
 
     @property
     def result(self):
