@@ -15,9 +15,11 @@ OLDEST, *_, NEWEST = PYTHONS
 
 
 def controller_of(core):
-    """The oldest release comes in its first version, with the oldest libraries. The others have the newest."""
+    """The oldest release comes in the lowest allowed version, with the oldest libraries."""
     if core == OLDEST:
-        return controller(PYTHONS[core], f"ansible-core=={core}.0", *OLDEST_REQUIREMENTS)
+        return controller(
+            PYTHONS[core], "ansible-core" + REQUIRES_ANSIBLE.partition(",")[0].replace(">=", "=="), *OLDEST_REQUIREMENTS
+        )
     return controller(PYTHONS[core], f"ansible-core=={core}.*", *REQUIREMENTS)
 
 
@@ -28,12 +30,12 @@ def upgrade(lab, binaries, origin):
     lab.run(binaries / "ansible-galaxy", "collection", "install", origin, check=True, **options)
     listed = lab.run(binaries / "ansible-playbook", "gpufleet.rollout.upgrade", "--list-tasks", **options)
     assert str(lab.folder / "collections") in listed.stdout
-    result = lab.run(binaries / "ansible-playbook", "gpufleet.rollout.upgrade", **options)
+    result = lab.run(binaries / "ansible-playbook", "gpufleet.rollout.upgrade", timeout=600, **options)
     return result.returncode, result.stdout + result.stderr
 
 
 def test_exactly_the_tested_releases_are_allowed():
-    assert list(SpecifierSet(REQUIRES_ANSIBLE).filter(f"2.{minor}" for minor in range(99))) == list(PYTHONS)
+    assert [f"2.{minor}" for minor in range(99) if f"2.{minor}.99" in SpecifierSet(REQUIRES_ANSIBLE)] == list(PYTHONS)
 
 
 @pytest.mark.parametrize(
