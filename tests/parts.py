@@ -54,8 +54,8 @@ def run(part: str) -> Result:
     if part == LINT:
         code, counts = subprocess.call(["make", "lint"]), ""
     else:
-        with tempfile.TemporaryDirectory() as folder:
-            results = Path(folder, "results.xml")
+        with tempfile.TemporaryDirectory() as directory:
+            results = Path(directory, "results.xml")
             options = ["-q", "-rfEs", "--durations=10", f"--part={part}", f"--junitxml={results}"]
             code = subprocess.call([sys.executable, "-m", "pytest", *options, "tests"])
             counts = _counts(results) if results.exists() else f"pytest ended with {code} and no results"

@@ -29,8 +29,8 @@ def write_snapshot(size: int, path: Path) -> None:
     path.write_text(to_json(example_fleet(size)))
 
 
-def plan(snapshot: Path, folder: Path) -> Cost:
-    variables = {"rollout_snapshot": str(snapshot), "rollout_as_of": "2026-12-25", "rollout_report_dir": str(folder)}
+def plan(snapshot: Path, directory: Path) -> Cost:
+    variables = {"rollout_snapshot": str(snapshot), "rollout_as_of": "2026-12-25", "rollout_report_dir": str(directory)}
     program = Path(sys.executable).with_name("ansible-playbook")
     command = [program, "-i", "localhost,", "gpufleet.rollout.plan", "-e", json.dumps(variables)]
     environment = {**os.environ, "ANSIBLE_COLLECTIONS_PATH": str(ROOT / ".venv/collections")}
@@ -47,16 +47,16 @@ def plan(snapshot: Path, folder: Path) -> Cost:
 
 def measure(size: int) -> Cost:
     with tempfile.TemporaryDirectory() as name:
-        snapshot, folder = Path(name) / "input.json", Path(name) / "report"
+        snapshot, directory = Path(name) / "input.json", Path(name) / "report"
         # In a process of its own, because a child's peak memory starts at its parent's.
         maker = get_context("spawn").Process(target=write_snapshot, args=(size, snapshot))
         maker.start()
         maker.join()
-        costs = sorted((plan(snapshot, folder) for _ in range(RUNS)), key=lambda cost: cost.seconds)
-        with (folder / "plan.json").open() as lines:
+        costs = sorted((plan(snapshot, directory) for _ in range(RUNS)), key=lambda cost: cost.seconds)
+        with (directory / "plan.json").open() as lines:
             if (planned := sum('"status": ' in line for line in lines)) != size:
                 sys.exit(f"The plan has {planned} nodes, not {size}.")
-        sizes = ", ".join(f"{file.name} {file.stat().st_size / 2**20:.2f}" for file in sorted(folder.iterdir()))
+        sizes = ", ".join(f"{file.name} {file.stat().st_size / 2**20:.2f}" for file in sorted(directory.iterdir()))
     cost = costs[RUNS // 2]
     print(f"{size:>5} nodes: {cost.seconds:.1f} s, {cost.cpu_seconds:.1f} s of CPU, {cost.mib:.0f} MiB")
     print(f"       files, in MiB: {sizes}")

@@ -23,7 +23,7 @@ def timed(lab, playbook, inventory):
     """Seconds, and MiB of the largest process."""
     command = lab.playbook_command(playbook, "-i", str(inventory), rollout_fail_on="never")
     start = time.perf_counter()
-    process = lab.popen(*command, cwd=lab.folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = lab.popen(*command, cwd=lab.directory, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
@@ -37,7 +37,7 @@ def aliases(lab, count):
     group = inventory["all"]["children"]["gpu_nodes"]
     real = list(group["hosts"].values())
     group["hosts"] = {f"host{number}": dict(real[number % len(real)]) for number in range(count)}
-    path = lab.folder / f"hosts-{count}.yml"
+    path = lab.directory / f"hosts-{count}.yml"
     path.write_text(yaml.safe_dump(inventory))
     return path
 
@@ -54,7 +54,7 @@ def cordoned_node(lab):
     log = verbose(lab, "upgrade")
     window = log[log.index("Cordon and drain]") : log.rindex("Wait for the GPUs, then uncordon]")]
     calls = len(MODULE_CALL.findall(window))
-    seconds = json.loads((lab.folder / "rollout-report/report.json").read_text())["nodes"]["gpu1"]["seconds"]
+    seconds = json.loads((lab.directory / "rollout-report/report.json").read_text())["nodes"]["gpu1"]["seconds"]
     print(f"Between cordon and release: {calls} module calls; seconds: {seconds}")
     yield 0 < calls <= MAX_CORDONED_CALLS
     for playbook in ("audit", "upgrade"):
@@ -66,7 +66,7 @@ def cordoned_node(lab):
 def many_hosts(lab):
     lab.up(gpu1="current", gpu2="current", cluster=False)
     verbose(lab, "upgrade")
-    (lab.folder / "ping.yml").write_text(PING)
+    (lab.directory / "ping.yml").write_text(PING)
     small, large = aliases(lab, SMALL), aliases(lab, LARGE)
     playbooks = ("ping.yml", "audit", "upgrade")
     rounds = [{name: timed(lab, name, small) for name in playbooks} for _ in range(RUNS)]

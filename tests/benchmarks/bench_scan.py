@@ -1,7 +1,7 @@
 """Audits generated clusters of 15,000 and 150,000 pods. Exits 1 on a missed target.
 
 The real client pages through JSON that is made on demand in place of HTTP replies, so the figures hold the making,
-the parsing, every check and the judging, but neither the network nor the API server's own time.
+the parsing, every check and the evaluation, but neither the network nor the API server's own time.
 """
 
 import json

@@ -49,13 +49,13 @@ def measure(lab, size):
     command = lab.processes.joining("controller", *lab.playbook_command("upgrade", f"--forks={FORKS}"))
     gib = 0
     with Watch(lab, interval=2) as watch, lab.processes.log("controller").open("w") as log:
-        process = lab.popen(*command, cwd=lab.folder, stdout=log, stderr=subprocess.STDOUT)
+        process = lab.popen(*command, cwd=lab.directory, stdout=log, stderr=subprocess.STDOUT)
         while process.poll() is None:
             gib = max(gib, memory_gib(lab))
             time.sleep(5)
     if process.returncode or watch.most_out > slots:
         sys.exit(f"{watch.most_out} nodes were out.\n{lab.processes.log('controller').read_text()[-4000:]}")
-    report = json.loads((lab.folder / "rollout-report/report.json").read_text())
+    report = json.loads((lab.directory / "rollout-report/report.json").read_text())
     cpu, waits = lab.processes.cpu_seconds("controller") / size, refills(report["nodes"].values(), slots)
     first = min(node["phases"][0]["start"] for node in report["nodes"].values())
     print(

@@ -14,20 +14,20 @@ LABELS = {"nvidia.com/gpu.present": "true"}
 
 def create(lab, reboot_seconds, groups=None, **variables):
     """Writes the lab's inventory. `reboot_seconds` is by host, and `groups` gives (hosts, variables) by name."""
-    folder = lab.folder / "fake-nodes"
-    folder.mkdir(exist_ok=True)
+    directory = lab.directory / "fake-nodes"
+    directory.mkdir(exist_ok=True)
     nodes = []
     for host, seconds in reboot_seconds.items():
         facts = fleets.node_facts(host)
-        (folder / f"{host}.json").write_text(json.dumps(_answers(host, facts) | {"reboot_seconds": seconds}))
+        (directory / f"{host}.json").write_text(json.dumps(_answers(host, facts) | {"reboot_seconds": seconds}))
         nodes.append(_node(host, facts))
-    (folder / "nodes").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": nodes}))
-    lab.kubectl("create", "--validate=false", "--filename", folder / "nodes")
+    (directory / "nodes").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": nodes}))
+    lab.kubectl("create", "--validate=false", "--filename", directory / "nodes")
     shared = {
         "ansible_connection": "fake_node",
         "ansible_become": False,
         "ansible_python_interpreter": sys.executable,
-        "fake_node_file": f"{folder}/{{{{ inventory_hostname }}}}.json",
+        "fake_node_file": f"{directory}/{{{{ inventory_hostname }}}}.json",
     }
     waivers = [{"id": "kubernetes-end-of-life", "reason": "The lab's Kubernetes is the one that conda-forge packages."}]
     shared |= {"rollout_as_of": str(fleets.AS_OF), "rollout_waivers": waivers, **variables}
@@ -36,7 +36,7 @@ def create(lab, reboot_seconds, groups=None, **variables):
     }
     inventory["gpu_nodes"] = {"hosts": dict.fromkeys(reboot_seconds), "vars": shared}
     lab.inventory.write_text(json.dumps(inventory))
-    (lab.folder / "ansible.cfg").write_text(
+    (lab.directory / "ansible.cfg").write_text(
         f"[defaults]\nconnection_plugins = {Path(__file__).parent / 'connection'}\n"
     )
 

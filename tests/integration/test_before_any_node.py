@@ -130,11 +130,11 @@ def test_a_hook_may_use_what_only_ansibles_search_finds(run, tmp_path, monkeypat
 
 
 def test_a_plan_tells_hooks_by_their_tasks_and_not_by_their_place(run, tmp_path):
-    def digests(folder, inner):
-        (tmp_path / folder).mkdir()
-        (tmp_path / folder / "hook.yml").write_text("- import_tasks: inner.yml")
-        (tmp_path / folder / "inner.yml").write_text(inner)
-        run("gpufleet.rollout.plan", rollout_after_drain=f"{folder}/hook.yml")
+    def digests(directory, inner):
+        (tmp_path / directory).mkdir()
+        (tmp_path / directory / "hook.yml").write_text("- import_tasks: inner.yml")
+        (tmp_path / directory / "inner.yml").write_text(inner)
+        run("gpufleet.rollout.plan", rollout_after_drain=f"{directory}/hook.yml")
         return json.loads((tmp_path / "rollout-report/plan.json").read_text())["nodes"]["a"]["hooks"]
 
     assert digests("here", "- command: ls") == digests("moved", "- command: ls") != digests("edited", "- command: id")

@@ -37,12 +37,12 @@ def test_the_example_fleet_is_planned_with_every_report(play, tmp_path):
 
 
 def test_a_plan_that_fails_sets_the_earlier_one_aside(play, tmp_path):
-    folder = tmp_path / "rollout-report"
-    folder.mkdir()
-    (folder / "plan.json").write_text("earlier")
+    directory = tmp_path / "rollout-report"
+    directory.mkdir()
+    (directory / "plan.json").write_text("earlier")
     assert "rollout_driver" in play("plan", rollout_snapshot=SNAPSHOT, rollout_drivr="580")["error"]
-    assert [path.read_text() for path in folder.glob("plan*")] == ["earlier"]
-    assert not (folder / "plan.json").exists()
+    assert [path.read_text() for path in directory.glob("plan*")] == ["earlier"]
+    assert not (directory / "plan.json").exists()
 
 
 def test_a_what_if_goes_over_the_snapshots_variables(play):

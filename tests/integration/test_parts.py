@@ -25,8 +25,8 @@ def test_passes(): pass
 """
 
 
-def python(folder, *argv):
-    return subprocess.run([sys.executable, "-m", *argv], cwd=folder, capture_output=True, text=True)
+def python(directory, *argv):
+    return subprocess.run([sys.executable, "-m", *argv], cwd=directory, capture_output=True, text=True)
 
 
 def write(tree, name, text):
@@ -54,7 +54,7 @@ def test_every_part_and_every_prefix_has_tests():
             assert any(name.startswith(f"tests/{prefix}") and part_of(name) == part for name in ids), prefix
 
 
-def test_the_parts_run_each_test_once_also_in_new_folders(tree):
+def test_the_parts_run_each_test_once_also_in_new_directories(tree):
     names = ["unit/new/test_a.py", "integration/new/test_b.py", "new/test_c.py", "integration/rollout/test_new.py"]
     names += ["integration/rollout/test_failures.py", "integration/test_molecule.py"]
     files = [str(write(tree, name, PASSING)) for name in names]

@@ -98,7 +98,7 @@ def main() -> None:
     elif args.command == "down":
         lab.down()
     elif args.command == "list":
-        print("".join(f"{folder.name}\n" for folder in sorted(LABS.glob("*"))), end="")
+        print("".join(f"{directory.name}\n" for directory in sorted(LABS.glob("*"))), end="")
     elif args.command == "fault":
         name, _, value = args.name.partition("=")
         if args.node:

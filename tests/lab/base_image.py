@@ -40,8 +40,8 @@ def _host_apt_options() -> list[str]:
     return [f"--aptopt={setting}" for setting in settings]
 
 
-def _build(folder: Path) -> None:
-    root = folder / "root"
+def _build(directory: Path) -> None:
+    root = directory / "root"
     # mmdebstrap mounts /proc and /dev, which must not outlive a build that is killed.
     call(
         *("unshare", "--mount", "mmdebstrap", *OPTIONS, *_host_apt_options(), f"--include={PACKAGES}"),
@@ -49,24 +49,24 @@ def _build(folder: Path) -> None:
         *(SUITE, root),
         env=os.environ | {"DOWNLOAD": DOWNLOAD},
     )
-    (root / "downloads").rename(folder / "downloads")
+    (root / "downloads").rename(directory / "downloads")
     (root / "etc/apt/sources.list").unlink()
     (root / "etc/apt/apt.conf.d/99mmdebstrap").unlink(missing_ok=True)
-    for package in (folder / "downloads").glob("*/*.deb"):
+    for package in (directory / "downloads").glob("*/*.deb"):
         call("dpkg-deb", "--extract", package, package.parent / package.name.partition("_")[0])
 
 
-def folder() -> Path:
+def directory() -> Path:
     """Holds root/, and downloads/old and downloads/new with containerd and runc, packed and unpacked."""
     return cache.entry("debian", _build, SUITE, PACKAGES, OPTIONS, DOWNLOAD)
 
 
 def package(age: str, name: str) -> Path:
-    return next((folder() / "downloads" / age).glob(f"{name}_*.deb"))
+    return next((directory() / "downloads" / age).glob(f"{name}_*.deb"))
 
 
 def unpacked(age: str, name: str) -> Path:
-    return folder() / "downloads" / age / name
+    return directory() / "downloads" / age / name
 
 
 def package_version(age: str, name: str) -> str:

@@ -46,16 +46,16 @@ def building(name: str) -> Iterator[None]:
 
 
 def entry(name: str, build: Callable[[Path], object], *inputs: object) -> Path:
-    """Return the folder that build fills, once for these inputs. A path stands for the content below it."""
-    folder = ROOT / f"{name}-{_digest(inputs)}"
-    done = ROOT / f".{folder.name}.done"
-    if not (done.exists() and folder.exists()):
-        with building(folder.name):
-            if not (done.exists() and folder.exists()):
+    """Return the directory that build fills, once for these inputs. A path stands for the content below it."""
+    directory = ROOT / f"{name}-{_digest(inputs)}"
+    done = ROOT / f".{directory.name}.done"
+    if not (done.exists() and directory.exists()):
+        with building(directory.name):
+            if not (done.exists() and directory.exists()):
                 print(f"lab: building {name}", file=sys.stderr, flush=True)
                 done.unlink(missing_ok=True)
-                shutil.rmtree(folder, ignore_errors=True)
-                folder.mkdir()
-                build(folder)
+                shutil.rmtree(directory, ignore_errors=True)
+                directory.mkdir()
+                build(directory)
                 done.touch()
-    return folder
+    return directory

@@ -18,8 +18,8 @@ API_PORT = 6443
 CONTROLLER_MANAGER_PORT = 10257
 
 
-def _make_certificates(folder: Path) -> None:
-    folder.chmod(0o700)
+def _make_certificates(directory: Path) -> None:
+    directory.chmod(0o700)
     new = "openssl req -x509 -days 3650 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1"
     for command in (
         f"{new} -keyout ca.key -out ca.crt -subj /CN=lab-ca -addext keyUsage=critical,keyCertSign",
@@ -27,18 +27,18 @@ def _make_certificates(folder: Path) -> None:
         f" -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:{GATEWAY},IP:127.0.0.1,DNS:localhost",
         "openssl genrsa -out accounts.key 2048",
     ):
-        call(*command.split(), cwd=folder)
+        call(*command.split(), cwd=directory)
 
 
 class ControlPlane:
     """Every method that starts or asks something expects the caller to be in the lab's network."""
 
-    def __init__(self, folder: Path, processes: Processes) -> None:
-        self._folder = folder
+    def __init__(self, directory: Path, processes: Processes) -> None:
+        self._directory = directory
         self._processes = processes
-        self._tokens = folder / "tokens.csv"
-        self._version = folder / "kubernetes-version"
-        self.kubeconfig = folder / "kubeconfig"
+        self._tokens = directory / "tokens.csv"
+        self._version = directory / "kubernetes-version"
+        self.kubeconfig = directory / "kubeconfig"
 
     @property
     def version(self) -> str:
@@ -77,7 +77,7 @@ class ControlPlane:
         self._version.write_text(version)
         self._tokens.write_text(f"{secrets.token_hex(16)},admin,admin,system:masters\n")
         self._write_kubeconfig()
-        self._start("etcd", f"--data-dir={self._folder}/etcd", "--heartbeat-interval=500", "--election-timeout=2500")
+        self._start("etcd", f"--data-dir={self._directory}/etcd", "--heartbeat-interval=500", "--election-timeout=2500")
         self.start_api_server()
         client = (
             f"--kubeconfig={self.kubeconfig}",
@@ -95,7 +95,7 @@ class ControlPlane:
             f"--controllers={','.join(controllers)}",
             f"--service-account-private-key-file={self._certificates}/accounts.key",
             f"--root-ca-file={self.ca_file}",
-            f"--flex-volume-plugin-dir={self._folder}/volume-plugins",
+            f"--flex-volume-plugin-dir={self._directory}/volume-plugins",
             "--kube-api-qps=200",
             "--kube-api-burst=400",
         )

@@ -73,14 +73,14 @@ SMALL_INITRAMFS: Files = {"/etc/initramfs-tools/conf.d/lab.conf": "MODULES=list\
 
 def _image_archive(path: Path) -> None:
     """A container image with a static busybox. It serves as the pause image too."""
-    busybox = base_image.folder() / "root/usr/bin/busybox"
+    busybox = base_image.directory() / "root/usr/bin/busybox"
     layer = io.BytesIO()
     with tarfile.open(fileobj=layer, mode="w") as archive:
         for name in ("bin", "etc", "tmp"):
             archive.add(busybox.parent, name, recursive=False)
         archive.add(busybox, "bin/busybox")
         # The real nvidia-smi, which the toolkit mounts into GPU pods, needs the C library.
-        glibc = base_image.folder() / "root/usr/lib/x86_64-linux-gnu"
+        glibc = base_image.directory() / "root/usr/lib/x86_64-linux-gnu"
         archive.add(glibc / "ld-linux-x86-64.so.2", "lib64/ld-linux-x86-64.so.2")
         for name in ("libc.so.6", "libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.so.1"):
             archive.add(glibc / name, f"usr/lib/x86_64-linux-gnu/{name}")
@@ -108,25 +108,25 @@ def _image_archive(path: Path) -> None:
 
 
 def guest() -> Path:
-    """The folder that nodes see as /opt/lab."""
+    """The directory that nodes see as /opt/lab."""
 
-    def build(folder: Path) -> None:
-        shutil.copytree(GUEST, folder / "guest", ignore=shutil.ignore_patterns("__pycache__"))
-        (folder / "machine").mkdir()
-        _image_archive(folder / "busybox.tar")
+    def build(directory: Path) -> None:
+        shutil.copytree(GUEST, directory / "guest", ignore=shutil.ignore_patterns("__pycache__"))
+        (directory / "machine").mkdir()
+        _image_archive(directory / "busybox.tar")
         # Nodes cannot write here, so their Python's bytecode is made now.
         script = 'mount --bind "$1" "$0/mnt" && chroot "$0" /usr/bin/python3 -B -m compileall -q -d /opt/lab /mnt'
-        call("unshare", "--mount", "sh", "-c", script, base_image.folder() / "root", folder)
+        call("unshare", "--mount", "sh", "-c", script, base_image.directory() / "root", directory)
 
-    return cache.entry("guest", build, GUEST, base_image.folder(), Path(__file__))
+    return cache.entry("guest", build, GUEST, base_image.directory(), Path(__file__))
 
 
 def _layer(name: str, lower: list[Path], files: Files, script: str, served: tuple[Software, Stock] | None) -> Path:
     """Run a script on the lower layers: with the lab's repositories for such a node, or else with the network."""
 
     def build(layer: Path) -> None:
-        for folder in ("root", "work"):
-            (layer / folder).mkdir()
+        for directory in ("root", "work"):
+            (layer / directory).mkdir()
         write_files(layer / "root", files)
         with tempfile.TemporaryDirectory() as scratch:
             Path(scratch, "root").mkdir()
@@ -145,7 +145,7 @@ def _layer(name: str, lower: list[Path], files: Files, script: str, served: tupl
 
 def real_layers(*, toolchain: bool = True) -> list[Path]:
     """Top first: the headers, compiler and DKMS; the kernel, kmod, initramfs-tools and GRUB; the base image."""
-    layers = [base_image.folder() / "root"]
+    layers = [base_image.directory() / "root"]
     install = "apt-get -qq install --no-download --no-install-recommends {}\nrm -f /var/cache/apt/*.bin\n"
     steps = [("kernel", SMALL_INITRAMFS, install.format(real_packages.BOOT) + GRUB)]
     steps += [("toolchain", {}, install.format(real_packages.TOOLCHAIN))] * toolchain
@@ -158,11 +158,11 @@ def real_layers(*, toolchain: bool = True) -> list[Path]:
 
 def layers(software: Software, stock: Stock = STANDARD) -> list[Path]:
     """Top first."""
-    system, lower = software.system, [base_image.folder() / "root"]
+    system, lower = software.system, [base_image.directory() / "root"]
     if software.real:
         lower = real_layers(toolchain=bool(software.driver))
     if system.is_el:
-        debian: Files = {"/etc/apt/sources.list": base_image.folder() / "downloads/sources.list"}
+        debian: Files = {"/etc/apt/sources.list": base_image.directory() / "downloads/sources.list"}
         lower.insert(0, _layer("dnf", lower, debian, DNF, None))
     files = system.identity | repositories.sources(software) | first_install.files(software)
     if not system.is_el and not software.real:

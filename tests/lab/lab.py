@@ -55,14 +55,14 @@ class Lab:
         self.name = name or os.environ.get("LAB") or "default"
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", self.name):
             raise LabError(f"{self.name!r} cannot name a lab. Use up to 40 letters, digits, hyphens and underscores.")
-        self.folder = LABS / self.name
+        self.directory = LABS / self.name
         self.namespace = f"gpufleet-{self.name}"
-        self.processes = Processes(self.folder, self.namespace)
-        self.control_plane = ControlPlane(self.folder, self.processes)
+        self.processes = Processes(self.directory, self.namespace)
+        self.control_plane = ControlPlane(self.directory, self.processes)
         self.kubeconfig = self.control_plane.kubeconfig
-        self.inventory = self.folder / "inventory.yml"
+        self.inventory = self.directory / "inventory.yml"
         # What the repositories' web server offers.
-        self.served = self.folder / "www"
+        self.served = self.directory / "www"
 
     def up(
         self,
@@ -92,7 +92,7 @@ class Lab:
             images.layers(software, stock)
         self.down()
         LABS.mkdir(parents=True, exist_ok=True)
-        self.folder.mkdir(0o700)
+        self.directory.mkdir(0o700)
         self.processes.create()
         network.create(self.namespace)
         self.inventory.write_text("gpu_nodes: {}\n")
@@ -148,19 +148,19 @@ class Lab:
 
     def down(self) -> None:
         """Remove every process, cgroup, namespace and file of this lab. Its mounts end with its processes."""
-        for connection in self.folder.glob("ssh/*"):
+        for connection in self.directory.glob("ssh/*"):
             call("ssh", "-O", "exit", "-S", connection, "node", check=False)
         self.processes.stop()
         network.remove(self.namespace)
-        if self.folder.exists():
-            shutil.rmtree(self.folder)
+        if self.directory.exists():
+            shutil.rmtree(self.directory)
 
     def node(self, name: str) -> Node:
-        return Node(name, self.folder, self.namespace, self.processes)
+        return Node(name, self.directory, self.namespace, self.processes)
 
     @property
     def nodes(self) -> list[Node]:
-        return [self.node(folder.name) for folder in sorted(self.folder.glob("nodes/*"))]
+        return [self.node(directory.name) for directory in sorted(self.directory.glob("nodes/*"))]
 
     def fault(self, name: str, *, on: bool = True) -> None:
         """Switch one of LAB_FAULTS on or off."""
@@ -185,16 +185,16 @@ class Lab:
         # Nothing in the lab can reach a proxy.
         inherited = {key: value for key, value in os.environ.items() if not key.lower().endswith("_proxy")}
         venv = CHECKOUT / ".venv"
-        folders = [Path(sys.executable).parent, venv / "bin", self._binaries, os.environ.get("PATH", os.defpath)]
+        directories = [Path(sys.executable).parent, venv / "bin", self._binaries, os.environ.get("PATH", os.defpath)]
         defaults = {"ANSIBLE_COLLECTIONS_PATH": str(venv / "collections"), "ANSIBLE_PIPELINING": "true"}
         own = {
             "LAB": self.name,
-            "PATH": os.pathsep.join(map(str, dict.fromkeys(folders))),
+            "PATH": os.pathsep.join(map(str, dict.fromkeys(directories))),
             "KUBECONFIG": str(self.kubeconfig),
-            "KUBECACHEDIR": str(self.folder / "kubectl-cache"),
+            "KUBECACHEDIR": str(self.directory / "kubectl-cache"),
             "ANSIBLE_INVENTORY": str(self.inventory),
             # Labs share addresses, so they must not share SSH connections.
-            "ANSIBLE_SSH_CONTROL_PATH_DIR": str(self.folder / "ssh"),
+            "ANSIBLE_SSH_CONTROL_PATH_DIR": str(self.directory / "ssh"),
         }
         return defaults | inherited | own | (extra or {})
 
@@ -222,7 +222,7 @@ class Lab:
         """Run a playbook from the lab's directory, where its reports land. The caller checks the exit code."""
         if Path(playbook).is_file():
             playbook = Path(playbook).resolve()
-        return self.run(*self.playbook_command(playbook, *args, **extra_vars), cwd=self.folder)
+        return self.run(*self.playbook_command(playbook, *args, **extra_vars), cwd=self.directory)
 
     def kubectl(self, *args: str | Path, check: bool = True, **options: Any) -> Result:
         return self.run("kubectl", *args, check=check, **options)

@@ -27,21 +27,21 @@ PYTHON39 = "/opt/python3.9"
 
 
 class Node:
-    def __init__(self, name: str, lab_folder: Path, lab_namespace: str, processes: Processes) -> None:
+    def __init__(self, name: str, lab_directory: Path, lab_namespace: str, processes: Processes) -> None:
         self.name = name
-        self.folder = lab_folder / "nodes" / name
+        self.directory = lab_directory / "nodes" / name
         self.namespace = f"{lab_namespace}.{name}"
         self.processes = processes
         self.cgroup = f"node-{name}"
-        self._lab = lab_folder.name
+        self._lab = lab_directory.name
         self._lab_namespace = lab_namespace
-        self._faults = self.folder / "machine/faults"
+        self._faults = self.directory / "machine/faults"
 
     @property
     def record(self) -> dict[str, Any]:
-        if not (self.folder / "node.json").exists():
+        if not (self.directory / "node.json").exists():
             raise LabError(f"The lab {self._lab!r} has no node {self.name!r}.")
-        return dict(json.loads((self.folder / "node.json").read_text()))
+        return dict(json.loads((self.directory / "node.json").read_text()))
 
     @property
     def address(self) -> str:
@@ -54,19 +54,19 @@ class Node:
         address, own = f"10.77.0.{10 + number}", node_files.own_config(kind)
         kubeconfig = kubeconfig if kind.joins else None
         for name in ("disk", "containerd", "kubelet", "machine/faults"):
-            (self.folder / name).mkdir(parents=True)
-        os.mkfifo(self.folder / "button")
-        write_files(self.folder / "own", node_files.files(self.name, number, address, kind, kubeconfig))
-        write_files(self.folder, {"machine/hardware.json": json.dumps(kind.hardware(self.name))})
-        binds = [f"--bind-ro={images.guest()}:/opt/lab", f"--bind={self.folder}/machine:/opt/lab/machine"]
-        binds.append(f"--bind={self.folder}/containerd:{own.root if own else '/var/lib/containerd'}")
+            (self.directory / name).mkdir(parents=True)
+        os.mkfifo(self.directory / "button")
+        write_files(self.directory / "own", node_files.files(self.name, number, address, kind, kubeconfig))
+        write_files(self.directory, {"machine/hardware.json": json.dumps(kind.hardware(self.name))})
+        binds = [f"--bind-ro={images.guest()}:/opt/lab", f"--bind={self.directory}/machine:/opt/lab/machine"]
+        binds.append(f"--bind={self.directory}/containerd:{own.root if own else '/var/lib/containerd'}")
         if kubeconfig:
-            write_files(self.folder, {"kubelet/config.yaml": node_files.kubelet(kind)})
-            binds.append(f"--bind={self.folder}/kubelet:/var/lib/kubelet")
+            write_files(self.directory, {"kubelet/config.yaml": node_files.kubelet(kind)})
+            binds.append(f"--bind={self.directory}/kubelet:/var/lib/kubelet")
             binds.append(f"--bind-ro={kubelet}:/usr/bin/kubelet")
         if python39:
             binds.append(f"--bind-ro={conda.environment('python3.9', 'python 3.9.*')}:{PYTHON39}")
-        layers = [str(layer) for layer in (self.folder / "own", *images.layers(kind.software, stock))]
+        layers = [str(layer) for layer in (self.directory / "own", *images.layers(kind.software, stock))]
         record = {
             "address": address,
             "layers": layers,
@@ -75,7 +75,7 @@ class Node:
             "offers_gpus": kind.offers_gpus,
             "groups": kind.groups,
         }
-        write_files(self.folder, {"node.json": json.dumps(record)})
+        write_files(self.directory, {"node.json": json.dumps(record)})
         network.attach(self._lab_namespace, self.name, f"port{number}", address)
         power = ("unshare", "--mount", sys.executable, "-m", f"{__package__}.power", self._lab, self.name)
         self.processes.start(f"power-{self.name}", *power, cwd=Path(__file__).parents[2])
@@ -150,7 +150,7 @@ class Node:
     def power_on(self) -> None:
         def pressed() -> bool:
             with contextlib.suppress(OSError):
-                os.close(os.open(self.folder / "button", os.O_WRONLY | os.O_NONBLOCK))
+                os.close(os.open(self.directory / "button", os.O_WRONLY | os.O_NONBLOCK))
                 return True
             return bool(self._init())
 
@@ -190,7 +190,7 @@ class Node:
         if mebibytes is not None:
             size = f"{int(self.sh('df -k --output=used /').stdout.split()[1]) + 1024 * mebibytes}k"
         supervisor = min(self.processes.pids(f"power-{self.name}"))
-        remount = ("mount", "--options-mode=ignore", "-o", f"remount,size={size}", self.folder / "disk")
+        remount = ("mount", "--options-mode=ignore", "-o", f"remount,size={size}", self.directory / "disk")
         call("nsenter", f"--target={supervisor}", "--mount", *remount)
 
     def _embed_module(self, on: bool) -> None:

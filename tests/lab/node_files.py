@@ -74,12 +74,12 @@ authorization: {mode: AlwaysAllow}
 
 
 def ssh_keys() -> Path:
-    """A folder with the key pairs `client` and `host`, and a known_hosts file."""
+    """A directory with the key pairs `client` and `host`, and a known_hosts file."""
 
-    def build(folder: Path) -> None:
+    def build(directory: Path) -> None:
         for name in ("client", "host"):
-            call("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", folder / name)
-        (folder / "known_hosts").write_text("* " + (folder / "host.pub").read_text())
+            call("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", directory / name)
+        (directory / "known_hosts").write_text("* " + (directory / "host.pub").read_text())
 
     return cache.entry("ssh", build)
 

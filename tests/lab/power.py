@@ -17,7 +17,7 @@ REBOOT = 133
 
 
 def _mount_disk(node: Node) -> None:
-    disk = node.folder / "disk"
+    disk = node.directory / "disk"
     call("mount", "-t", "tmpfs", "-o", f"size={DISK_SIZE},mode=755", "tmpfs", disk)
     for name in ("upper", "work", "root"):
         (disk / name).mkdir()
@@ -35,7 +35,7 @@ def _boot(node: Node) -> int:
         *("--capability=all", "--drop-capability=CAP_SYS_MODULE"),
         *("--resolv-conf=off", "--timezone=off", "--link-journal=no", "--settings=no"),
         f"--machine={node.name}",
-        f"--directory={node.folder}/disk/root",
+        f"--directory={node.directory}/disk/root",
         f"--network-namespace-path=/run/netns/{node.namespace}",
         *node.record["binds"],
         # systemd can forget to stop this target when a tmpfs mount goes by itself, and the shutdown then hangs.
@@ -58,7 +58,7 @@ def main() -> None:
         while _boot(node) == REBOOT and not node.has_fault("no-return"):
             pass
         # Opening the pipe blocks until power_on() does the same.
-        (node.folder / "button").read_bytes()
+        (node.directory / "button").read_bytes()
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ CGROUPS = Path("/sys/fs/cgroup")
 
 
 def _parents() -> list[Path]:
-    """Where a lab's cgroups go: one folder for each hierarchy."""
+    """Where a lab's cgroups go: one directory for each hierarchy."""
     if (CGROUPS / "cgroup.controllers").exists():
         # Version 2 gives no controllers to the children of a cgroup that has processes, as the caller's has.
         return [CGROUPS]
@@ -48,13 +48,13 @@ def _pass_on_controllers(cgroup: Path) -> None:
 
 def _below(cgroups: list[Path]) -> list[Path]:
     """These cgroups and their descendants, children first."""
-    return [Path(folder) for cgroup in cgroups for folder, _, _ in os.walk(cgroup, topdown=False)]
+    return [Path(directory) for cgroup in cgroups for directory, _, _ in os.walk(cgroup, topdown=False)]
 
 
 class Processes:
-    def __init__(self, folder: Path, cgroup: str) -> None:
-        self._record = folder / "cgroups.json"
-        self._logs = folder / "logs"
+    def __init__(self, directory: Path, cgroup: str) -> None:
+        self._record = directory / "cgroups.json"
+        self._logs = directory / "logs"
         self._cgroup = cgroup
 
     def create(self) -> None:

@@ -19,13 +19,13 @@ from .errors import call, wait_for
 def program(name: str) -> Path:
     """`prometheus` or `promtool`. Debian 12 has both in one package."""
 
-    def unpack(folder: Path) -> None:
-        if call("apt-get", "download", "prometheus", cwd=folder, check=False).returncode:
+    def unpack(directory: Path) -> None:
+        if call("apt-get", "download", "prometheus", cwd=directory, check=False).returncode:
             call("apt-get", "update", check=False)
-            call("apt-get", "download", "prometheus", cwd=folder)
-        call("apt-get", "download", "promtool", cwd=folder, check=False)
-        for package in folder.glob("*.deb"):
-            call("dpkg-deb", "--extract", package, folder / "root")
+            call("apt-get", "download", "prometheus", cwd=directory)
+        call("apt-get", "download", "promtool", cwd=directory, check=False)
+        for package in directory.glob("*.deb"):
+            call("dpkg-deb", "--extract", package, directory / "root")
 
     return cache.entry("prometheus", unpack) / "root/usr/bin" / name
 
@@ -39,7 +39,7 @@ class Prometheus:
             self.address = f"127.0.0.1:{spare.getsockname()[1]}"
 
     @contextlib.contextmanager
-    def running(self, folder: Path, arguments: Sequence[str] = ()) -> Iterator[Prometheus]:
+    def running(self, directory: Path, arguments: Sequence[str] = ()) -> Iterator[Prometheus]:
         owner = self
 
         class Exporter(BaseHTTPRequestHandler):
@@ -62,13 +62,13 @@ class Prometheus:
                 {"job_name": "gpus", "static_configs": [{"targets": [f"127.0.0.1:{exporter.server_port}"]}]}
             ],
         }
-        (folder / "rules.json").write_text(json.dumps({"groups": [{"name": "gpus", "rules": rules}]}))
-        (folder / "prometheus.json").write_text(json.dumps(config))
+        (directory / "rules.json").write_text(json.dumps({"groups": [{"name": "gpus", "rules": rules}]}))
+        (directory / "prometheus.json").write_text(json.dumps(config))
         options = ["--config.file=prometheus.json", "--storage.tsdb.path=data", f"--web.listen-address={self.address}"]
-        with (folder / "prometheus.log").open("w") as log:
-            server = subprocess.Popen([program("prometheus"), *options, *arguments], cwd=folder, stderr=log)
+        with (directory / "prometheus.log").open("w") as log:
+            server = subprocess.Popen([program("prometheus"), *options, *arguments], cwd=directory, stderr=log)
         try:
-            wait_for("Prometheus", lambda: "ready to receive" in (folder / "prometheus.log").read_text())
+            wait_for("Prometheus", lambda: "ready to receive" in (directory / "prometheus.log").read_text())
             yield self
         finally:
             server.kill()

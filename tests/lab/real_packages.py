@@ -58,12 +58,14 @@ _UPDATE_GRUB = "#!/bin/sh\nexec update-grub\n"
 
 def downloads(wanted: str = f"{BOOT} {TOOLCHAIN} {DRIVER}") -> Path:
     """A layer over the base image in which apt has these packages in its cache, with all that they depend on."""
-    base = base_image.folder()
+    base = base_image.directory()
 
-    def build(folder: Path) -> None:
+    def build(directory: Path) -> None:
         for name in ("root", "work", "merged"):
-            (folder / name).mkdir()
-        call("env", f"BASE={base}/root", f"PACKAGES={wanted}", "unshare", "--mount", "sh", "-c", _DOWNLOAD, cwd=folder)
+            (directory / name).mkdir()
+        call(
+            "env", f"BASE={base}/root", f"PACKAGES={wanted}", "unshare", "--mount", "sh", "-c", _DOWNLOAD, cwd=directory
+        )
 
     return cache.entry("debian-downloads", build, base, wanted, _DOWNLOAD) / "root"
 
@@ -81,7 +83,7 @@ def driver_version() -> str:
     return _files("nvidia-tesla-535-smi_*")[0].name.split("_")[1].partition("-")[0]
 
 
-def _repack(package: Path, without: str, files: Files, folder: Path) -> None:
+def _repack(package: Path, without: str, files: Files, directory: Path) -> None:
     """The package with its own control data and scripts, and with files in the place of those that match a pattern."""
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch, "root")
@@ -91,7 +93,7 @@ def _repack(package: Path, without: str, files: Files, folder: Path) -> None:
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
         write_files(root, files)
         call("sh", "-c", "find usr -type f -exec md5sum {} + > DEBIAN/md5sums", cwd=root)
-        call("dpkg-deb", "-Zgzip", "-z1", "--build", root, folder / package.name)
+        call("dpkg-deb", "-Zgzip", "-z1", "--build", root, directory / package.name)
 
 
 def _swapped() -> dict[str, tuple[str, Files]]:
@@ -112,8 +114,8 @@ def _swapped() -> dict[str, tuple[str, Files]]:
 def libcuda() -> Path:
     """Debian's real library, which finds no GPU without the real kernel module."""
 
-    def build(folder: Path) -> None:
-        call("dpkg-deb", "--extract", _files("libnvidia-tesla-535-cuda1_*")[0], folder)
+    def build(directory: Path) -> None:
+        call("dpkg-deb", "--extract", _files("libnvidia-tesla-535-cuda1_*")[0], directory)
 
     return cache.entry("libcuda", build, downloads()) / f"{_LIBRARIES}/libcuda.so.{driver_version()}"
 
@@ -122,12 +124,12 @@ def pool() -> list[Path]:
     """The package files for the lab's repository. The module's source is made small, and NVML and CUDA fake."""
     swapped = _swapped()
 
-    def build(folder: Path) -> None:
+    def build(directory: Path) -> None:
         for name, (without, files) in swapped.items():
-            _repack(_files(f"{name}_*")[0], without, files, folder)
+            _repack(_files(f"{name}_*")[0], without, files, directory)
 
-    folder = cache.entry("debian-nvidia", build, downloads(), modules.SOURCE, _contents(swapped))
-    return [folder / file.name if file.name.partition("_")[0] in swapped else file for file in _files()]
+    directory = cache.entry("debian-nvidia", build, downloads(), modules.SOURCE, _contents(swapped))
+    return [directory / file.name if file.name.partition("_")[0] in swapped else file for file in _files()]
 
 
 def _contents(swapped: dict[str, tuple[str, Files]]) -> list[object]:
@@ -141,9 +143,9 @@ def newer_kernel() -> tuple[str, list[Path]]:
     old = kernel()
     new = re.sub(r"(?<=\.)[0-9]+(?=[+-])", lambda number: str(int(number[0]) + 1), old, count=1)
 
-    def build(folder: Path) -> None:
+    def build(directory: Path) -> None:
         for package in _files(f"linux-*-{old}_*"):
-            call("env", f"OLD={old}", f"NEW={new}", "sh", "-c", _RENUMBER, package, cwd=folder)
+            call("env", f"OLD={old}", f"NEW={new}", "sh", "-c", _RENUMBER, package, cwd=directory)
 
     return new, sorted(cache.entry("newer-kernel", build, downloads(), _RENUMBER).glob("*.deb"))
 
@@ -151,8 +153,8 @@ def newer_kernel() -> tuple[str, list[Path]]:
 def preload() -> Files:
     """The files with which a node takes a packaged kernel for the running one, and can write GRUB's config."""
 
-    def build(folder: Path) -> None:
-        call("gcc", "-shared", "-fPIC", "-Os", f'-DKERNEL="{kernel()}"', "-o", folder / "syscalls.so", SYSCALLS)
+    def build(directory: Path) -> None:
+        call("gcc", "-shared", "-fPIC", "-Os", f'-DKERNEL="{kernel()}"', "-o", directory / "syscalls.so", SYSCALLS)
 
     library = "/usr/lib/liblab-syscalls.so"
     return {

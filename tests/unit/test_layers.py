@@ -29,7 +29,7 @@ def private_uses(file):
             yield from (name for name in names if name.split(".")[0] == "ansible" and not name.startswith(PUBLIC))
 
 
-def test_only_one_folder_reaches_into_ansible():
+def test_only_one_directory_reaches_into_ansible():
     assert {file.parent for file in PLUGINS.rglob("*.py") if any(private_uses(file))} == {
         PLUGINS / "plugin_utils/ansible"
     }

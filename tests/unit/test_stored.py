@@ -1,4 +1,4 @@
-"""What a release has stored opens whole. Each folder of tests/stored holds what that commit wrote on the lab."""
+"""What a release has stored opens whole. Each directory of tests/stored holds what that commit wrote on the lab."""
 
 import json
 import types
@@ -32,13 +32,13 @@ ROOT = Path(__file__).resolve().parents[2]
 LATER = {"from_a_later_release": {"a": [1]}}
 
 
-@pytest.fixture(params=sorted(ROOT.glob("tests/stored/*")), ids=lambda folder: folder.name)
-def folder(request):
+@pytest.fixture(params=sorted(ROOT.glob("tests/stored/*")), ids=lambda directory: directory.name)
+def directory(request):
     return request.param
 
 
-def load(folder, name):
-    return json.loads((folder / f"{name}.json").read_text())
+def load(directory, name):
+    return json.loads((directory / f"{name}.json").read_text())
 
 
 def with_later_fields(value, shape):
@@ -59,20 +59,20 @@ def later_journal(document):
     return document | LATER | {name: with_later_fields(document[name], Record) for name in ("current", "staged")}
 
 
-def test_a_journal_is_saved_again_with_nothing_lost(folder, tmp_path):
-    host = FakeHost(tmp_path).put(JOURNAL, (folder / "journal.json").read_text())
+def test_a_journal_is_saved_again_with_nothing_lost(directory, tmp_path):
+    host = FakeHost(tmp_path).put(JOURNAL, (directory / "journal.json").read_text())
     load_journal(host).save(host)
-    assert load(folder, "journal").items() <= json.loads(host.read(JOURNAL)).items()
+    assert load(directory, "journal").items() <= json.loads(host.read(JOURNAL)).items()
 
 
-def test_a_node_annotation_is_written_again_with_nothing_lost(folder):
-    annotations = load(folder, "annotations")
+def test_a_node_annotation_is_written_again_with_nothing_lost(directory):
+    annotations = load(directory, "annotations")
     annotation = read_cordon_annotation({"metadata": {"name": "gpu1", "annotations": annotations}})
     assert json.loads(annotations[CORDON]).items() <= json.loads(annotation.to_json()).items()
 
 
-def test_an_approved_plan_still_fits_its_snapshot(folder):
-    snapshot, approved = read_snapshot(str(folder)), read_plan(str(folder))
+def test_an_approved_plan_still_fits_its_snapshot(directory):
+    snapshot, approved = read_snapshot(str(directory)), read_plan(str(directory))
     plan = make_plan(fleet_of(snapshot, date.fromisoformat(approved["as_of"])), "upgrade", approved).plan
 
     def moves(document):
@@ -82,8 +82,8 @@ def test_an_approved_plan_still_fits_its_snapshot(folder):
     assert (plan["blockers"], plan["waves"], moves(plan)) == ([], [["gpu1"]], moves(approved))
 
 
-def test_a_snapshot_with_groups_that_disagree_on_sharing_is_planned_by_the_value_in_effect(folder):
-    snapshot, sliced = load(folder, "snapshot"), {"mode": "time_slicing", "replicas": 4}
+def test_a_snapshot_with_groups_that_disagree_on_sharing_is_planned_by_the_value_in_effect(directory):
+    snapshot, sliced = load(directory, "snapshot"), {"mode": "time_slicing", "replicas": 4}
     snapshot["cluster"]["operator"] = operator()
     snapshot["nodes"]["gpu1"]["variables"]["rollout_sharing"] = sliced
     snapshot["nodes"]["gpu1"]["sharing_by_group"] = {"a": {"mode": "exclusive"}, "b": sliced}
@@ -92,16 +92,16 @@ def test_a_snapshot_with_groups_that_disagree_on_sharing_is_planned_by_the_value
     assert (plan["blockers"], plan["nodes"]["gpu1"]["sharing"]) == ([], "time-slicing x4")
 
 
-def test_a_report_fits_the_schema_and_is_drawn_in_every_format(folder, tmp_path):
-    report = load(folder, "report")
+def test_a_report_fits_the_schema_and_is_drawn_in_every_format(directory, tmp_path):
+    report = load(directory, "report")
     jsonschema.validate(report, json.loads((ROOT / "docs/report.schema.json").read_text()))
     write_reports(report, str(tmp_path))
     for name in ("report.html", "report.md", "gpus.csv"):
         assert "gpu1" in (tmp_path / name).read_text()
 
 
-def test_a_journal_keeps_the_fields_of_a_later_release(folder, tmp_path):
-    later = later_journal(load(folder, "journal"))
+def test_a_journal_keeps_the_fields_of_a_later_release(directory, tmp_path):
+    later = later_journal(load(directory, "journal"))
     host = FakeHost(tmp_path).put(JOURNAL, json.dumps(later))
     load_journal(host).save(host)
     assert later.items() <= json.loads(host.read(JOURNAL)).items()
@@ -121,16 +121,16 @@ def test_they_last_from_staging_through_a_rollback(tmp_path):
     assert (node.settings(), later_journal(document)) == (original, document)
 
 
-def test_node_annotations_keep_the_fields_of_a_later_release(folder):
-    cordon = json.loads(load(folder, "annotations")[CORDON]) | LATER
+def test_node_annotations_keep_the_fields_of_a_later_release(directory):
+    cordon = json.loads(load(directory, "annotations")[CORDON]) | LATER
     deferral = {"schema": 1, "since": "then", "reason": "old"} | LATER
     node = {"metadata": {"name": "gpu1", "annotations": {CORDON: json.dumps(cordon), DEFERRED: json.dumps(deferral)}}}
     assert LATER.items() <= json.loads(replace(read_cordon_annotation(node), failure="new").to_json()).items()
     assert json.loads(deferral_annotation(node, "now", "new")) == deferral | {"reason": "new"}
 
 
-def test_a_snapshot_a_plan_and_a_report_may_have_the_fields_of_a_later_release(folder, tmp_path):
+def test_a_snapshot_a_plan_and_a_report_may_have_the_fields_of_a_later_release(directory, tmp_path):
     for name, shape in {"snapshot": Snapshot, "plan": Plan, "report": Report}.items():
-        (tmp_path / f"{name}.json").write_text(json.dumps(with_later_fields(load(folder, name), shape)))
+        (tmp_path / f"{name}.json").write_text(json.dumps(with_later_fields(load(directory, name), shape)))
     test_an_approved_plan_still_fits_its_snapshot(tmp_path)
     test_a_report_fits_the_schema_and_is_drawn_in_every_format(tmp_path, tmp_path / "drawn")

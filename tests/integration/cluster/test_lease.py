@@ -16,8 +16,8 @@ def lease(scene, state, run, **args):
     return scene.module("cluster_lease", state=state, run_id=run, **{"holder": f"run {run}", **args})
 
 
-def playbook(folder, *tasks):
-    path = folder / f"play-{len(list(folder.glob('play-*')))}.yml"
+def playbook(directory, *tasks):
+    path = directory / f"play-{len(list(directory.glob('play-*')))}.yml"
     variables = {"ansible_python_interpreter": sys.executable}
     path.write_text(json.dumps([{"hosts": "localhost", "gather_facts": False, "vars": variables, "tasks": tasks}]))
     return path

@@ -23,11 +23,11 @@ def withdraw(scene, role, resource):
     scene.kube.patch(path, {"rules": [rule for rule in rules if rule["resources"]]})
 
 
-def kubeconfig_with(scene, folder, user):
+def kubeconfig_with(scene, directory, user):
     config = json.loads(scene.lab.kubeconfig.read_text())
     config["users"][0]["user"] = user
-    (folder / "kubeconfig").write_text(json.dumps(config))
-    return str(folder / "kubeconfig")
+    (directory / "kubeconfig").write_text(json.dumps(config))
+    return str(directory / "kubeconfig")
 
 
 @pytest.fixture

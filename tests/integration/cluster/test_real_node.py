@@ -27,7 +27,7 @@ def bastion(lab):
 
 
 def write_play(lab, hosts, *tasks):
-    path = lab.folder / "play.yml"
+    path = lab.directory / "play.yml"
     path.write_text(json.dumps([{"hosts": hosts, "gather_facts": False, "tasks": tasks}]))
     return path
 

@@ -69,7 +69,7 @@ def result(filled):
     return filled.scan(**cases.TARGETS)
 
 
-def restricted(cluster, folder, name, rules):
+def restricted(cluster, directory, name, rules):
     """The kubeconfig of an account that has only these rules."""
     subjects = [{"kind": "ServiceAccount", "name": name, "namespace": "team"}]
     role = {"apiGroup": RBAC, "kind": "ClusterRole", "name": name}
@@ -80,8 +80,8 @@ def restricted(cluster, folder, name, rules):
     )
     config = json.loads(cluster.lab.kubeconfig.read_text())
     config["users"][0]["user"] = {"token": cluster.lab.kubectl("create", "token", name, "-n", "team").stdout.strip()}
-    (folder / name).write_text(json.dumps(config))
-    return str(folder / name)
+    (directory / name).write_text(json.dumps(config))
+    return str(directory / name)
 
 
 def ids_and_subjects(result):

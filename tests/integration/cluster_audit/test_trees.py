@@ -1,4 +1,4 @@
-"""The playbook on a folder such as a GitOps repository has."""
+"""The playbook on a directory such as a GitOps repository has."""
 
 import yaml
 

@@ -65,8 +65,8 @@ class Machine:
 
     def state(self):
         """The daemon, and the files that configure it or its packages."""
-        folders = "/etc/containerd /etc/apt /etc/yum.repos.d /etc/systemd/system /usr/local/bin"
-        return self.unit("MainPID"), self.out(f"find {folders} -type f -exec md5sum {{}} + 2>/dev/null | sort")
+        directories = "/etc/containerd /etc/apt /etc/yum.repos.d /etc/systemd/system /usr/local/bin"
+        return self.unit("MainPID"), self.out(f"find {directories} -type f -exec md5sum {{}} + 2>/dev/null | sort")
 
     def dump(self):
         return tomllib.loads(self.out("containerd config dump"))["plugins"]

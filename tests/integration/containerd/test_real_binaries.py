@@ -68,7 +68,7 @@ class Containerd:
 def binaries(_lab_machine):
     host.install(host.NODE_NEEDS)
     # With the image's own loader, since this machine's glibc may be older.
-    libraries = base_image.folder() / "root/usr/lib/x86_64-linux-gnu"
+    libraries = base_image.directory() / "root/usr/lib/x86_64-linux-gnu"
     loader = (libraries / "ld-linux-x86-64.so.2", "--library-path", libraries)
     found = [
         Containerd(*loader, base_image.unpacked(age, "containerd") / "usr/bin/containerd") for age in ("old", "new")

@@ -15,7 +15,7 @@ def settings(machine):
 
 
 @pytest.mark.parametrize(
-    ("path", "folder", "source"),
+    ("path", "directory", "source"),
     [
         ("/etc/systemd/system/containerd.service", "/usr/local/bin", "docker"),
         ("/usr/local/lib/systemd/system/containerd.service", "/usr/local/bin", "distro"),
@@ -24,15 +24,17 @@ def settings(machine):
     ],
     ids=["kubespray-like", "as-upstream-documents", "package-to-tarball", "package-edited-in-place"],
 )
-def test_the_sites_unit_settings_survive(boot, path, folder, source):
+def test_the_sites_unit_settings_survive(boot, path, directory, source):
     machine = boot()
     node = machine.node
-    start = f"ExecStart={folder}/containerd --log-level warn\n"
+    start = f"ExecStart={directory}/containerd --log-level warn\n"
     node.write(path, node.read(PACKAGED).replace("ExecStart=/usr/bin/containerd\n", start + SITE))
     # The drop-in overrules the unit, and has to go on doing so.
-    drop_in = f"[Service]\nCPUWeight=70\nExecStartPre={folder}/ctr --version\n"
+    drop_in = f"[Service]\nCPUWeight=70\nExecStartPre={directory}/ctr --version\n"
     node.write("/etc/systemd/system/containerd.service.d/00-site.conf", drop_in)
-    node.sh(f"cp -n /usr/bin/containerd* /usr/bin/ctr {folder}; systemctl daemon-reload; systemctl restart containerd")
+    node.sh(
+        f"cp -n /usr/bin/containerd* /usr/bin/ctr {directory}; systemctl daemon-reload; systemctl restart containerd"
+    )
     before, files = settings(machine), machine.out("systemctl cat containerd")
     assert (before["LimitMEMLOCK"], before["CPUWeight"], before["arguments"]) == ("infinity", "70", "--log-level warn")
 

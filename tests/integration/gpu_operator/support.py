@@ -18,15 +18,15 @@ SLICED = "version: v1\nsharing: {timeSlicing: {resources: [{name: nvidia.com/gpu
 
 
 def command(operator, module, args, *flags):
-    folder = operator.lab.folder
+    directory = operator.lab.directory
     tasks = [
         {f"gpufleet.rollout.{module}": args, "register": "result", "ignore_errors": True},
-        {"ansible.builtin.copy": {"content": "{{ result | to_json }}", "dest": str(folder / "result.json")}},
+        {"ansible.builtin.copy": {"content": "{{ result | to_json }}", "dest": str(directory / "result.json")}},
     ]
     tasks[1] |= {"check_mode": False, "diff": False}
     play = {"hosts": "localhost", "gather_facts": False, "vars": {"ansible_python_interpreter": sys.executable}}
-    (folder / "task.yml").write_text(yaml.safe_dump([play | {"tasks": tasks}]))
-    return ["ansible-playbook", folder / "task.yml", *flags]
+    (directory / "task.yml").write_text(yaml.safe_dump([play | {"tasks": tasks}]))
+    return ["ansible-playbook", directory / "task.yml", *flags]
 
 
 def run(operator, module, args, *flags, fails=False):
@@ -35,7 +35,7 @@ def run(operator, module, args, *flags, fails=False):
     output = done.stdout + done.stderr
     assert done.returncode == 0, output
     assert "Traceback" not in output, output
-    result = json.loads((operator.lab.folder / "result.json").read_text())
+    result = json.loads((operator.lab.directory / "result.json").read_text())
     assert result["failed"] == fails, result.get("msg") or result
     return result | {"output": output}
 
@@ -55,7 +55,7 @@ def stack_command(operator, *flags, options=None, python=sys.executable, **varia
     local = {"ansible_connection": "local", "ansible_python_interpreter": str(python), "ansible_become": False}
     variables |= {
         "rollout_as_of": AS_OF,
-        "rollout_report_dir": str(lab.folder / "report"),
+        "rollout_report_dir": str(lab.directory / "report"),
         "rollout_waivers": [{"id": "kubernetes-end-of-life", "reason": "It is the lab's."}],
         "rollout_operator_options": {"chart": str(operator.charts), "timeout": 60, **(options or {})},
     }

@@ -23,21 +23,21 @@ NEW_PLUGIN = {"values": {"devicePlugin": {"version": "v0.20.1"}}}
 @pytest.fixture
 def watched(operator):
     """Runs the playbook, and returns its exit code and all that it, its modules and their syslog calls wrote."""
-    folder = operator.lab.folder / "watched"
-    folder.mkdir()
-    (folder / "sitecustomize.py").write_text(
-        f"import syslog\nsyslog.syslog = lambda *line: print(line, file=open('{folder}/syslog.log', 'a'))\n"
+    directory = operator.lab.directory / "watched"
+    directory.mkdir()
+    (directory / "sitecustomize.py").write_text(
+        f"import syslog\nsyslog.syslog = lambda *line: print(line, file=open('{directory}/syslog.log', 'a'))\n"
     )
     # Over SSH, -vvv prints a module's raw output. Over the local connection, this wrapper has to keep it.
-    python = folder / "python"
+    python = directory / "python"
     python.write_text(
-        f'#!/bin/bash\nset -o pipefail\nPYTHONPATH={folder} {sys.executable} "$@" | tee -a {folder}/modules.log\n'
+        f'#!/bin/bash\nset -o pipefail\nPYTHONPATH={directory} {sys.executable} "$@" | tee -a {directory}/modules.log\n'
     )
     python.chmod(0o755)
 
     def run(*flags, **variables):
         done = operator.lab.run(*stack_command(operator, "-vvvv", "--diff", *flags, python=python, **variables))
-        files = [*folder.glob("*.log"), *(operator.lab.folder / "report").iterdir()]
+        files = [*directory.glob("*.log"), *(operator.lab.directory / "report").iterdir()]
         written = {"terminal": done.stdout + done.stderr} | {file.name: file.read_text() for file in files}
         leaks = {name: re.findall(".{0,200}zq7.{0,80}", text)[0] for name, text in written.items() if "zq7" in text}
         assert leaks == {}

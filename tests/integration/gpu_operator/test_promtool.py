@@ -1,4 +1,4 @@
-"""Dashboard and alert queries, judged and evaluated by Prometheus's own tool."""
+"""Dashboard and alert queries, checked and evaluated by Prometheus's own tool."""
 
 import subprocess
 
@@ -15,10 +15,10 @@ from tests.unit.report import samples
 def promtool(_lab_machine):
     program = prometheus.program("promtool")
 
-    def run(folder, command, stdin=None, **files):
+    def run(directory, command, stdin=None, **files):
         for name, content in files.items():
-            (folder / f"{name}.yml").write_text(yaml.safe_dump(content))
-        done = subprocess.run([program, *command.split()], cwd=folder, input=stdin, capture_output=True, text=True)
+            (directory / f"{name}.yml").write_text(yaml.safe_dump(content))
+        done = subprocess.run([program, *command.split()], cwd=directory, input=stdin, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
 
     return run
@@ -152,7 +152,7 @@ def panel_results():
     }
 
 
-def evaluate(promtool, folder, series, checks):
+def evaluate(promtool, directory, series, checks):
     """Each check is a query, a minute, and the values that it must give by labels."""
     tests = [
         {
@@ -164,7 +164,7 @@ def evaluate(promtool, folder, series, checks):
     ]
     test = {"interval": "1m", "input_series": series, "promql_expr_test": tests}
     promtool(
-        folder, "test rules cases.yml", alerts=alert_rules(), cases={"rule_files": ["alerts.yml"], "tests": [test]}
+        directory, "test rules cases.yml", alerts=alert_rules(), cases={"rule_files": ["alerts.yml"], "tests": [test]}
     )
 
 

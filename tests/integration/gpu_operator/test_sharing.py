@@ -72,17 +72,17 @@ def test_become_for_all_hosts_runs_no_sudo_on_the_controller(operator):
     lab = operator.lab
     operator.install("26.7.0", HOST_MANAGED)
     drive(operator, plugin_configs={"gpufleet-three": SLICED})
-    (lab.folder / "bin").mkdir()
-    (lab.folder / "bin/sudo").write_text("#!/bin/sh\necho 'sudo ran on the controller' >&2; exit 1\n")
-    (lab.folder / "bin/sudo").chmod(0o755)
+    (lab.directory / "bin").mkdir()
+    (lab.directory / "bin/sudo").write_text("#!/bin/sh\necho 'sudo ran on the controller' >&2; exit 1\n")
+    (lab.directory / "bin/sudo").chmod(0o755)
     everyone = {"ansible_become": True, "ansible_python_interpreter": sys.executable}
     lab.inventory.write_text(yaml.safe_dump({"all": {"vars": everyone, "hosts": {"gpu1": {}}}}))
     node = {"name": "gpu1", "plugin_config": "gpufleet-three", "allocatable": {"nvidia.com/gpu": 6}}
     steps = [{"component": "sharing", "to": "three", "args": {"nodes": [node]}}]
     role = {"role": "gpufleet.rollout.gpu_operator", "vars": {"gpu_operator_steps": steps}}
-    (lab.folder / "site.yml").write_text(json.dumps([{"hosts": "gpu1", "gather_facts": False, "roles": [role]}]))
-    env = {"ANSIBLE_BECOME_ALLOW_SAME_USER": "true", "PATH": f"{lab.folder}/bin:{lab.environment()['PATH']}"}
-    done = lab.run("ansible-playbook", lab.folder / "site.yml", env=env)
+    (lab.directory / "site.yml").write_text(json.dumps([{"hosts": "gpu1", "gather_facts": False, "roles": [role]}]))
+    env = {"ANSIBLE_BECOME_ALLOW_SAME_USER": "true", "PATH": f"{lab.directory}/bin:{lab.environment()['PATH']}"}
+    done = lab.run("ansible-playbook", lab.directory / "site.yml", env=env)
     assert done.returncode == 0, done.stdout + done.stderr
     assert operator.allocatable()["gpu1"] == {"nvidia.com/gpu": 6}
 

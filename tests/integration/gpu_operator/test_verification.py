@@ -37,7 +37,7 @@ def test_a_node_that_goes_down_during_an_upgrade_fails_it(operator):
         wait_for("the upgrade", lambda: history(operator)[-1] == ("v26.7.0", "deployed"))
         set_ready(operator, "node/gpu2", "False")
         operator.start()
-    result = json.loads((lab.folder / "result.json").read_text())
+    result = json.loads((lab.directory / "result.json").read_text())
     assert result["failed"]
     assert "gpu2 not Ready" in result["msg"]
     assert history(operator)[-1] == ("v26.3.3", "deployed")

@@ -157,10 +157,10 @@ def test_a_pod_gets_one_gpu_through_cdi_after_a_kubelet_restart(make_lab):
 
 def test_nothing_is_left_after_a_crash(make_lab):
     lab = make_lab(gpu1="outdated")
-    pids, cgroups = lab.processes.pids(), json.loads((lab.folder / "cgroups.json").read_text())
+    pids, cgroups = lab.processes.pids(), json.loads((lab.directory / "cgroups.json").read_text())
     lab.processes.stop("power-gpu1")
     subprocess.run([Path(repositories.__file__).parents[1] / "ctl", "down"], env=lab.environment(), check=True)
     wait_for("its processes to be reaped", lambda: not any(Path(f"/proc/{pid}").exists() for pid in pids), timeout=30)
     assert not any(Path(cgroup).exists() for cgroup in cgroups)
     assert not list(Path("/run/netns").glob(f"{lab.namespace}*"))
-    assert not Lab(lab.name).folder.exists()
+    assert not Lab(lab.name).directory.exists()

@@ -157,7 +157,7 @@ def test_a_change_of_flavour_takes_the_new_modules(boot):
 
 def add_nvidia_fs(gpu):
     """Like the real one, it is compiled against the source and the symbols of the driver that is installed."""
-    folder = "/usr/src/nvidia-fs-2.26.6"
+    directory = "/usr/src/nvidia-fs-2.26.6"
     driver = "nvidia/$(shell modinfo -k $(KERNEL_UNAME) -F version nvidia)"
     symbols = f"KBUILD_EXTRA_SYMBOLS=$(wildcard /var/lib/dkms/{driver}/$(KERNEL_UNAME)/*/module/Module.symvers)"
     files = {
@@ -169,7 +169,7 @@ def add_nvidia_fs(gpu):
         "MAKE=\"'make' KERNEL_UNAME=$kernelver\"\n",
     }
     for name, text in files.items():
-        gpu.node.write(f"{folder}/{name}", text)
+        gpu.node.write(f"{directory}/{name}", text)
     gpu.sh("dkms install nvidia-fs/2.26.6 && modprobe nvidia-fs")
 
 

@@ -12,7 +12,7 @@ NVIDIA_PACKAGES = "dpkg-query -W -f '${db:Status-Abbrev}${Package} ${Version}\\n
 
 def test_upgrade_and_rollback_compile_nothing_after_the_drain(make_lab):
     lab = make_lab(a="real")
-    node, hook = lab.node("a"), lab.folder / "disable-compiler.yml"
+    node, hook = lab.node("a"), lab.directory / "disable-compiler.yml"
     hook.write_text(yaml.safe_dump([{"name": "Disable the compiler", "ansible.builtin.shell": DISABLE_COMPILER}]))
     packages = node.sh(NVIDIA_PACKAGES).stdout
 

@@ -7,7 +7,7 @@
       gpufleet.rollout.node_journal: {state: restoring}
       register: opened
     - name: Bring the node back
-      ansible.builtin.import_tasks: revive.yml
+      ansible.builtin.import_tasks: return_to_service.yml
       vars:
         expected: "{{ opened.journal.before }}"
     - name: Close the journal

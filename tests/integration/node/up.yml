@@ -39,7 +39,7 @@
     - name: Install the toolkit
       gpufleet.rollout.container_toolkit: {offline: true}
     - name: Bring the node back
-      ansible.builtin.import_tasks: revive.yml
+      ansible.builtin.import_tasks: return_to_service.yml
       vars:
         expected: "{{ opened.journal.before | combine(target, {'cdi': true, 'driver_flavor': 'open'}) }}"
     - name: Close the journal

@@ -81,19 +81,19 @@ class Machine:
         """A signed repository on the node: the site's own, or the distribution's for security updates."""
         name = "security" if security else "site"
         with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch)
+            directory = Path(scratch)
             if self.manager == "dnf":
-                rpm.build(packages, folder)
-                rpm.publish(folder, "distribution", advisory=rpm.security_advisory(packages) * security)
+                rpm.build(packages, directory)
+                rpm.publish(directory, "distribution", advisory=rpm.security_advisory(packages) * security)
                 source = f"/etc/yum.repos.d/{name}.repo"
                 text = f"[{name}]\nname={name}\nbaseurl=file:///srv/{name}\ngpgkey=file:///srv/site.asc\n"
             else:
                 suite = "stable-security" * security
-                deb.build(packages, folder)
-                deb.publish(folder, "distribution", name.capitalize(), suite)
+                deb.build(packages, directory)
+                deb.publish(directory, "distribution", name.capitalize(), suite)
                 source = f"/etc/apt/sources.list.d/{name}.list"
                 text = f"deb [signed-by=/srv/site.asc] file:///srv/{name} {f'{suite} main' if suite else '/'}\n"
-            self.node.write("/tmp/site.tar", call("sh", "-c", "tar -cz * | base64", cwd=folder).stdout)
+            self.node.write("/tmp/site.tar", call("sh", "-c", "tar -cz * | base64", cwd=directory).stdout)
         self.sh(f"mkdir -p /srv/{name}; base64 -d /tmp/site.tar | tar -xzC /srv/{name}")
         self.node.write("/srv/site.asc", keys.file("distribution", "asc").read_text())
         self.node.write(source, text)

@@ -172,7 +172,7 @@ def test_plan_keeps_precompiled_modules_unless_told_to_use_dkms(boot):
 
     def driver_step(**variables):
         play(gpu.lab, "plan", rollout_cluster=False, **variables)
-        steps = json.loads((gpu.lab.folder / "rollout-report/plan.json").read_text())["nodes"]["gpu1"]["steps"]
+        steps = json.loads((gpu.lab.directory / "rollout-report/plan.json").read_text())["nodes"]["gpu1"]["steps"]
         return next((step["to"], step["args"]["flavor"]) for step in steps if step["component"] == "driver")
 
     assert driver_step() == (R580, "proprietary")

@@ -11,16 +11,16 @@ BIN = Path(sys.executable).parent
 
 @pytest.fixture(scope="session")
 def tarball(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("dist")
-    command = [BIN / "ansible-galaxy", "collection", "build", "--output-path", folder]
+    directory = tmp_path_factory.mktemp("dist")
+    command = [BIN / "ansible-galaxy", "collection", "build", "--output-path", directory]
     subprocess.run(command, cwd=CHECKOUT, check=True, capture_output=True, stdin=subprocess.DEVNULL)
-    return next(folder.glob("*.tar.gz"))
+    return next(directory.glob("*.tar.gz"))
 
 
 @pytest.fixture(scope="session")
 def unpacked(tarball, tmp_path_factory):
-    """The collection in a real ansible_collections folder, which ansible-test insists on."""
-    folder = tmp_path_factory.mktemp("collections") / "ansible_collections" / "gpufleet" / "rollout"
-    folder.mkdir(parents=True)
-    subprocess.run(["tar", "-xzf", tarball, "-C", folder], check=True)
-    return folder
+    """The collection in a real ansible_collections directory, which ansible-test insists on."""
+    directory = tmp_path_factory.mktemp("collections") / "ansible_collections" / "gpufleet" / "rollout"
+    directory.mkdir(parents=True)
+    subprocess.run(["tar", "-xzf", tarball, "-C", directory], check=True)
+    return directory

@@ -21,9 +21,9 @@ def controller(python, *requirements):
     """Returns the directory of its binaries."""
     interpreter = conda.environment("controller-python", f"python {python}.*") / "bin/python"
 
-    def build(folder):
-        call(interpreter, "-m", "venv", folder)
-        call(folder / "bin/python", "-m", "pip", "install", "-q", *requirements)
+    def build(directory):
+        call(interpreter, "-m", "venv", directory)
+        call(directory / "bin/python", "-m", "pip", "install", "-q", *requirements)
 
     return cache.entry("controller", build, python, requirements) / "bin"
 
@@ -31,12 +31,12 @@ def controller(python, *requirements):
 def prepare_roll(lab, binaries):
     """Three fake nodes that take the roll through all that we wrap in Ansible: one fails, and two roll at once."""
     variables = {"rollout_max_unavailable": 2, "rollout_max_failures": 1, "rollout_canary": False}
-    variables |= {"rollout_before_drain": str(lab.folder / "hook.yml")}
+    variables |= {"rollout_before_drain": str(lab.directory / "hook.yml")}
     fake_nodes.create(lab, dict.fromkeys("abc", 3), ansible_python_interpreter=str(binaries / "python"), **variables)
-    (lab.folder / "hook.yml").write_text("- include_tasks: '{{ inventory_hostname }}.yml'")
+    (lab.directory / "hook.yml").write_text("- include_tasks: '{{ inventory_hostname }}.yml'")
     tasks = {"a": {"pause": {"seconds": 1}}, "b": {"debug": {"msg": "shown"}}, "c": {"debug": {"msg": "shown"}}}
     for host, task in tasks.items():
-        (lab.folder / f"{host}.yml").write_text(json.dumps([task]))
+        (lab.directory / f"{host}.yml").write_text(json.dumps([task]))
 
 
 def assert_rolled(lab, output):

@@ -57,10 +57,10 @@ def test_sanity(unpacked):
 
 
 def test_validate_modules(unpacked):
-    folder = Path(ansible_test.__file__).parent / "_util/controller/sanity/validate-modules"
+    directory = Path(ansible_test.__file__).parent / "_util/controller/sanity/validate-modules"
     modules = sorted(str(path.relative_to(unpacked)) for path in unpacked.glob("plugins/modules/*.py"))
     collection = ["--collection", "ansible_collections/gpufleet/rollout", "--collection-version", VERSION]
-    command = [sys.executable, folder / "validate.py", "--format", "json", "--arg-spec", *collection, *modules]
+    command = [sys.executable, directory / "validate.py", "--format", "json", "--arg-spec", *collection, *modules]
     result = run(unpacked, *command)
     errors = {path: [item["msg"] for item in found["errors"]] for path, found in json.loads(result.stdout).items()}
     assert {path: found for path, found in errors.items() if found} == {}

@@ -17,12 +17,12 @@ from .controllers import REQUIREMENTS, assert_rolled, controller, prepare_roll
 @pytest.fixture(scope="module")
 def context(tarball, tmp_path_factory):
     """The build context, and in it what the galaxy and builder stages make of it."""
-    folder = tmp_path_factory.mktemp("image")
+    directory = tmp_path_factory.mktemp("image")
     for file in (tarball, CHECKOUT / "examples/execution-environment.yml"):
-        shutil.copy(file, folder)
-    (folder / "helm").touch()
-    call(BIN / "ansible-builder", "create", "--output-filename=Containerfile", cwd=folder)
-    context = folder / "context"
+        shutil.copy(file, directory)
+    (directory / "helm").touch()
+    call(BIN / "ansible-builder", "create", "--output-filename=Containerfile", cwd=directory)
+    context = directory / "context"
     install = ("collection", "install", "--offline", "-r", "requirements.yml", "--collections-path", context / "share")
     call(BIN / "ansible-galaxy", *install, "--force", cwd=context / "_build")
     written = ("--write-pip=requirements.txt", "--write-bindep=bindep.txt")

@@ -24,12 +24,12 @@ def controller_of(core):
 
 
 def upgrade(lab, binaries, origin):
-    env = {"ANSIBLE_COLLECTIONS_PATH": str(lab.folder / "collections"), "PYTHONPATH": ""}
-    options = {"env": env, "cwd": lab.folder}
+    env = {"ANSIBLE_COLLECTIONS_PATH": str(lab.directory / "collections"), "PYTHONPATH": ""}
+    options = {"env": env, "cwd": lab.directory}
     # The lab's network has no way out, so Galaxy cannot be reached.
     lab.run(binaries / "ansible-galaxy", "collection", "install", origin, check=True, **options)
     listed = lab.run(binaries / "ansible-playbook", "gpufleet.rollout.upgrade", "--list-tasks", **options)
-    assert str(lab.folder / "collections") in listed.stdout
+    assert str(lab.directory / "collections") in listed.stdout
     result = lab.run(binaries / "ansible-playbook", "gpufleet.rollout.upgrade", timeout=600, **options)
     return result.returncode, result.stdout + result.stderr
 

@@ -34,7 +34,7 @@ def play(lab, playbook, *args, succeeds=True, **variables):
 
 
 def report_of(lab):
-    return json.loads((lab.folder / "rollout-report" / "report.json").read_text())
+    return json.loads((lab.directory / "rollout-report" / "report.json").read_text())
 
 
 def statuses(report):
@@ -51,7 +51,7 @@ def waivers(*ids):
 
 
 def hook(lab, name, command):
-    path = lab.folder / f"{name}.yml"
+    path = lab.directory / f"{name}.yml"
     path.write_text(f"- name: {name}\n  ansible.builtin.shell: |\n    {command}\n")
     return str(path)
 
@@ -140,7 +140,7 @@ def gpu_job(name, node):
 
 def steer(lab, playbook, succeeds=True):
     """Runs status, pause, resume or abort as from another machine: with a kubeconfig, and with no inventory."""
-    result = lab.run(*lab.playbook_command(playbook), env={"ANSIBLE_INVENTORY": os.devnull}, cwd=lab.folder / "logs")
+    result = lab.run(*lab.playbook_command(playbook), env={"ANSIBLE_INVENTORY": os.devnull}, cwd=lab.directory / "logs")
     assert (result.returncode == 0) == succeeds, result.stdout + result.stderr
     return result.stdout
 
@@ -206,13 +206,13 @@ class Background:
     """An upgrade that runs while the test does something to it."""
 
     def __init__(self, lab, *args, wrapper=(), stdin=subprocess.DEVNULL, **variables):
-        self._log = lab.folder / f"background-{id(self)}.log"
+        self._log = lab.directory / f"background-{id(self)}.log"
         with self._log.open("w") as log:
             self._process = lab.popen(
                 *wrapper,
                 *lab.playbook_command("upgrade", *args, **variables),
                 stdin=stdin,
-                cwd=lab.folder,
+                cwd=lab.directory,
                 env={"ANSIBLE_SHOW_PER_HOST_START": "true"},
                 stdout=log,
                 stderr=subprocess.STDOUT,

@@ -21,7 +21,7 @@ def lab(make_lab):
 
 def local_hook(lab, command):
     task = {"name": "local", "ansible.builtin.shell": command, "delegate_to": "localhost"}
-    (lab.folder / "hook.yml").write_text(json.dumps([task]))
+    (lab.directory / "hook.yml").write_text(json.dumps([task]))
     return "hook.yml"
 
 
@@ -47,11 +47,14 @@ def test_pools_keep_their_limits_and_their_order(lab):
 
 def test_no_copy_of_the_kubeconfigs_certificates_is_left_behind(lab):
     fake_nodes.create(lab, {"a": 0})
-    (lab.folder / "flat.conf").write_text(lab.kubectl("config", "view", "--flatten").stdout)
-    (lab.folder / "tmp").mkdir()
+    (lab.directory / "flat.conf").write_text(lab.kubectl("config", "view", "--flatten").stdout)
+    (lab.directory / "tmp").mkdir()
     command = lab.playbook_command("upgrade", rollout_kubeconfig="flat.conf")
-    lab.run(*command, check=True, cwd=lab.folder, env={"TMPDIR": str(lab.folder / "tmp")})
-    assert ("certificate-authority-data" in (lab.folder / "flat.conf").read_text(), list(lab.folder.glob("tmp/*"))) == (
+    lab.run(*command, check=True, cwd=lab.directory, env={"TMPDIR": str(lab.directory / "tmp")})
+    assert (
+        "certificate-authority-data" in (lab.directory / "flat.conf").read_text(),
+        list(lab.directory.glob("tmp/*")),
+    ) == (
         True,
         [],
     )
@@ -60,8 +63,8 @@ def test_no_copy_of_the_kubeconfigs_certificates_is_left_behind(lab):
 def test_a_job_that_lands_just_before_the_drain_is_awaited_and_its_slot_is_used(lab):
     fake_nodes.create(lab, {"a": 0, "b": 0})
     spec = gpu_job("late", "a")["spec"]["template"]["spec"] | {"terminationGracePeriodSeconds": 0}
-    (lab.folder / "job.json").write_text(json.dumps(pod("late", "a") | {"spec": spec}))
-    arrive = local_hook(lab, f"cd {lab.folder}; test -e arrived || kubectl create -f job.json; touch arrived")
+    (lab.directory / "job.json").write_text(json.dumps(pod("late", "a") | {"spec": spec}))
+    arrive = local_hook(lab, f"cd {lab.directory}; test -e arrived || kubectl create -f job.json; touch arrived")
     with Watch(lab) as watch, Background(lab, rollout_before_drain=arrive) as run:
         run.reach("a is cordoned, and waits for default/late", after="b done")
         assert "deletionTimestamp" not in lab.get("pod", "late")["metadata"]
@@ -80,7 +83,7 @@ def test_the_deadline_ends_a_blocked_drain_and_no_node_changes_after_it(lab):
     report = play(lab, "upgrade", succeeds=False, **options)
     assert (statuses(report), cordoned(lab)) == ({"a": "deferred", "b": "deferred"}, set())
     assert report["nodes"]["b"]["evicted"] == ["default/slow-b"]
-    assert not list(lab.folder.glob("fake-nodes/*.rebooted"))
+    assert not list(lab.directory.glob("fake-nodes/*.rebooted"))
 
 
 def test_the_question_after_the_canaries_is_answered_on_a_terminal(lab):
@@ -98,9 +101,9 @@ def test_the_question_after_the_canaries_is_answered_on_a_terminal(lab):
 
 def test_a_pause_that_the_plan_cannot_see_fails_only_its_node(lab):
     fake_nodes.create(lab, {"a": 0, "b": 0}, rollout_max_failures=1)
-    (lab.folder / "hook.yml").write_text("- include_tasks: '{{ inventory_hostname }}.yml'")
-    (lab.folder / "a.yml").write_text("- pause: {seconds: 1}")
-    (lab.folder / "b.yml").write_text("- debug: {msg: shown}")
+    (lab.directory / "hook.yml").write_text("- include_tasks: '{{ inventory_hostname }}.yml'")
+    (lab.directory / "a.yml").write_text("- pause: {seconds: 1}")
+    (lab.directory / "b.yml").write_text("- debug: {msg: shown}")
     report = play(lab, "upgrade", succeeds=False, rollout_before_drain="hook.yml")
     assert (statuses(report), "cannot use pause" in report["nodes"]["a"]["note"]) == (
         {"a": "failed", "b": "done"},

@@ -98,14 +98,14 @@ def test_containerd_that_comes_up_with_cri_dead(make_lab):
 
 def test_without_rollback_a_failed_node_stays_cordoned_until_a_rerun(make_lab):
     lab = make_lab(gpu1="outdated")
-    failing = hook(lab, "site-test", "test -e /etc/mended")
+    failing = hook(lab, "site-test", "test -e /etc/fixed")
     options = {"rollout_auto_rollback": False, "rollout_before_release": failing}
     report = play(lab, "upgrade", succeeds=False, **options)
     assert (statuses(report), cordoned(lab)) == ({"gpu1": "failed"}, {"gpu1"})
     assert "site-test" in report["nodes"]["gpu1"]["note"]
     assert "node-unfinished" in ids(report, "gpu1")
     boot = lab.node("gpu1").boot_id()
-    lab.node("gpu1").write("/etc/mended", "")
+    lab.node("gpu1").write("/etc/fixed", "")
     play(lab, "upgrade", **options)
     assert lab.node("gpu1").boot_id() == boot
     assert_new(lab, "gpu1")

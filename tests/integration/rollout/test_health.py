@@ -107,7 +107,7 @@ def test_the_audit_reports_each_fault_through_the_real_nvidia_smi(make_lab):
 def test_debians_real_libcuda_has_every_call_and_finds_no_gpu_where_nvidia_smi_does(make_lab):
     lab = make_lab(gpu1="current", cluster=False)
     node = lab.node("gpu1")
-    (node.folder / "machine/libcuda").write_bytes(real_packages.libcuda().read_bytes())
+    (node.directory / "machine/libcuda").write_bytes(real_packages.libcuda().read_bytes())
     node.sh("cat /opt/lab/machine/libcuda > /usr/lib/x86_64-linux-gnu/libcuda.so.1; nvidia-smi")
     result = lab.run("ansible", "gpu1", "--module-name=gpufleet.rollout.node_verify", "--args=cdi=false")
     checks = json.loads(result.stdout[result.stdout.index("=> {") + 3 :])["checks"]

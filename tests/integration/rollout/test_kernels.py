@@ -15,13 +15,13 @@ UNTOUCHED = dict.fromkeys(("rollout_driver", "rollout_containerd", "rollout_tool
 def lab(make_lab):
     lab = make_lab(a="real")
     lab.old, (lab.new, packages) = real_packages.kernel(), real_packages.newer_kernel()
-    call("cp", *packages, lab.node("a").folder / "machine")
+    call("cp", *packages, lab.node("a").directory / "machine")
     return lab
 
 
 def boots(lab):
     """The kernels that GRUB has started since the first."""
-    return (lab.node("a").folder / "machine/boots").read_text().split()[1:]
+    return (lab.node("a").directory / "machine/boots").read_text().split()[1:]
 
 
 def assert_serves_on(lab, kernel):

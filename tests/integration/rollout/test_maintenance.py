@@ -19,12 +19,12 @@ UNTOUCHED = dict.fromkeys(("rollout_driver", "rollout_containerd", "rollout_tool
 @pytest.mark.sample
 def test_an_approved_maintenance_runs_once_and_only_with_the_hooks_that_were_approved(make_lab):
     lab = make_lab(a="current")
-    node, script, tasks = lab.node("a"), lab.folder / "patch.sh", lab.folder / "patch.yml"
+    node, script, tasks = lab.node("a"), lab.directory / "patch.sh", lab.directory / "patch.yml"
     approved = "#!/bin/sh\necho ran >> /root/patched\ntouch /run/reboot-required\n"
     script.write_text(approved)
     tasks.write_text("- ansible.builtin.script: patch.sh\n")
     play(lab, "plan", rollout_maintenance="2027-01", rollout_after_drain="patch.yml", rollout_scan=False, **UNTOUCHED)
-    assert "After the drain, as root on 1 node: patch.yml" in (lab.folder / "rollout-report/report.md").read_text()
+    assert "After the drain, as root on 1 node: patch.yml" in (lab.directory / "rollout-report/report.md").read_text()
     options, boot = {"rollout_plan": "rollout-report/plan.json", "rollout_after_drain": "patch.yml"}, node.boot_id()
 
     script.write_text(f"{approved}touch /root/unapproved\n")
@@ -61,7 +61,7 @@ def test_a_closed_window_and_a_firing_alert_each_hold_the_run_and_let_it_go_on(m
             prometheus.metrics = ""
             assert run.wait() == 0, run.output[-6000:]
     assert (statuses(report_of(lab)), watch.most_out) == ({"a": "done", "b": "done"}, 1)
-    written = [run.output, *(file.read_text() for file in (lab.folder / "rollout-report").iterdir())]
+    written = [run.output, *(file.read_text() for file in (lab.directory / "rollout-report").iterdir())]
     assert not any(gate["token"] in text for text in written)
 
 
@@ -116,7 +116,7 @@ def test_the_example_upgrades_the_kubelets_package(make_lab, kind):
     else:
         gpu.sh("apt-get update && apt-get -y install kubelet=1.34.2-1.1 && apt-mark hold kubelet")
 
-    too_new = gpu.lab.folder / "too-new.yml"
+    too_new = gpu.lab.directory / "too-new.yml"
     too_new.write_text((HOOKS / "kubelet.yml").read_text().replace("1.34.3", "1.99.0"))
     refused = play(
         gpu.lab, "upgrade", succeeds=False, rollout_maintenance="k8s", rollout_after_drain=str(too_new), **UNTOUCHED

@@ -78,7 +78,7 @@ def test_an_api_server_that_does_not_answer(lab):
     config = yaml.safe_load(lab.kubeconfig.read_text())
     server = config["clusters"][0]["cluster"]
     server["server"] = server["server"].rpartition(":")[0] + ":6444"
-    (lab.folder / "closed.yml").write_text(yaml.safe_dump(config))
+    (lab.directory / "closed.yml").write_text(yaml.safe_dump(config))
     assert server["server"] in refused(lab, rollout_kubeconfig="closed.yml")
 
 

@@ -11,7 +11,7 @@ CRI = 'plugins."io.containerd.grpc.v1.cri"'
 
 
 def seen(lab, report):
-    files = "".join(path.read_text() for path in (lab.folder / "rollout-report").iterdir())
+    files = "".join(path.read_text() for path in (lab.directory / "rollout-report").iterdir())
     logs = lab.node("gpu1").sh("journalctl --no-pager | grep -a ansible").stdout
     return [line[:300] for line in (report["output"] + files + logs).splitlines() if SECRET in line]
 

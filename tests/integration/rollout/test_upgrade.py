@@ -19,7 +19,7 @@ def lab(make_module_lab):
 def read_only_runs(lab):
     before = fingerprints(lab)
     audit, plan = play(lab, "audit", succeeds=False), play(lab, "plan")
-    (lab.folder / "rollout-report" / "plan.json").rename(lab.folder / "approved.json")
+    (lab.directory / "rollout-report" / "plan.json").rename(lab.directory / "approved.json")
     check = play(lab, "upgrade", "--check", "--limit", "gpu2")
     return {"audit": audit, "plan": plan, "check": check, "before": before, "after": fingerprints(lab)}
 
@@ -66,7 +66,7 @@ def test_limits_held_throughout(upgraded):
 
 
 def test_the_upgrade_did_what_the_plan_said(lab, read_only_runs, upgraded):
-    plan = json.loads((lab.folder / "approved.json").read_text())
+    plan = json.loads((lab.directory / "approved.json").read_text())
     for host, done in upgraded["report"]["nodes"].items():
         assert done["steps"] == plan["nodes"][host]["steps"]
         # One is the plan's forecast, the other was read from the node afterwards.

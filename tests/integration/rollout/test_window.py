@@ -85,10 +85,10 @@ def test_a_stuck_hook_and_a_running_job_hold_up_only_their_own_nodes(make_lab):
         assert (cordoned(lab), running(lab, "app=chat")) == ({"gpu1", "gpu3"}, [beside_job])
         wait_for("the status", lambda: f"for default/{job}, running for" in steer(lab, "status"))
         assert "gpu1: hooks, for" in steer(lab, "status")
-        metrics = (lab.folder / "rollout-report/rollout.prom").read_text()
+        metrics = (lab.directory / "rollout-report/rollout.prom").read_text()
         assert 'gpufleet_rollout_phase_nodes{playbook="upgrade",phase="waiting"} 1' in metrics
         lab.playbook("audit", rollout_report_dir="audit")
-        audit = json.loads((lab.folder / "audit/report.json").read_text())
+        audit = json.loads((lab.directory / "audit/report.json").read_text())
         assert "A rollout is live" in audit["verdict"]["headline"]
         assert ("node-in-progress" in ids(audit, "gpu1"), "node-waiting" in ids(audit, "gpu3")) == (True, True)
 

@@ -14,30 +14,32 @@ class Job:
     """`isolated` gives it a PID namespace of its own, so that a cancel ends all its processes, as in a container."""
 
     def __init__(self, lab, playbook="upgrade", *, isolated=False, settings=None, env=None, **variables):
-        self._lab, self.folder = lab, lab.folder / "job"
-        self.artifacts = self.folder / "artifacts" / "job"
+        self._lab, self.directory = lab, lab.directory / "job"
+        self.artifacts = self.directory / "artifacts" / "job"
         # Look for a cancel more often than every 5 s.
         settings = {"pexpect_timeout": 0.2, **(_isolation(lab) if isolated else {}), **(settings or {})}
         files = {
             "project/site.yml": [{"ansible.builtin.import_playbook": f"gpufleet.rollout.{playbook}"}],
-            "env/extravars": {"rollout_report_dir": str(lab.folder / "rollout-report"), **variables},
+            "env/extravars": {"rollout_report_dir": str(lab.directory / "rollout-report"), **variables},
             "env/settings": settings,
             "env/envvars": {
-                "ANSIBLE_CONFIG": str(lab.folder / "ansible.cfg"),
-                "ANSIBLE_LOCAL_TEMP": str(self.folder / "tmp"),
+                "ANSIBLE_CONFIG": str(lab.directory / "ansible.cfg"),
+                "ANSIBLE_LOCAL_TEMP": str(self.directory / "tmp"),
             },
         }
-        shutil.rmtree(self.folder, ignore_errors=True)
+        shutil.rmtree(self.directory, ignore_errors=True)
         for name, content in files.items():
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.folder / name).write_text(json.dumps(content))
-        command = lab.processes.joining("job", "ansible-runner", "run", self.folder, "-p", "site.yml", "--ident", "job")
-        with (self.folder / "log").open("w") as log:
+            (self.directory / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.directory / name).write_text(json.dumps(content))
+        command = lab.processes.joining(
+            "job", "ansible-runner", "run", self.directory, "-p", "site.yml", "--ident", "job"
+        )
+        with (self.directory / "log").open("w") as log:
             self._process = lab.popen(*command, env=env, stdout=log, stderr=subprocess.STDOUT, start_new_session=True)
 
     @property
     def output(self):
-        return re.sub(r"\x1b\[[\d;]*m", "", (self.folder / "log").read_text())
+        return re.sub(r"\x1b\[[\d;]*m", "", (self.directory / "log").read_text())
 
     @property
     def events(self):
@@ -78,6 +80,6 @@ def _isolation(lab):
     return {
         "process_isolation": True,
         "process_isolation_executable": "bwrap",
-        "process_isolation_show_paths": [str(lab.folder)],
+        "process_isolation_show_paths": [str(lab.directory)],
         "process_isolation_ro_paths": [str(CHECKOUT), str(cache.ROOT), collections, sys.prefix, sys.base_prefix],
     }

@@ -24,12 +24,12 @@ def lease_holder(lab):
 
 
 def metric(lab, name):
-    lines = (lab.folder / "rollout-report/rollout.prom").read_text().splitlines()
+    lines = (lab.directory / "rollout-report/rollout.prom").read_text().splitlines()
     return next(int(line.split()[-1]) for line in lines if line.startswith(f"gpufleet_rollout_{name}{{"))
 
 
 def set_reboot_seconds(lab, host, seconds):
-    file = lab.folder / "fake-nodes" / f"{host}.json"
+    file = lab.directory / "fake-nodes" / f"{host}.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"reboot_seconds": seconds}))
 
 
@@ -45,7 +45,7 @@ def test_progress_reaches_the_events_and_the_result_the_artifacts(lab):
         "dry_run": False,
         **report_of(lab)["verdict"],
         "nodes": {"done": ["a", "b"]},
-        "report_dir": str(lab.folder / "rollout-report"),
+        "report_dir": str(lab.directory / "rollout-report"),
     }
 
 
@@ -72,7 +72,7 @@ def test_a_cancel_ends_the_report_and_frees_the_lease(lab):
     assert "Cordoned and unchanged: b." in report["error"]
     assert (report["verdict"]["ok"], "stale_after" in report, metric(lab, "running")) == (False, False, 0)
     assert (cordoned(lab), lease_holder(lab) or None) == ({"a", "b"}, None)
-    assert list(job.folder.glob("tmp/*/gpufleet-rollout/state")) == []
+    assert list(job.directory.glob("tmp/*/gpufleet-rollout/state")) == []
     status = steer(lab, "status")
     assert ("No rollout is running" in status, "a was interrupted" in status, "Not started" in status) == (
         True,

@@ -1,1 +1,1 @@
-"""The fakes that run on a lab node, where this folder is /opt/lab/guest."""
+"""The fakes that run on a lab node, where this directory is /opt/lab/guest."""

@@ -23,9 +23,9 @@ def _prepare_mounts() -> None:
         _, point, kind, *_ = line.split()
         if kind in ("cgroup", "cgroup2") or (point, kind) == ("/sys", "tmpfs"):
             _mount("-o", "remount,bind,rw", point)
-    for folder in ("/sys/module", "/sys/firmware", "/sys/bus/pci", "/proc/driver"):
-        os.makedirs(folder, exist_ok=True)
-        _mount("-t", "tmpfs", "-o", "mode=755", "tmpfs", folder)
+    for directory in ("/sys/module", "/sys/firmware", "/sys/bus/pci", "/proc/driver"):
+        os.makedirs(directory, exist_ok=True)
+        _mount("-t", "tmpfs", "-o", "mode=755", "tmpfs", directory)
     files = {f"/proc/sys/{name}": f"{value}\n" for name, value in KUBELET_SETTINGS.items()}
     files["/proc/sys/kernel/osrelease"] = f"{machine.KERNEL}\n"
     # A kernel without loadable modules has no /proc/modules to mount on.
@@ -43,7 +43,7 @@ def _prepare_mounts() -> None:
 
 
 def _replace_classes() -> None:
-    """sysfs takes no new folder, so /sys/class becomes one of our own, with the classes that the kubelet reads."""
+    """sysfs takes no new directory, so /sys/class becomes one of our own, with the classes that the kubelet reads."""
     _mount("--bind", "--mkdir", "/sys/class", RUN / "class")
     _mount("-t", "tmpfs", "-o", "mode=755", "tmpfs", "/sys/class")
     for name in ("net", "block"):

@@ -80,9 +80,9 @@ def _resources() -> dict[str, Devices]:
 
 def _grant(devices: list[tuple[str, str]]) -> bytes:
     """A ContainerAllocateResponse: CDI names once the node has a spec, else device nodes and mounts."""
-    if toolkit.device_names(toolkit.SPEC_FOLDERS):
+    if toolkit.device_names(toolkit.SPEC_DIRECTORIES):
         return b"".join(_field(5, _field(1, f"nvidia.com/gpu={uuid}")) for uuid, _ in devices)
-    library = machine.library_folder() / "libnvidia-ml.so.1"
+    library = machine.library_directory() / "libnvidia-ml.so.1"
     mounts = {"/usr/bin/nvidia-smi": "/usr/bin/nvidia-smi", str(library): str(library), "/dev/.nvml": "/run/lab/nvml"}
     read_only = b"\x18\x01"
     nodes = {"/dev/nvidiactl", *(node for _, node in devices)}

@@ -18,7 +18,7 @@ SIGNER = "DKMS module signing key"
 ARCH = "x86_64"
 
 
-def _folder(kernel: str) -> Path:
+def _directory(kernel: str) -> Path:
     return kmod.MODULES / kernel / ("extra" if Path("/etc/redhat-release").exists() else "updates/dkms")
 
 
@@ -96,7 +96,7 @@ class Module:
             (machine.RUN / "building").unlink()
         self.build(kernel)
         self._fail_if_broken(kernel)
-        shutil.copytree(self.tree / kernel / ARCH / "module", _folder(kernel), dirs_exist_ok=True)
+        shutil.copytree(self.tree / kernel / ARCH / "module", _directory(kernel), dirs_exist_ok=True)
         self._active(kernel).unlink(missing_ok=True)
         self._active(kernel).symlink_to(f"{self.version}/{kernel}/{ARCH}")
         kmod.write_index(kernel)
@@ -105,7 +105,7 @@ class Module:
         for kernel in kernels:
             if self.is_installed(kernel):
                 for file in (self.tree / kernel / ARCH / "module").iterdir():
-                    installed = _folder(kernel) / file.name
+                    installed = _directory(kernel) / file.name
                     if installed.exists() and kmod.notes(installed.read_bytes())["version"] == self.version:
                         installed.unlink()
                 self._active(kernel).unlink()

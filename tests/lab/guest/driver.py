@@ -111,8 +111,8 @@ def users(state: State, name: str) -> list[str]:
 
 
 def _show_modules(state: State) -> None:
-    for folder in [*Path("/sys/module").iterdir(), *Path("/proc/driver").iterdir()]:
-        shutil.rmtree(folder)
+    for directory in [*Path("/sys/module").iterdir(), *Path("/proc/driver").iterdir()]:
+        shutil.rmtree(directory)
     listing = ""
     for name, info in state["modules"].items():
         holders = users(state, name)

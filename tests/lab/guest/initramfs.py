@@ -87,9 +87,9 @@ def _list(image: Path, *, long: bool) -> None:
         print(f"-rw-r--r--   1 root     root     {len(content):8} Jun  1 08:00 {name}" if long else name)
 
 
-def _unpack(image: Path, folder: Path) -> None:
+def _unpack(image: Path, directory: Path) -> None:
     for name, content in read(image).items():
-        machine.write(folder / name, content)
+        machine.write(directory / name, content)
 
 
 def lsinitramfs() -> None:
@@ -121,6 +121,6 @@ def lsinitrd() -> None:
 def unmkinitramfs() -> None:
     parser = machine.parser()
     parser.add_argument("image", type=Path)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("directory", type=Path)
     args = parser.parse_args()
-    _unpack(args.image, args.folder)
+    _unpack(args.image, args.directory)

@@ -49,8 +49,8 @@ def find(name: str, kernel: str = KERNEL) -> Path | None:
 
 def settings(directive: str, name: str) -> list[list[str]]:
     """The arguments of each `options NAME` or `blacklist NAME` line."""
-    folders = ("/usr/lib/modprobe.d", "/etc/modprobe.d")
-    files = {file.name: file for folder in folders for file in Path(folder).glob("*.conf")}
+    directories = ("/usr/lib/modprobe.d", "/etc/modprobe.d")
+    files = {file.name: file for directory in directories for file in Path(directory).glob("*.conf")}
     lines = [line.split() for _, file in sorted(files.items()) for line in file.read_text().splitlines()]
     return [words[2:] for words in lines if words[:2] == [directive, name]]
 
@@ -138,10 +138,10 @@ def modinfo() -> None:
 
 
 def write_index(kernel: str) -> None:
-    folder = MODULES / kernel
+    directory = MODULES / kernel
     # As for the real depmod, updates/ and extra/ come before kernel/.
-    paths = sorted(folder.rglob("*.ko"), key=lambda path: (path.is_relative_to(folder / "kernel"), path))
-    machine.write(folder / "modules.dep", "".join(f"{path.relative_to(folder)}:\n" for path in paths))
+    paths = sorted(directory.rglob("*.ko"), key=lambda path: (path.is_relative_to(directory / "kernel"), path))
+    machine.write(directory / "modules.dep", "".join(f"{path.relative_to(directory)}:\n" for path in paths))
 
 
 def depmod() -> None:

@@ -51,5 +51,5 @@ def write(path: Path, content: str | bytes) -> None:
     draft.replace(path)
 
 
-def library_folder() -> Path:
+def library_directory() -> Path:
     return Path("/usr/lib64" if Path("/etc/redhat-release").exists() else "/usr/lib/x86_64-linux-gnu")

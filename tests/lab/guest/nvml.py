@@ -27,9 +27,9 @@ class Gpu:
 class Nvml:
     def __init__(self) -> None:
         # Enterprise Linux's loader searches /usr/lib64 without a cache. The lab's is Debian's, which does not.
-        folder = "/usr/lib64/" if os.path.exists("/etc/redhat-release") else ""
+        directory = "/usr/lib64/" if os.path.exists("/etc/redhat-release") else ""
         try:
-            self._library = ctypes.CDLL(f"{folder}libnvidia-ml.so.1")
+            self._library = ctypes.CDLL(f"{directory}libnvidia-ml.so.1")
         except OSError:
             raise NvmlError("ERROR_LIBRARY_NOT_FOUND") from None
         self._library.nvmlErrorString.restype = ctypes.c_char_p

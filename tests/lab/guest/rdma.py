@@ -18,8 +18,8 @@ def show_ports() -> None:
         files = _DOWN if address == adapters[-1] else _UP
         if number == 0 and machine.fault("ib-link-down") is not None:
             files = _DOWN
-        folder = CLASS / f"mlx5_{number}"
+        directory = CLASS / f"mlx5_{number}"
         for name, text in {**files, "link_layer": "InfiniBand"}.items():
-            machine.write(folder / "ports/1" / name, f"{text}\n")
-        if not (folder / "device").exists():
-            (folder / "device").symlink_to(driver.PCI / address)
+            machine.write(directory / "ports/1" / name, f"{text}\n")
+        if not (directory / "device").exists():
+            (directory / "device").symlink_to(driver.PCI / address)

@@ -16,7 +16,7 @@ from . import machine
 from .machine import State
 from .nvml import Nvml, NvmlError
 
-SPEC_FOLDERS = ["/etc/cdi", "/var/run/cdi"]
+SPEC_DIRECTORIES = ["/etc/cdi", "/var/run/cdi"]
 CONTROL_DEVICES = ("/dev/nvidia-uvm", "/dev/nvidia-uvm-tools", "/dev/nvidiactl")
 COMMIT = "0" * 40
 
@@ -30,18 +30,18 @@ def device_number(path: str) -> tuple[int, int]:
     return os.major(number), os.minor(number)
 
 
-def _library_folders() -> list[Path]:
-    """Debian keeps the driver's libraries in a folder of their own, such as nvidia/current, behind alternatives."""
-    usual = machine.library_folder()
+def _library_directories() -> list[Path]:
+    """Debian keeps the driver's libraries in a directory of their own, such as nvidia/current, behind alternatives."""
+    usual = machine.library_directory()
     return list(dict.fromkeys([usual, (usual / "libnvidia-ml.so.1").resolve().parent]))
 
 
 def _hooks(version: str) -> dict[str, list[str]]:
-    folders = _library_folders()
+    directories = _library_directories()
     hooks = {
-        "create-symlinks": ["--link", f"libcuda.so.1::{folders[-1]}/libcuda.so"],
+        "create-symlinks": ["--link", f"libcuda.so.1::{directories[-1]}/libcuda.so"],
         "enable-cuda-compat": [f"--host-driver-version={version}"],
-        "update-ldcache": [word for folder in folders for word in ("--folder", str(folder))],
+        "update-ldcache": [word for directory in directories for word in ("--folder", str(directory))],
     }
     return hooks | ({"disable-device-node-modification": []} if _at_least(1, 18) else {})
 
@@ -70,8 +70,10 @@ def spec(strategies: list[str], disabled_hooks: list[str]) -> State:
             names = {"index": position, "uuid": identity, "type-index": ("mig" if is_mig else "gpu") + position}
             devices |= {names[strategy]: [gpu.device_file] for strategy in strategies}
     devices["all"] = [gpu.device_file for gpu in gpus]
-    folders = _library_folders()
-    libraries = [str(file) for folder in folders for file in folder.glob(f"lib*.so.{version}") if not file.is_symlink()]
+    directories = _library_directories()
+    libraries = [
+        str(file) for directory in directories for file in directory.glob(f"lib*.so.{version}") if not file.is_symlink()
+    ]
     files = ["/usr/bin/nvidia-smi", *sorted(libraries)]
     return {
         "cdiVersion": "0.5.0",
@@ -81,7 +83,7 @@ def spec(strategies: list[str], disabled_hooks: list[str]) -> State:
             for name, nodes in sorted(devices.items())
         ],
         "containerEdits": {
-            "env": [f"NVIDIA_CTK_LIBCUDA_DIR={':'.join(map(str, folders))}", "NVIDIA_VISIBLE_DEVICES=void"],
+            "env": [f"NVIDIA_CTK_LIBCUDA_DIR={':'.join(map(str, directories))}", "NVIDIA_VISIBLE_DEVICES=void"],
             "deviceNodes": [node(path) for path in CONTROL_DEVICES if os.path.exists(path)],
             "hooks": [
                 {
@@ -145,12 +147,12 @@ def _generate(args: argparse.Namespace) -> None:
         print(text, end="")
 
 
-def device_names(folders: list[str]) -> list[str]:
-    """The devices that the specs define. A name that one folder defines twice is lost."""
+def device_names(directories: list[str]) -> list[str]:
+    """The devices that the specs define. A name that one directory defines twice is lost."""
     usable: dict[str, bool] = {}
-    for folder in folders:
+    for directory in directories:
         counts: Counter[str] = Counter()
-        for file in [*Path(folder).glob("*.yaml"), *Path(folder).glob("*.json")]:
+        for file in [*Path(directory).glob("*.yaml"), *Path(directory).glob("*.json")]:
             text = file.read_text()
             if kind := re.search(r'\bkind"?: *"?([\w./-]+)', text):
                 counts.update(f"{kind[1]}={name}" for name in re.findall(r"""\bname"?: *["']?([\w:.-]+)""", text))
@@ -159,7 +161,7 @@ def device_names(folders: list[str]) -> list[str]:
 
 
 def _list(args: argparse.Namespace) -> None:
-    names = device_names(_setting(args.spec_dir, "SPEC_DIRS") or SPEC_FOLDERS)
+    names = device_names(_setting(args.spec_dir, "SPEC_DIRS") or SPEC_DIRECTORIES)
     print(f'level=info msg="Found {len(names)} CDI devices"', file=sys.stderr)
     print("".join(f"{name}\n" for name in names), end="")
 

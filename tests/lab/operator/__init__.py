@@ -26,9 +26,9 @@ NAMESPACE = "gpu-operator"
 class Operator:
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
-        self.charts = lab.folder / "charts"
+        self.charts = lab.directory / "charts"
         # Each word in this file breaks something. docs/lab.md lists them.
-        self.broken = lab.folder / "operator-broken"
+        self.broken = lab.directory / "operator-broken"
 
     def start(self) -> Operator:
         """Package the charts and start the controller, which takes over the nodes' device plugin."""
@@ -48,8 +48,8 @@ class Operator:
         self.lab.processes.stop("operator")
 
     def _package(self, version: str) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            chart = Path(shutil.copytree(releases.CHART, Path(folder, "chart")))
+        with tempfile.TemporaryDirectory() as directory:
+            chart = Path(shutil.copytree(releases.CHART, Path(directory, "chart")))
             (chart / "values.yaml").write_text(json.dumps(releases.values(version)))
             (chart / "crds").mkdir()
             for item in crds.operator(has_dra=version >= "26.7"):

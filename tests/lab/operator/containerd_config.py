@@ -11,7 +11,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from .daemonsets import TOOLKIT_FOLDER
+from .daemonsets import TOOLKIT_DIRECTORY
 from .objects import Json
 from .releases import numbers
 
@@ -63,7 +63,7 @@ def _add(config: Json, source: Json, version: str, settings: dict[str, str]) -> 
     model = next((runtimes[key] for key in candidates if key in runtimes and not key.startswith("nvidia")), None)
     for key, program in RUNTIMES.items():
         runtimes[key] = copy.deepcopy(plain | {"privileged_without_host_devices": False} if model is None else model)
-        runtimes[key].setdefault("options", {})["BinaryName"] = f"{TOOLKIT_FOLDER}/{program}"
+        runtimes[key].setdefault("options", {})["BinaryName"] = f"{TOOLKIT_DIRECTORY}/{program}"
         # Before 1.20, a main file that leaves runc's type to the default gives runtimes without one.
         if numbers(version) >= (1, 20) and not runtimes[key].get("runtime_type"):
             runtimes[key]["runtime_type"] = _RUNTIME_TYPE

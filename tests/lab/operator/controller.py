@@ -57,7 +57,7 @@ class Controller:
     def _discover(self, node: Json) -> None:
         machine: RealMachine | PretendMachine | None = self._real.get(name(node))
         if PRETEND_GPUS in labels(node):
-            machine = PretendMachine(self._api, node, self._operator.lab.folder / "paper")
+            machine = PretendMachine(self._api, node, self._operator.lab.directory / "paper")
         if machine and is_ready(node):
             if machine.gpus():
                 found = {HAS_GPU: "true", **dict(zip(SYSTEM, machine.system(), strict=True))}

@@ -12,7 +12,7 @@ from . import handshake
 from .objects import DEPLOY, DIGEST, DRA_PLUGIN, DRA_VALIDATOR, DRIVER, MIG_MANAGER, PLUGIN, TOOLKIT, VALIDATOR, Json
 from .releases import image, numbers
 
-TOOLKIT_FOLDER = "/usr/local/nvidia/toolkit"
+TOOLKIT_DIRECTORY = "/usr/local/nvidia/toolkit"
 VALIDATOR_CLAIM = "nvidia-dra-validator-gpu"
 _MANAGER = {"ENABLE_GPU_POD_EVICTION": "true", "DRAIN_USE_FORCE": "false", "DRAIN_DELETE_EMPTYDIR_DATA": "false"}
 
@@ -102,7 +102,7 @@ def _plugin(spec: Json) -> Json:
     if spec["cdi"].get("enabled"):
         env["CDI_ENABLED"] = "true"
         if is_enabled(spec["toolkit"]):
-            env["NVIDIA_CDI_HOOK_PATH"] = f"{TOOLKIT_FOLDER}/nvidia-cdi-hook"
+            env["NVIDIA_CDI_HOOK_PATH"] = f"{TOOLKIT_DIRECTORY}/nvidia-cdi-hook"
     return _configured(PLUGIN, "device-plugin", spec, section, _container("nvidia-device-plugin", section, env))
 
 

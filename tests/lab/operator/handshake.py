@@ -11,8 +11,8 @@ from pathlib import Path
 
 from .objects import Json
 
-FOLDER = "/run/lab/operator"
-VOLUME = {"name": "lab", "hostPath": {"path": FOLDER, "type": "DirectoryOrCreate"}}
+DIRECTORY = "/run/lab/operator"
+VOLUME = {"name": "lab", "hostPath": {"path": DIRECTORY, "type": "DirectoryOrCreate"}}
 IDLE = "trap exit TERM; sleep 9999999 & wait"
 POD = "LAB_POD"
 # Kubernetes turns $$ into $.
@@ -47,20 +47,20 @@ def asking(container: Json, request: str, *, cleans_up: bool = False) -> Json:
 class Requests:
     """One pod's files."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
 
     def ask(self, request: str) -> None:
-        self.folder.mkdir(exist_ok=True)
-        (self.folder / f"{request}.done").unlink(missing_ok=True)
-        (self.folder / request).touch()
+        self.directory.mkdir(exist_ok=True)
+        (self.directory / f"{request}.done").unlink(missing_ok=True)
+        (self.directory / request).touch()
 
     def has_asked(self, request: str) -> bool:
-        return (self.folder / request).exists()
+        return (self.directory / request).exists()
 
     def answer_to(self, request: str) -> str | None:
         try:
-            return (self.folder / f"{request}.done").read_text()
+            return (self.directory / f"{request}.done").read_text()
         except FileNotFoundError:
             return None
 
@@ -68,22 +68,22 @@ class Requests:
         return self.has_asked(request) and self.answer_to(request) is None
 
     def answer(self, request: str, failure: str = "") -> None:
-        (self.folder / "draft").write_text(failure)
-        (self.folder / "draft").replace(self.folder / f"{request}.done")
+        (self.directory / "draft").write_text(failure)
+        (self.directory / "draft").replace(self.directory / f"{request}.done")
 
     @property
     def pid(self) -> str:
-        return (self.folder / "start").read_text().strip()
+        return (self.directory / "start").read_text().strip()
 
     @property
     def running(self) -> Json | None:
         """The pod, from its start until its stop. The API server may have forgotten it by then."""
-        path = self.folder / "pod.json"
+        path = self.directory / "pod.json"
         return dict(json.loads(path.read_text())) if path.exists() else None
 
     @running.setter
     def running(self, pod: Json | None) -> None:
         if pod:
-            (self.folder / "pod.json").write_text(json.dumps(pod))
+            (self.directory / "pod.json").write_text(json.dumps(pod))
         else:
-            (self.folder / "pod.json").unlink(missing_ok=True)
+            (self.directory / "pod.json").unlink(missing_ok=True)

@@ -21,7 +21,7 @@ from ..node import Node
 from ..packages import programs
 from ..packages.model import Files, Link, fake_binary, write_files
 from . import containerd_config, handshake
-from .daemonsets import TOOLKIT_FOLDER
+from .daemonsets import TOOLKIT_DIRECTORY
 from .objects import Json, env
 from .releases import version_of
 from .sharing import Partition
@@ -29,7 +29,7 @@ from .sharing import Partition
 DRIVER_ROOT = "/run/nvidia/driver"
 _DRIVER_PID = "/run/nvidia/nvidia-driver.pid"
 _LIBRARIES = "/usr/lib/x86_64-linux-gnu"
-# The node's own folder, which it sees under /opt/lab/machine, takes on_node/ and files on their way in.
+# The node's own directory, which it sees under /opt/lab/machine, takes on_node/ and files on their way in.
 _SHARED = "/opt/lab/machine"
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
 _WITH_DRIVER = f"PATH={DRIVER_ROOT}/usr/bin:{_PATH} LD_LIBRARY_PATH={DRIVER_ROOT}/lab"
@@ -45,7 +45,7 @@ _MAKE_ROOT = f"""
     cp /usr/bin/busybox bin/sh
     cp {_LIBRARIES}/ld-linux-x86-64.so.2 lib64
     for name in c.so.6 dl.so.2 m.so.6 pthread.so.0 rt.so.1; do cp {_LIBRARIES}/lib$name .{_LIBRARIES}; done
-    for folder in /dev /proc /run/lab {_SHARED}/faults; do mkdir -p .$folder; mount --bind $folder .$folder; done
+    for path in /dev /proc /run/lab {_SHARED}/faults; do mkdir -p .$path; mount --bind $path .$path; done
 """
 # The runtime is called many times for each container, and few of those calls are worth starting Python for.
 _RUNTIME = f"""#!/bin/sh
@@ -63,7 +63,7 @@ _RETRY_SECONDS = 2
 class RealMachine:
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._shared = node.folder / "machine"
+        self._shared = node.directory / "machine"
         self._root: Path | None = None
         self._images = {WORKLOAD_IMAGE}
         self._host_driver = (0.0, False)
@@ -76,15 +76,15 @@ class RealMachine:
         return not self._node.sh(script, check=False, timeout=120).returncode
 
     def run(self, node: Json, pods: list[Json], broken: list[str]) -> Path | None:
-        """Provide the pods' images. Return the folder of their requests, or None until this boot has one."""
+        """Provide the pods' images. Return the directory of their requests, or None until this boot has one."""
         if not (self._root and self._root.exists()):
             self._root = self._node.root()
         if not self._root:
             return None
         containers = [c for pod in pods for key in ("initContainers", "containers") for c in pod["spec"].get(key, ())]
         self.pull({c["image"] for c in containers if c["image"].startswith("nvcr.io/") or c["name"] == "gpu-operator"})
-        folder = self._root / handshake.FOLDER.lstrip("/")
-        return folder if folder.exists() else None
+        directory = self._root / handshake.DIRECTORY.lstrip("/")
+        return directory if directory.exists() else None
 
     def pull(self, images: set[str]) -> None:
         """Every image is the lab's busybox."""
@@ -152,12 +152,12 @@ class RealMachine:
         files |= dict.fromkeys(containerd_config.RUNTIMES.values(), _RUNTIME.replace("@VERSION@", version))
         self._stage(files)
         script = f"""
-            mkdir -p {TOOLKIT_FOLDER} /run/nvidia/toolkit
-            cp -a --remove-destination {_SHARED}/incoming/. {TOOLKIT_FOLDER}
+            mkdir -p {TOOLKIT_DIRECTORY} /run/nvidia/toolkit
+            cp -a --remove-destination {_SHARED}/incoming/. {TOOLKIT_DIRECTORY}
             echo {pid} > {shlex.quote(settings["TOOLKIT_PID_FILE"])}
         """
         if settings.get("CDI_ENABLED") == "true":
-            script += f"PACKAGE_VERSION={version} {_ON_NODE} management-spec {TOOLKIT_FOLDER}/nvidia-cdi-hook"
+            script += f"PACKAGE_VERSION={version} {_ON_NODE} management-spec {TOOLKIT_DIRECTORY}/nvidia-cdi-hook"
         if not self._succeeds(f"set -e\n{script}"):
             raise handshake.Failure("unable to install the toolkit: failed to generate the CDI spec")
         self._configure_containerd(version, settings, undo=False)

@@ -46,7 +46,7 @@ class Operands:
         self.node: Json = {}
         self.pods: list[Json] = []
         self.operands: list[Json] = []
-        self._folder = Path()
+        self._directory = Path()
         self._broken: list[str] = []
         # By app, the pods whose work is in effect.
         self._running: dict[str, Json] = {}
@@ -57,11 +57,11 @@ class Operands:
     def step(self, node: Json, pods: list[Json], broken: list[str]) -> None:
         self.node, self.pods, self._broken = node, pods, broken
         self.operands = [pod for pod in pods if POD in env(pod)]
-        if not (folder := self.machine.run(node, pods, broken)):
+        if not (directory := self.machine.run(node, pods, broken)):
             return
-        if folder != self._folder:
-            self._folder, self._inits, self._done = folder, {}, {}
-            self._running = {app(pod): pod for path in folder.iterdir() if (pod := Requests(path).running)}
+        if directory != self._directory:
+            self._directory, self._inits, self._done = directory, {}, {}
+            self._running = {app(pod): pod for path in directory.iterdir() if (pod := Requests(path).running)}
         self._stop_ended()
         for pod in self.operands:
             requests = self._requests(pod)
@@ -79,21 +79,21 @@ class Operands:
     @property
     def driver_digest(self) -> str | None:
         """What the loaded driver was made from, if a pod has loaded it."""
-        path = self._folder / "driver.state"
+        path = self._directory / "driver.state"
         return path.read_text() if path.exists() else None
 
     def unload_driver(self) -> None:
         if self._is_driver_held():
             raise Failure("failed to unload the module nvidia: resource temporarily unavailable")
         self.machine.unload_driver()
-        (self._folder / "driver.state").unlink(missing_ok=True)
+        (self._directory / "driver.state").unlink(missing_ok=True)
 
     def _is_driver_held(self) -> bool:
         is_used = any(uses_gpu(pod) and pod["status"]["phase"] == "Running" for pod in self.pods)
         return is_used or bool(self._running.keys() & {PLUGIN, MIG_MANAGER, DRA_PLUGIN})
 
     def _requests(self, pod: Json) -> Requests:
-        return Requests(self._folder / uid(pod))
+        return Requests(self._directory / uid(pod))
 
     def _has(self, wanted: str) -> bool:
         return any(app(pod) == wanted and not is_ending(pod) for pod in self.operands)
@@ -168,7 +168,7 @@ class Operands:
         if self.machine.loaded_driver() not in ("", version):
             self.unload_driver()
         self.machine.start_driver(version, pid)
-        (self._folder / "driver.state").write_text(env(pod).get(DIGEST, ""))
+        (self._directory / "driver.state").write_text(env(pod).get(DIGEST, ""))
 
     def _partition(self) -> None:
         pod, layout = self._running.get(MIG_MANAGER), labels(self.node).get("nvidia.com/mig.config")

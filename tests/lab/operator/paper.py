@@ -57,16 +57,16 @@ class PretendMachine:
         self._failed_at: dict[str, float] = {}
 
     @property
-    def _folder(self) -> Path:
+    def _directory(self) -> Path:
         """Stands for /run, so a new bootID in the Node's status is a reboot."""
         return self._state / f"{uid(self._node)}-{self._node['status']['nodeInfo']['bootID']}"
 
     def run(self, node: Json, pods: list[Json], broken: list[str]) -> Path | None:
-        """Be the kubelet for a moment. Return the folder of the pods' requests, or None while the node is down."""
+        """Be the kubelet for a moment. Return the directory of the pods' requests, or None while the node is down."""
         self._node, self._pods = node, pods
         if not is_ready(node):
             return None
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self._directory.mkdir(parents=True, exist_ok=True)
         for pod in pods:
             if is_ending(pod):
                 self._end(pod)
@@ -78,17 +78,17 @@ class PretendMachine:
                     self._written[uid(pod)] = status
             elif pod["status"]["phase"] == "Pending":
                 self._api.patch(f"{pod_path(pod)}/status", {"status": self._workload_status(pod, broken)})
-        return self._folder
+        return self._directory
 
     def _end(self, pod: Json) -> None:
-        requests = Requests(self._folder / uid(pod))
+        requests = Requests(self._directory / uid(pod))
         if not requests.running:
             self._api.delete(pod_path(pod), gracePeriodSeconds=0, preconditions={"uid": uid(pod)})
         elif not requests.has_asked("stop"):
             requests.ask("stop")
 
     def _operand_status(self, pod: Json) -> Json:
-        requests = Requests(self._folder / uid(pod))
+        requests = Requests(self._directory / uid(pod))
         for request, among, phase in (("init", "initContainers", "Pending"), ("start", "containers", "Running")):
             if POD not in env(pod, among):
                 continue
@@ -132,7 +132,7 @@ class PretendMachine:
         return numbers(version_of(self._plugin, "devicePlugin")) >= (0, 18) and numbers(toolkit) < (1, 18)
 
     def _read(self, file: str) -> str:
-        return (self._folder / file).read_text() if (self._folder / file).exists() else ""
+        return (self._directory / file).read_text() if (self._directory / file).exists() else ""
 
     def _is_on_host(self, label: str, daemon_set: str) -> bool:
         present = [*map(name, self._api.list(DAEMON_SETS)), *map(app, self._pods)]
@@ -157,16 +157,16 @@ class PretendMachine:
         return self._read("driver")
 
     def start_driver(self, version: str, pid: str) -> None:
-        (self._folder / "driver").write_text(version)
+        (self._directory / "driver").write_text(version)
 
     def remove_driver_root(self) -> None:
         """There is none."""
 
     def unload_driver(self) -> None:
-        (self._folder / "driver").unlink(missing_ok=True)
+        (self._directory / "driver").unlink(missing_ok=True)
 
     def start_toolkit(self, version: str, settings: dict[str, str], pid: str) -> None:
-        (self._folder / "toolkit").write_text(version)
+        (self._directory / "toolkit").write_text(version)
 
     def stop_toolkit(self, version: str, settings: dict[str, str]) -> None:
         """Its programs stay."""

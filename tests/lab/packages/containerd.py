@@ -75,7 +75,7 @@ def _unpack(tarball: Path, directory: Path) -> None:
         raise LabError(f"{tarball} is not a whole containerd release ({error}). Download it again.") from None
     # It runs with the nodes' C library, which may be newer than the machine's.
     script = 'mount --bind "$1" "$0/mnt" && chroot "$0" /mnt/containerd --version'
-    result = call("unshare", "--mount", "sh", "-c", script, base_image.folder() / "root", directory, check=False)
+    result = call("unshare", "--mount", "sh", "-c", script, base_image.directory() / "root", directory, check=False)
     if not re.search(rf" v?{re.escape(tarball_version(tarball))}(?!\d)", result.stdout):
         said = (result.stdout + result.stderr).strip()
         raise LabError(f"{tarball} does not hold the version in its name. Its containerd says: {said}")
@@ -132,10 +132,10 @@ def _checksum(file: Path, name: str) -> None:
     file.with_name(name).write_text(f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.name}\n")
 
 
-def releases(folder: Path, stock: Stock) -> None:
+def releases(directory: Path, stock: Stock) -> None:
     for release in map(build, stock.containerd):
         version = release.version
-        tarball = folder / f"containerd/v{version}/containerd-{version}-linux-amd64.tar.gz"
+        tarball = directory / f"containerd/v{version}/containerd-{version}-linux-amd64.tar.gz"
         tarball.parent.mkdir(parents=True)
         with tarfile.open(tarball, "w:gz", compresslevel=1) as archive:
             for name in PROGRAMS:
@@ -145,7 +145,7 @@ def releases(folder: Path, stock: Stock) -> None:
         for file in (tarball, static):
             _checksum(file, f"{file.name}.sha256sum")
     for age in DEBIAN_BUILDS:
-        runc = folder / f"runc/v{base_image.upstream_version(age, 'runc')}/runc.amd64"
+        runc = directory / f"runc/v{base_image.upstream_version(age, 'runc')}/runc.amd64"
         runc.parent.mkdir(parents=True)
         shutil.copy(_runc(age), runc)
         _checksum(runc, "runc.sha256sum")

@@ -41,14 +41,14 @@ def _control_files(package: Package, size: int) -> Files:
     return {f"DEBIAN/{name}": text for name, text in files.items() if text}
 
 
-def build(packages: Iterable[Package], folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+def build(packages: Iterable[Package], directory: Path) -> None:
+    directory.mkdir(parents=True, exist_ok=True)
     for package in packages:
         with tempfile.TemporaryDirectory() as scratch:
             root = Path(scratch, "root")
             write_files(root, package.files)
             write_files(root, _control_files(package, sum(path.lstat().st_size for path in root.rglob("*"))))
-            file = folder / f"{package.name}_{package.version}_{_architecture(package)}.deb"
+            file = directory / f"{package.name}_{package.version}_{_architecture(package)}.deb"
             call("dpkg-deb", "-Zgzip", "-z1", "--build", root, file)
 
 

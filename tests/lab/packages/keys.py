@@ -22,8 +22,8 @@ def _home() -> Iterator[str]:
             call("gpgconf", "--homedir", home, "--kill", "all", check=False)
 
 
-def _generate(folder: Path) -> None:
-    folder.chmod(0o700)
+def _generate(directory: Path) -> None:
+    directory.chmod(0o700)
     with _home() as home:
         gpg = ("gpg", "--homedir", home, "--batch", "--pinentry-mode=loopback", "--passphrase=")
         for name in NAMES:
@@ -33,9 +33,9 @@ def _generate(folder: Path) -> None:
                 "asc": "--armor --export",
                 "secret": "--export-secret-keys",
             }.items():
-                call(*gpg, "--output", folder / f"{name}.{suffix}", *action.split(), f"=lab {name}")
+                call(*gpg, "--output", directory / f"{name}.{suffix}", *action.split(), f"=lab {name}")
             listing = call(*gpg, "--with-colons", "--list-keys", f"=lab {name}").stdout
-            (folder / f"{name}.fingerprint").write_text(listing.partition("\nfpr")[2].split(":")[9])
+            (directory / f"{name}.fingerprint").write_text(listing.partition("\nfpr")[2].split(":")[9])
 
 
 def file(name: str, suffix: str) -> Path:

@@ -43,7 +43,7 @@ done
 }
 
 
-def source(folder: str, version: str, *, is_open: bool, clients: Sequence[str] = CLIENTS) -> Files:
+def source(directory: str, version: str, *, is_open: bool, clients: Sequence[str] = CLIENTS) -> Files:
     """The files of a source tree that builds nvidia.ko and these modules, without a dkms.conf."""
     banner = f"x86_64 Kernel Module  {version}"
     if is_open:
@@ -56,7 +56,7 @@ def source(folder: str, version: str, *, is_open: bool, clients: Sequence[str] =
         "nvidia.c": SOURCE / "nv.c",
         **{f"{name}.c": SOURCE / "client.c" for name in clients},
     }
-    return {f"{folder}/{name}": content for name, content in files.items()}
+    return {f"{directory}/{name}": content for name, content in files.items()}
 
 
 def _dkms_conf(name: str, version: str, make: str, location: str) -> str:
@@ -87,7 +87,7 @@ def with_dkms_source(package: Package, version: str, *, is_open: bool) -> Packag
             f'if [ "$1" = configure ]; then /usr/lib/dkms/common.postinst {name} {version} {rest} $2; fi\n'
         )
         package.removing = f'if [ "$(dkms status {which})" ]; then dkms remove {which} --all; fi\n'
-    folder = f"/usr/src/{name}-{version}"
-    package.files |= source(folder, version, is_open=is_open)
-    package.files[f"{folder}/dkms.conf"] = _dkms_conf(name, version, make, location)
+    directory = f"/usr/src/{name}-{version}"
+    package.files |= source(directory, version, is_open=is_open)
+    package.files[f"{directory}/dkms.conf"] = _dkms_conf(name, version, make, location)
     return package

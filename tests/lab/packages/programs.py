@@ -16,9 +16,9 @@ SMI_PACKAGES = {0: "nvidia-tesla-535-smi", 550: "nvidia-smi"}
 VERSION_PLACEHOLDER = b"@LIBRARY_VERSION@"
 
 
-def _download(folder: Path) -> None:
+def _download(directory: Path) -> None:
     """Take nvidia-smi from the non-free part of the base image's mirror. The machine's own apt state is not used."""
-    mirror = (base_image.folder() / "downloads/sources.list").read_text().split()[1]
+    mirror = (base_image.directory() / "downloads/sources.list").read_text().split()[1]
     with tempfile.TemporaryDirectory() as scratch:
         keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
         Path(scratch, "sources.list").write_text(f"deb [signed-by={keyring}] {mirror} {base_image.SUITE} non-free\n")
@@ -31,23 +31,23 @@ def _download(folder: Path) -> None:
         for name in SMI_PACKAGES.values():
             call("dpkg-deb", "--extract", next(Path(scratch).glob(f"{name}_*.deb")), Path(scratch, name))
             program = next(Path(scratch, name).glob("usr/lib/nvidia/*/nvidia-smi"))
-            call("install", program, folder / name)
+            call("install", program, directory / name)
 
 
 def _downloaded() -> Path:
     return cache.entry("nvidia-smi", _download, base_image.SUITE, SMI_PACKAGES)
 
 
-def _compile(folder: Path) -> None:
+def _compile(directory: Path) -> None:
     # nvidia-smi prints N/A for what a library calls unsupported, and an error for what it lacks.
     names = {name for file in _downloaded().iterdir() for name in re.findall(rb"nvml\w+(?=\0)", file.read_bytes())}
     stubs = "".join(f"__attribute__((weak)) int {name.decode()}(void) {{ return 3; }}\n" for name in sorted(names))
-    (folder / "unsupported.c").write_text(stubs)
+    (directory / "unsupported.c").write_text(stubs)
     cuda, machine = NVML_SOURCES / "cuda.c", NVML_SOURCES / "machine.c"
-    nvml = [*sorted(set(NVML_SOURCES.glob("*.c")) - {cuda}), folder / "unsupported.c"]
+    nvml = [*sorted(set(NVML_SOURCES.glob("*.c")) - {cuda}), directory / "unsupported.c"]
     sources = {"libcuda": [cuda, machine], "libnvidia-ml": nvml}
     for name, files in sources.items():
-        call("gcc", "-shared", "-fPIC", "-s", f"-Wl,-soname,{name}.so.1", "-o", folder / name, *files)
+        call("gcc", "-shared", "-fPIC", "-s", f"-Wl,-soname,{name}.so.1", "-o", directory / name, *files)
 
 
 def _compiled(name: str) -> Path:
@@ -76,5 +76,5 @@ def library(name: str, version: str) -> bytes:
 
 
 def inputs() -> tuple[object, ...]:
-    """What these are built from, outside this folder."""
+    """What these are built from, outside this directory."""
     return (NVML_SOURCES, _downloaded())

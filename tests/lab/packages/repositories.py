@@ -21,22 +21,22 @@ PORT = 8080
 URL = f"http://{GATEWAY}:{PORT}"
 
 
-def _shared(stock: Stock, folder: Path) -> None:
-    deb.build(toolkit.packages(stock.toolkits), folder / "toolkit/stable/deb/amd64")
-    deb.publish(folder / "toolkit/stable/deb/amd64", "toolkit", "https://nvidia.github.io/libnvidia-container")
-    write_files(folder, {"toolkit/gpgkey": keys.file("toolkit", "asc")})
-    containerd.releases(folder, stock)
+def _shared(stock: Stock, directory: Path) -> None:
+    deb.build(toolkit.packages(stock.toolkits), directory / "toolkit/stable/deb/amd64")
+    deb.publish(directory / "toolkit/stable/deb/amd64", "toolkit", "https://nvidia.github.io/libnvidia-container")
+    write_files(directory, {"toolkit/gpgkey": keys.file("toolkit", "asc")})
+    containerd.releases(directory, stock)
 
 
-def _apt(os: System, stock: Stock, folder: Path) -> None:
-    is_ubuntu, cuda = os.id == "ubuntu", folder / "cuda" / os.distro / "x86_64"
+def _apt(os: System, stock: Stock, directory: Path) -> None:
+    is_ubuntu, cuda = os.id == "ubuntu", directory / "cuda" / os.distro / "x86_64"
     # The CUDA repository carries the toolkit as well.
     drivers = (driver.ubuntu if is_ubuntu else driver.debian)(stock.drivers)
     deb.build([*drivers, *toolkit.packages(stock.toolkits)], cuda)
     deb.publish(cuda, "driver", "NVIDIA")
     write_files(cuda, {os.key_file: keys.file("driver", "asc"), "cuda-archive-keyring.gpg": keys.file("driver", "gpg")})
 
-    pool = folder / os.archive / "pool"
+    pool = directory / os.archive / "pool"
     own = [*system.apt("generic"), *driver.canonical(stock, os.version)] if is_ubuntu else system.apt("amd64")
     deb.build(own, pool)
     shutil.copy(base_image.package("old", "runc"), pool)
@@ -47,14 +47,14 @@ def _apt(os: System, stock: Stock, folder: Path) -> None:
             deb.build([containerd.distribution(release)], pool)
     deb.publish(pool.parent, "distribution", os.id.title(), os.suite)
 
-    docker = folder / "docker" / os.id
+    docker = directory / "docker" / os.id
     deb.build(containerd.docker(os, stock), docker / "pool")
     deb.publish(docker, "docker", "Docker", os.suite, "stable")
     write_files(docker, {"gpg": keys.file("docker", "asc")})
 
 
-def _debian_real(folder: Path) -> None:
-    pool = folder / "debian-real/pool"
+def _debian_real(directory: Path) -> None:
+    pool = directory / "debian-real/pool"
     pool.mkdir(parents=True)
     for file in _debian_files():
         (pool / file.name.replace("%3a", "_")).hardlink_to(file)
@@ -66,22 +66,22 @@ def _debian_files() -> list[Path]:
     return [*real_packages.pool(), *(base_image.package(*package) for package in runtimes)]
 
 
-def _dnf(os: System, stock: Stock, folder: Path) -> None:
+def _dnf(os: System, stock: Stock, directory: Path) -> None:
     host.install(rpm.HOST_NEEDS)
-    cuda, drivers = folder / "cuda" / os.distro / "x86_64", list(driver.enterprise_linux(stock, os.major))
+    cuda, drivers = directory / "cuda" / os.distro / "x86_64", list(driver.enterprise_linux(stock, os.major))
     rpm.build(drivers, cuda)
     # Enterprise Linux 10 has no module streams.
     rpm.publish(cuda, "driver", modules=rpm.driver_streams(drivers) if os.major == "9" else "")
-    rpm.build(toolkit.packages(stock.toolkits), folder / "toolkit/stable/rpm/x86_64")
-    rpm.publish(folder / "toolkit/stable/rpm/x86_64", "toolkit", sign_packages=False)
-    rpm.build(system.dnf(os.major), folder / os.archive)
-    rpm.publish(folder / os.archive, "distribution")
-    docker = folder / "docker/centos" / os.major / "x86_64/stable"
+    rpm.build(toolkit.packages(stock.toolkits), directory / "toolkit/stable/rpm/x86_64")
+    rpm.publish(directory / "toolkit/stable/rpm/x86_64", "toolkit", sign_packages=False)
+    rpm.build(system.dnf(os.major), directory / os.archive)
+    rpm.publish(directory / os.archive, "distribution")
+    docker = directory / "docker/centos" / os.major / "x86_64/stable"
     rpm.build(containerd.docker(os, stock), docker)
     rpm.publish(docker, "docker")
     write_files(cuda, {os.key_file: keys.file("driver", "asc")})
-    write_files(folder, {"docker/centos/gpg": keys.file("docker", "asc")})
-    (folder / "docker/rhel").symlink_to("centos")
+    write_files(directory, {"docker/centos/gpg": keys.file("docker", "asc")})
+    (directory / "docker/rhel").symlink_to("centos")
 
 
 def trees(nodes: Iterable[Software], stock: Stock = STANDARD) -> list[Path]:
@@ -93,7 +93,7 @@ def trees(nodes: Iterable[Software], stock: Stock = STANDARD) -> list[Path]:
         code.parent / "guest/kmod.py",
         code.parent / "systems.py",
         KERNEL,
-        base_image.folder(),
+        base_image.directory(),
         keys.file("driver", "gpg"),
         # A tarball counts by its content, wherever it lies.
         replace(stock, containerd=()),
@@ -108,7 +108,7 @@ def trees(nodes: Iterable[Software], stock: Stock = STANDARD) -> list[Path]:
     return found
 
 
-def lay_out(nodes: Iterable[Software], folder: Path, stock: Stock = STANDARD) -> None:
+def lay_out(nodes: Iterable[Software], directory: Path, stock: Stock = STANDARD) -> None:
     """Fill a directory with links to the content. A test may remove or replace them without harm to other labs."""
 
     def link(source: str, path: str) -> None:
@@ -117,7 +117,7 @@ def lay_out(nodes: Iterable[Software], folder: Path, stock: Stock = STANDARD) ->
             Path(path).symlink_to(source)
 
     for tree in trees(nodes, stock):
-        shutil.copytree(tree, folder, dirs_exist_ok=True, copy_function=link)
+        shutil.copytree(tree, directory, dirs_exist_ok=True, copy_function=link)
 
 
 def sources(software: Software) -> Files:

@@ -60,7 +60,7 @@ def _can_share(one: Package, other: Package) -> bool:
     return one.name != other.name and one.is_32_bit == other.is_32_bit and not one.files.keys() & other.files.keys()
 
 
-def _build(batch: list[Package], folder: Path) -> None:
+def _build(batch: list[Package], directory: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         root, spec = Path(scratch, "root"), Path(scratch, "package.spec")
         root.mkdir()
@@ -75,13 +75,13 @@ def _build(batch: list[Package], folder: Path) -> None:
         defines = [f"--define={name} {value}" for name, value in macros.items()]
         call("rpmbuild", "-bb", "--nodeps", f"--target={_architecture(batch[0])}", *defines, spec)
         for file in Path(scratch).glob("RPMS/*/*.rpm"):
-            shutil.move(file, folder)
+            shutil.move(file, directory)
 
 
-def build(packages: Iterable[Package], folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+def build(packages: Iterable[Package], directory: Path) -> None:
+    directory.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(lambda batch: _build(batch, folder), _batches(packages)))
+        list(pool.map(lambda batch: _build(batch, directory), _batches(packages)))
 
 
 def _streams(name: str, branch: int) -> list[str]:

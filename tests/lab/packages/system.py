@@ -24,8 +24,8 @@ def _image(kernel: str) -> Files:
     }
 
 
-def _headers(kernel: str, folder: str) -> Files:
-    return {f"{folder}/Makefile": f"# Linux {kernel}\n", f"/usr/lib/modules/{kernel}/build": Link(folder)}
+def _headers(kernel: str, directory: str) -> Files:
+    return {f"{directory}/Makefile": f"# Linux {kernel}\n", f"/usr/lib/modules/{kernel}/build": Link(directory)}
 
 
 def _autoinstall(kernel: str) -> str:

@@ -113,7 +113,7 @@ def _molecule(scenario: Scenario, lab: Lab, results: Path) -> int:
     callbacks = [str(Path(__file__).with_name("callback_plugins")), os.environ.get("ANSIBLE_CALLBACK_PLUGINS")]
     env = {
         "MOLECULE_GLOB": glob.escape(str(scenario.directory / "molecule.yml")),
-        "MOLECULE_EPHEMERAL_DIRECTORY": str(lab.folder / "molecule"),
+        "MOLECULE_EPHEMERAL_DIRECTORY": str(lab.directory / "molecule"),
         "ANSIBLE_CALLBACK_PLUGINS": os.pathsep.join(filter(None, callbacks)),
         "REHEARSAL_RESULTS": str(results),
         "NO_COLOR": "1",
@@ -146,8 +146,8 @@ def _molecule(scenario: Scenario, lab: Lab, results: Path) -> int:
 
 
 def _keep_lab_logs(lab: Lab, results: Path) -> None:
-    if (lab.folder / "logs").is_dir():
-        shutil.copytree(lab.folder / "logs", results / "lab")
+    if (lab.directory / "logs").is_dir():
+        shutil.copytree(lab.directory / "logs", results / "lab")
     for node in lab.nodes:
         # It may be off, or never have started.
         with contextlib.suppress(LabError, subprocess.TimeoutExpired):

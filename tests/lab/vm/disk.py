@@ -100,14 +100,14 @@ def _own_files(name: str, address: str) -> Files:
     }
 
 
-def create(folder: Path, name: str, address: str) -> None:
-    """Write the file `disk` in this folder."""
-    write_files(folder / "own", _own_files(name, address))
-    (folder / "own").chmod(0o755)
-    (folder / "merged").mkdir()
+def create(directory: Path, name: str, address: str) -> None:
+    """Write the file `disk` in this directory."""
+    write_files(directory / "own", _own_files(name, address))
+    (directory / "own").chmod(0o755)
+    (directory / "merged").mkdir()
     values = {
-        "LAYERS": ":".join(map(str, [folder / "own", *layers()])),
+        "LAYERS": ":".join(map(str, [directory / "own", *layers()])),
         "GUEST": str(images.guest()),
         "UUID": ROOT_UUID,
     }
-    call("unshare", "--mount", "sh", "-c", _FORMAT, cwd=folder, env=os.environ | values)
+    call("unshare", "--mount", "sh", "-c", _FORMAT, cwd=directory, env=os.environ | values)

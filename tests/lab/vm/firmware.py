@@ -35,7 +35,7 @@ virt-fw-vars -i /usr/share/OVMF/OVMF_VARS_4M.ms.fd -o /variables.fd --add-mok {S
 
 
 def _layers() -> list[Path]:
-    base = base_image.folder()
+    base = base_image.directory()
     sources: Files = {"/etc/apt/sources.list": base / "downloads/sources.list"}
     return [images._layer("vm-firmware", [base / "root"], sources, _DOWNLOAD, None), base / "root"]
 

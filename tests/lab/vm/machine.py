@@ -32,18 +32,18 @@ class VirtualMachine(Node):
     """Runs commands and reboots like any node. Of the faults it has none."""
 
     def __init__(self, lab: Lab, name: str) -> None:
-        super().__init__(name, lab.folder, lab.namespace, lab.processes)
+        super().__init__(name, lab.directory, lab.namespace, lab.processes)
         self.console = self.processes.log(self.cgroup)
         self._answered = 0
-        self._connection = lab.folder / "ssh" / name
+        self._connection = lab.directory / "ssh" / name
 
     def assemble(self) -> None:
         """Make the disk, UEFI variables in which the DKMS key is enrolled, and a port on the lab's bridge."""
-        write_files(self.folder, {"node.json": json.dumps({"address": ADDRESS, "joins": False})})
+        write_files(self.directory, {"node.json": json.dumps({"address": ADDRESS, "joins": False})})
         self._connection.parent.mkdir(exist_ok=True)
-        os.mkfifo(self.folder / "keyboard")
-        disk.create(self.folder, self.name, ADDRESS)
-        shutil.copy(firmware.variables(disk.certificate("dkms"), disk.certificate("db")), self.folder / "variables")
+        os.mkfifo(self.directory / "keyboard")
+        disk.create(self.directory, self.name, ADDRESS)
+        shutil.copy(firmware.variables(disk.certificate("dkms"), disk.certificate("db")), self.directory / "variables")
         network.configure(self._lab_namespace, "tuntap add vm mode tap", "link set vm master br0 up")
 
     def power_on(self) -> None:
@@ -59,7 +59,7 @@ class VirtualMachine(Node):
         ]
         qemu = ["sh", "-c", 'exec "$@" <> keyboard', "sh", *" ".join(options).split()]
         with network.inside(self._lab_namespace):
-            self.processes.start(self.cgroup, *qemu, cwd=self.folder)
+            self.processes.start(self.cgroup, *qemu, cwd=self.directory)
         self.wait_until_up()
 
     def answer(self, prompt: str, keys: str) -> None:
@@ -70,7 +70,7 @@ class VirtualMachine(Node):
 
         wait_for(f"{prompt!r} in {self.console}", is_asked, timeout=BOOT_TIMEOUT)
         self._answered = self.console.stat().st_size
-        (self.folder / "keyboard").write_text(keys)
+        (self.directory / "keyboard").write_text(keys)
 
     def command(self, *argv: str) -> list[str]:
         keys = node_files.ssh_keys()

@@ -20,18 +20,18 @@ EXEC = "client.authentication.k8s.io/v1"
 
 
 class Site:
-    def __init__(self, folder, authority, api):
-        self.folder, self.authority, self.api = folder, authority, api
+    def __init__(self, directory, authority, api):
+        self.directory, self.authority, self.api = directory, authority, api
         self.ahead, self.slept = 0, []
 
     def put(self, name, text):
-        (self.folder / name).write_text(text)
+        (self.directory / name).write_text(text)
 
     def connect(self, user=None, server=None, **cluster):
         cluster.update({"certificate-authority": "ca", "tls-server-name": INNER_NAME})
         server = server or f"https://127.0.0.1:{self.api.server_port}"
         self.put("config", json.dumps(kubeconfig(server, user=user, **cluster)))
-        return client.connect({"kubeconfig": str(self.folder / "config")})
+        return client.connect({"kubeconfig": str(self.directory / "config")})
 
     def offer(self, kind, name, days=1):
         """Makes `name` the credential that a source gives. Returns the kubeconfig's user."""
@@ -128,7 +128,7 @@ def test_a_plugin_runs_once_for_the_life_of_its_credential(site):
     kube = site.connect(site.offer("plugin token", "old"))
     for _ in range(3):
         site.get_as(kube, "old")
-    assert (site.folder / "runs").read_text() == "\n"
+    assert (site.directory / "runs").read_text() == "\n"
 
 
 def test_a_plugin_that_stops_working_is_named_once_its_credential_is_refused(site, caplog):
@@ -146,7 +146,7 @@ def test_the_last_token_serves_while_its_file_is_being_replaced(site, is_gone):
     kube = site.connect(site.offer("token file", "old"))
     site.put("token", "")
     if is_gone:
-        (site.folder / "token").unlink()
+        (site.directory / "token").unlink()
     site.ahead = 101
     assert site.get_as(kube, "old") == ["old"]
 
@@ -157,11 +157,11 @@ def test_a_token_file_outranks_a_token(site):
 
 def test_a_pods_own_token_is_read_again(site, monkeypatch):
     site.put("server", "".join(site.authority.issue("localhost")))
-    site.api.socket.context.load_cert_chain(site.folder / "server")
+    site.api.socket.context.load_cert_chain(site.directory / "server")
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "localhost")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(site.api.server_port))
-    monkeypatch.setattr("kubernetes.config.incluster_config.SERVICE_TOKEN_FILENAME", str(site.folder / "token"))
-    monkeypatch.setattr("kubernetes.config.incluster_config.SERVICE_CERT_FILENAME", str(site.folder / "ca"))
+    monkeypatch.setattr("kubernetes.config.incluster_config.SERVICE_TOKEN_FILENAME", str(site.directory / "token"))
+    monkeypatch.setattr("kubernetes.config.incluster_config.SERVICE_CERT_FILENAME", str(site.directory / "ca"))
     site.put("token", "old")
     kube = client.connect({})
     site.put("token", "new")

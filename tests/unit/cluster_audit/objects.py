@@ -127,12 +127,12 @@ def avoiding(app, key=HOSTNAME, **term):
     return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [rule]}}
 
 
-def scan_objects(folder, objects, **args):
+def scan_objects(directory, objects, **args):
     """Reads the objects from JSON and from YAML, which must agree in all but the places that findings name."""
     listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
-    (folder / "objects.json").write_text(listed)
-    (folder / "objects.yaml").write_text(yaml.dump_all(json.loads(listed)["items"], Dumper=_DUMPER, sort_keys=False))
-    from_json, from_yaml = (scan_path(folder / name, **args) for name in ("objects.json", "objects.yaml"))
+    (directory / "objects.json").write_text(listed)
+    (directory / "objects.yaml").write_text(yaml.dump_all(json.loads(listed)["items"], Dumper=_DUMPER, sort_keys=False))
+    from_json, from_yaml = (scan_path(directory / name, **args) for name in ("objects.json", "objects.yaml"))
     assert _without_places(from_yaml) == _without_places(from_json)
     return from_json
 

@@ -64,9 +64,9 @@ def ours(result):
     return {item["id"]: item["severity"] for item in result["findings"] if item["id"] in IDS}
 
 
-def audit(folder, objects, start="25.3.4", target="25.10"):
+def audit(directory, objects, start="25.3.4", target="25.10"):
     objects = [*objects, operator(start)] if start else objects
-    return scan_objects(folder, objects, addons={"gpu_operator": target} if target else {})
+    return scan_objects(directory, objects, addons={"gpu_operator": target} if target else {})
 
 
 ENVVAR = {"devicePlugin.env": env(DEVICE_LIST_STRATEGY="envvar", LICENCE="hunter2")}
@@ -158,7 +158,7 @@ def test_only_pods_with_no_other_way_to_a_gpu_are_named(tmp_path):
         pod("annotated", seeing(), annotations={"cdi.k8s.io/gpu": "nvidia.com/gpu=all"}),
         owned(workload("DaemonSet", "plugin", seeing()), "ClusterPolicy", "cluster-policy", "nvidia.com/v1"),
         running(owned(pod("plugin-1", seeing()), "DaemonSet", "plugin")),
-        owned(workload("ReplicaSet", "mended-1", seeing()), "Deployment", "mended"),
+        owned(workload("ReplicaSet", "fixed-1", seeing()), "Deployment", "fixed"),
         workload("DaemonSet", "mutated", seeing()),
         running(owned(pod("mutated-1", seeing(runtimeClassName="nvidia")), "DaemonSet", "mutated")),
     ]

@@ -207,8 +207,8 @@ def test_the_cuda_version_in_an_image(image, cuda):
     assert cuda_in_image(image) == cuda
 
 
-def cuda_findings(folder, objects, **args):
-    findings = scan_objects(folder, objects, **args)["findings"]
+def cuda_findings(directory, objects, **args):
+    findings = scan_objects(directory, objects, **args)["findings"]
     return {item["id"]: item["severity"] for item in findings if item["id"].startswith("workload-cuda")}
 
 

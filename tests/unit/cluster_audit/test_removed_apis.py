@@ -65,8 +65,8 @@ def test_no_version_that_the_official_client_has_is_listed_as_gone():
     """The client is generated from the OpenAPI document of the Kubernetes release that its major version names."""
     import kubernetes
 
-    minor, folder = int(kubernetes.__version__.partition(".")[0]), Path(kubernetes.__file__).parent / "client/api"
-    source = "".join(path.read_text() for path in folder.glob("*[0-9][ab]*_api.py"))
+    minor, directory = int(kubernetes.__version__.partition(".")[0]), Path(kubernetes.__file__).parent / "client/api"
+    source = "".join(path.read_text() for path in directory.glob("*[0-9][ab]*_api.py"))
     served = set(re.findall(r"/apis/([\w.]+/v\w+)/(?:namespaces/\{namespace\}/)?(\w+)", source))
     listed = {(each.api_version, plural(each.kind)): each.release.parts[1] for each in removals().values()}
     assert served & listed.keys()

@@ -50,10 +50,10 @@ TEMPLATES = {
 }
 
 
-def audit(folder, files, **args):
+def audit(directory, files, **args):
     for name, content in files.items():
-        write(folder / name, content if isinstance(content, str | bytes) else yaml.safe_dump(content))
-    return scan_path(folder, **args)
+        write(directory / name, content if isinstance(content, str | bytes) else yaml.safe_dump(content))
+    return scan_path(directory, **args)
 
 
 def found(result):

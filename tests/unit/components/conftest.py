@@ -34,15 +34,15 @@ def later_release(tmp_path_factory):
 
     Returns the outcome, and the directory with the documents that the copy stored.
     """
-    folder = tmp_path_factory.mktemp("later")
-    plugins = shutil.copytree(ROOT / "plugins", folder / "ansible_collections/gpufleet/rollout/plugins")
+    directory = tmp_path_factory.mktemp("later")
+    plugins = shutil.copytree(ROOT / "plugins", directory / "ansible_collections/gpufleet/rollout/plugins")
     (plugins / "module_utils/node/beacon").mkdir()
     shutil.copy(HERE / "beacon.py", plugins / "module_utils/node/beacon/component.py")
     for name, anchor, line in EDITS:
         text = (plugins / name).read_text()
         assert text.count(anchor) == 1, name
         (plugins / name).write_text(text.replace(anchor, line + anchor))
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-o", f"pythonpath={folder} ."]
-    command += [f"--basetemp={folder / 'tmp'}", HERE / "with_beacon.py"]
-    env = os.environ | {"STORED": str(folder), "ANSIBLE_COLLECTIONS_PATH": str(folder), "PYTHONPATH": ""}
-    return subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True, check=False), folder
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-o", f"pythonpath={directory} ."]
+    command += [f"--basetemp={directory / 'tmp'}", HERE / "with_beacon.py"]
+    env = os.environ | {"STORED": str(directory), "ANSIBLE_COLLECTIONS_PATH": str(directory), "PYTHONPATH": ""}
+    return subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True, check=False), directory

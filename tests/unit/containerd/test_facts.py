@@ -94,10 +94,10 @@ def test_a_daemon_whose_binary_was_replaced_owes_a_restart(host, listen):
     assert (facts["version"], facts["running_version"], facts["restart_owed"]) == ("2.1.9", "1.7.24", True)
 
 
-@pytest.mark.parametrize(("owner", "folder"), [("k3s", "data/current/bin"), ("rke2", "bin")])
-def test_ranchers_containerd_is_read_and_not_the_one_beside_it(host, owner, folder):
+@pytest.mark.parametrize(("owner", "directory"), [("k3s", "data/current/bin"), ("rke2", "bin")])
+def test_ranchers_containerd_is_read_and_not_the_one_beside_it(host, owner, directory):
     install(host, "/usr/bin/containerd", "1.7.27")
-    install(host, f"/var/lib/rancher/{owner}/{folder}/containerd", "v2.0.5-k3s1")
+    install(host, f"/var/lib/rancher/{owner}/{directory}/containerd", "v2.0.5-k3s1")
     host.put(f"/var/lib/rancher/{owner}/agent/etc/containerd/config.toml", "version = 3\n")
     facts, _crio = read(host, "/run/k3s/containerd/containerd.sock")
     assert (facts["owner"], facts["source"], facts["version"]) == (owner, "embedded", "2.0.5")

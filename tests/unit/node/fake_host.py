@@ -1,4 +1,4 @@
-"""A Host over a folder, with scripted programs.
+"""A Host over a directory, with scripted programs.
 
     host = FakeHost(tmp_path).with_os("debian", "13").with_gpus("2330", "2330").with_driver("580.178.04")
     host.program("modinfo", "580.178.04\\n")              # one answer to every call
@@ -64,11 +64,11 @@ class FakeHost(Host):
         )
 
     def with_pci(self, address, device_id, pci_class="0x030200", driver="nvidia", vendor="0x10de"):
-        folder = f"/sys/bus/pci/devices/{address}"
+        directory = f"/sys/bus/pci/devices/{address}"
         values = {"vendor": vendor, "device": f"0x{device_id.lower()}", "class": pci_class, "numa_node": "0"}
         for name, value in values.items():
-            self.put(f"{folder}/{name}", value + "\n")
-        return self.symlink(f"{folder}/driver", f"../../../bus/pci/drivers/{driver}") if driver else self
+            self.put(f"{directory}/{name}", value + "\n")
+        return self.symlink(f"{directory}/driver", f"../../../bus/pci/drivers/{driver}") if driver else self
 
     def with_gpus(self, *device_ids, driver="nvidia"):
         for index, device_id in enumerate(device_ids):

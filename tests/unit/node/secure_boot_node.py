@@ -37,16 +37,16 @@ class Certificate:
 
 @functools.cache
 def make_keys():
-    with tempfile.TemporaryDirectory() as folder:
-        return _make_keys(Path(folder))
+    with tempfile.TemporaryDirectory() as directory:
+        return _make_keys(Path(directory))
 
 
-def _make_keys(folder):
+def _make_keys(directory):
     def make(name, subject, signer, serial, *more):
         command = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout {name}.key"
         options = ["-subj", subject, "-set_serial", f"0x{serial}", "-out", f"{name}.pem", *more]
-        subprocess.run([*command.split(), *options], cwd=folder, check=True, capture_output=True)
-        der = ssl.PEM_cert_to_DER_cert((folder / f"{name}.pem").read_text())
+        subprocess.run([*command.split(), *options], cwd=directory, check=True, capture_output=True)
+        der = ssl.PEM_cert_to_DER_cert((directory / f"{name}.pem").read_text())
         digits = bytes.fromhex(serial).hex(":").upper()
         return Certificate(der, signer, digits[:60] + "\n\t\t" * (len(digits) > 60) + digits[60:])
 

@@ -113,7 +113,7 @@ def test_a_refresh_unit_that_failed_at_boot_is_reported_and_stays_failed(node):
     assert [item["id"] for item in found if item["component"] == "cdi"] == ["cdi-refresh-failed"]
 
 
-def test_a_refresh_unit_that_an_install_made_fail_is_revived(node):
+def test_a_refresh_unit_that_an_install_made_fail_is_restarted(node):
     node.properties = {"ActiveState": "failed", "UserspaceTimestampMonotonic": "1"}
     assert cdi(node)["notes"] == []
     assert ["reset-failed", *REFRESH_UNITS] in node.ran("systemctl")

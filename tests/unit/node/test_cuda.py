@@ -34,11 +34,11 @@ int access(const char *path, int mode) { return 0; }
 def library(tmp_path_factory):
     if not shutil.which("gcc"):
         pytest.skip("It needs gcc.")
-    folder = tmp_path_factory.mktemp("libcuda")
-    (folder / "machine.c").write_text(MACHINE)
+    directory = tmp_path_factory.mktemp("libcuda")
+    (directory / "machine.c").write_text(MACHINE)
     options = ["-shared", "-fPIC", "-Wl,-Bsymbolic", f"-I{SOURCES}", "-o", "libcuda.so.1"]
-    subprocess.run(["gcc", *options, SOURCES / "cuda.c", "machine.c"], cwd=folder, check=True)
-    return folder
+    subprocess.run(["gcc", *options, SOURCES / "cuda.c", "machine.c"], cwd=directory, check=True)
+    return directory
 
 
 @pytest.fixture

@@ -26,12 +26,12 @@ NO_CUDA = {"call": "cuInit", "status": 999, "error": "cuInit fails with CUDA_ERR
 
 
 def port(node, number, name=None, **files):
-    folder, address = f"/sys/class/infiniband/{name or f'mlx5_{number}'}", f"0000:c{number}:00.0"
+    directory, address = f"/sys/class/infiniband/{name or f'mlx5_{number}'}", f"0000:c{number}:00.0"
     usual = {"state": "4: ACTIVE", "phys_state": "5: LinkUp", "rate": "400 Gb/sec (4X NDR)", "link_layer": "InfiniBand"}
     for file, text in (usual | files).items():
-        node.put(f"{folder}/ports/1/{file}", text + "\n")
+        node.put(f"{directory}/ports/1/{file}", text + "\n")
     node.with_pci(address, "1021", "0x020700", driver="mlx5_core", vendor="0x15b3")
-    return node.symlink(f"{folder}/device", f"../../../bus/pci/devices/{address}")
+    return node.symlink(f"{directory}/device", f"../../../bus/pci/devices/{address}")
 
 
 def unbind(node, number):

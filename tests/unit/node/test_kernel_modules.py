@@ -77,16 +77,16 @@ def test_a_rollback_to_a_renamed_module_may_reboot(host):
     assert check_boot(System(host), None, find_version(VERSION), "proprietary", False)["reboot_required"]
 
 
-@pytest.mark.parametrize("folder", [f"{LIBRARIES}/nvidia/tesla-535", "/usr/lib64/nvidia", "/usr/lib/nvidia-535"])
-def test_libraries_in_a_directory_of_their_own(host, folder):
-    host.put(f"{folder}/libnvidia-ml.so.{VERSION}")
+@pytest.mark.parametrize("directory", [f"{LIBRARIES}/nvidia/tesla-535", "/usr/lib64/nvidia", "/usr/lib/nvidia-535"])
+def test_libraries_in_a_directory_of_their_own(host, directory):
+    host.put(f"{directory}/libnvidia-ml.so.{VERSION}")
     assert driver_facts(host, None, System(host))["libraries"] == VERSION
 
 
 def test_of_several_libraries_the_chosen_alternative_counts(host):
-    for folder, version in {"current": "550.163.01", "tesla-535": VERSION}.items():
-        host.put(f"{LIBRARIES}/nvidia/{folder}/libnvidia-ml.so.{version}")
-        host.symlink(f"{LIBRARIES}/nvidia/{folder}/libnvidia-ml.so.1", f"libnvidia-ml.so.{version}")
+    for directory, version in {"current": "550.163.01", "tesla-535": VERSION}.items():
+        host.put(f"{LIBRARIES}/nvidia/{directory}/libnvidia-ml.so.{version}")
+        host.symlink(f"{LIBRARIES}/nvidia/{directory}/libnvidia-ml.so.1", f"libnvidia-ml.so.{version}")
     alternative = "/etc/alternatives/nvidia--libnvidia-ml.so.1-x86_64-linux-gnu"
     host.symlink(f"{LIBRARIES}/libnvidia-ml.so.1", alternative)
     host.symlink(alternative, f"{LIBRARIES}/nvidia/tesla-535/libnvidia-ml.so.1")

@@ -264,8 +264,8 @@ def test_a_kill_at_any_point_is_fixed_by_running_again(tmp_path):
     upgraded.pod("1.20", "start")
     for lives in itertools.count():
         node = OperatorNode(tmp_path / str(lives), SITE).with_containerd("2.1.9")
-        for folder in ("etc/containerd", "var/lib"):
-            shutil.copytree(upgraded.root / folder, node.root / folder, dirs_exist_ok=True)
+        for directory in ("etc/containerd", "var/lib"):
+            shutil.copytree(upgraded.root / directory, node.root / directory, dirs_exist_ok=True)
         node.lives = lives
         try:
             journal(node, "restoring")

@@ -247,8 +247,8 @@ def test_both_of_debians_families_have_successors_at_nvidia(tmp_path, smi, modul
     names = ["nvidia-driver-cuda", "nvidia-kernel-open-dkms", "libcuda1"]
     names += [name.replace(infix, "") for name in libraries]
 
-    def losses(folder, offered):
-        host = node(tmp_path / folder, installed).with_os("debian", "13")
+    def losses(directory, offered):
+        host = node(tmp_path / directory, installed).with_os("debian", "13")
         found = catalog(host, [(name, f"{R595}-1") for name in offered])
         return found.losses(found.select(find_version(R595), "open"))
 

@@ -59,7 +59,7 @@ def test_text_that_is_not_unicode_is_still_written(tmp_path):
     assert all("bad\\udc80byte" in (tmp_path / name).read_text() for name in ("report.html", "gpus.csv", "report.md"))
 
 
-def test_a_folder_that_cannot_be_made_names_the_variable(tmp_path):
+def test_a_directory_that_cannot_be_made_names_the_variable(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(RolloutError, match="Set rollout_report_dir"):
         write_reports(samples.early_failure(), str(tmp_path / "file"))

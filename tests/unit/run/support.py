@@ -1,4 +1,4 @@
-"""A stand-in for the action that a step runs in."""
+"""A fake of the action that a step runs in."""
 
 from types import SimpleNamespace
 
@@ -45,10 +45,10 @@ class Ansible(SimpleNamespace):
         return [host for host in self.inventory if pattern == "gpu_nodes" or host in pattern.split(",")]
 
 
-def begin(folder, action, playbook="plan"):
-    action.extra["rollout_report_dir"] = str(folder)
-    start.begin(action, Store(folder / "gpufleet-rollout"), playbook)
-    run = Run(Store(folder / "gpufleet-rollout"))
+def begin(directory, action, playbook="plan"):
+    action.extra["rollout_report_dir"] = str(directory)
+    start.begin(action, Store(directory / "gpufleet-rollout"), playbook)
+    run = Run(Store(directory / "gpufleet-rollout"))
     start.select(run, action)
     action.host = run.hosts["selected"][0]
     start.configure(run, action)

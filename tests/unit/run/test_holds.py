@@ -135,9 +135,9 @@ def test_no_node_starts_once_an_approved_hook_has_been_edited(roll, tmp_path, mo
 
 def test_no_node_starts_once_older_files_have_taken_an_approved_hooks_place(roll, tmp_path, monkeypatch):
     world, file = roll("a"), tmp_path / "hooks/patch.sh"
-    for folder, text in (("hooks", "true"), ("next", "false")):
-        (tmp_path / folder).mkdir()
-        (tmp_path / folder / file.name).write_text(text)
+    for directory, text in (("hooks", "true"), ("next", "false")):
+        (tmp_path / directory).mkdir()
+        (tmp_path / directory / file.name).write_text(text)
     object.__setattr__(world.run.settings, "plan", "plan.json")
     monkeypatch.setattr(hooks, "files_of_tasks", lambda action, path: ([file], []))
     monkeypatch.setattr(hooks, "_CLOCK_LAG", 0.05, raising=False)

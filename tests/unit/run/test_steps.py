@@ -1,4 +1,4 @@
-"""The controller's steps of a run, with a stand-in for Ansible."""
+"""The controller's steps of a run, with a fake of Ansible."""
 
 import json
 import multiprocessing

@@ -20,11 +20,11 @@ REQUEST = {"by": "ops", "since": "2026-12-25T10:00:00Z"}
 class World:
     """Hosts whose name begins with `t` are of a second class."""
 
-    def __init__(self, folder, hosts, k8s_nodes=(), node_variables=None, forks=50, journals=None, **variables):
+    def __init__(self, directory, hosts, k8s_nodes=(), node_variables=None, forks=50, journals=None, **variables):
         variables = {"rollout_max_unavailable": 2, "rollout_canary": False, **variables}
         self.action = Ansible({host: {} for host in hosts.split()}, **variables)
         self.action.task_vars["ansible_forks"] = forks
-        self.run, self.now = begin(folder, self.action, "upgrade"), 0
+        self.run, self.now = begin(directory, self.action, "upgrade"), 0
         self.run.elapsed = lambda: self.now
         idle = {"runs_pods": False}
         facts = {host: node_facts(host, gpu="T4" if host[0] == "t" else "A100", kubelet=idle) for host in hosts.split()}

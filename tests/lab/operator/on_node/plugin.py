@@ -29,7 +29,7 @@ def _mount(inside: str, outside: str) -> bytes:
 def _directly(devices: list[tuple[str, str]]) -> bytes:
     """In place of the NVIDIA runtime, which the lab's nodes with a toolkit of their own do not have as the default."""
     root = "/run/nvidia/driver" if os.path.ismount("/run/nvidia/driver") else ""
-    files = ("/usr/bin/nvidia-smi", f"{machine.library_folder()}/libnvidia-ml.so.1")
+    files = ("/usr/bin/nvidia-smi", f"{machine.library_directory()}/libnvidia-ml.so.1")
     nodes = {"/dev/nvidiactl", *(node for _, node in devices)}
     return b"".join(
         [_mount("/dev/.nvml", "/run/lab/nvml"), *(_mount(file, root + file) for file in files)]

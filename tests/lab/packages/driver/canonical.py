@@ -60,8 +60,11 @@ def _prebuilt(r: Release, b: str, flavour: str, upload: int) -> Iterator[Package
     # These carry the kernel's version, not the driver's.
     version = f"6.8.0-90.91+{upload}"
     for kernel, in_names in {KERNEL: KERNEL_IN_NAMES, NEWER_KERNEL: NEWER_KERNEL}.items():
-        folder = f"/usr/lib/modules/{kernel}/kernel/nvidia-{b.replace('-server', 'srv')}{flavour}"
-        depends, files = [f"linux-image-{in_names}", *r.any_revision(common)], r.signed_modules(folder, kernel, flavour)
+        directory = f"/usr/lib/modules/{kernel}/kernel/nvidia-{b.replace('-server', 'srv')}{flavour}"
+        depends, files = (
+            [f"linux-image-{in_names}", *r.any_revision(common)],
+            r.signed_modules(directory, kernel, flavour),
+        )
         depmod = f"depmod {kernel}\n"
         yield Package(f"{name}-{in_names}", version, depends, files, installed=depmod, removed=depmod)
     for series in SERIES:

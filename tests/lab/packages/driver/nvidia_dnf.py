@@ -13,7 +13,7 @@ from .release import Release
 def _precompiled(r: Release) -> Package:
     """The real package links its modules when it is installed, so those of two versions do not collide in rpm."""
     parts = f"/usr/lib64/nvidia/x86_64-linux/{r.number}/{KERNEL}"
-    folder = f"/usr/lib/modules/{KERNEL}/extra/drivers/video/nvidia"
+    directory = f"/usr/lib/modules/{KERNEL}/extra/drivers/video/nvidia"
     files = r.signed_modules(parts, KERNEL, "")
     return Package(
         f"kmod-nvidia-{r.number}-{KERNEL.partition('.el')[0]}",
@@ -21,8 +21,8 @@ def _precompiled(r: Release) -> Package:
         files=files,
         provides=[f"nvidia-kmod (= 3:{r.number})"],
         replaces=["kmod-nvidia-latest-dkms"],
-        generated=[path.replace(parts, folder) for path in files],
-        installed=f"mkdir -p {folder}\ncp {parts}/*.ko {folder}\ndepmod {KERNEL}\n",
+        generated=[path.replace(parts, directory) for path in files],
+        installed=f"mkdir -p {directory}\ncp {parts}/*.ko {directory}\ndepmod {KERNEL}\n",
         removed=f"depmod {KERNEL}\n",
     )
 

@@ -65,9 +65,9 @@ class Release:
         package = self.package(name, ["dkms", *depends], slot="nvidia-dkms-kernel")
         return modules.with_dkms_source(package, self.number, is_open=bool(flavour))
 
-    def signed_modules(self, folder: str, kernel: str, flavour: str) -> Files:
+    def signed_modules(self, directory: str, kernel: str, flavour: str) -> Files:
         return {
-            f"{folder}/{name}.ko": kmod.module_file(
+            f"{directory}/{name}.ko": kmod.module_file(
                 name, self.number, kernel, is_open=bool(flavour), signer=VENDOR_SIGNER
             )
             for name in kmod.NVIDIA_MODULES
