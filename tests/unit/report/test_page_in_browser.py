@@ -58,7 +58,8 @@ def seen(tmp_path_factory):
 def test_findings_are_filtered_by_state_node_severity_and_component(seen):
     total = len(samples.plan()["findings"])
     assert seen["waived"] == {"count": f"1 of {total} findings", "ids": ["cert-manager-end-of-life"]}
-    assert seen["host"] == {"count": f"2 of {total} findings", "ids": ["driver-end-of-life", "toolkit-cve"]}
+    errors = ["driver-end-of-life", "toolkit-cve", "toolkit-too-old-for-gpu-operator"]
+    assert seen["host"] == {"count": f"3 of {total} findings", "ids": errors}
     assert seen["drain"]["ids"] == ["drain-empty-dir"]
     assert seen["all"]["count"] == f"{total} findings"
 
