@@ -65,7 +65,7 @@ def note_failure(run: Run, action: Action, restored: bool = False) -> dict[str, 
             # Only the last reading has failed. The node is in service, and another node has its slot by now.
             return {"note": outcome["note"], "recovery": "none"}
         outcome["status"] = "failed"
-        outcome["note"] = f"{outcome['note']} Then: {failure}" if outcome["note"] else failure
+        outcome["note"] = _with_failure(outcome["note"], failure)
     operator = run.store.orders[action.host].read()["operator"]
     recovery = "leave_cordoned" if hardware else _recovery(run, action.host, outcome["touched"], restored)
     if undoes := recovery == "rollback" and operator is not None and operator["replaces"]:
@@ -116,6 +116,12 @@ def failure_text(action: Action) -> str:
     # A hook may have printed a mirror's address.
     detail = masked(detail, secrets_in(action.variable("rollout_repositories")))
     return f"{name}: {detail[:1500] or 'failed.'}"
+
+
+def _with_failure(note: str, failure: str) -> str:
+    if note.endswith(failure):
+        return f"{note} It failed in the same way during the recovery."
+    return f"{note} Then: {failure}" if note else failure
 
 
 def _recovery(run: Run, host: str, touched: bool, restored: bool) -> Recovery:

@@ -179,6 +179,19 @@ def test_a_failure_after_a_node_is_back_in_service_does_not_roll_it_back(roll):
     assert (note_failure(world.run, world.action)["recovery"], world.statuses) == ("none", {"a": "done"})
 
 
+def test_a_failure_that_repeats_during_the_recovery_is_noted_once(roll):
+    world = roll("a")
+    world.turn()
+
+    def note(message):
+        world.action.task_vars |= {"ansible_failed_task": {"name": "Hook"}, "ansible_failed_result": {"msg": message}}
+        return note_failure(world.run, world.action)["note"]
+
+    assert note("Exit code 12") == "Hook: Exit code 12"
+    assert note("Exit code 12") == "Hook: Exit code 12 It failed in the same way during the recovery."
+    assert note("Exit code 1").endswith("during the recovery. Then: Hook: Exit code 1")
+
+
 @pytest.mark.parametrize(
     ("k8s_nodes", "then"), [([], "uncordon"), ([ours("a")], "uncordon"), ([ours("a", "Bad.")], "change")]
 )
