@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -14,6 +15,9 @@ from .health import health_findings
 from .node import identity_findings, node_findings, review_containerd
 from .operator import for_toolkit_version, operator_findings
 from .reboots import reboot_findings
+
+# A version in a message, unless it is the bound of a range, which a newer matrix may have moved.
+_VERSION = re.compile(r"(?<![<>=\d.])\d+(?:\.\d+)+")
 
 
 def about(subject: str, findings: Iterable[Finding]) -> Iterator[Finding]:
@@ -42,18 +46,22 @@ def stack_findings(fleet: Fleet, stack: Stack, cluster_stack: Stack) -> list[Fin
     return [item for item in fleet.evaluate(stack) if item["id"] not in shared]
 
 
-def _joined(ours: list[Finding], scanned: list[Finding]) -> list[Finding]:
+def _joined(fleet: Fleet, ours: list[Finding], scanned: list[Finding]) -> list[Finding]:
     """Merges the audit's findings with the cluster audit's, which evaluates versions too.
 
     Of two duplicates, the one that names a node or a workload is kept.
     """
     on_nodes = {item["id"] for item in ours if item["subject"] != CLUSTER}
     scanned = [item for item in scanned if item["subject"] != CLUSTER or item["id"] not in on_nodes]
-    reported = {(item["id"], item["message"]) for item in scanned}
-    return [
-        *(item for item in ours if item["subject"] != CLUSTER or (item["id"], item["message"]) not in reported),
-        *scanned,
-    ]
+    from_matrix = {item["id"] for item in fleet.evaluate(fleet.stack)}
+
+    def identity(item: Finding) -> object:
+        # A snapshot keeps the wording of the release that took it, so the matrix's findings go by the versions named.
+        text = item["message"]
+        return item["id"], item["severity"], frozenset(_VERSION.findall(text)) if item["id"] in from_matrix else text
+
+    reported = {identity(item) for item in scanned}
+    return [*(item for item in ours if item["subject"] != CLUSTER or identity(item) not in reported), *scanned]
 
 
 def _unread(node: Node) -> Finding:
@@ -80,5 +88,5 @@ def audit(fleet: Fleet) -> list[Finding]:
         findings += [*reboot_findings(node), *cgroup_findings(fleet, node)]
     findings += health_findings(fleet)
     if scan := fleet.snapshot["scan"]:
-        findings = _joined(findings, scan["findings"])
+        findings = _joined(fleet, findings, scan["findings"])
     return [*unwaivable, *waived(fleet, findings)]

@@ -133,3 +133,36 @@ def test_a_finding_that_outlasts_the_plan_is_worded_for_the_planned_version():
     found = [item for item in findings if item["id"] == "containerd-cve"]
     assert found
     assert all("containerd 2.3.5" in item["message"] and "waived" in item for item in found)
+
+
+@pytest.mark.parametrize(
+    ("cluster", "id", "stored", "count"),
+    [
+        (
+            {"kubernetes": "1.45.0"},
+            "kubernetes-unknown",
+            "Kubernetes 1.45.0 is unknown to the matrix, so it could not be fully judged.",
+            1,
+        ),
+        (
+            {"kubernetes": "1.20.1", "operator": operator("26.7.0")},
+            "gpu-operator-needs-newer-kubernetes",
+            "GPU Operator 26.7.0 does not support Kubernetes 1.20.1: its range is >=1.33, <=1.35.",
+            1,
+        ),
+        (
+            {"kubernetes": "1.45.0"},
+            "kubernetes-unknown",
+            "Kubernetes 1.46 is unknown to the matrix, so it could not be fully judged.",
+            2,
+        ),
+    ],
+    ids=["reworded", "other range", "other version"],
+)
+def test_a_stored_cluster_finding_is_a_duplicate_if_it_is_about_the_same_versions(cluster, id, stored, count):
+    def found(scan):
+        findings = audit(fleet_of(snapshot({"a": current_facts("a")}, scan=scan, **cluster)))
+        return [item for item in findings if (item["id"], item["subject"]) == (id, "cluster")]
+
+    (today,) = found(None)
+    assert len(found({"findings": [today | {"message": stored}]})) == count
