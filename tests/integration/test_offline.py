@@ -104,3 +104,19 @@ def test_ansibles_precedence_decides_between_two_groups_sharing(play, tmp_path, 
     (tmp_path / "hosts.yml").write_text(json.dumps({"gpu_nodes": {"children": groups}}))
     sharing = play("plan", "-i", "hosts.yml", rollout_snapshot=SNAPSHOT)["nodes"][host]["sharing"]
     assert [digit for digit in sharing if digit.isdigit()] == [winner]
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"password": "a{%hunter2"}, "Syntax error in template"),
+        ({"password": "{{a hunter2"}, "Syntax error in template"),
+        ("{{ lookup('env', 'SITE_VALUES') | from_yaml }}", "line 1, column 11"),
+    ],
+)
+def test_a_password_that_breaks_a_template_is_not_quoted(play, monkeypatch, values, cause):
+    monkeypatch.setenv("SITE_VALUES", "password: !hunter2")
+    report = play("plan", rollout_snapshot=SNAPSHOT, rollout_operator_options={"values": values})
+    assert report["error"].startswith("rollout_operator_options cannot be evaluated")
+    assert cause in report["error"]
+    assert "hunter2" not in json.dumps(report)

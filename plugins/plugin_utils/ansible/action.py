@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -180,8 +181,11 @@ def _templating(name: str) -> Iterator[None]:
     try:
         yield
     except AnsibleError as error:
-        cause = f"{name} cannot be evaluated: {error.message.rstrip('.')}."
-        raise RolloutError(cause, "Fix the Jinja2 template in that variable.") from None
+        # Jinja2 and YAML quote the word that they fail on, which may be a password with {% in it or ! before it.
+        detail = re.sub(r"(Syntax error in template).*", r"\1", error.message, flags=re.DOTALL)
+        detail = re.sub(r"for the tag \S+\s*", "for a tag ", detail).rstrip(".")
+        fix = "Fix the Jinja2 template in that variable, or mark text that is not a template with !unsafe."
+        raise RolloutError(f"{name} cannot be evaluated: {detail}.", fix) from None
 
 
 def _crash(result: Mapping[str, Any]) -> str:
