@@ -35,7 +35,11 @@ def rollback_steps(node: Node, newest: Rollout | None, operator: OperatorRoll) -
         if node.has_failed or (node.cordoned_by_us and node.known["reboot"]["owed"]):
             return [*operator.steps(node, drains_anyway=True), verify]
         is_annotated = cordon or (node.k8s_node and node.k8s_node["stale_mark"])
-        return [step("node", "unmark", None, None, "The node was cordoned and never changed.")] if is_annotated else []
+        return (
+            [step("node", "unmark", None, None, "The node is cordoned, and has no change to roll back.")]
+            if is_annotated
+            else []
+        )
     before, reason = journal["before"], f"As recorded before the upgrade of {journal['updated']}."
     # A component that was added after the journal was written has not been changed under it.
     recorded = versions_in(before)
