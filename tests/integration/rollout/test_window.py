@@ -81,7 +81,8 @@ def test_a_stuck_hook_and_a_running_job_hold_up_only_their_own_nodes(make_lab):
     options = {"rollout_max_unavailable": 2, "rollout_canary": False, "rollout_after_drain": gate(lab, "gpu1")}
     with Watch(lab) as watch, Background(lab, **options) as run:
         run.reach(f"gpu3 is cordoned, and waits for default/{job}", after="gpu2 done")
-        assert "awaited: Job/default/train, 1 pod with 1 GPU on 1 node" in run.output
+        assert "Workloads on those nodes: 1 awaited, " in run.output
+        assert "Job/default/train" in (lab.directory / "rollout-report/report.md").read_text()
         assert (cordoned(lab), running(lab, "app=chat")) == ({"gpu1", "gpu3"}, [beside_job])
         wait_for("the status", lambda: f"for default/{job}, running for" in steer(lab, "status"))
         assert "gpu1: hooks, for" in steer(lab, "status")
