@@ -99,7 +99,7 @@ def probe(lab, node):
 
 
 @pytest.mark.sample
-def test_a_hop_at_the_same_driver_empties_one_node_after_another(cluster):
+def test_an_upgrade_at_the_same_driver_empties_one_node_after_another(cluster):
     site = cluster()
     site.hop(SAME_DRIVER)
     for node in NODES:

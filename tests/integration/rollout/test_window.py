@@ -82,7 +82,7 @@ def test_a_stuck_hook_and_a_running_job_hold_up_only_their_own_nodes(make_lab):
     with Watch(lab) as watch, Background(lab, **options) as run:
         run.reach(f"gpu3 is cordoned, and waits for default/{job}", after="gpu2 done")
         assert "Workloads on those nodes: 1 awaited, " in run.output
-        assert "Job/default/train" in (lab.directory / "rollout-report/report.md").read_text()
+        assert [item["name"] for item in report_of(lab)["workloads"] if item["awaited"]] == ["Job/default/train"]
         assert (cordoned(lab), running(lab, "app=chat")) == ({"gpu1", "gpu3"}, [beside_job])
         wait_for("the status", lambda: f"for default/{job}, running for" in steer(lab, "status"))
         assert "gpu1: hooks, for" in steer(lab, "status")
