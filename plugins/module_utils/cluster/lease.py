@@ -35,6 +35,12 @@ def manage_lease(params: Mapping[str, Any], check_mode: bool) -> Json:
 class LeaseLost(RolloutError):
     """This run has lost the Lease. Another run may hold it by now, so nothing more may be changed or undone."""
 
+    def __init__(self) -> None:
+        super().__init__(
+            "This run has lost the cluster's Lease.",
+            "Check with gpufleet.rollout.status that no other rollout is running, then run again.",
+        )
+
 
 class LeaseTaken(RolloutError):
     """Another run holds the Lease, and was seen to renew it."""
@@ -110,10 +116,7 @@ class Lease:
                 break
             if live_holder(self._kube, lease):
                 return
-        raise LeaseLost(
-            "This run has lost the cluster's Lease.",
-            "Check with gpufleet.rollout.status that no other rollout is running, then run again.",
-        )
+        raise LeaseLost
 
     def acquire(self) -> Json:
         """Take the Lease. If another run holds it, wait until it expires, or raise LeaseTaken once it is renewed."""

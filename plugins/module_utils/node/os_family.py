@@ -10,6 +10,13 @@ from .facts import OsFacts
 T = TypeVar("T")
 
 
+def unsupported(os: OsFacts, reason: str = "") -> RolloutError:
+    return RolloutError(
+        f"{os['name']} is not supported{': ' if reason else ''}{reason}.",
+        "Use Debian, Ubuntu, RHEL, Rocky or Alma, or take the host out of the group.",
+    )
+
+
 def by_family(os: OsFacts, *, debian: T, rhel: T) -> T:
     """Returns the value for this OS's family.
 
@@ -17,5 +24,5 @@ def by_family(os: OsFacts, *, debian: T, rhel: T) -> T:
     """
     values = {"debian": debian, "rhel": rhel}
     if os["family"] not in values:
-        raise RolloutError(f"{os['name']} is not supported.", "Use Debian, Ubuntu, or RHEL or a rebuild of it.")
+        raise unsupported(os)
     return values[os["family"]]

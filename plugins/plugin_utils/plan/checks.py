@@ -8,7 +8,7 @@ from ...module_utils.cluster.operator.facts import outdated_nodes_of, runs
 from ...module_utils.cluster.operator.gpu_nodes import opts_out
 from ...module_utils.findings import Finding, Severity, finding
 from ...module_utils.node.components import CHANGE_ORDER, COMPONENTS, facts_of, unknown_change
-from ...module_utils.node.os_family import by_family
+from ...module_utils.node.os_family import by_family, unsupported
 from ...module_utils.phrases import some
 from ...module_utils.version import find_version
 from ..audit import about
@@ -72,8 +72,8 @@ def resulting_errors(fleet: Fleet, node: Node, steps: list[Step], stack: Stack) 
 def platform_refusals(node: Node) -> Iterator[Finding]:
     facts = node.known
     if facts["package_manager"] is None or facts["os"]["family"] == "other":
-        fix = "Use Debian, Ubuntu, RHEL, Rocky or Alma, or take the host out of the group."
-        yield finding("node-unsupported-os", "error", "node", "", f"{facts['os']['name']} is not supported.", fix)
+        error = unsupported(facts["os"])
+        yield finding("node-unsupported-os", "error", "node", "", error.cause, error.fix)
     for problem in facts["problems"]:
         if problem["component"] in COMPONENTS:
             message = f"No safe plan can be made without knowing the {problem['component']}: {problem['message']}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from ...module_utils.cluster.facts import Control, Request
+from ...module_utils.cluster.lease import LeaseLost
 from ...module_utils.errors import RolloutError
 from ...module_utils.phrases import counted, some
 from ..report.words import duration
@@ -55,7 +56,7 @@ def window_notice(run: Run, seconds: float) -> str | None:
 
 def require_lease_and_no_abort(control: Control, holds_lease: bool) -> None:
     if not holds_lease:
-        raise RolloutError("This run has lost the cluster's Lease.", "Make sure no other rollout runs, then rerun.")
+        raise LeaseLost
     if request := control["aborted"]:
         raise RolloutError(
             f"The rollout was aborted by {request['by']} at {request['since']}.",

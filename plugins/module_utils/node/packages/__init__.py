@@ -12,10 +12,9 @@ The second needs no network: `packages.install(packages.staged("containerd", ver
 
 from __future__ import annotations
 
-from ...errors import RolloutError
 from ..facts import OsFacts
 from ..host import Host
-from ..os_family import by_family
+from ..os_family import by_family, unsupported
 from .apt import Apt
 from .database import PackageDatabase
 from .dnf import Dnf
@@ -52,8 +51,5 @@ def package_manager(host: Host, os_facts: OsFacts, lock_timeout: int = LOCK_TIME
 def require_package_manager(host: Host, os_facts: OsFacts, lock_timeout: int = LOCK_TIMEOUT) -> PackageManager:
     packages = package_manager(host, os_facts, lock_timeout)
     if packages is None:
-        raise RolloutError(
-            f"{os_facts['name']} is not supported: it has neither apt nor dnf.",
-            "Use Debian, Ubuntu, or RHEL or a rebuild of it.",
-        )
+        raise unsupported(os_facts, "it has neither apt nor dnf")
     return packages
