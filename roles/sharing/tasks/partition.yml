@@ -36,10 +36,11 @@
   when: sharing_step.args.refresh_cdi | default(false)
 
 - name: Read the boot ID
-  gpufleet.rollout.node_info:
-  register: _sharing_host
+  ansible.builtin.slurp:
+    src: /proc/sys/kernel/random/boot_id
+  register: _sharing_boot
 
 - name: Record the GPUs and boot ID that the Node must report before it is uncordoned
   ansible.builtin.set_fact:
     sharing_allocatable: "{{ (_sharing_second.allocatable | default(_sharing_first.allocatable))[sharing_node] }}"
-    sharing_boot_id: "{{ _sharing_host.node.boot_id }}"
+    sharing_boot_id: "{{ _sharing_boot.content | b64decode | trim }}"
