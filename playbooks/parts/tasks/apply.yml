@@ -1,4 +1,8 @@
 ---
+- name: Start counting the time spent rebooting
+  ansible.builtin.set_fact:
+    reboot_seconds: 0
+
 - name: Open the journal
   ansible.builtin.import_role:
     name: gpufleet.rollout.journal

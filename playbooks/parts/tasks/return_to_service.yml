@@ -94,5 +94,5 @@
       packages: >-
         {{ (containerd_result.results | default([]) + [driver_result | default({}), container_toolkit_result | default({})])
            | map(attribute='package_seconds', default=0) | sum }}
-      boot: "{{ reboot_result.elapsed | default(0) }}"
+      boot: "{{ reboot_seconds | default(0) }}"
       ready: "{{ release_result.wait_seconds | default(0) }}"

@@ -15,3 +15,8 @@
   ansible.builtin.fail:
     msg: "The host is unreachable: {{ reboot_result.msg }}"
   when: reboot_result is unreachable
+
+- name: Add up the time spent rebooting
+  ansible.builtin.set_fact:
+    reboot_seconds: "{{ reboot_seconds | default(0) + reboot_result.elapsed }}"
+  when: reboot_result.elapsed is defined

@@ -6,7 +6,7 @@ import pytest
 
 from tests.lab import wait_for
 
-from .support import Background, Watch, assert_new, cordoned, play, report_of, statuses
+from .support import Background, Watch, assert_new, cordoned, hook, play, report_of, statuses
 
 # Each is killed a moment after it starts, and the next run is taken to the step after it.
 STEPS = (
@@ -57,6 +57,21 @@ def test_a_rerun_waits_for_a_node_that_is_still_rebooting(make_lab):
         node.fault("no-return", on=False)
         assert rerun.wait() == 0, rerun.output[-6000:]
     assert_new(lab, "gpu1")
+
+
+def test_the_report_adds_up_a_slow_reboot_and_the_one_that_a_hook_asks_for(make_lab):
+    lab = make_lab(gpu1="outdated")
+    node = lab.node("gpu1")
+    node.fault("no-return")
+    with Background(lab, rollout_before_release=hook(lab, "late", "touch /run/reboot-required")) as run:
+        run.reach("reboot : Reboot on")
+        wait_for("the node to go down", lambda: not lab.processes.pids(node.cgroup))
+        time.sleep(30)
+        node.fault("no-return", on=False)
+        assert run.wait() == 0, run.output[-6000:]
+    done = report_of(lab)["nodes"]["gpu1"]
+    assert [phase["name"] for phase in done["phases"]].count("reboot") == 2
+    assert done["seconds"]["boot"] >= 30
 
 
 @pytest.mark.parametrize("fault", ["power-off", "ssh-cut"])
