@@ -99,8 +99,19 @@ class Router:
         for component in components:
             if not is_named(getattr(node.settings, component)) and not _is_available(node, component, route):
                 route = self._best_available(node, component, route)
+        if route.refusals:
+            return self._offering_keep(node, route)
         for component in _wanting_latest(node, components):
             route = route if route.refusals else self._to_latest(node, component, route)
+        return route
+
+    def _offering_keep(self, node: Node, route: Route) -> Route:
+        """If one target that nobody named blocks the path, the fix also offers to leave that component alone."""
+        for component in route.choices:
+            others = {name: choice for name, choice in route.choices.items() if name != component}
+            if not is_named(getattr(node.settings, component)) and not self._route_to(node, others).refusals:
+                keep = f"Or set rollout_{component}: keep, which leaves that component as it is."
+                return replace(route, refusals=[{**item, "fix": f"{item['fix']} {keep}"} for item in route.refusals])
         return route
 
     def _to_latest(self, node: Node, component: str, route: Route) -> Route:

@@ -56,6 +56,18 @@ def test_a_node_outside_the_run_still_gates_the_chart():
     }
 
 
+@pytest.mark.parametrize(("containerd", "is_offered"), [("auto", True), ("2.3", False)])
+def test_a_target_that_nobody_named_and_that_blocks_the_plan_can_be_kept(containerd, is_offered):
+    operator = defaults("25.3.4")
+    nodes = [node("a", operator["components"]["driver"])]
+    (blocker,) = plan(operator, nodes, node_variables={"rollout_driver": "595", "rollout_containerd": containerd})[
+        "blockers"
+    ]
+    assert blocker["id"] == "gpu-operator-too-old-for-containerd"
+    assert ("rollout_containerd: keep" in blocker["fix"]) == is_offered
+    assert not plan(operator, nodes, node_variables={"rollout_driver": "595", "rollout_containerd": "keep"})["blockers"]
+
+
 def test_a_named_driver_moves_through_the_operator_and_holds_only_the_driver():
     result = plan(defaults(), node_variables={"rollout_driver": "595", "rollout_containerd": "1.7"})
     assert steps(result) == [
