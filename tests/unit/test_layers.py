@@ -3,6 +3,8 @@
 import ast
 import graphlib
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 PLUGINS = Path(__file__).resolve().parents[2] / "plugins"
@@ -48,6 +50,16 @@ def imported_files(file):
 def test_imports_have_no_cycle_not_even_for_types():
     graph = {file: set(imported_files(file)) for file in PLUGINS.rglob("*.py")}
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(graph)
+
+
+def test_reading_a_node_compiles_neither_package_manager_nor_what_installs_a_driver():
+    node = "ansible_collections.gpufleet.rollout.plugins.module_utils.node."
+    program = f"import sys; sys.path = {sys.path!r}; import {node}inventory; print(*sys.modules)"
+    loaded = {
+        name.removeprefix(node) for name in subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    }
+    assert "driver.state" in loaded
+    assert not loaded & {"packages.apt", "packages.dnf", "driver.resolve", "driver.checks", "containerd.tarball"}
 
 
 def test_no_else_stands_for_an_os_family():

@@ -1,4 +1,8 @@
-"""What a node component tells the code that is common to all of them. The list of components is in components.py."""
+"""What a node component tells the code that is common to all of them. The list of components is in components.py.
+
+A node compiles every file that a module imports, on every call. So that an audit stays quick, a component imports its
+larger files for offers, rollbacks and checks inside the methods that use them.
+"""
 
 from __future__ import annotations
 

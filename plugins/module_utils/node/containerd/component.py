@@ -11,9 +11,6 @@ from ..interface import NodeComponent, OfferRequest
 from ..observe import Observer
 from ..packages import PackageManager, Repository
 from ..verify.model import Check, Expected, fits
-from .offer import containerd_offer
-from .packaged import docker_repository
-from .rollback import backup_paths, containerd_packages
 
 
 class Containerd(NodeComponent[Optional[ContainerdFacts]]):
@@ -38,18 +35,26 @@ class Containerd(NodeComponent[Optional[ContainerdFacts]]):
         return node.containerd
 
     def offer(self, request: OfferRequest) -> Offer:
+        from .offer import containerd_offer
+
         node, asked = request.node, request.params["containerd_version"]
         hint = None if asked in (None, "", "auto") else parse_version(asked, "containerd_version")
         return containerd_offer(node.host, request.packages, node.system.os, node.containerd, request.mirrors, hint)
 
     def packages(self, manager: PackageManager) -> Iterable[str]:
+        from .rollback import containerd_packages
+
         return containerd_packages(manager)
 
     def origin(self, node: Observer, mirrors: Mapping[str, Any]) -> Repository | None:
+        from .packaged import docker_repository
+
         is_dockers = node.containerd and node.containerd["source"] == "docker"
         return docker_repository(node.system.os, mirrors.get("docker")) if is_dockers else None
 
     def paths(self, node: Observer) -> Iterable[str]:
+        from .rollback import backup_paths
+
         return backup_paths(node.host, node.containerd)
 
     def checks(self, node: Observer, expected: Expected) -> Iterator[Check]:

@@ -11,13 +11,8 @@ from ..interface import NodeComponent, OfferRequest
 from ..observe import Observer
 from ..packages import PackageManager, Repository
 from ..verify.model import Check, Expected
-from .checks import driver_checks, is_fixed
-from .companions import rebuild_companions, stale_companions
 from .names import driver_repository
-from .offer import driver_offer
 from .package_set import COMPONENT, driver_packages
-from .reuse import install_missing, missing_installs
-from .saved_modules import modules_dir, save_installed_modules
 from .settings import MANAGED_PATHS, resume_services
 from .state import stored_facts
 
@@ -64,6 +59,8 @@ class Driver(NodeComponent[DriverFacts]):
         return driver_repository(node.system.os, mirrors.get(self.name))
 
     def offer(self, request: OfferRequest) -> Offer:
+        from .offer import driver_offer
+
         system = request.node.system
         facts = stored_facts(system.host, request.packages, system)
         return request.unless_failed(driver_offer(request.index(), system, facts, request.params), self.name, "nvidia")
@@ -84,22 +81,36 @@ class Driver(NodeComponent[DriverFacts]):
         return MANAGED_PATHS
 
     def save(self, node: Observer, backup: str) -> None:
+        from .saved_modules import modules_dir, save_installed_modules
+
         if installed := node.driver["installed"]:
             save_installed_modules(node.system, installed, modules_dir(backup))
 
     def is_restored(self, node: Observer, backup: str) -> bool:
+        from .companions import stale_companions
+        from .reuse import missing_installs
+        from .saved_modules import modules_dir
+
         return not (stale_companions(node.system) or missing_installs(node.system, modules_dir(backup)))
 
     def finish_restore(
         self, node: Observer, manager: PackageManager, backup: str, version: str | None, reconfigured: Collection[str]
     ) -> None:
+        from .companions import rebuild_companions
+        from .reuse import install_missing
+        from .saved_modules import modules_dir
+
         install_missing(node.system, modules_dir(backup))
         resume_services(node.host, version, reconfigured)
         # A failure must not stop the rollback. node_verify fails the node if a module that it had does not load.
         rebuild_companions(node.system, manager)
 
     def checks(self, node: Observer, expected: Expected) -> Iterable[Check]:
+        from .checks import driver_checks
+
         return driver_checks(node, expected)
 
     def is_fixed_by(self, changes: Collection[str], node: Observer, check: str) -> bool:
+        from .checks import is_fixed
+
         return is_fixed(node, check, changes)

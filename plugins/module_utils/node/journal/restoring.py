@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Callable
 
-from .. import containerd
 from ..components import COMPONENTS, versions_in
+from ..containerd.rollback import stop
+from ..containerd.service import restart_and_verify
 from ..driver.module import boot_kernel
 from ..driver.package_set import debian_support
 from ..driver.reuse import reusing
@@ -84,7 +85,7 @@ class Restoration:
         save()
         files.keep_replaced(self._host, self.files, f"{self._backup}/replaced")
         if self._touches_runtime:
-            containerd.stop(self._host, going_back_to=self._versions.get("containerd"))
+            stop(self._host, going_back_to=self._versions.get("containerd"))
         # Before the packages, whose scripts start the old containerd; and after, since they may bring files too.
         files.put_back(self._host, record["files"], files_dir(record))
         with keeping_configs(self._packages) as reconfigured:
@@ -93,7 +94,7 @@ class Restoration:
                 rollback.restore(self._packages, packages_dir(record, item), item["versions"], current)
         files.put_back(self._host, record["files"], files_dir(record))
         if self._touches_runtime and self._versions.get("containerd"):
-            containerd.restart_and_verify(self._host)
+            restart_and_verify(self._host)
         record["runtime_owed"] = False
         save()
         for component in self._components:

@@ -15,9 +15,7 @@ from __future__ import annotations
 from ..facts import OsFacts
 from ..host import Host
 from ..os_family import by_family, unsupported
-from .apt import Apt
 from .database import PackageDatabase
-from .dnf import Dnf
 from .index import Index
 from .manager import PackageManager
 from .model import Package, Request, Staged, Transaction, package_diff
@@ -44,7 +42,7 @@ __all__ = [
 def package_manager(host: Host, os_facts: OsFacts, lock_timeout: int = LOCK_TIMEOUT) -> PackageManager | None:
     if os_facts["family"] == "other":
         return None
-    manager: PackageManager = by_family(os_facts, debian=Apt(host, lock_timeout), rhel=Dnf(host, lock_timeout))
+    manager = by_family(os_facts, debian=_apt, rhel=_dnf)(host, lock_timeout)
     return manager if host.which(manager.binary) else None
 
 
@@ -53,3 +51,16 @@ def require_package_manager(host: Host, os_facts: OsFacts, lock_timeout: int = L
     if packages is None:
         raise unsupported(os_facts, "it has neither apt nor dnf")
     return packages
+
+
+# A node compiles what it imports on every call, so it imports only its own package manager.
+def _apt(host: Host, lock_timeout: int) -> PackageManager:
+    from .apt import Apt
+
+    return Apt(host, lock_timeout)
+
+
+def _dnf(host: Host, lock_timeout: int) -> PackageManager:
+    from .dnf import Dnf
+
+    return Dnf(host, lock_timeout)
