@@ -123,6 +123,7 @@ def test_successor_that_cannot_be_installed_is_not_left_out(boot):
 def test_dnf_keeps_marks_and_32_bit_libraries_and_takes_the_merged_nvml_package(boot):
     gpu = boot("el")
     gpu.install("nvidia-driver-cuda-libs.i686")
+    gpu.sh("dnf mark remove kmod-nvidia-latest-dkms")  # a dependency, as after `dnf install cuda-drivers`
     before = gpu.everything()
     gpu.change_with_journal(R580)
     assert f"ii nvidia-driver-cuda-libs.i686 {R580}-1.el9" in gpu.everything()[0]
