@@ -4,7 +4,9 @@ import pytest
 
 from tests.lab import real_packages
 from tests.lab.errors import call
+from tests.lab.operator import Operator
 
+from ..gpu_operator.support import HOST_MANAGED
 from .support import Watch, cordoned, fingerprints, hook, ids, play, run_gpu_pod, statuses, waivers
 
 INSTALL = "dpkg --skip-same-version --install /opt/lab/machine/*.deb"
@@ -108,3 +110,23 @@ def test_a_kernel_that_a_last_hook_installs_is_booted_before_the_uncordon(lab):
     )
     assert (statuses(report), boots(lab)) == ({"a": "done"}, [lab.new])
     assert_serves_on(lab, lab.new)
+
+
+def test_a_reboot_for_mig_mode_tries_a_new_kernel_and_keeps_it(lab):
+    operator, node = Operator(lab).start(), lab.node("a")
+    operator.install("26.7.0", HOST_MANAGED)
+    node.fault("mig-needs-reboot")
+    report = play(
+        lab,
+        "upgrade",
+        rollout_maintenance="jan",
+        rollout_after_drain=hook(lab, "kernel", INSTALL),
+        rollout_waivers=waivers("kernel-pending", "node-reboot-requested"),
+        rollout_sharing={"mode": "mig", "layout": {"3g.40gb": 2}},
+        rollout_operator_options={"chart": str(operator.charts)},
+        **UNTOUCHED,
+    )
+    assert (statuses(report), boots(lab), cordoned(lab)) == ({"a": "done"}, [lab.new], set())
+    assert sum(operator.allocatable()["a"].values()) == 4
+    node.reboot()
+    assert boots(lab) == [lab.new, lab.new]
