@@ -72,7 +72,9 @@ def test_a_node_where_cuda_stops_for_good_stays_out_and_one_where_it_never_start
     stop = hook(lab, "stop", "touch /opt/lab/machine/faults/cuda-does-not-start")
     report = play(lab, "upgrade", succeeds=False, rollout_after_drain=[stop], **QUICK)
     assert (statuses(report), cordoned(lab)) == ({"gpu1": "failed"}, {"gpu1"}), report["output"][-6000:]
-    assert report["nodes"]["gpu1"]["note"].count("CUDA does not work") == 2
+    note = report["nodes"]["gpu1"]["note"]
+    assert "CUDA does not work" in note
+    assert note.endswith("It failed in the same way during the recovery.")
     assert lines_of(lab, "gpu1")[0] == "535"
 
 
