@@ -1,6 +1,11 @@
+import os
+
 import pytest
 
 from tests.parts import PYTEST_PARTS, part_of
+
+# Many CI images set this, and users do not. It would hide output that is stuck in a buffer.
+os.environ.pop("PYTHONUNBUFFERED", None)
 
 
 def pytest_addoption(parser):

@@ -6,6 +6,8 @@ on which AWX's is built. Every callback still gets every event, and a task that 
 
 from __future__ import annotations
 
+import io
+import sys
 from collections.abc import Callable, Iterable
 from functools import cache, wraps
 from pathlib import Path
@@ -37,6 +39,9 @@ def show(lines: Iterable[str]) -> None:
 @cache
 def install() -> None:
     """Changes what callbacks print for our plays. Has to be called in ansible-playbook's own process."""
+    # Into a pipe or a file Ansible flushes only when it starts a task, and a run may wait for hours without one.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
     _show_verdicts_plainly()
     # With run_once, a failed verdict fails every host.
     _hide("v2_playbook_on_no_hosts_remaining", lambda play: _NO_BANNER in play.vars)
