@@ -18,7 +18,7 @@ from ..model.steps import Step
 from ..settings.targets import is_named
 from ..settings.values import nodes_of
 from .availability import counts_as_failed
-from .route import OPERATOR
+from .route import OPERATOR, refusal
 from .steps import is_halfway
 
 _DRAIN_BLOCKERS = {
@@ -61,7 +61,6 @@ def resulting_errors(fleet: Fleet, node: Node, steps: list[Step], stack: Stack) 
     present = {item["id"] for item in fleet.evaluate(node.stack) if item["severity"] == "error"}
     changed = changed_components(steps)
     # The stack has the Operator's version as soon as Helm has upgraded it. A held node gets its pods in its drain.
-
     meets_operator = pod_step(steps) is not None and node.name in outdated_nodes_of(fleet.operator)
     for item in fleet.evaluate(stack):
         is_met = meets_operator and "gpu-operator" in item["id"] and item["component"] in COMPONENTS
@@ -72,8 +71,7 @@ def resulting_errors(fleet: Fleet, node: Node, steps: list[Step], stack: Stack) 
 def platform_refusals(node: Node) -> Iterator[Finding]:
     facts = node.known
     if facts["package_manager"] is None or facts["os"]["family"] == "other":
-        error = unsupported(facts["os"])
-        yield finding("node-unsupported-os", "error", "node", "", error.cause, error.fix)
+        yield refusal("node-unsupported-os", "node", unsupported(facts["os"]))
     for problem in facts["problems"]:
         if problem["component"] in COMPONENTS:
             message = f"No safe plan can be made without knowing the {problem['component']}: {problem['message']}"
@@ -84,7 +82,7 @@ def unknown_change_refusal(node: Node, is_undone: bool) -> Iterator[Finding]:
     """Refuses to finish or undo a later release's upgrade, if that includes a component which is unknown here."""
     journal = node.known["journal"]
     if journal and (is_undone or is_halfway(node.known)) and (error := unknown_change(journal)):
-        yield finding("node-unplannable", "error", "node", "", error.cause, error.fix)
+        yield refusal("node-unplannable", "node", error)
 
 
 def ignored_targets(fleet: Fleet, node: Node, ours: tuple[str, ...]) -> Iterator[Finding]:
